@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from knnbayes.errors import InputError
 from knnbayes.settings import Settings
+from knnbayes.support.errors import InputError
 from knnbayes.version import __version__
 
 if TYPE_CHECKING:

@@ -9,26 +9,26 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from knnbayes.arrays import Floats
-from knnbayes.building import build_model
-from knnbayes.errors import InputError
-from knnbayes.forecasting import Forecaster, Request
-from knnbayes.geometry.training import arrange
-from knnbayes.model import StoredModel
-from knnbayes.prediction import Prediction
+from knnbayes.features.dataset import arrange
+from knnbayes.features.splits import plan_splits
+from knnbayes.pipeline.classify import Forecaster, Request
+from knnbayes.pipeline.describe import summarise
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.results import Prediction
+from knnbayes.pipeline.train import build_model
 from knnbayes.settings import Settings, check_number, resolve_seed
-from knnbayes.store.modelfile import load_model, save_model
-from knnbayes.studies import bootstrap as bootstrapping
-from knnbayes.studies import crossval as comparing
+from knnbayes.store.hdf5 import load_model, save_model
+from knnbayes.studies import comparison as comparing
+from knnbayes.studies import percentiles as bootstrapping
 from knnbayes.studies.replicates import Runner
-from knnbayes.studies.splits import plan_splits
-from knnbayes.summary import summarise
+from knnbayes.support.arrays import Floats
+from knnbayes.support.errors import InputError
+from knnbayes.support.workers import Workers, available_cores
 from knnbayes.tables.frames import table_from_columns, values_from_columns
-from knnbayes.tables.options import ColumnRoles
+from knnbayes.tables.hints import ColumnRoles
 from knnbayes.tables.queries import read_queries
 from knnbayes.tables.schema import LabelledTable
 from knnbayes.tables.training import read_training
-from knnbayes.workers import Workers, available_cores
 
 Data = Any
 """The path of a table, a data frame, a dict of columns, or a two-dimensional array."""

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from knnbayes import api
-from knnbayes.arrays import Floats
-from knnbayes.prediction import first_best
+from knnbayes.pipeline.results import first_best
 from knnbayes.settings import Settings
-from knnbayes.workers import available_cores
+from knnbayes.support.arrays import Floats
+from knnbayes.support.workers import available_cores
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
-from knnbayes.errors import InputError
+from knnbayes.support.errors import InputError
 
 ModelName = Literal["auto", "dnn", "bknn", "pknn", "knn"]
 Method = Literal["auto", "exchange", "moller", "path", "pseudo"]

@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from knnbayes.geometry.rows import Rows
-from knnbayes.learning import learners
-from knnbayes.learning.folds import make_plan
-from knnbayes.learning.kriging import fit_global_view
-from knnbayes.learning.linear import learn_metric
-from knnbayes.learning.local import LocalView
-from knnbayes.learning.metrics import RankMetric
-from knnbayes.models import auto
-from knnbayes.models.auto import fit_auto
-from knnbayes.models.softmax import softmax
+from knnbayes.classifiers.auto import ensemble as auto
+from knnbayes.classifiers.auto.ensemble import fit_auto
+from knnbayes.classifiers.auto.folds import make_plan
+from knnbayes.classifiers.auto.kriging import fit_global_view
+from knnbayes.classifiers.auto.local import LocalView
+from knnbayes.features.rows import Rows
+from knnbayes.metrics import learners
+from knnbayes.metrics.maps import RankMetric
+from knnbayes.metrics.selection import learn_metric
+from knnbayes.support.regression import softmax
 
 LEARNERS = [
     learners.plain_metric,
@@ -333,5 +333,5 @@ def test_check_refuses_what_does_not_fit():
 
 def test_importing_the_model_loads_no_slow_package():
     slow = "{'scipy.stats', 'scipy.spatial', 'scipy.optimize', 'sklearn'}"
-    code = f"import sys, knnbayes.models.auto; sys.exit(bool({slow} & set(sys.modules)))"
+    code = f"import sys, knnbayes.classifiers.auto.ensemble; sys.exit(bool({slow} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)

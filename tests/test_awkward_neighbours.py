@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import knnbayes
-from knnbayes.models import inference
+from knnbayes.classifiers.potts import inference
 from tests.support import MODELS, SAMPLES, blobs, write_table
 
 

@@ -176,5 +176,7 @@ def test_a_checkpoint_of_other_data_or_another_kind_of_file_is_refused(cli, refu
 
 
 def test_work_beyond_the_memory_is_refused_at_once(refused, monkeypatch):
-    monkeypatch.setattr("knnbayes.limits._USABLE_SHARE", 2e5 / os.sysconf("SC_PAGE_SIZE") / os.sysconf("SC_PHYS_PAGES"))
+    monkeypatch.setattr(
+        "knnbayes.support.memory._USABLE_SHARE", 2e5 / os.sysconf("SC_PAGE_SIZE") / os.sysconf("SC_PHYS_PAGES")
+    )
     assert "lower --k-max" in refused("fit", TRAIN, "--model", "bknn")

@@ -8,8 +8,8 @@ from scipy.special import expit, softmax
 from scipy.stats import norm, wishart
 from threadpoolctl import threadpool_limits
 
-from knnbayes.errors import InputError
-from knnbayes.geometry.rows import Rows
+from knnbayes.features.rows import Rows
+from knnbayes.support.errors import InputError
 from knnbayes.uncertainty import confidence, field
 from knnbayes.uncertainty.confidence import case_control_sample, fit_confidence
 from knnbayes.uncertainty.covariance import Covariance

@@ -8,16 +8,16 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from knnbayes import InputError, Settings
-from knnbayes.geometry.graph import build_graph
-from knnbayes.geometry.rows import Rows
-from knnbayes.geometry.search import Searcher
-from knnbayes.models.job import Job
-from knnbayes.models.joining import Joiner
-from knnbayes.models.vote import fit_vote
-from knnbayes.samplers import auxiliary
-from knnbayes.samplers.labelling import agreement, observed_labelling
+from knnbayes.classifiers.knn import fit_vote
+from knnbayes.classifiers.protocol import Job
+from knnbayes.features.rows import Rows
+from knnbayes.neighbours.graph import build_graph
+from knnbayes.neighbours.joining import Joiner
+from knnbayes.neighbours.search import Searcher
+from knnbayes.neighbours.weights import KERNELS, NEAREST, observed_fields, weights_at
+from knnbayes.samplers.labels import auxiliary
+from knnbayes.samplers.labels.state import agreement, observed_labelling
 from knnbayes.samplers.target import Box, Target
-from knnbayes.samplers.weights import KERNELS, NEAREST, observed_fields, weights_at
 from tests import naive
 
 RULES = KERNELS | {"nearest": NEAREST}

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import knnbayes
-from knnbayes.store.modelfile import load_model, save_model
+from knnbayes.store.hdf5 import load_model, save_model
 from tests.support import MODELS, SAMPLES, Result
 
 RELEASED = Path(__file__).parent / "formats"

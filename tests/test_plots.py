@@ -8,7 +8,7 @@ import pytest
 
 from knnbayes.plots.canvas import look
 from knnbayes.plots.plane import plane_of
-from knnbayes.store.modelfile import load_model
+from knnbayes.store.hdf5 import load_model
 from tests.support import SAMPLES, blobs, write_table
 
 

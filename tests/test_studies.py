@@ -13,10 +13,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from knnbayes.store.modelfile import load_model
-from knnbayes.studies.bootstrap import resampling
+from knnbayes.features.splits import Splits
+from knnbayes.store.hdf5 import load_model
+from knnbayes.studies.percentiles import resampling
 from knnbayes.studies.scenarios import load_scenario
-from knnbayes.studies.splits import Splits
 from tests import naive
 from tests.support import MODELS, SAMPLES, Result, blobs, read_rows, write_table
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from knnbayes.tables import sources
-from knnbayes.tables.options import TableFormat
+from knnbayes.tables.hints import TableFormat
 from knnbayes.tables.training import read_training
 from tests.test_tables_support import CLEAN, HEADER, ROWS, assert_clean, files_fixture, names, refusal  # noqa: F401
 

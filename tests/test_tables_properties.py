@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from knnbayes.errors import InputError
+from knnbayes.support.errors import InputError
 from tests.test_tables_support import CLEAN, files_fixture, names  # noqa: F401
 from tests.test_tables_writing import written
 

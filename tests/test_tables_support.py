@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from knnbayes.errors import InputError
-from knnbayes.tables.options import ColumnRoles, TableFormat
+from knnbayes.support.errors import InputError
+from knnbayes.tables.hints import ColumnRoles, TableFormat
 from knnbayes.tables.queries import read_queries
 from knnbayes.tables.training import read_training
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.prediction import Prediction, losses
+from knnbayes.pipeline.results import Prediction, losses
+from knnbayes.support.wording import counted
 from knnbayes.tables.schema import QueryBlock
-from knnbayes.tables.wording import counted
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from knnbayes.cli import bootstrap, crossval, fit, plot, predict, simulate, summary
-from knnbayes.cli.command import command
+from knnbayes.cli.dispatch import command
 from knnbayes.version import __version__
 
 

@@ -24,8 +24,8 @@ def bootstrap(
     check_outputs([output.output, study.checkpoint], [model_file, table, common.config])
 
     from knnbayes.cli.answers import Answers
-    from knnbayes.store.modelfile import load_model
-    from knnbayes.studies.bootstrap import bootstrap, gather
+    from knnbayes.store.hdf5 import load_model
+    from knnbayes.studies.percentiles import bootstrap, gather
     from knnbayes.tables.queries import read_queries
 
     model, answers = load_model(model_file), Answers()

@@ -5,8 +5,8 @@ from typing import Any
 
 import typer
 
-from knnbayes.errors import InputError
 from knnbayes.settings import suggestion
+from knnbayes.support.errors import InputError
 
 _NOT_SETTINGS = ("config", "print_config", "help")
 _OPPOSITES = {"true": "false", "yes": "false", "on": "false", "1": "false"}
@@ -17,7 +17,7 @@ def load_config(ctx: typer.Context, path: Path | None) -> Path | None:
     """Make the file's values the defaults. They stay text, so they are converted just as typed ones are."""
     if path is None or ctx.resilient_parsing:
         return None
-    from knnbayes.yamlfile import read_mapping
+    from knnbayes.support.yamlfile import read_mapping
 
     parameters = {key: parameter for parameter in _settings(ctx) for key in _keys(parameter)}
     defaults: dict[str, Any] = {}

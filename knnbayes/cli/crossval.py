@@ -8,13 +8,13 @@ from typer import Argument
 
 from knnbayes.cli.options import Common, CsvOutput, Fitting, PlotFile, Study, TrainingReading, option
 from knnbayes.cli.output import check_outputs, write_results
-from knnbayes.errors import InputError
 from knnbayes.plots.canvas import check_plot_file
 from knnbayes.settings import Settings, settings_for_each
 from knnbayes.store.signature import is_hdf5
+from knnbayes.support.errors import InputError
 
 if TYPE_CHECKING:
-    from knnbayes.geometry.training import Training
+    from knnbayes.features.dataset import Training
 
 EXAMPLES = (
     "knnbayes crossval train.csv --model knn --model dnn --model auto",
@@ -56,8 +56,8 @@ def crossval(
         check_plot_file(plot)
     training, models = _entrants(table, model, fitting, reading)
 
-    from knnbayes.studies.crossval import crossval
-    from knnbayes.studies.splits import plan_splits
+    from knnbayes.features.splits import plan_splits
+    from knnbayes.studies.comparison import crossval
 
     splits = plan_splits(len(training.labels), folds, repeats, train_fraction, train_size)
     with study.runner(common) as runner:
@@ -71,7 +71,7 @@ def crossval(
         if path:
             write_results(columns(), CsvOutput(path, output.verbatim))
     if plot:
-        from knnbayes.plots.crossval import plot_comparison
+        from knnbayes.plots.validation_figure import plot_comparison
 
         plot_comparison(comparison, plot)
 
@@ -82,12 +82,12 @@ def _entrants(
     if not is_hdf5(Path(source)):
         models = settings_for_each(names or ["auto"], fitting.given())
 
-        from knnbayes.geometry.training import arrange
+        from knnbayes.features.dataset import arrange
         from knnbayes.tables.training import read_training
 
         return arrange(read_training(source, reading.table_format(), reading.roles(), reading.missing)), models
 
-    from knnbayes.store.modelfile import load_model
+    from knnbayes.store.hdf5 import load_model
 
     if reading != TrainingReading():
         raise InputError(

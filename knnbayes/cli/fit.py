@@ -8,8 +8,8 @@ from typer import Argument
 
 from knnbayes.cli.options import Common, Fitting, TrainingReading, option
 from knnbayes.cli.output import check_outputs, shown
-from knnbayes.errors import InputError
 from knnbayes.settings import ModelName, Settings
+from knnbayes.support.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +39,9 @@ def fit(
 
     table = read_training(train, reading.table_format(), reading.roles(), reading.missing)
 
-    from knnbayes.building import build_model
-    from knnbayes.store.modelfile import save_model
-    from knnbayes.summary import summarise
+    from knnbayes.pipeline.describe import summarise
+    from knnbayes.pipeline.train import build_model
+    from knnbayes.store.hdf5 import save_model
 
     with common.workers() as workers:
         stored = build_model(table, settings, common.shown_seed(), workers)

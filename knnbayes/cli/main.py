@@ -13,8 +13,8 @@ import typer
 
 from knnbayes.cli.app import app
 from knnbayes.cli.console import say
-from knnbayes.errors import InputError
-from knnbayes.store.atomic import discard_unfinished
+from knnbayes.support.atomic import discard_unfinished
+from knnbayes.support.errors import InputError
 
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 

@@ -12,8 +12,8 @@ from typer import Argument, Option
 from knnbayes.cli.config import load_config
 from knnbayes.cli.console import progress_bar
 from knnbayes.settings import AuxSampler, Kernel, Method, Metric, Scale, check_number
-from knnbayes.tables.options import ColumnRoles, TableFormat
-from knnbayes.workers import Workers, available_cores
+from knnbayes.support.workers import Workers, available_cores
+from knnbayes.tables.hints import ColumnRoles, TableFormat
 
 if TYPE_CHECKING:
     from knnbayes.studies.replicates import Runner
@@ -77,8 +77,8 @@ class Study:
 
     @contextmanager
     def runner(self, common: Common) -> Iterator["Runner"]:
-        from knnbayes.studies.cluster import ClusterWorkers
         from knnbayes.studies.replicates import Runner
+        from knnbayes.studies.scheduler import ClusterWorkers
 
         with common.workers() as local:
             workers = ClusterWorkers(progress=local.progress, scheduler=self.scheduler) if self.scheduler else local

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from knnbayes.cli.console import visible
 from knnbayes.cli.options import CsvOutput
-from knnbayes.errors import InputError
-from knnbayes.store.atomic import is_stream, replacing
 from knnbayes.store.signature import is_hdf5, is_model
+from knnbayes.support.atomic import is_stream, replacing
+from knnbayes.support.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console

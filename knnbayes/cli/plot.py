@@ -29,8 +29,8 @@ def plot(
     check_plot_file(output)
     check_share("--level", level)
 
-    from knnbayes.plots.model import plot_model
-    from knnbayes.store.modelfile import load_model
+    from knnbayes.plots.posterior_figure import plot_model
+    from knnbayes.store.hdf5 import load_model
 
     plot_model(load_model(model_file), level, output)
     log.info(f"Wrote {output}")

@@ -34,11 +34,11 @@ def predict(
     check_outputs([output.output], [model_file, table, costs, common.config])
 
     from knnbayes.cli.answers import Answers
-    from knnbayes.forecasting import Forecaster, Request
-    from knnbayes.store.modelfile import load_model
+    from knnbayes.pipeline.classify import Forecaster, Request
+    from knnbayes.store.hdf5 import load_model
+    from knnbayes.support.yamlfile import read_mapping
     from knnbayes.tables.queries import read_queries
     from knnbayes.uncertainty.costs import COSTS_LAYOUT
-    from knnbayes.yamlfile import read_mapping
 
     request = Request(
         interval, level, sets, by_class, novelty, explain, read_mapping(costs, COSTS_LAYOUT) if costs else None

@@ -54,8 +54,8 @@ def labels(
     """Draw labellings from a fitted dnn or bknn model, as a check of its fit."""
     check_outputs([output.output], [model_file, common.config])
 
-    from knnbayes.store.modelfile import load_model
-    from knnbayes.studies.labellings import draw_labellings
+    from knnbayes.store.hdf5 import load_model
+    from knnbayes.studies.predictive_check import draw_labellings
 
     with common.workers() as workers:
         drawn = draw_labellings(load_model(model_file), draws, sweeps, common.shown_seed(), workers)
@@ -111,6 +111,6 @@ def coverage(
     if per_point:
         write_results(results.point_columns(), CsvOutput(per_point, output.verbatim))
     if plot:
-        from knnbayes.plots.coverage import plot_coverage
+        from knnbayes.plots.study_figure import plot_coverage
 
         plot_coverage(results, mixture, plot)

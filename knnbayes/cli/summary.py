@@ -9,7 +9,7 @@ from knnbayes.cli.options import Common, ModelFile, option
 from knnbayes.cli.output import check_outputs, console, rich_table, shown, text_output
 
 if TYPE_CHECKING:
-    from knnbayes.model import StoredModel
+    from knnbayes.pipeline.model import StoredModel
 
 EXAMPLES = ("knnbayes summary train.dnn.h5", "knnbayes summary train.dnn.h5 --format json | jq .parameters.beta.mean")
 _BARS, _BINS, _MOST_LISTED = " ▁▂▃▄▅▆▇█", 40, 12
@@ -27,8 +27,8 @@ def summary(
     """Show what a model found, and how far it can be trusted."""
     check_outputs([output], [model_file, common.config])
 
-    from knnbayes.store.modelfile import load_model
-    from knnbayes.summary import summarise
+    from knnbayes.pipeline.describe import summarise
+    from knnbayes.store.hdf5 import load_model
 
     model = load_model(model_file)
     with text_output(output) as stream:

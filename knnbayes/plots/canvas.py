@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from knnbayes.errors import InputError, import_extra
-from knnbayes.store.atomic import replacing
+from knnbayes.support.atomic import replacing
+from knnbayes.support.errors import InputError, import_extra
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 """Okabe and Ito's palette."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.model import StoredModel
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.support.arrays import Floats
 
 _MOST_ROWS = 1_000
 

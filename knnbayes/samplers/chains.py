@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.samplers.auxiliary import LABEL_SAMPLERS, no_coalescence
 from knnbayes.samplers.diagnostics import LEAST_ESS, converged, diagnose
 from knnbayes.samplers.exchange import Move, Position, advance_chain, proposal_from
+from knnbayes.samplers.labels.auxiliary import LABEL_SAMPLERS, no_coalescence
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Target, reaches_at
-from knnbayes.workers import Workers
+from knnbayes.support.arrays import Floats
+from knnbayes.support.workers import Workers
 
 FIRST_DRAWS, MOST_DRAWS = 2_000, 80_000
 """Over all chains."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnbayes.arrays import Floats
+from knnbayes.support.arrays import Floats
 
 LEAST_ESS, MOST_RHAT = 400, 1.01
 _FEWEST_DRAWS = 8

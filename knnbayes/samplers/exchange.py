@@ -16,15 +16,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.compiled import inlined, kernel
-from knnbayes.geometry.graph import Graph
-from knnbayes.samplers.auxiliary import draw_labels
-from knnbayes.samplers.bonds import Links, fill_links, links_at
-from knnbayes.samplers.cluster import cluster_sweeps
-from knnbayes.samplers.labelling import Labelling, agreement, agreements, observed_labelling, restore_observed
+from knnbayes.neighbours.graph import Graph
+from knnbayes.samplers.labels.auxiliary import draw_labels
+from knnbayes.samplers.labels.bonds import Links, fill_links, links_at
+from knnbayes.samplers.labels.cluster import cluster_sweeps
+from knnbayes.samplers.labels.state import Labelling, agreement, agreements, observed_labelling, restore_observed
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Box, Target, reach_at
+from knnbayes.support.arrays import Floats
+from knnbayes.support.compiled import inlined, kernel
 
 _WALKING_SHARE = 0.1
 _WALK_ACCEPTANCE = 0.3

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # loads scipy.interpolate on first use, which spares other models its import
 
-from knnbayes.arrays import Floats
-from knnbayes.samplers.auxiliary import LabelSampler
-from knnbayes.samplers.labelling import agreement, observed_labelling
+from knnbayes.neighbours.weights import NEAREST, weights_at
+from knnbayes.samplers.labels.auxiliary import LabelSampler
+from knnbayes.samplers.labels.state import agreement, observed_labelling
 from knnbayes.samplers.surface import Surface, cell_centres
 from knnbayes.samplers.target import Box, Target, reaches_at
-from knnbayes.samplers.weights import NEAREST, weights_at
-from knnbayes.workers import Workers
+from knnbayes.support.arrays import Floats
+from knnbayes.support.workers import Workers
 
 HEATING, COOLING = range(2)
 """A pass that starts from one label everywhere and lowers beta, and one that starts from noise and raises it."""

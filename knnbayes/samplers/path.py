@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.arrays import Floats
+from knnbayes.neighbours.weights import NEAREST
 from knnbayes.samplers.lattice import COOLING, HEATING, Effort, Lattice
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Box, Target
-from knnbayes.samplers.weights import NEAREST
-from knnbayes.workers import Workers
+from knnbayes.support.arrays import Floats
+from knnbayes.support.workers import Workers
 
 _SURVEY_NODES, _SURVEY_EFFORT, _MOST_ZOOMS = (9, 8), Effort(3, 3, 3), 10
 _FINAL_NODES, _FINAL_EFFORT = (17, 21), Effort(10, 10, 4)

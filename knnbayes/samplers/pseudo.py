@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.compiled import inlined, kernel
-from knnbayes.geometry.graph import Graph
+from knnbayes.neighbours.graph import Graph
+from knnbayes.neighbours.weights import NEAREST, fill_weights, observed_fields, weights_at
 from knnbayes.samplers.surface import Surface, cell_centres
 from knnbayes.samplers.target import Box, Target, reaches_at
-from knnbayes.samplers.weights import NEAREST, fill_weights, observed_fields, weights_at
-from knnbayes.workers import Workers
+from knnbayes.support.arrays import Floats
+from knnbayes.support.compiled import inlined, kernel
+from knnbayes.support.workers import Workers
 
 _BETA_NODES, _BETA_CELLS = 33, 256
 _SEARCH_CELLS, _RHO_CELLS, _WIDEST_RHO_CELL = 16, 64, 0.125

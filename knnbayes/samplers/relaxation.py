@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.arrays import Floats, Ints
-from knnbayes.samplers.auxiliary import LabelSampler
+from knnbayes.neighbours.weights import Weights, weights_at
+from knnbayes.samplers.labels.auxiliary import LabelSampler
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Target, reaches_at
-from knnbayes.samplers.weights import Weights, weights_at
-from knnbayes.workers import Workers
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.workers import Workers
 
 MOST_SWEEPS = {"cluster": 256, "gibbs": 1024}
 _FROM_OBSERVED, _FROM_EACH_END = 40, 4

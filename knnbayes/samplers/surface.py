@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.arrays import Floats
 from knnbayes.samplers.target import Box
+from knnbayes.support.arrays import Floats
 
 
 def cell_centres(low: float, high: float, cells: int) -> Floats:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.compiled import inlined
-from knnbayes.geometry.graph import Graph
-from knnbayes.samplers.weights import NEAREST
+from knnbayes.neighbours.graph import Graph
+from knnbayes.neighbours.weights import NEAREST
+from knnbayes.support.arrays import Floats
+from knnbayes.support.compiled import inlined
 
 
 class Box(NamedTuple):

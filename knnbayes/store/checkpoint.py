@@ -13,8 +13,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from knnbayes.errors import InputError
 from knnbayes.store.codec import encode
+from knnbayes.support.errors import InputError
 from knnbayes.version import __version__
 
 Outcome = dict[str, np.ndarray]

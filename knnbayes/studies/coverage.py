@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.errors import InputError
-from knnbayes.fitted import Fitted
-from knnbayes.fitting import check_trainable, fit_rows
-from knnbayes.geometry.training import Training, arrange
-from knnbayes.limits import check_memory
+from knnbayes.features.dataset import Training, arrange
+from knnbayes.pipeline.fitted import Fitted
+from knnbayes.pipeline.fitting import check_trainable, fit_rows
 from knnbayes.settings import Settings, check_choice, check_number, check_share, settings_for_each
 from knnbayes.store.checkpoint import Outcome
-from knnbayes.studies.bootstrap import MOST_REPLICATES, percentiles, resampling
+from knnbayes.studies.percentiles import MOST_REPLICATES, percentiles, resampling
 from knnbayes.studies.replicates import Runner, fresh_seed, relay_warnings, stream
 from knnbayes.studies.scenarios import Scenario
+from knnbayes.support.arrays import Floats
+from knnbayes.support.errors import InputError
+from knnbayes.support.memory import check_memory
 from knnbayes.tables.limits import ROWS
 from knnbayes.tables.schema import LabelledTable
 from knnbayes.uncertainty.intervals import confidence_bounds, enclosing, posterior_bounds

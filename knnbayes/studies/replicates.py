@@ -10,10 +10,10 @@ from typing import Protocol
 
 import numpy as np
 
-from knnbayes.geometry.training import Training
+from knnbayes.features.dataset import Training
 from knnbayes.store.checkpoint import Outcome, open_checkpoint
-from knnbayes.tables.wording import listed
-from knnbayes.workers import INLINE, Workers
+from knnbayes.support.wording import listed
+from knnbayes.support.workers import INLINE, Workers
 
 log = logging.getLogger(__name__)
 

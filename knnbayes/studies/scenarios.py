@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.arrays import Floats, Ints
-from knnbayes.errors import InputError
-from knnbayes.models.softmax import softmax
 from knnbayes.settings import check_number, suggestion
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.errors import InputError
+from knnbayes.support.regression import softmax
+from knnbayes.support.yamlfile import read_mapping
 from knnbayes.tables.limits import ROWS
 from knnbayes.tables.queries import read_queries
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
-from knnbayes.yamlfile import read_mapping
 
 _TEST_POINTS, _CLEAREST = 160, 0.95
 _ROWS_PER_BLOCK = 20_000

@@ -7,11 +7,11 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from knnbayes.errors import InputError, import_extra
+from knnbayes.support.errors import InputError, import_extra
+from knnbayes.support.wording import listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.delimited import Row
 from knnbayes.tables.sources import Source, clean_text, seekable_stream
-from knnbayes.tables.wording import listed, quoted
 
 log = logging.getLogger(__name__)
 

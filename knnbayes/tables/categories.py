@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from knnbayes.arrays import Floats
+from knnbayes.support.arrays import Floats
+from knnbayes.support.wording import listed
 from knnbayes.tables import limits
 from knnbayes.tables.numbers import GAPS, any_number
-from knnbayes.tables.wording import listed
 
 log = logging.getLogger(__name__)
 

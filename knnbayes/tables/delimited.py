@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from knnbayes.errors import InputError
+from knnbayes.support.errors import InputError
 from knnbayes.tables import limits
 from knnbayes.tables.numbers import is_number
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.errors import InputError
+from knnbayes.support.arrays import Floats
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.categories import Codebook, sorted_classes
 from knnbayes.tables.matching import locate_names
 from knnbayes.tables.numbers import check_magnitudes, is_number_gap, parse_number
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
-from knnbayes.tables.wording import counted, listed, quoted
 
 log = logging.getLogger(__name__)
 

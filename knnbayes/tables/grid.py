@@ -8,17 +8,17 @@ from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
-from knnbayes.errors import InputError
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import counted, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.binary_formats import PARQUET_SIGNATURE, WORKBOOK_SIGNATURES, parquet_rows, workbook_rows
 from knnbayes.tables.delimited import Row, split_rows
+from knnbayes.tables.head import Expected, is_decoration, trimmed
+from knnbayes.tables.hints import TableFormat
 from knnbayes.tables.layout import Layout, find_layout
 from knnbayes.tables.names import complete_names
 from knnbayes.tables.numbers import NumberReader, is_number, is_number_gap
-from knnbayes.tables.options import TableFormat
-from knnbayes.tables.sample import Expected, is_decoration, trimmed
 from knnbayes.tables.sources import open_source, read_lines
-from knnbayes.tables.wording import counted, quoted
 
 log = logging.getLogger(__name__)
 

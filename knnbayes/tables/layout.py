@@ -3,12 +3,12 @@
 import logging
 from dataclasses import dataclass
 
-from knnbayes.errors import InputError
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import counted, quoted
 from knnbayes.tables.delimited import Row
+from knnbayes.tables.head import Expected, Sample, has_telling_name, trimmed
 from knnbayes.tables.names import name_key
 from knnbayes.tables.numbers import is_number
-from knnbayes.tables.sample import Expected, Sample, has_telling_name, trimmed
-from knnbayes.tables.wording import counted, quoted
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from knnbayes.errors import InputError
+from knnbayes.support.errors import InputError
 
 
 @dataclass(frozen=True)

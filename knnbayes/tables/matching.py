@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from knnbayes.errors import InputError
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.tables.categories import UNSEEN, Codebook
 from knnbayes.tables.grid import Grid
 from knnbayes.tables.names import ID_ENDING, ID_NAMES, find_column, name_key
 from knnbayes.tables.numbers import is_number, is_number_gap
 from knnbayes.tables.schema import Schema
-from knnbayes.tables.wording import counted, listed, quoted
 
 log = logging.getLogger(__name__)
 

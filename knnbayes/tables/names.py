@@ -6,8 +6,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from knnbayes.errors import InputError
-from knnbayes.tables.wording import listed, quoted
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import listed, quoted
 
 log = logging.getLogger(__name__)
 

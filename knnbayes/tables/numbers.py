@@ -9,10 +9,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from knnbayes.arrays import Flags, Floats
-from knnbayes.errors import InputError
+from knnbayes.support.arrays import Flags, Floats
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import quoted
 from knnbayes.tables.limits import LARGEST_MAGNITUDE
-from knnbayes.tables.wording import quoted
 
 log = logging.getLogger(__name__)
 

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from knnbayes.arrays import Floats, Ints
-from knnbayes.errors import InputError
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.tables.categories import UNSEEN, Codebook
 from knnbayes.tables.grid import Grid, open_grid
+from knnbayes.tables.head import Expected
+from knnbayes.tables.hints import TableFormat
 from knnbayes.tables.matching import Match, match_columns
 from knnbayes.tables.names import name_key
 from knnbayes.tables.numbers import check_magnitudes
-from knnbayes.tables.options import TableFormat
-from knnbayes.tables.sample import Expected
 from knnbayes.tables.schema import QueryBlock, Schema
-from knnbayes.tables.wording import counted, listed, quoted
 
 log = logging.getLogger(__name__)
 

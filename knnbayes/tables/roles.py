@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.errors import InputError
+from knnbayes.support.arrays import Floats
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import listed, quoted
 from knnbayes.tables.grid import Grid
+from knnbayes.tables.hints import ColumnRoles
 from knnbayes.tables.names import COUNTER_NAMES, ID_ENDING, ID_NAMES, LABEL_NAMES, find_column, name_key
 from knnbayes.tables.numbers import GAPS
-from knnbayes.tables.options import ColumnRoles
-from knnbayes.tables.wording import listed, quoted
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from knnbayes.arrays import Floats, Ints
+from knnbayes.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

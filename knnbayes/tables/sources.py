@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, cast
 
 import charset_normalizer
 
-from knnbayes.errors import InputError
+from knnbayes.support.errors import InputError
 from knnbayes.tables import limits
 
 HEAD_BYTES = 1 << 22

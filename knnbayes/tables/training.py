@@ -9,18 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from knnbayes.arrays import Flags, Floats, Ints
-from knnbayes.errors import InputError
+from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.categories import Codebook, sorted_categories, warn_of_lookalikes
 from knnbayes.tables.grid import BLOCK_CELLS, Grid, open_grid
-from knnbayes.tables.labels import check_not_continuous, encode_labels, has_label
+from knnbayes.tables.head import Expected
+from knnbayes.tables.hints import ColumnRoles, TableFormat
+from knnbayes.tables.label_column import check_not_continuous, encode_labels, has_label
 from knnbayes.tables.numbers import check_magnitudes, is_number
-from knnbayes.tables.options import ColumnRoles, TableFormat
 from knnbayes.tables.roles import Assignment, assign_roles, is_row_counter, is_text_id
-from knnbayes.tables.sample import Expected
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
-from knnbayes.tables.wording import counted, listed, quoted
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit, ndtr, ndtri
 
-from knnbayes.arrays import Flags, Floats, Ints
-from knnbayes.errors import InputError
-from knnbayes.geometry.rows import Rows
+from knnbayes.features.rows import Rows
+from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.errors import InputError
 from knnbayes.uncertainty.covariance import MOST_SEPARATE_REACHES
 from knnbayes.uncertainty.densities import Densities, fit_densities, obstacle_to_densities
 from knnbayes.uncertainty.field import MOST_LANDMARKS, Field, fit_field

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knnbayes.arrays import Floats, Ints
+from knnbayes.support.arrays import Floats, Ints
 
 
 def thresholds(held_out: Floats, labels: Ints, class_count: int, level: float, by_class: bool) -> Floats:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.errors import InputError
-from knnbayes.tables.wording import listed, quoted
+from knnbayes.support.arrays import Floats
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import listed, quoted
 
 COSTS_LAYOUT = "for each true class, the cost of predicting each class, as in  ill: {healthy: 10}"
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.arrays import Floats
+from knnbayes.support.arrays import Floats
 
 MOST_SEPARATE_REACHES = 100
 """Past this many coordinates all share one reach: the work grows with the cube of the number of parameters."""

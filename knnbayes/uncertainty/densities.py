@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnbayes.arrays import Floats, Ints
-from knnbayes.compiled import kernel
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.compiled import kernel
 
 # A normal in more coordinates has too many parameters to learn from a share of one class's rows.
 _MOST_COORDINATES = 10

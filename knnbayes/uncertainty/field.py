@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from knnbayes.arrays import Flags, Floats, Ints
-from knnbayes.compiled import kernel
+from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.compiled import kernel
 from knnbayes.uncertainty.covariance import SMALLEST_EXPONENT, Covariance, Pairs
 from knnbayes.uncertainty.propagation import Posterior, Sites, inverse_root
 

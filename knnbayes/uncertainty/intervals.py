@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.errors import InputError
-from knnbayes.fitted import Fitted
-from knnbayes.models.field import FieldPredictor
+from knnbayes.classifiers.potts.conditional import FieldPredictor
+from knnbayes.pipeline.fitted import Fitted
+from knnbayes.support.arrays import Floats
+from knnbayes.support.errors import InputError
 
 POSTERIOR_CAVEAT = (
     "Posterior intervals show only the uncertainty in beta and the reach. They leave out the sampling noise in the "

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from knnbayes.arrays import Floats
-from knnbayes.geometry.rows import Rows
-from knnbayes.geometry.search import Searcher
+from knnbayes.features.rows import Rows
+from knnbayes.neighbours.search import Searcher
+from knnbayes.support.arrays import Floats
 
 _PAIRS_AFFORDED, _FEWEST_ROWS = 40_000_000, 2_000
 

@@ -7,7 +7,7 @@ from scipy.linalg import cholesky
 from scipy.linalg.lapack import dtrtri
 from scipy.special import log_ndtr
 
-from knnbayes.arrays import Flags, Floats
+from knnbayes.support.arrays import Flags, Floats
 
 # Monahan and Stefanski's mixture: logistic(f) = Σ share · Φ(slope · f) within 5e-5, which has closed-form moments.
 _PROBIT_SHARES = np.array([[0.252201578098282], [0.585225059235736], [0.162573362665982]])

@@ -11,8 +11,8 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_sp
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from knnbayes.geometry.rows import Rows
-from knnbayes.models.auto import fit_auto
+from knnbayes.classifiers.auto.ensemble import fit_auto
+from knnbayes.features.rows import Rows
 from tests.benchmarks.harness import heading, read, row
 
 # The `dnn` error in Friel and Pettitt's talk, and the error that `auto` is asked to stay within, in per cent.

@@ -12,7 +12,7 @@ from sklearn.gaussian_process.kernels import RBF
 from knnbayes.studies.coverage import coverage_study, parse_estimators, training_table
 from knnbayes.studies.replicates import Runner
 from knnbayes.studies.scenarios import load_scenario
-from knnbayes.workers import Workers, available_cores
+from knnbayes.support.workers import Workers, available_cores
 from tests.benchmarks.harness import heading, row
 
 SCENARIOS = Path(__file__).parent / "scenarios"

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from knnbayes.geometry.rows import Rows
+from knnbayes.features.rows import Rows
 from knnbayes.studies.coverage import Coverage
 from knnbayes.studies.scenarios import Scenario
+from knnbayes.support.workers import Workers, available_cores
 from knnbayes.uncertainty.confidence import fit_confidence
 from knnbayes.uncertainty.field import fit_field
-from knnbayes.workers import Workers, available_cores
 from tests.benchmarks.harness import heading, row
 
 # The choices of rows and of features, and whether an irrelevant category is added.

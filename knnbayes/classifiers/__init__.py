@@ -1,0 +1,1 @@
+"""The models. Each meets `protocol.Classifier`, and has a line in `settings.MODELS`."""

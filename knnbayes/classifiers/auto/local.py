@@ -1,0 +1,194 @@
+"""The weights of `kriging`, among a point's nearest rows only, so that every row of a large table can count.
+
+Identical rows are merged into one site that holds their class counts. The reach is relative to the separation of
+the furthest site used.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from knnbayes.classifiers.auto.folds import class_shares, site_of_each_row
+from knnbayes.classifiers.auto.kriging import check_settings
+from knnbayes.features.rows import Rows
+from knnbayes.metrics.maps import Metric, RankMetric
+from knnbayes.neighbours.search import Searcher
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.compiled import inlined, kernel
+
+_QUERIES_PER_BLOCK = 256
+# The mean separation of two rows is 1. From this far, all rows would tie for nearest.
+_FARTHEST = 1e6
+
+
+@dataclass(frozen=True)
+class LocalView:
+    """The fields of each point's nearest training rows in one metric, at a few settings of reach and ridge."""
+
+    metric: Metric
+    neighbour_count: int
+    reaches: Floats
+    ridges: Floats
+    slopes: Floats
+
+    def logits(self, rows: Rows, queries: Floats) -> Floats:
+        """(queries, classes): the sum of slope times field."""
+        return self._logits(rows, queries, None)
+
+    def left_out_logits(self, rows: Rows, chosen: Ints) -> Floats:
+        """The logits at the chosen training rows, each without its own vote or that of its copies."""
+        return self._logits(rows, rows.points[chosen], chosen)
+
+    def fields(self, rows: Rows, queries: Floats) -> Floats:
+        """(settings, queries, classes)."""
+        sites = _Sites(rows, self.metric)
+        fields = np.zeros((len(self.slopes), len(queries), rows.class_count))
+        for block in sites.weigh(self, queries, None):
+            fields[:, block.queries] = sites.fields(block, None)
+        return fields
+
+    def row_weights(self, rows: Rows, queries: Floats) -> Floats:
+        """(queries, rows): the sum of slope times w(x)."""
+        sites = _Sites(rows, self.metric)
+        per_copy = np.zeros((len(queries), len(sites.points)))
+        for block in sites.weigh(self, queries, None):
+            np.add.at(per_copy, (block.queries[:, None], block.sites), np.tensordot(self.slopes, block.per_copy, 1))
+        return per_copy[:, sites.of_row] * rows.copies
+
+    def check(self, rows: Rows) -> None:
+        what = f"the local {self.metric.name} view"
+        self.metric.check(rows.points.shape[1])
+        check_settings(self.reaches, self.ridges, self.slopes, what)
+        if not 1 <= self.neighbour_count <= len(rows.labels):
+            raise ValueError(f"the neighbour count of {what} does not fit the training rows")
+
+    def _logits(self, rows: Rows, queries: Floats, left_out: Ints | None) -> Floats:
+        sites = _Sites(rows, self.metric)
+        logits = np.zeros((len(queries), rows.class_count))
+        for block in sites.weigh(self, queries, left_out):
+            logits[block.queries] = np.tensordot(self.slopes, sites.fields(block, left_out), 1)
+        return logits
+
+
+class _Block(NamedTuple):
+    queries: Ints
+    sites: Ints
+    """(queries, width): the nearest sites, padded with site 0."""
+    per_copy: Floats
+    """(settings, queries, width): the weight of each copy of each row at those sites, and 0 for the padding."""
+
+
+class _Sites:
+    def __init__(self, rows: Rows, metric: Metric) -> None:
+        self._rows, self._manhattan = rows, isinstance(metric, RankMetric)
+        self.of_row = site_of_each_row(rows.points)
+        self._starts = np.flatnonzero(np.diff(self.of_row, prepend=-1, append=-1))
+        self.points = np.ascontiguousarray(metric.apply(rows.points[self._starts[:-1]]))
+        self._sizes = np.bincount(self.of_row, rows.copies)
+        self._shares = class_shares(rows)
+        # Each site's rows of one class become one vote.
+        runs = np.flatnonzero(np.diff(self.of_row * rows.class_count + rows.labels, prepend=-1))
+        self._vote_starts = np.searchsorted(runs, self._starts)
+        self._vote_labels = rows.labels[runs].astype(np.int64)
+        self._vote_sizes = np.add.reduceat(rows.copies.astype(np.float64), runs)
+
+    def weigh(self, view: LocalView, queries: Floats, left_out: Ints | None) -> Iterator[_Block]:
+        searcher = Searcher(self.points, "manhattan" if self._manhattan else "euclidean")
+        for start in range(0, len(queries), _QUERIES_PER_BLOCK):
+            mapped = view.metric.apply(queries[start : start + _QUERIES_PER_BLOCK])
+            near = np.flatnonzero(np.abs(mapped).max(axis=1) < _FARTHEST)
+            if len(near) == 0:
+                continue
+            lists = searcher.nearest(mapped[near], view.neighbour_count)
+            sites, distances = _padded(*lists, 2 * view.neighbour_count)
+            sizes = np.where(np.isfinite(distances), self._sizes[sites], 0.0)
+            if left_out is not None:
+                own = left_out[start + near, None]
+                sizes -= (sites == self.of_row[own]) * (sizes > 0) * self._rows.copies[own]
+            separations = distances if self._manhattan else distances**2
+            weights = _weights(self.points, self._manhattan, sites, separations, sizes, view.reaches, view.ridges)
+            yield _Block(start + near, sites, weights)
+
+    def fields(self, block: _Block, left_out: Ints | None) -> Floats:
+        votes = self._vote_starts, self._vote_labels, self._vote_sizes
+        counts = _counted(block.sites, block.per_copy, *votes, self._rows.class_count)
+        if left_out is not None:
+            own = left_out[block.queries]
+            own_weights = (block.per_copy * (block.sites == self.of_row[own, None])).sum(axis=2)
+            counts[:, np.arange(len(own)), self._rows.labels[own]] -= own_weights * self._rows.copies[own]
+        return counts - counts.sum(axis=2, keepdims=True) * self._shares
+
+
+@kernel
+def _padded(offsets: Ints, neighbours: Ints, distances: Floats, width: int) -> tuple[Ints, Floats]:
+    """Lay the lists out as rows. A tie that runs past the width is dropped whole, so that it favours no class."""
+    sites, kept = np.zeros((len(offsets) - 1, width), np.int64), np.full((len(offsets) - 1, width), np.inf)
+    for query in range(len(sites)):
+        start, end = offsets[query], offsets[query + 1]
+        for entry in range(start, end):
+            if end - start > width and distances[entry] == distances[start + width]:
+                break
+            sites[query, entry - start], kept[query, entry - start] = neighbours[entry], distances[entry]
+    return sites, kept
+
+
+@inlined
+def _solve_in_place(system: Floats, values: Floats, size: int) -> None:
+    """Cholesky's method on the lower triangle of the leading size-by-size part."""
+    for a in range(size):
+        for b in range(a + 1):
+            total = system[a, b]
+            for c in range(b):
+                total -= system[a, c] * system[b, c]
+            system[a, b] = total / system[b, b] if b < a else np.sqrt(total)
+        for b in range(a):
+            values[a] -= system[a, b] * values[b]
+        values[a] /= system[a, a]
+    for a in range(size - 1, -1, -1):
+        values[a] /= system[a, a]
+        for b in range(a):
+            values[b] -= system[a, b] * values[a]
+
+
+@kernel
+def _weights(
+    points: Floats, manhattan: bool, sites: Ints, separations: Floats, sizes: Floats, reaches: Floats, ridges: Floats
+) -> Floats:
+    width = sites.shape[1]
+    per_copy = np.zeros((len(reaches), len(sites), width))
+    among, system, values = np.zeros((width, width)), np.empty((width, width)), np.empty(width)
+    for query in range(len(sites)):
+        used = np.flatnonzero(sizes[query] > 0)
+        if len(used) == 0:
+            continue
+        for a in range(len(used)):
+            for b in range(a):
+                first, second, total = sites[query, used[a]], sites[query, used[b]], 0.0
+                for axis in range(points.shape[1]):
+                    gap = abs(points[first, axis] - points[second, axis])
+                    total += gap if manhattan else gap * gap
+                among[a, b] = total
+        for setting in range(len(reaches)):
+            reach = reaches[setting] * max(separations[query, used[-1]], 1e-100)
+            for a in range(len(used)):
+                for b in range(a):
+                    system[a, b] = reach / (reach + among[a, b])
+                system[a, a] = 1 + ridges[setting] / sizes[query, used[a]]
+                values[a] = reach / (reach + separations[query, used[a]])
+            _solve_in_place(system, values, len(used))
+            for a in range(len(used)):
+                per_copy[setting, query, used[a]] = values[a] / sizes[query, used[a]]
+    return per_copy
+
+
+@kernel
+def _counted(sites: Ints, per_copy: Floats, starts: Ints, labels: Ints, sizes: Floats, class_count: int) -> Floats:
+    counts = np.zeros((len(per_copy), len(sites), class_count))
+    for query in range(len(sites)):
+        for place in range(sites.shape[1]):
+            for vote in range(starts[sites[query, place]], starts[sites[query, place] + 1]):
+                for setting in range(len(per_copy)):
+                    counts[setting, query, labels[vote]] += per_copy[setting, query, place] * sizes[vote]
+    return counts

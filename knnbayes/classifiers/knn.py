@@ -1,0 +1,137 @@
+"""`--model knn`: the vote of the k nearest rows, with k chosen by leave-one-out error.
+
+The calibration is a multinomial logistic regression of each row's label on its leave-one-out vote shares:
+
+    p(y = g | x)  proportional to  exp(intercepts[g] + slope * share of class g among the k nearest)
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knnbayes.classifiers.potts.prior import k_range
+from knnbayes.classifiers.protocol import Job
+from knnbayes.features.rows import Rows
+from knnbayes.neighbours.graph import Graph, check_graph, rows_seen
+from knnbayes.neighbours.joining import Joiner
+from knnbayes.neighbours.weights import NEAREST, observed_fields, weights_at
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.compiled import kernel
+from knnbayes.support.regression import fit_softmax, softmax
+
+_SLOPE_SD, _INTERCEPT_SD = 10.0, 5.0
+_LEAST_SLOPE = 0.01
+_POINTS_PER_BLOCK = 128
+
+
+@dataclass(frozen=True)
+class VoteClassifier:
+    k: int
+    metric: str
+    graph: Graph
+    errors: Floats
+    """The leave-one-out error of the majority vote at k = 1, 2, ..."""
+    slope: float | None
+    """None for raw vote shares."""
+    intercepts: Floats
+
+    def bind(self, rows: Rows) -> "VotePredictor":
+        return VotePredictor(
+            self, Joiner(rows, self.graph, self.metric, self.k, NEAREST, np.array([self.k * 1.0]), False)
+        )
+
+    def calibrated(self, shares: Floats) -> Floats:
+        return shares if self.slope is None else softmax(self.intercepts + self.slope * shares)
+
+    def held_out(self, rows: Rows, chosen: Ints) -> Floats:
+        return self.calibrated(_left_out_shares(self.graph, self.k, rows.class_count)[self.graph.group_of_row[chosen]])
+
+    def errors_by_k(self, rows: Rows, points: Floats, labels: Ints) -> Floats:
+        """The majority vote's error on these labelled points at k = 1, 2, ... Level classes share the win."""
+        joiner = Joiner(rows, self.graph, self.metric, 0, NEAREST, np.arange(1.0, len(self.errors) + 1), False)
+        credit = np.zeros(len(self.errors))
+        for start in range(0, len(points), _POINTS_PER_BLOCK):
+            shares = joiner.fields(points[start : start + _POINTS_PER_BLOCK])
+            winners = shares > shares.max(axis=2, keepdims=True) - 1e-9
+            right = winners[np.arange(len(shares)), :, labels[start : start + _POINTS_PER_BLOCK]]
+            credit += (right / winners.sum(axis=2)).sum(axis=0)
+        return 1 - credit / len(points)
+
+    def check(self, rows: Rows) -> None:
+        check_graph(self.graph, rows)
+        finite = np.isfinite([self.slope or 0, *self.intercepts]).all()
+        if not (
+            1 <= self.k <= min(len(rows.labels), len(self.errors))
+            and self.intercepts.shape == (rows.class_count,)
+            and finite
+        ):
+            raise ValueError("its k or its calibration does not fit its training rows")
+
+
+@dataclass(frozen=True)
+class VotePredictor:
+    classifier: VoteClassifier
+    joiner: Joiner
+
+    def probabilities(self, queries: Floats) -> Floats:
+        return self.classifier.calibrated(self.joiner.fields(queries)[:, 0])
+
+    def influence(self, queries: Floats) -> Floats:
+        return self.joiner.influence(queries, np.ones(1))
+
+
+def fit_vote(job: Job) -> VoteClassifier:
+    rows, (k_min, k_max) = job.rows, k_range(job.settings, job.rows)
+    graph = job.graph(k_max, bytes_per_entry=40)
+    errors = _left_out_errors(graph, rows.class_count, k_max)
+    k = k_min + int(np.argmin(errors[k_min - 1 :].round(12)))
+    job.report.figures.update(k_max=k_max, leave_one_out_error=float(errors[k - 1]))
+    job.report.notes.append(f"k = {k}, with a leave-one-out error of {errors[k - 1]:.1%}.")
+    if k_min < k == k_max < rows.copies.sum() - 1:
+        job.report.warnings.append(f"The best k is the largest that was tried, {k}. To try more, raise --k-max.")
+    slope = None
+    intercepts: Floats = np.zeros(rows.class_count)
+    if job.settings.calibrate:
+        shares = _left_out_shares(graph, k, rows.class_count)[..., None]
+        (slope,), intercepts = fit_softmax(shares, graph.labels, graph.sizes, _SLOPE_SD, _INTERCEPT_SD)
+        if slope < _LEAST_SLOPE:
+            # Leaving a row out takes a vote from its own class, so useless votes look like votes against.
+            slope, intercepts = _LEAST_SLOPE, np.log(rows.class_sizes() + 0.5)
+            job.report.warnings.append(
+                "The votes do not predict the labels, so probabilities are near the class shares."
+            )
+    return VoteClassifier(k, job.distance, graph, errors, None if slope is None else float(slope), intercepts)
+
+
+def _left_out_shares(graph: Graph, k: int, class_count: int) -> Floats:
+    return observed_fields(graph, weights_at(graph, NEAREST, float(k)), class_count, False)
+
+
+@kernel
+def _left_out_errors(graph: Graph, class_count: int, k_max: int) -> Floats:
+    """One walk down each list serves every k. Rows level with the k-th share its place, and level classes the win."""
+    offsets, neighbours, distances, labels, sizes, copies, _ = graph
+    errors, votes, level = np.zeros(k_max), np.empty(class_count), np.zeros(class_count)
+    for group in range(len(sizes)):
+        entry, counted, level_rows = offsets[group], 0, 0
+        votes[:] = 0.0
+        level[:] = 0.0
+        for k in range(1, k_max + 1):
+            if k > counted + level_rows and entry < offsets[group + 1]:
+                for label in range(class_count):
+                    votes[label] += level[label]
+                    level[label] = 0.0
+                counted, level_rows, start = counted + level_rows, 0, entry
+                while entry < offsets[group + 1] and distances[entry] == distances[start]:
+                    seen = rows_seen(sizes, copies, group, neighbours[entry])
+                    level[labels[neighbours[entry]]] += seen
+                    level_rows += seen
+                    entry += 1
+            part = min((k - counted) / level_rows, 1.0)
+            own, ahead, equal = votes[labels[group]] + part * level[labels[group]], 0, 0
+            for label in range(class_count):
+                lead = votes[label] + part * level[label] - own
+                ahead += lead > 1e-9
+                equal += abs(lead) <= 1e-9
+            errors[k - 1] += sizes[group] * (1.0 if ahead else 1 - 1 / equal)
+    return errors / sizes.sum()

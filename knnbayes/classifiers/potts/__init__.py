@@ -1,0 +1,1 @@
+"""`dnn`, `bknn` and `pknn`: Potts models on the neighbour graph."""

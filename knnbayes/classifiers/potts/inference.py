@@ -1,0 +1,146 @@
+"""Run the method that the settings ask for, and report what it measured."""
+
+import math
+
+import numpy as np
+
+from knnbayes.neighbours.weights import NEAREST
+from knnbayes.pipeline.report import Report
+from knnbayes.samplers.chains import Chains
+from knnbayes.samplers.diagnostics import LEAST_ESS, MOST_RHAT, acceptance_rates, converged, diagnose, stuck_chains
+from knnbayes.samplers.exchange import Move
+from knnbayes.samplers.path import path_posterior, survey
+from knnbayes.samplers.pseudo import find_peak, pseudo_posterior
+from knnbayes.samplers.relaxation import measure_relaxation
+from knnbayes.samplers.surface import Surface
+from knnbayes.samplers.target import Target, reaches_at
+from knnbayes.settings import Settings
+from knnbayes.support.arrays import Floats
+from knnbayes.support.errors import InputError
+from knnbayes.support.workers import Workers
+
+_CHAINS, _BURN_IN, _GRID_DRAWS = 4, 50, 1_000
+_BRIDGE_LEVELS = 4
+_MOST_PATH_ERROR, _MOST_HYSTERESIS = 0.2, 0.25
+
+
+def sample_posterior(
+    target: Target, settings: Settings, method: str, seed: int, workers: Workers, report: Report, thorough: bool
+) -> Floats:
+    """(chains, draws, 2) draws of beta and position. Unless `thorough`, figures for `summary` alone are skipped."""
+    label_sampler, seeds = settings.aux_sampler or "cluster", np.random.SeedSequence(seed)
+    if label_sampler == "perfect" and target.class_count != 2:
+        raise InputError(f"--aux-sampler perfect is for two classes, and there are {target.class_count}: use cluster")
+    symmetric = settings.model != "pknn"
+    if method == "pseudo" or thorough:
+        surface, best_reaches = pseudo_posterior(target, symmetric, workers)
+    if thorough:
+        peak = find_peak(target, symmetric, best_reaches, workers)
+        report.figures.update(mple_beta=peak.beta, mple_reach=peak.reach, mple_log=peak.log_pseudo_likelihood)
+    if method == "path":
+        surface = _path_surface(target, label_sampler, settings.aux_sweeps, seeds, workers, report)
+
+    if method in ("pseudo", "path"):
+        shape = settings.chains or _CHAINS, settings.draws or _GRID_DRAWS
+        draws = surface.draw(np.random.default_rng(seeds), shape[0] * shape[1]).reshape(*shape, 2)
+    else:
+        draws = _run_chains(target, settings, method == "moller", label_sampler, seeds, workers, report)
+    if thorough or method in ("exchange", "moller"):
+        _diagnose(target, draws, report)
+    _check_bounds(target, draws.reshape(-1, 2), report)
+    return draws
+
+
+def _path_surface(
+    target: Target,
+    label_sampler: str,
+    sweeps: int | None,
+    seeds: np.random.SeedSequence,
+    workers: Workers,
+    report: Report,
+) -> Surface:
+    estimate = path_posterior(target, label_sampler, sweeps, seeds, workers)
+    error = math.hypot(estimate.monte_carlo_error, estimate.spacing_error, estimate.hysteresis / 2)
+    report.figures.update(path_error=error, path_hysteresis=estimate.hysteresis)
+    report.notes.append(f"Path sampling's own error is about {error:.2f} posterior standard deviations.")
+    if estimate.hysteresis > max(_MOST_HYSTERESIS, 8 * estimate.monte_carlo_error):
+        report.warnings.append(
+            f"The sweeps stick: raising and lowering beta give posteriors {estimate.hysteresis:.1f} standard "
+            "deviations apart. Raise --aux-sweeps, or use --method pseudo."
+        )
+    elif error > _MOST_PATH_ERROR:
+        report.warnings.append(
+            f"Path sampling is imprecise here, by {error:.1f} posterior standard deviations. Use --method exchange."
+        )
+    return estimate.surface
+
+
+def _run_chains(
+    target: Target,
+    settings: Settings,
+    moller: bool,
+    label_sampler: str,
+    seeds: np.random.SeedSequence,
+    workers: Workers,
+    report: Report,
+) -> Floats:
+    rough, sweeps = survey(target, seeds, workers), 1
+    if label_sampler != "perfect":
+        needed, settled = measure_relaxation(target, rough, label_sampler, seeds, workers)
+        sweeps = settings.aux_sweeps or needed
+        report.figures.update(aux_sweeps=sweeps, aux_sweeps_needed=needed)
+        report.notes.append(f"Each auxiliary draw takes {sweeps:,} {label_sampler} sweeps (measured need: {needed:,}).")
+        if sweeps < needed:
+            report.warnings.append(
+                f"--aux-sweeps {sweeps:,} is below the {needed:,} measured on this graph, so the posterior may be "
+                "biased. Leave the option out."
+            )
+        elif not settled:
+            report.warnings.append(
+                "The auxiliary sweeps stick on this graph, so the posterior may be biased. Raise --aux-sweeps and "
+                "compare, or use --method pseudo."
+            )
+    anchor_beta, anchor_position = rough.moments()[0].tolist()
+    move = Move(moller, anchor_beta, anchor_position, sweeps, _BRIDGE_LEVELS if label_sampler == "cluster" else 1)
+    chains = Chains(target, rough, move, label_sampler, seeds.spawn(settings.chains or _CHAINS), workers)
+    burn_in = _BURN_IN if settings.burn_in is None else settings.burn_in
+    chains.run(burn_in, adapt=True)
+    draws = chains.run(settings.draws) if settings.draws else chains.run_until_converged()
+    report.figures.update(burn_in=burn_in, acceptance_rate=float(acceptance_rates(draws[..., 0]).mean()))
+    if stuck := stuck_chains(draws[..., 0]):
+        report.warnings.append(
+            f"{stuck} of {len(draws)} chains are stuck: they hardly ever moved. Raise --draws, or try --method path."
+        )
+    return draws
+
+
+def _diagnose(target: Target, draws: Floats, report: Report) -> None:
+    reach_name = "k" if target.rule == NEAREST else "rho"
+    for name, values in (("beta", draws[..., 0]), (reach_name, reaches_at(target.rule, draws[..., 1]))):
+        diagnosis = diagnose(values)
+        figures = {f"ess_{name}": diagnosis.ess, f"rhat_{name}": diagnosis.rhat}
+        report.figures.update({key: value for key, value in figures.items() if value is not None})
+        if diagnosis.constant and name == "k":
+            report.notes.append(f"k is constant at {values.flat[0]:.0f}, so it has no ESS or R-hat.")
+        elif not converged(diagnosis):
+            report.warnings.append(
+                f"{name} has not converged: ESS {diagnosis.ess or np.nan:.0f} (wanted {LEAST_ESS}), R-hat "
+                f"{diagnosis.rhat or np.nan:.3f} (wanted under {MOST_RHAT}). Raise --draws, or try another --method."
+            )
+
+
+def _check_bounds(target: Target, draws: Floats, report: Report) -> None:
+    """Warn if over 2.5% of the draws lie within a quarter of a standard deviation of a bound that the user can move."""
+    prior, (betas, positions) = target.prior, draws.T
+    bounds = [("beta", betas, prior.beta_high, prior.beta_high, "raise --beta-max")]
+    if target.rule != NEAREST:
+        bounds.append(("rho", positions, prior.position_high, np.exp(prior.position_high), "raise --rho-max"))
+        bounds.append(("rho", positions, prior.position_low, np.exp(prior.position_low), "lower --rho-min"))
+    elif prior.position_high - prior.position_low > 1 and prior.position_high < target.graph.sizes.sum() - 1:
+        bounds.append(("k", positions, prior.position_high, prior.position_high - 0.5, "raise --k-max"))
+    for name, values, edge, shown, remedy in bounds:
+        if np.mean(np.abs(values - edge) < values.std() / 4) > 0.025:
+            report.warnings.append(
+                f"The posterior of {name} presses on the prior's bound, {shown:.4g}, so it depends on that choice. "
+                f"To see how much, {remedy}."
+            )

@@ -1,0 +1,49 @@
+"""The defaults that follow the data: the size of the graph, and the bounds of the prior."""
+
+import numpy as np
+
+from knnbayes.features.rows import Rows
+from knnbayes.neighbours.graph import Graph
+from knnbayes.neighbours.weights import EXPONENTIAL, GAUSSIAN, NEAREST, STEP
+from knnbayes.samplers.target import Box, prior_box
+from knnbayes.settings import Settings
+from knnbayes.support.errors import InputError
+
+_SMALLEST_RHO = {GAUSSIAN: 0.05, EXPONENTIAL: 0.01, STEP: 0.5}
+"""As shares of the typical distance to the nearest row. Below these, each kernel is the 1-nearest-neighbour rule."""
+
+
+def k_range(settings: Settings, rows: Rows) -> tuple[int, int]:
+    """A fold or a resample can have fewer rows than the k that was asked for. All of them are then neighbours."""
+    count = int(rows.copies.sum())
+    if settings.k:
+        return min(settings.k, count), min(settings.k, count)
+    default = min(count // 2, 200, max(20_000_000 // count, 32))
+    return 1, max(min(settings.k_max or default, count - 1), 1)
+
+
+def kernel_neighbours(settings: Settings, rows: Rows) -> int:
+    """How many neighbours `dnn` keeps: all up to 1,000 rows, and then fewer, so that the graph stays sparse."""
+    count = len(rows.labels)
+    return min(settings.neighbours or max(1_000_000 // count, min(500, 6_000_000 // count), 32), count)
+
+
+def default_prior(settings: Settings, rows: Rows, graph: Graph, rule: int) -> Box:
+    # At this beta, even with no reverse weight, unanimous neighbours are wrong about once in a whole table.
+    beta_max = max(4.0, np.log(rows.copies.sum() * (rows.class_count - 1))) * (2 if settings.model == "pknn" else 1)
+    reaches = k_range(settings, rows) if rule == NEAREST else _rho_range(settings, graph, rule)
+    return prior_box(rule, settings.beta_max or beta_max, *reaches)
+
+
+def _rho_range(settings: Settings, graph: Graph, rule: int) -> tuple[float, float]:
+    starts, farthest = graph.offsets[:-1], graph.distances[graph.offsets[1:] - 1]
+    apart = farthest > 0
+    low, high = 0.1, 1.0
+    if apart.any():
+        nearest = np.minimum.reduceat(np.where(graph.distances > 0, graph.distances, np.inf), starts)
+        low, high = _SMALLEST_RHO[rule] * float(np.median(nearest[apart])), float(np.median(farthest[apart]))
+    if settings.rho_min and not settings.rho_max and settings.rho_min >= high:
+        raise InputError(f"--rho-min {settings.rho_min:g} is above the default --rho-max, {high:.3g}: give both")
+    if settings.rho_max and not settings.rho_min:
+        low = min(low, settings.rho_max / 10)
+    return settings.rho_min or low, settings.rho_max or high

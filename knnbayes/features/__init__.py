@@ -1,0 +1,1 @@
+"""From a table to points: their order, gaps and scaling, and every split and resample."""

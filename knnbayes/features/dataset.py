@@ -1,0 +1,76 @@
+"""A labelled table in a canonical order, so that no result depends on how the user arranged it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.tables.schema import LabelledTable, Schema
+
+
+@dataclass(frozen=True)
+class Training:
+    """Rows, columns and classes are ordered by their content, and not by their place or name."""
+
+    schema: Schema
+    values: Floats
+    """(rows, features): the rows sorted, the columns as in the schema."""
+    labels: Ints
+    """Each row's class, by its code."""
+    class_codes: Ints
+    """The code of each of the schema's classes. `probabilities[:, class_codes]` is in the schema's order."""
+    column_order: Ints
+    row_numbers: Ints
+    ids: tuple[str, ...] | None
+
+    @property
+    def class_count(self) -> int:
+        return len(self.class_codes)
+
+    @property
+    def schema_labels(self) -> Ints:
+        """Each row's class, by its position in the schema."""
+        return np.argsort(self.class_codes)[self.labels]
+
+    def row_names(self, rows: Ints) -> list[str]:
+        """What the user calls these rows: their ids, or else their places in the file."""
+        return [self.ids[row] if self.ids else str(self.row_numbers[row]) for row in rows]
+
+    def check(self) -> None:
+        """Raise ValueError unless the parts fit one another."""
+        rows, features = len(self.labels), len(self.schema.features)
+        if not (
+            self.values.shape == (rows, features)
+            and self.labels.shape == self.row_numbers.shape == (rows,)
+            and self.labels.dtype.kind == self.class_codes.dtype.kind == self.column_order.dtype.kind == "i"
+            and (self.ids is None or len(self.ids) == rows)
+            and np.array_equal(np.sort(self.class_codes), np.arange(len(self.schema.classes)))
+            and np.array_equal(np.sort(self.column_order), np.arange(features))
+            and 0 <= self.labels.min() <= self.labels.max() < self.class_count
+        ):
+            raise ValueError("its training rows do not fit their description")
+
+
+def arrange(table: LabelledTable) -> Training:
+    values = np.asarray(table.values, dtype=np.float64) + 0.0  # turns -0.0 into 0.0
+    features, class_count = table.schema.features, len(table.schema.classes)
+    contents = np.sort(np.nan_to_num(values.T, nan=np.inf), axis=1)
+    column_order = np.array(sorted(range(len(features)), key=lambda c: (contents[c].tobytes(), features[c].name)))
+
+    by_value = np.lexsort(values[:, column_order[::-1]].T)
+    comparable = np.nan_to_num(values[by_value], nan=np.inf)
+    site = np.concatenate([[0], np.cumsum((comparable[1:] != comparable[:-1]).any(axis=1))])
+    labels = table.labels[by_value]
+    class_order = sorted(range(class_count), key=lambda label: site[labels == label].tobytes())
+    class_codes = np.argsort(class_order)
+
+    order = by_value[np.argsort(site * class_count + class_codes[labels], kind="stable")]
+    return Training(
+        schema=table.schema,
+        values=values[order],
+        labels=class_codes[table.labels[order]],
+        class_codes=class_codes,
+        column_order=column_order,
+        row_numbers=table.row_numbers[order],
+        ids=tuple(table.ids[row] for row in order) if table.ids else None,
+    )

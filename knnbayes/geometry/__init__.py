@@ -1,1 +1,0 @@
-"""From table cells to points, distances and the neighbour graph."""

@@ -1,1 +1,0 @@
-"""Metrics learned from the labels, and the stacking of neighbour fields. Arrays in, arrays out."""

@@ -1,0 +1,170 @@
+"""Metrics made from training rows. Each is scaled so that the mean separation of two rows is 1."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from knnbayes.classifiers.auto.kriging import centred_labels, closeness, solve
+from knnbayes.features.rows import Rows
+from knnbayes.metrics.maps import ClassMetric, LinearMetric, RankMetric, squared_distances
+from knnbayes.support.arrays import Floats
+
+MOST_DIMENSIONS = 256
+"""The whitened metric keeps this many principal axes, and the rank metric this many columns."""
+_MOST_KNOTS = 128
+_RELEVANCE_STEPS = 2
+_RELEVANCE_REACH = 0.5
+_RELEVANCE_RIDGE = 0.3
+_SHARE_OF_TOTAL_VARIANCE = 0.01
+"""Added to the variance within the classes, which is 0 for a coordinate that gives the class away."""
+_POOLED_SHRINKAGE = 0.002
+_POOLED_ROWS_PER_DIMENSION = 1.0
+_POOLED_ROWS_FOR_SIZE = 2.0
+_NEGLIGIBLE = 1e-12
+
+
+def plain_metric(rows: Rows) -> LinearMetric:
+    """Every coordinate alike."""
+    varies = np.ptp(rows.points, axis=0) > 0
+    centre = np.where(varies, np.average(rows.points, axis=0, weights=rows.copies), rows.points[0])
+    scales = varies / (np.abs(rows.points - centre).max() or 1.0)
+    return _to_unit_spread(LinearMetric("plain", centre, scales, None, normalised(varies * 1.0)), rows)
+
+
+def weighted_metric(rows: Rows) -> LinearMetric:
+    """Each coordinate weighted by how steeply the class shares change along it."""
+    plain = plain_metric(rows)
+    points = plain.apply(rows.points)
+    weights = _feature_weights(points, rows)
+    relevance = normalised(weights**2 * points.var(axis=0))
+    return _to_unit_spread(replace(plain, name="weighted", scales=plain.scales * weights, relevance=relevance), rows)
+
+
+def rank_metric(rows: Rows) -> RankMetric:
+    """Ranks in place of values, weighted as in `weighted_metric`, so that skew and outliers count for nothing."""
+    ordered = np.sort(np.repeat(rows.points, rows.copies, axis=0), axis=0).T
+    count = ordered.shape[1]
+    chosen = np.linspace(0, count - 1, min(count, _MOST_KNOTS)).round().astype(np.int64)
+    knots, ranks = ordered[:, chosen], _mean_ranks(ordered)[:, chosen] / count - 0.5
+    unweighted = RankMetric("ranks", np.arange(len(knots)), knots, ranks, np.empty(0))
+    points = unweighted.apply(rows.points)
+    weights = _feature_weights(points, rows)
+
+    columns = np.sort(np.argsort(-weights, kind="stable")[:MOST_DIMENSIONS])
+    gaps = np.diff(np.sort(points[:, columns], axis=0), axis=0)
+    below = np.arange(1, len(points)) / len(points)
+    mean_separation = (2 * below * (1 - below)) @ gaps @ weights[columns]
+    weighted_ranks = ranks[columns] * weights[columns, None] / (mean_separation or 1.0)
+    return RankMetric("ranks", columns, knots[columns], weighted_ranks, normalised(weights**2 * points.var(axis=0)))
+
+
+def whitened_metric(rows: Rows, shrinkage: float = 1e-4, off_span: float = 1.0) -> LinearMetric:
+    """Mahalanobis distance under (1 - shrinkage) * S + shrinkage * mean variance * I, S the within-class covariance.
+
+    Coordinates are first scaled by their spread within the classes, so the shrinkage is towards the diagonal of S.
+    Directions in which the class means do not differ are scaled by `off_span` at the end.
+    """
+    plain = plain_metric(rows)
+    points = plain.apply(rows.points)
+    sizes = rows.class_sizes()
+    members = (rows.labels == np.flatnonzero(sizes)[:, None]) * rows.copies
+    means = members @ points / sizes[sizes > 0, None]
+    residuals = points - means[members.argmax(axis=0)]
+    spreads = np.sqrt(rows.copies @ (residuals**2 + _SHARE_OF_TOTAL_VARIANCE * points**2) / sizes.sum())
+    factors = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
+    principal = factors[:, None] * _principal_axes(points * factors)
+    means, residuals = means @ principal, residuals @ principal
+    variances, directions = np.linalg.eigh((residuals.T * rows.copies) @ residuals / sizes.sum())
+    variances = (1 - shrinkage) * np.maximum(variances, 0) + shrinkage * max(variances.mean(), _NEGLIGIBLE)
+    whitening = directions / np.sqrt(variances)
+
+    axes, between = principal @ whitening, means @ whitening * np.sqrt(sizes[sizes > 0, None])
+    relevance = normalised(((axes @ between.T) ** 2).sum(axis=1) * points.var(axis=0))
+    if off_span < 1:
+        _, strengths, turned = np.linalg.svd(between)
+        axes = axes @ turned.T
+        axes[:, np.count_nonzero(strengths > 1e-8 * strengths[0]) :] *= off_span
+    return _to_unit_spread(replace(plain, name="whitened", axes=axes, relevance=relevance), rows)
+
+
+def class_metric(rows: Rows) -> ClassMetric:
+    """Points are near when they lie equally far from each class. This tells apart classes that differ in spread.
+
+    In the d whitened dimensions, a class of n rows with covariance S gets the covariance (n * S + d * v * I) / (n + d),
+    where v is its mean variance, itself pulled by two rows towards that of all the classes.
+    """
+    pooled = whitened_metric(rows, _POOLED_SHRINKAGE)
+    points = pooled.apply(rows.points)
+    members = [np.flatnonzero(rows.labels == label) for label in np.unique(rows.labels)]
+    means = np.array([np.average(points[own], axis=0, weights=rows.copies[own]) for own in members])
+    residuals = [
+        (points[own] - mean) * np.sqrt(rows.copies[own, None]) for own, mean in zip(members, means, strict=True)
+    ]
+    sizes = np.array([rows.copies[own].sum() for own in members])
+    scatters = np.array([(residual**2).sum() for residual in residuals]) / points.shape[1]
+    overall = max(scatters.sum() / sizes.sum(), 1e-6)
+    variances = (scatters + _POOLED_ROWS_FOR_SIZE * overall) / (sizes + _POOLED_ROWS_FOR_SIZE)
+
+    pooled_rows = _POOLED_ROWS_PER_DIMENSION * points.shape[1]
+    floors = pooled_rows * variances / (sizes + pooled_rows)
+    axes = []
+    for residual, size, floor in zip(residuals, sizes, floors, strict=True):
+        _, strengths, directions = np.linalg.svd(residual, full_matrices=False)
+        axes.append(directions.T * np.sqrt(1 / floor - 1 / (floor + strengths**2 / (size + pooled_rows))))
+    first_axes = np.cumsum([0] + [own.shape[1] for own in axes[:-1]])
+    metric = ClassMetric("classwise", pooled, means, 1 / floors, np.hstack(axes), first_axes, np.zeros(len(means)))
+
+    lists = metric.apply(rows.points)
+    centre = np.average(lists, axis=0, weights=rows.copies)
+    # Rounding alone must not be stretched to a mean separation of 1.
+    spread = np.sqrt(max(2 * np.average(((lists - centre) ** 2).sum(axis=1), weights=rows.copies), 1e-4))
+    return replace(metric, precisions=metric.precisions / spread**2, axes=metric.axes / spread, centre=centre / spread)
+
+
+def normalised(amounts: Floats) -> Floats:
+    """Shares that sum to 1, and are equal when there is nothing to share."""
+    total = amounts.sum()
+    return amounts / total if total > 0 else np.full(len(amounts), 1 / len(amounts))
+
+
+def _feature_weights(points: Floats, rows: Rows) -> Floats:
+    """Fit the neighbour field, weigh each coordinate by the field's root mean square slope along it, and repeat.
+
+    With field f_g(x) = sum over j of c[j, g] * k(x, x_j), the slope along coordinate a is proportional to
+    weight[a]^2 * sum over j of c[j, g] * k(x, x_j)^2 * (x_j[a] - x[a]).
+    """
+    points = points - points.mean(axis=0)
+    weights, targets = np.ones(points.shape[1]), centred_labels(rows)
+    for _ in range(_RELEVANCE_STEPS):
+        separations = squared_distances(points * weights, points * weights)
+        kernel = closeness(separations, _RELEVANCE_REACH * (separations.mean() or 1.0))
+        coefficients = solve(kernel, _RELEVANCE_RIDGE / rows.copies, targets)
+        kernel *= kernel
+        squared_slopes = np.zeros(len(weights))
+        for column, total in zip(coefficients.T, (kernel @ coefficients).T, strict=True):
+            squared_slopes += rows.copies @ (kernel @ (column[:, None] * points) - total[:, None] * points) ** 2
+        weights = np.sqrt(normalised(squared_slopes * weights**4))
+    return weights
+
+
+def _mean_ranks(ordered: Floats) -> Floats:
+    """The rank of each entry of sorted rows, with equal values sharing their mean."""
+    places = np.arange(ordered.shape[1])
+    first = np.where(np.diff(ordered, prepend=-np.inf) > 0, places, 0)
+    last = np.where(np.diff(ordered, append=np.inf) > 0, places, places[-1])
+    return (np.maximum.accumulate(first, axis=1) + np.minimum.accumulate(last[:, ::-1], axis=1)[:, ::-1]) / 2
+
+
+def _principal_axes(points: Floats) -> Floats:
+    """Orthonormal columns that span the leading directions of centred points, from the smaller Gram matrix."""
+    wide = points.shape[1] > len(points)
+    variances, vectors = np.linalg.eigh(points @ points.T if wide else points.T @ points)
+    kept = np.flatnonzero(variances > _NEGLIGIBLE * variances[-1])[-MOST_DIMENSIONS:]
+    if len(kept) == 0:
+        return np.zeros((points.shape[1], 1))
+    return points.T @ (vectors[:, kept] / np.sqrt(variances[kept])) if wide else vectors[:, kept]
+
+
+def _to_unit_spread(metric: LinearMetric, rows: Rows) -> LinearMetric:
+    mean_separation = 2 * np.average((metric.apply(rows.points) ** 2).sum(axis=1), weights=rows.copies)
+    return replace(metric, scales=metric.scales / np.sqrt(mean_separation or 1.0))

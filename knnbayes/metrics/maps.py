@@ -1,0 +1,151 @@
+"""The three kinds of metric: a linear map, ranks, and distances to the classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knnbayes.neighbours.search import manhattan_distances
+from knnbayes.support.arrays import Floats, Ints
+
+# Coordinates are held within this, where squares cannot overflow and every training row is equally far already.
+_FARTHEST = 1e30
+# Below this many terms numpy is done before a compiled kernel has been loaded.
+_FEWEST_TERMS_FOR_KERNEL = 4_000_000
+_POINTS_PER_BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class LinearMetric:
+    """Euclidean distance after x -> ((x - centre) * scales) @ axes."""
+
+    name: str
+    centre: Floats
+    scales: Floats
+    axes: Floats | None
+    """(coordinates, dimensions), or None for a metric that only weighs each coordinate."""
+    relevance: Floats
+    """How much each coordinate matters: non-negative, and summing to 1."""
+
+    def apply(self, points: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            scaled = np.clip((points - self.centre) * self.scales, -_FARTHEST, _FARTHEST)
+        return scaled if self.axes is None else scaled @ self.axes
+
+    def separations(self, first: Floats, second: Floats) -> Floats:
+        """Squared distances between two sets of mapped points."""
+        return squared_distances(first, second)
+
+    def check(self, coordinates: int) -> None:
+        for values in (self.centre, self.scales, self.relevance):
+            require_numbers(values, (coordinates,), f"the {self.name} metric")
+        if self.axes is not None:
+            require_numbers(self.axes, (coordinates, None), f"the {self.name} metric")
+
+
+@dataclass(frozen=True)
+class RankMetric:
+    """Manhattan distance between weighted ranks. A value beyond the training range takes the rank of its end."""
+
+    name: str
+    columns: Ints
+    """The coordinates used."""
+    knots: Floats
+    """(columns, knots): rising quantiles of each column."""
+    ranks: Floats
+    """(columns, knots): the rank of each knot times the column's weight. Equal values share their mean rank."""
+    relevance: Floats
+
+    def apply(self, points: Floats) -> Floats:
+        mapped = np.empty((len(points), len(self.columns)))
+        for place, column in enumerate(self.columns):
+            mapped[:, place] = np.interp(points[:, column], self.knots[place], self.ranks[place])
+        return mapped
+
+    def separations(self, first: Floats, second: Floats) -> Floats:
+        """Manhattan distances between two sets of mapped points."""
+        columns = np.ascontiguousarray(second.T)
+        if len(first) * columns.size >= _FEWEST_TERMS_FOR_KERNEL:
+            return manhattan_distances(np.ascontiguousarray(first), columns)
+        distances = np.zeros((len(first), len(second)))
+        for values, column in zip(first.T, columns, strict=True):
+            differences = values[:, None] - column
+            distances += np.abs(differences, out=differences)
+        return distances
+
+    def check(self, coordinates: int) -> None:
+        what = f"the {self.name} metric"
+        require_indices(self.columns, coordinates, what)
+        require_numbers(self.knots, (len(self.columns), None), what)
+        require_numbers(self.ranks, self.knots.shape, what)
+        require_numbers(self.relevance, (coordinates,), what)
+
+
+@dataclass(frozen=True)
+class ClassMetric:
+    """Euclidean distance between points' lists of Mahalanobis distances, one to each class under its own covariance.
+
+    With z = pooled.apply(x) - means[g], the squared distance to class g is
+    precisions[g] * |z|^2 - the sum of (z @ axis)^2 over the axes that g owns.
+    """
+
+    name: str
+    pooled: LinearMetric
+    means: Floats
+    """(classes with rows, dimensions)."""
+    precisions: Floats
+    axes: Floats
+    """(dimensions, axes): at least one for each class, and no more than it has rows."""
+    first_axes: Ints
+    """Where each class's run of axes starts."""
+    centre: Floats
+    """The training rows' mean list, which is subtracted."""
+
+    def apply(self, points: Floats) -> Floats:
+        owners = np.searchsorted(self.first_axes, np.arange(self.axes.shape[1]), side="right") - 1
+        offsets = np.einsum("ad,da->a", self.means[owners], self.axes)
+        squares = np.empty((len(points), len(self.means)))
+        for start in range(0, len(points), _POINTS_PER_BLOCK):
+            block = slice(start, start + _POINTS_PER_BLOCK)
+            mapped = self.pooled.apply(points[block])
+            along_axes = np.add.reduceat((mapped @ self.axes - offsets) ** 2, self.first_axes, axis=1)
+            squares[block] = self.precisions * squared_distances(mapped, self.means) - along_axes
+        return np.sqrt(np.maximum(squares, 0)) - self.centre
+
+    def separations(self, first: Floats, second: Floats) -> Floats:
+        """Squared distances between two sets of mapped points."""
+        return squared_distances(first, second)
+
+    def check(self, coordinates: int) -> None:
+        what = f"the {self.name} metric"
+        self.pooled.check(coordinates)
+        dimensions = coordinates if self.pooled.axes is None else self.pooled.axes.shape[1]
+        require_numbers(self.axes, (dimensions, None), what)
+        require_indices(self.first_axes, self.axes.shape[1], what)
+        require_numbers(self.means, (len(self.first_axes), dimensions), what)
+        for values in (self.precisions, self.centre):
+            require_numbers(values, self.first_axes.shape, what)
+
+
+Metric = LinearMetric | RankMetric | ClassMetric
+
+
+def squared_distances(first: Floats, second: Floats) -> Floats:
+    """For centred points, where expanding the square loses nothing that a smooth kernel would notice."""
+    squares = (-2 * first) @ second.T
+    squares += np.einsum("ij,ij->i", first, first)[:, None]
+    squares += np.einsum("ij,ij->i", second, second)
+    return np.maximum(squares, 0, out=squares)
+
+
+def require_numbers(values: Floats, shape: tuple[int | None, ...], what: str) -> None:
+    """Raise ValueError unless the array is finite, not empty, and of this shape. None stands for any length."""
+    fits = values.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, values.shape, strict=True))
+    if not (fits and values.size and values.dtype.kind == "f" and np.isfinite(values).all()):
+        raise ValueError(f"the numbers of {what} do not fit the training rows")
+
+
+def require_indices(indices: Ints, limit: int, what: str) -> None:
+    """Raise ValueError unless these are strictly rising indices below the limit."""
+    listed = indices.ndim == 1 and len(indices) > 0 and indices.dtype.kind in "iu"
+    if not (listed and indices[0] >= 0 and indices[-1] < limit and (indices[1:] > indices[:-1]).all()):
+        raise ValueError(f"the indices of {what} do not fit the training rows")

@@ -1,0 +1,76 @@
+"""`--metric learned`: one linear metric for a model that will be fitted afterwards on the same labels."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from knnbayes.classifiers.auto.folds import class_shares, make_plan, subset
+from knnbayes.classifiers.auto.stacking import Judges, calibrate, log_softmax
+from knnbayes.features.rows import Rows
+from knnbayes.metrics.learners import plain_metric, weighted_metric, whitened_metric
+from knnbayes.metrics.maps import LinearMetric, squared_distances
+from knnbayes.support.arrays import Floats
+
+__all__ = ["MOST_ROWS", "LinearMetric", "learn_metric"]
+
+MOST_ROWS = 1500
+"""A larger table's metric is learned from a sample of this many rows."""
+_NEIGHBOUR_COUNTS = (1, 3, 8, 20)
+_STANDARD_ERRORS_TO_REPLACE_PLAIN = 1.0
+_LEARNERS: tuple[Callable[[Rows], LinearMetric], ...] = (
+    plain_metric,
+    weighted_metric,
+    *(
+        partial(whitened_metric, shrinkage=shrinkage, off_span=off_span)
+        for shrinkage, off_span in ((0.5, 0.35), (0.05, 1.0), (0.05, 0.35), (0.05, 0.05), (0.002, 0.05), (1e-4, 0.05))
+    ),
+)
+
+
+def learn_metric(rows: Rows, seed: int) -> LinearMetric:
+    """The metric under which a neighbour model predicts best out of fold.
+
+    Each fold repeats all that will be done afterwards: the metric is learned, and a model is fitted in it on the same
+    labels. A metric that only memorises them makes that model overconfident, and so loses on the held-out rows. The
+    plain metric is kept unless another beats it by a standard error.
+    """
+    plan = make_plan(rows, seed, MOST_ROWS, MOST_ROWS)
+    sample, folds = subset(rows, plan.anchors), plan.folds[plan.anchors]
+    if len(folds) < 4:
+        return plain_metric(sample)
+    losses = np.empty((len(_LEARNERS), len(folds)))
+    for fold in np.unique(folds):
+        teachers, held_out = (
+            subset(sample, np.flatnonzero(folds != fold)),
+            subset(sample, np.flatnonzero(folds == fold)),
+        )
+        for place, learn in enumerate(_LEARNERS):
+            losses[place, folds == fold] = _brier_scores(learn(teachers), teachers, held_out)
+    gains = losses[0] - losses
+    mean_gains = np.average(gains, axis=1, weights=plan.judge_weights)
+    variances = np.average((gains - mean_gains[:, None]) ** 2, axis=1, weights=plan.judge_weights)
+    clear = mean_gains > _STANDARD_ERRORS_TO_REPLACE_PLAIN * np.sqrt(variances / plan.judge_weights.sum())
+    return _LEARNERS[int(np.argmax(mean_gains * clear))](sample)
+
+
+def _brier_scores(metric: LinearMetric, teachers: Rows, held_out: Rows) -> Floats:
+    """Fit a neighbour vote's size and slope by leaving out each teacher, and score it on each held-out row."""
+    points = metric.apply(teachers.points)
+    among = squared_distances(points, points)
+    np.fill_diagonal(among, np.inf)
+    judges = Judges(teachers.labels, teachers.copies.astype(np.float64), class_shares(teachers))
+    slopes, losses = calibrate(_votes(among, teachers), judges)
+    best = np.argmin(losses)
+    votes = _votes(squared_distances(metric.apply(held_out.points), points), teachers)[best]
+    probabilities = np.exp(log_softmax(judges.offsets() + slopes[best] * votes))
+    return ((probabilities - (held_out.labels[:, None] == np.arange(teachers.class_count))) ** 2).sum(axis=1)
+
+
+def _votes(separations: Floats, teachers: Rows) -> Floats:
+    """(sizes, queries, classes): class shares among the nearest few teachers and those that tie with them."""
+    members = (teachers.labels[:, None] == np.arange(teachers.class_count)) * teachers.copies[:, None] * 1.0
+    places = np.minimum(_NEIGHBOUR_COUNTS, len(members) - 1) - 1
+    limits = np.sort(separations, axis=1)[:, places] + 1e-12
+    counts = np.array([(separations <= limit[:, None]) @ members for limit in limits.T])
+    return counts / counts.sum(axis=2, keepdims=True)

@@ -1,1 +1,0 @@
-"""The classifiers: how each is fitted, and how it predicts."""

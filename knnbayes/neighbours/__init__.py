@@ -1,0 +1,1 @@
+"""Exact search, the neighbour graph and the weight rules."""

@@ -1,0 +1,132 @@
+"""Add one new point to the graph, and find its coupling to each training row: W[new, j] + W[j, new]."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnbayes.features.rows import Rows
+from knnbayes.neighbours.graph import Graph, representatives, rows_seen
+from knnbayes.neighbours.search import NeighbourLists, Searcher, tied
+from knnbayes.neighbours.weights import NEAREST, NEGLIGIBLE, Weights, horizon, log_kernel, weigh_lists, weights_at
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.compiled import inlined, kernel
+
+
+class _Rule(NamedTuple):
+    rule: int
+    reaches: Floats
+    log_totals: Floats
+    """(reaches, groups): each training list's kernel sum, to which the new point is added."""
+    resolution: float
+
+
+class _Tally(NamedTuple):
+    """A coupling at reach r to group u is scaled by `scales[r]`, and added to the query's cell for r and u."""
+
+    out: Floats
+    column_of_group: Ints
+    row_of_reach: Ints
+    scales: Floats
+
+
+class Joiner:
+    """Couplings of new points at each of several reaches. Each point is added alone."""
+
+    def __init__(
+        self, rows: Rows, graph: Graph, metric: str, listed: int, rule: int, reaches: Floats, symmetric: bool
+    ) -> None:
+        self._graph, self._class_count = graph, rows.class_count
+        self._searcher = Searcher(rows.points[representatives(graph.group_of_row)], metric, rows.resolution)
+        self._listed = int(reaches.max()) if rule == NEAREST else listed + 1
+        log_totals = np.empty((0 if rule == NEAREST else len(reaches), len(graph.sizes)))
+        for node in range(len(log_totals)):
+            log_totals[node] = weights_at(graph, rule, reaches[node]).log_totals
+        self._rule = _Rule(rule, reaches, log_totals, float(rows.resolution))
+        self._radii = _radii(graph, rule, reaches.max(), listed + 1 >= len(graph.sizes)) if symmetric else None
+
+    def fields(self, queries: Floats) -> Floats:
+        """(queries, reaches, classes): the coupling to all the rows of each class."""
+        fields = np.zeros((len(queries), len(self._rule.reaches), self._class_count))
+        self._accumulate(
+            queries, _Tally(fields, self._graph.labels, np.arange(fields.shape[1]), np.ones(fields.shape[1]))
+        )
+        return fields
+
+    def influence(self, queries: Floats, reach_weights: Floats) -> Floats:
+        """(queries, rows): each row's share of the coupling, averaged over the reaches with these weights."""
+        graph = self._graph
+        couplings = np.zeros((len(queries), 1, len(graph.sizes)))
+        all_in_one = np.zeros(len(reach_weights), np.int64)
+        self._accumulate(queries, _Tally(couplings, np.arange(len(graph.sizes)), all_in_one, reach_weights))
+        shares = (couplings[:, 0] / graph.sizes)[:, graph.group_of_row]
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    def _accumulate(self, queries: Floats, tally: _Tally) -> None:
+        nearest = self._searcher.nearest(queries, self._listed)
+        _add_forward(self._graph, self._rule, nearest, tally)
+        if self._radii is not None:
+            reached = self._searcher.within(queries, self._radii)
+            _add_reverse(self._graph, self._rule, reached, tally)
+
+
+@kernel
+def _radii(graph: Graph, rule: int, reach: float, complete: bool) -> Floats:
+    """How near a new point must be to each group, to get any of its weight."""
+    radii = np.empty(len(graph.sizes))
+    for group in range(len(radii)):
+        start, stop = graph.offsets[group], graph.offsets[group + 1]
+        radii[group] = np.inf if complete else graph.distances[stop - 1]
+        if rule != NEAREST:
+            radii[group] = min(radii[group], horizon(rule, reach, graph.distances[start]))
+        elif start + reach <= stop:
+            radii[group] = graph.distances[start + int(reach) - 1]
+    return radii
+
+
+@kernel
+def _add_forward(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally) -> None:
+    out, column_of_group, row_of_reach, scales = tally
+    sizes, copies = graph.sizes, graph.copies
+    weights = Weights(np.empty(len(lists.distances)), np.empty(len(out), np.int64), np.empty(len(out)))
+    for node in range(len(rule.reaches)):
+        weigh_lists(lists, sizes, copies, np.bool_(False), rule.rule, rule.reaches[node], weights)
+        row, scale = np.uint64(row_of_reach[node]), scales[node]
+        for query in range(len(out)):
+            for entry in range(np.uint64(lists.offsets[query]), np.uint64(weights.ends[query])):
+                group = lists.neighbours[entry]
+                out[query, row, np.uint64(column_of_group[group])] += scale * weights.shares[entry] * sizes[group]
+
+
+@kernel
+def _add_reverse(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally) -> None:
+    out, column_of_group, row_of_reach, scales = tally
+    reaches, log_totals = rule.reaches, rule.log_totals
+    for query in range(len(out)):
+        for entry in range(lists.offsets[query], lists.offsets[query + 1]):
+            group, distance = int(lists.neighbours[entry]), lists.distances[entry]
+            nearer = level = others = 0
+            if rule.rule == NEAREST:
+                nearer, level, others = _rank(graph, group, distance, reaches[-1], rule.resolution)
+            for node in range(len(reaches)):
+                if rule.rule == NEAREST:
+                    share = min(max((reaches[node] - nearer) / (level + 1), 0.0), 1.0) / min(reaches[node], others + 1)
+                else:
+                    log_odds_against = log_totals[node, group] - log_kernel(rule.rule, reaches[node], distance)
+                    share = 1 / (1 + np.exp(log_odds_against)) if log_odds_against < NEGLIGIBLE else 0.0
+                out[query, row_of_reach[node], column_of_group[group]] += scales[node] * share * graph.sizes[group]
+
+
+@inlined
+def _rank(graph: Graph, group: int, distance: float, k: float, resolution: float) -> tuple[int, int, int]:
+    """How many of a group's neighbours are nearer than `distance`, level with it, and there at all (up to k)."""
+    nearer = level = others = 0
+    for entry in range(graph.offsets[group], graph.offsets[group + 1]):
+        seen = rows_seen(graph.sizes, graph.copies, group, graph.neighbours[entry])
+        if tied(graph.distances[entry], distance, resolution):
+            level += seen
+        elif graph.distances[entry] < distance:
+            nearer += seen
+        elif others >= k:
+            break
+        others += seen
+    return nearer, level, others

@@ -1,0 +1,150 @@
+"""The weight rules, and the sums over W that every method needs.
+
+W[i, j] is row i's weight on row j. Its rows sum to 1, and one parameter, the reach, sets it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnbayes.neighbours.graph import Graph, rows_seen
+from knnbayes.neighbours.search import NeighbourLists
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.compiled import inlined, kernel
+
+NEAREST, GAUSSIAN, EXPONENTIAL, STEP = range(4)
+"""The rules. The reach of NEAREST is k, and that of the three kernels is rho."""
+KERNELS = {"gaussian": GAUSSIAN, "exponential": EXPONENTIAL, "step": STEP}
+
+NEGLIGIBLE = 15.0
+"""A list ends where the log weight has fallen this far below that of its first entry, to 3e-7 of it."""
+_LOG_BEYOND_STEP = np.log(1e-10)
+
+
+class Weights(NamedTuple):
+    """W at one reach, laid out like the graph's lists."""
+
+    shares: Floats
+    """The weight on each single row of a listed group."""
+    ends: Ints
+    """Where each list stops carrying weight. Shares beyond are stale."""
+    log_totals: Floats
+    """The log of each list's kernel sum, before it was divided out."""
+
+
+@inlined
+def log_kernel(rule: int, reach: float, distance: float) -> float:
+    if rule == GAUSSIAN:
+        return -0.5 * (distance / reach) ** 2
+    if rule == EXPONENTIAL:
+        return -distance / reach
+    return 0.0 if distance <= reach else _LOG_BEYOND_STEP
+
+
+@inlined
+def horizon(rule: int, reach: float, nearest: float) -> float:
+    """The distance at which a kernel's weight becomes negligible, in a list that starts at `nearest`."""
+    if rule == GAUSSIAN:
+        return max(nearest, np.sqrt(nearest**2 + 2 * NEGLIGIBLE * reach**2))
+    if rule == EXPONENTIAL:
+        return nearest + NEGLIGIBLE * reach
+    return reach if nearest <= reach else np.inf
+
+
+@inlined
+def _decay(x: float) -> float:
+    """exp(x) for x in [-15, 0], to within 1e-10. Unlike the library's, it compiles to vector instructions."""
+    t = (x if x > -20.0 else -20.0) * (1 / 32)
+    u = t * t
+    tail = (1 / 720 + t * (1 / 5040)) + u * (1 / 40320 + t * (1 / 362880))
+    y = (1 + t) + u * ((1 / 2 + t * (1 / 6)) + u * ((1 / 24 + t * (1 / 120)) + u * tail))
+    y *= y
+    y *= y
+    y *= y
+    y *= y
+    return y * y
+
+
+@kernel
+def weigh_lists(
+    lists: NeighbourLists, sizes: Ints, copies: Ints, own: bool | np.bool_, rule: int, reach: float, weights: Weights
+) -> None:
+    """Fill `weights` for lists of groups. If `own`, list u is group u's, and otherwise each is a new point's.
+
+    Under NEAREST, the rows that tie for the last of the k places divide what is left equally. Indices are unsigned,
+    since a test for negative ones would keep the loops from being vectorised.
+    """
+    offsets, neighbours, distances = lists
+    shares, ends, log_totals = weights
+    one, single_rows = np.uint64(1), sizes.sum() == len(sizes)
+    square_factor, factor = (rule == GAUSSIAN) * 0.5 / reach**2, (rule == EXPONENTIAL) / reach
+    for index in range(len(ends)):
+        start, stop, source = np.uint64(offsets[index]), np.uint64(offsets[index + 1]), index if own else -1
+        end, total, first = start, 0.0, distances[start]
+        if rule == NEAREST:
+            while total < reach and end < stop:
+                level_from, level_rows = end, 0
+                while end < stop and distances[end] == distances[level_from]:
+                    level_rows += rows_seen(sizes, copies, source, neighbours[end])
+                    shares[end] = 1.0
+                    end += one
+                if total + level_rows > reach:
+                    for entry in range(level_from, end):
+                        shares[entry] = (reach - total) / level_rows
+                total = min(total + level_rows, reach)
+        else:
+            limit, span = horizon(rule, reach, first), stop - start
+            while span > one:
+                end += (span >> one) * np.uint64(distances[end + (span >> one)] <= limit)
+                span -= span >> one
+            end += one
+            for entry in range(start, end):
+                shares[entry] = _decay(
+                    (first - distances[entry]) * (factor + square_factor * (first + distances[entry]))
+                )
+                total += shares[entry]
+            if not single_rows:
+                for entry in range(start, end):
+                    total += shares[entry] * (rows_seen(sizes, copies, source, neighbours[entry]) - 1)
+        ends[index], log_totals[index], scale = end, np.log(total) + log_kernel(rule, reach, first), 1 / total
+        for entry in range(start, end):
+            shares[entry] *= scale
+
+
+@inlined
+def fill_weights(graph: Graph, rule: int, reach: float, weights: Weights) -> None:
+    lists = NeighbourLists(graph.offsets, graph.neighbours, graph.distances)
+    weigh_lists(lists, graph.sizes, graph.copies, np.bool_(True), rule, reach, weights)
+
+
+@kernel
+def weights_at(graph: Graph, rule: int, reach: float) -> Weights:
+    groups = len(graph.sizes)
+    weights = Weights(np.empty(len(graph.distances)), np.empty(groups, np.int64), np.empty(groups))
+    fill_weights(graph, rule, reach, weights)
+    return weights
+
+
+@kernel
+def observed_fields(graph: Graph, weights: Weights, class_count: int, symmetric: bool) -> Floats:
+    """F[u, g] = sum over j of J[i, j] [y_j = g], for a row i of group u. J is W + W' if symmetric, else W."""
+    offsets, neighbours, _, labels, sizes, copies, _ = graph
+    shares, ends, _ = weights
+    fields = np.zeros((len(sizes), class_count))
+    for source in range(len(sizes)):
+        label = np.uint64(labels[source])
+        for entry in range(np.uint64(offsets[source]), np.uint64(ends[source])):
+            target = neighbours[entry]
+            own = copies[source] if target == source else 0
+            fields[source, np.uint64(labels[target])] += shares[entry] * (sizes[target] - own)
+            if symmetric:
+                fields[target, label] += shares[entry] * (sizes[source] - own)
+    return fields
+
+
+@kernel
+def log_kernels(rule: int, reach: float, distances: Floats) -> Floats:
+    values = np.empty(len(distances))
+    for entry in range(len(distances)):
+        values[entry] = log_kernel(rule, reach, distances[entry])
+    return values

@@ -1,0 +1,1 @@
+"""The work of `fit`, `predict` and `summary`, each from top to bottom."""

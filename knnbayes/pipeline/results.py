@@ -1,0 +1,74 @@
+"""What is said about rows to predict, and the columns in which it is written."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from knnbayes.support.arrays import Flags, Floats, Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """The training rows that weigh most in each prediction, heaviest first. Each array is (rows, neighbours)."""
+
+    ids: np.ndarray
+    classes: np.ndarray
+    weights: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """Arrays have a row for each row predicted, and a column for each of `classes`. What was not asked for is None."""
+
+    classes: tuple[str, ...]
+    labels: np.ndarray
+    """The predicted class, as text."""
+    probabilities: Floats
+    lower: Floats | None = None
+    upper: Floats | None = None
+    sets: Flags | None = None
+    novelty: Floats | None = None
+    expected_cost: Floats | None = None
+    explanation: Explanation | None = None
+
+    def columns(self) -> dict[str, Any]:
+        """The columns that `knnbayes predict` writes. `pandas.DataFrame` takes them as they are."""
+        columns: dict[str, Any] = {"prediction": self.labels}
+        columns |= {f"p_{name}": self.probabilities[:, place] for place, name in enumerate(self.classes)}
+        if self.lower is not None and self.upper is not None:
+            for place, name in enumerate(self.classes):
+                columns[f"lower_{name}"], columns[f"upper_{name}"] = self.lower[:, place], self.upper[:, place]
+        if self.sets is not None:
+            names = np.array([name.replace("|", "\\|") for name in self.classes], object)
+            columns["set"] = ["|".join(names[members]) for members in self.sets]
+        if self.novelty is not None:
+            columns["novelty"] = self.novelty
+        if self.expected_cost is not None:
+            columns["expected_cost"] = self.expected_cost
+        if self.explanation is not None:
+            for place in range(self.explanation.weights.shape[1]):
+                columns[f"neighbour_{place + 1}_id"] = self.explanation.ids[:, place]
+                columns[f"neighbour_{place + 1}_class"] = self.explanation.classes[:, place]
+                columns[f"neighbour_{place + 1}_weight"] = self.explanation.weights[:, place]
+        return columns
+
+
+def first_best(scores: Floats) -> Ints:
+    """The column of each row's highest score. Of scores that differ only by rounding, the first wins."""
+    top = scores.max(axis=1, keepdims=True)
+    return np.argmax(scores >= top - 1e-12 * np.abs(top), axis=1)
+
+
+def plain_prediction(classes: tuple[str, ...], probabilities: Floats, bounds: Floats | None = None) -> Prediction:
+    lower, upper = (None, None) if bounds is None else bounds
+    labels = np.array(classes, object)[first_best(probabilities)]
+    return Prediction(classes=classes, labels=labels, probabilities=probabilities, lower=lower, upper=upper)
+
+
+def losses(probabilities: Floats, truth: Ints, predicted: Ints | None = None) -> Floats:
+    """(rows, 3): error, Brier score and log loss. A negative `truth` is a class that the model does not have."""
+    own = np.where(truth >= 0, probabilities[np.arange(len(truth)), np.maximum(truth, 0)], 0.0)
+    wrong = (first_best(probabilities) if predicted is None else predicted) != truth
+    brier = np.maximum((probabilities**2).sum(axis=1) - 2 * own + 1, 0)
+    return np.column_stack([wrong, brier, -np.log(np.maximum(own, 1e-15))])

@@ -1,0 +1,1 @@
+"""Draws of a labelling at fixed parameters."""

@@ -1,0 +1,100 @@
+"""Exact draws of a labelling, by coupling from the past (Propp and Wilson).
+
+The coupling runs on the bonds of the random-cluster model, since coupled labels take exponentially long to meet
+once beta is past the transition. Bonds are offered at rate beta n and live for an Exp(1) time. An offer is taken
+if its ends are already connected, and otherwise with probability 1 / classes. More bonds only make that likelier,
+so a run that starts with every offer and one that starts with none enclose all others.
+"""
+
+import numpy as np
+
+from knnbayes.neighbours.graph import Graph
+from knnbayes.samplers.labels.bonds import Links, draw_bonds, seed_bits
+from knnbayes.samplers.labels.cluster import colour_clusters, join
+from knnbayes.samplers.labels.state import Labelling
+from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.compiled import inlined, kernel
+
+LONGEST_PAST = 1024.0
+"""In bond lifetimes."""
+_MOST_OFFERS = 20_000_000
+_BIRTH, _DEATH, _COIN = range(3)
+
+
+@kernel
+def perfect_draw(graph: Graph, links: Links, state: Labelling, beta: float, rng: np.random.Generator) -> bool:
+    """Put an exact draw into `state`, or return False if the two runs have not met within the limits."""
+    rows, class_count = len(state.labels), len(state.tally)
+    bonds, lives = np.empty((0, 2), np.uint32), np.empty((0, 3))
+    past, earlier = 0.0, 16.0
+    while earlier <= LONGEST_PAST and beta * rows * earlier <= _MOST_OFFERS:
+        # Keep every offer drawn so far, and add those that die in the newly opened stretch of the past.
+        lasting = rng.poisson(beta * rows) if past == 0 else 0
+        count = lasting + rng.poisson(beta * rows * (earlier - past))
+        new_bonds, new_lives = np.empty((count, 2), np.uint32), np.empty((count, 3))
+        draw_bonds(graph, links, state, 0, rows, seed_bits(rng), new_bonds)
+        for bond in range(count):
+            death = 0.0 if bond < lasting else -earlier + (earlier - past) * rng.random()
+            new_lives[bond, _BIRTH], new_lives[bond, _DEATH] = death + np.log1p(-rng.random()), death
+            new_lives[bond, _COIN] = rng.random() * class_count
+        bonds, lives = np.concatenate((bonds, new_bonds)), np.concatenate((lives, new_lives))
+        past, earlier = earlier, 2 * earlier
+
+        order = np.argsort(lives[:, _BIRTH])
+        upper, lower = _run(bonds, lives, order, rows, past, True), _run(bonds, lives, order, rows, past, False)
+        if (upper == lower).all():
+            parents = np.arange(rows).astype(np.uint32)
+            for bond in range(len(bonds)):
+                if upper[bond]:
+                    join(parents, bonds[bond, 0], bonds[bond, 1])
+            colour_clusters(parents, state.labels, class_count, seed_bits(rng))
+            return True
+    return False
+
+
+@kernel
+def _run(bonds: Ints, lives: Floats, order: Ints, rows: int, past: float, start_full: bool) -> Flags:
+    """Which bonds stand at time 0, in a run from time `-past`. Each row keeps a linked list of its bonds' ends."""
+    heads, links = np.full(rows, -1), np.empty(2 * len(bonds), np.int64)
+    marks, queue = np.full(rows, -1), np.empty(rows, np.int64)
+    standing = np.zeros(len(bonds), np.bool_)
+    for bond in order:
+        if lives[bond, _BIRTH] < -past:
+            taken = start_full
+        else:
+            taken = lives[bond, _COIN] < 1 or _connected(bond, bonds, lives, heads, links, marks, queue)
+        if taken:
+            standing[bond] = lives[bond, _DEATH] == 0
+            for side in range(2):
+                links[2 * bond + side], heads[bonds[bond, side]] = heads[bonds[bond, side]], 2 * bond + side
+    return standing
+
+
+@inlined
+def _connected(bond: int, bonds: Ints, lives: Floats, heads: Ints, links: Ints, marks: Ints, queue: Ints) -> bool:
+    """Search outwards from both ends of a bond at its birth, unlinking dead bonds on the way."""
+    for side in range(2):
+        queue[side], marks[bonds[bond, side]] = bonds[bond, side], 2 * bond + side
+    front, back, waiting_first = 0, 2, 1
+    while 0 < waiting_first < back - front:
+        row = queue[front]
+        front += 1
+        from_first = marks[row] == 2 * bond
+        waiting_first -= from_first
+        previous, end = -1, heads[row]
+        while end >= 0:
+            if lives[end // 2, _DEATH] < lives[bond, _BIRTH]:
+                if previous < 0:
+                    heads[row] = links[end]
+                else:
+                    links[previous] = links[end]
+            else:
+                previous, other = end, bonds[end // 2, 1 - end % 2]
+                if marks[other] // 2 != bond:
+                    marks[other], queue[back] = marks[row], other
+                    back += 1
+                    waiting_first += from_first
+                elif marks[other] != marks[row]:
+                    return True
+            end = links[end]
+    return False

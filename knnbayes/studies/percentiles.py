@@ -1,0 +1,92 @@
+"""Percentile intervals from repeating a model's whole fit on resamples of its training rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from knnbayes.classifiers.protocol import distance_of
+from knnbayes.features.dataset import Training
+from knnbayes.neighbours.search import Searcher
+from knnbayes.pipeline.fitted import Fitted
+from knnbayes.pipeline.fitting import fit_rows
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.results import Prediction, plain_prediction
+from knnbayes.settings import Settings, check_number, check_share
+from knnbayes.store.checkpoint import Outcome
+from knnbayes.studies.replicates import Runner, fresh_seed, relay_warnings, stream, warn_of_lone_rows
+from knnbayes.support.arrays import Floats
+from knnbayes.support.memory import check_memory
+from knnbayes.tables.schema import QueryBlock
+from knnbayes.uncertainty.intervals import enclosing
+
+MOST_REPLICATES = 100_000
+_MOST_ROWS_FOR_KNOWN_DISTANCES = 1_000
+
+
+@dataclass(frozen=True)
+class Resampling:
+    training: Training
+    settings: Settings
+    values: Floats
+    seed: int
+    known_distances: Floats | None
+
+    def __call__(self, number: int) -> Outcome:
+        rng, count = stream(self.seed, number), len(self.training.labels)
+        copies = np.zeros(count, np.int64)
+        while np.count_nonzero(copies) < 2:
+            copies = np.bincount(rng.integers(count, size=count), minlength=count)
+        fitted = fit_rows(self.training, copies, self.settings, fresh_seed(rng), known_distances=self.known_distances)
+        probabilities = fitted.probabilities(self.values).astype(np.float32)
+        return {"probabilities": probabilities, "warnings": np.array(fitted.report.warnings, str)}
+
+
+def resampling(training: Training, fitted: Fitted, settings: Settings, values: Floats, seed: int) -> Resampling:
+    """Distances are reused only if no resample can change them: no scaling, no gaps to fill, no learned metric."""
+    known, points = None, fitted.rows.points
+    fixed = settings.scale == "none" and settings.metric != "learned" and not np.isnan(training.values).any()
+    if fixed and settings.model != "auto" and len(points) <= _MOST_ROWS_FOR_KNOWN_DISTANCES:
+        searcher = Searcher(points, distance_of(settings))
+        known = np.array([searcher.distances(point) for point in points])
+    return Resampling(training, settings, values, seed, known)
+
+
+def percentiles(outcomes: list[Outcome], level: float) -> Floats:
+    stacked = np.array([outcome["probabilities"] for outcome in outcomes])
+    return np.quantile(stacked, [(1 - level) / 2, (1 + level) / 2], axis=0, overwrite_input=True).astype(np.float64)
+
+
+def _check_size(rows: int, classes: int, replicates: int) -> None:
+    work = f"{replicates:,} replicates of {rows:,} predictions"
+    check_memory(12 * replicates * rows * classes, work, "split the table, or lower --replicates")
+
+
+def gather(blocks: Iterable[QueryBlock], classes: int, replicates: int) -> QueryBlock:
+    """Each resample is fitted once, so all the rows are held together. Too many are refused as they come."""
+    parts, rows = [], 0
+    for block in blocks:
+        parts.append(block)
+        rows += len(block.values)
+        _check_size(rows, classes, replicates)
+    labels = [part.labels for part in parts if part.labels is not None]
+    ids = tuple(name for part in parts for name in part.ids or ())
+    values = np.concatenate([part.values for part in parts])
+    return QueryBlock(values, parts[0].id_column, ids, np.concatenate(labels) if labels else None)
+
+
+def bootstrap(
+    model: StoredModel, values: Floats, replicates: int, level: float, seed: int, runner: Runner
+) -> Prediction:
+    check_number("--replicates", replicates, int, 2, MOST_REPLICATES)
+    check_share("--level", level)
+    training, codes = model.training, model.training.class_codes
+    _check_size(len(values), training.class_count, replicates)
+    warn_of_lone_rows(training)
+    outcomes = runner.run(
+        resampling(training, model.fitted, model.settings, values, seed), replicates, "Resamples", level
+    )
+    relay_warnings(outcomes, "resamples")
+    probabilities = model.fitted.probabilities(values)
+    bounds = enclosing(percentiles(outcomes, level), probabilities)
+    return plain_prediction(training.schema.classes, probabilities[:, codes], bounds[..., codes])

@@ -1,0 +1,1 @@
+"""What every part uses: errors, array types, kernels, threads, memory and files."""
