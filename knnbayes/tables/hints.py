@@ -49,3 +49,4 @@ class ColumnRoles:
     id: str | None = None
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    group: str | None = None

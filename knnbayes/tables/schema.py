@@ -1,6 +1,6 @@
 """What a table holds, once its columns have been given their roles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from knnbayes.support.arrays import Floats, Ints
 
@@ -9,7 +9,9 @@ from knnbayes.support.arrays import Floats, Ints
 class Feature:
     name: str
     categories: tuple[str, ...] = ()
-    """The values of a text column, sorted. A column of numbers has none."""
+    """The values of a text column, sorted, with "" first if gaps are a level. A column of numbers has none."""
+    is_date: bool = False
+    """Whether the cells are dates or times, and the values days since 1970."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Schema:
     columns: tuple[str, ...] = ()
     """Every column of the training file in its order, the dropped ones too."""
     has_header: bool = True
+    group: str | None = None
+    """The column that says which rows come from one sample, subject or batch."""
+    gap_spellings: tuple[str, ...] = ()
+    """The user's own spellings of a gap, such as -999."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,10 @@ class LabelledTable:
     row_numbers: Ints
     """Each row's place among the data rows of the file, from 1. Rows that were left out leave holes."""
     ids: tuple[str, ...] | None = None
+    groups: tuple[str, ...] | None = None
+    """Each row's group, never empty."""
+    lines: Ints | None = None
+    """Each row's line in its file, or its row in a sheet or data frame, from 1."""
 
 
 @dataclass(frozen=True)
@@ -48,3 +58,9 @@ class QueryBlock:
     ids: tuple[str, ...] | None = None
     labels: Ints | None = None
     """Only if the table has the label column: -1 for an empty label, -2 for a class that training never saw."""
+    groups: tuple[str, ...] | None = None
+    """Only if the table has the group column."""
+    lines: Ints | None = None
+    """As in `LabelledTable`."""
+    kept: dict[str, list[str]] = field(default_factory=dict)
+    """The cells of the columns that are copied to the output."""
