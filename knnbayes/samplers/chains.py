@@ -6,13 +6,16 @@ from functools import partial
 import numpy as np
 
 from knnbayes.samplers.diagnostics import LEAST_ESS, converged, diagnose
-from knnbayes.samplers.exchange import Move, Position, advance_chain, proposal_from
+from knnbayes.samplers.exchange import advance_exchange
 from knnbayes.samplers.labels.auxiliary import LABEL_SAMPLERS, no_coalescence
+from knnbayes.samplers.metropolis import Move, Position, proposal_from
+from knnbayes.samplers.moller import advance_moller
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Target, reaches_at
 from knnbayes.support.arrays import Floats
 from knnbayes.support.workers import Workers
 
+CHAIN_METHODS = {"exchange": advance_exchange, "moller": advance_moller}
 FIRST_DRAWS, MOST_DRAWS = 2_000, 80_000
 """Over all chains."""
 _ROW_SWEEPS_PER_BLOCK = 5_000_000
@@ -23,12 +26,14 @@ class Chains:
         self,
         target: Target,
         rough: Surface,
-        move: Move,
+        method: str,
         label_sampler: str,
+        sweeps: int,
         seeds: list[np.random.SeedSequence],
         workers: Workers,
     ) -> None:
-        self._target, self._proposal, self._move, self._workers = target, proposal_from(rough), move, workers
+        self._target, self._proposal, self._workers = target, proposal_from(rough), workers
+        self._step, self._move = CHAIN_METHODS[method], Move._make([*rough.moments()[0].tolist(), sweeps])
         self._switches = LABEL_SAMPLERS[label_sampler]
         self._rngs = [np.random.default_rng(seed) for seed in seeds]
         # Starts are spread twice as widely as the posterior, so that R-hat can see chains that do not mix.
@@ -60,7 +65,7 @@ class Chains:
 
     def _advance(self, draws: Floats, adapt: bool, chain: int) -> Position:
         start, rng = self._positions[chain], self._rngs[chain]
-        position, coalesced = advance_chain(
+        position, coalesced = self._step(
             self._target, self._proposal, self._move, start, adapt, draws[chain], rng, *self._switches
         )
         if not coalesced:

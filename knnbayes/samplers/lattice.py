@@ -21,6 +21,15 @@ HEATING, COOLING = range(2)
 """A pass that starts from one label everywhere and lowers beta, and one that starts from noise and raises it."""
 _OWN, _TO_PREVIOUS, _TO_NEXT = range(3)
 _CELLS = 128
+"""Along each axis of the surface: at least ten to a posterior standard deviation."""
+_FIRST_SETTLING = 3
+"""A pass starts far from equilibrium, so its first node settles this many more times."""
+_LEAST_VARIANCE, _LEAST_BEND, _LEAST_ERROR = 1.0, 0.1, 1e-4
+"""Floors on the variance of S, on that of beta (S' - S) for each unit of beta, and on a link's. A few draws that
+happen to agree would otherwise give a link infinite weight."""
+_DOUBTED_CURVATURE, _DOUBTED_CHANGE = 1 / 2, 1 / 10
+"""A link's quadrature error is taken as this share of the correction to the trapezium rule along beta, and of the
+integrand's change between reaches. Links across a jump then count for little."""
 
 
 class Effort(NamedTuple):
@@ -60,7 +69,7 @@ class Lattice:
         ]
         sweeps = np.full((len(self.betas), effort.measurements), effort.sweeps_between)
         sweeps[:, 0] += effort.settling_sweeps
-        sweeps[0, 0] += 3 * effort.settling_sweeps
+        sweeps[0, 0] += _FIRST_SETTLING * effort.settling_sweeps
         passes, labels = [], sampler.state.labels
         for order, classes_at_start in ((slice(None, None, -1), 1), (slice(None), target.class_count)):
             labels[:] = rng.integers(classes_at_start, size=len(labels))
@@ -94,12 +103,15 @@ class Lattice:
         step, betas, own = self.betas[1] - self.betas[0], self.betas[:, None], means[..., _OWN]
         rises = np.diff(scipy.interpolate.PchipInterpolator(self.betas, own).antiderivative()(self.betas), axis=0)
         curvature = rises - step * (own[1:] + own[:-1]) / 2
-        rise_errors = step**2 * (variances[1:, :, _OWN] + variances[:-1, :, _OWN] + 1) / count + curvature**2 / 4
+        rise_errors = step**2 * (variances[1:, :, _OWN] + variances[:-1, :, _OWN] + _LEAST_VARIANCE) / count
+        rise_errors += (_DOUBTED_CURVATURE * curvature) ** 2
 
         before, after = betas * means[:, :-1, _TO_NEXT], -betas * means[:, 1:, _TO_PREVIOUS]
         bend_before, bend_after = betas**2 * variances[:, :-1, _TO_NEXT], betas**2 * variances[:, 1:, _TO_PREVIOUS]
+        # The trapezium rule with Euler and Maclaurin's end correction: the integrand's slope is its variance.
         shifts = (before + after) / 2 + (bend_before - bend_after) / 12
-        shift_errors = (bend_before + bend_after + 0.1 * betas + 1e-4) / (2 * count) + ((after - before) / 10) ** 2
+        shift_errors = (bend_before + bend_after + _LEAST_BEND * betas + _LEAST_ERROR) / (2 * count)
+        shift_errors += (_DOUBTED_CHANGE * (after - before)) ** 2
 
         nodes = np.arange(own.size).reshape(own.shape)
         starts = np.concatenate([nodes[:-1], nodes[:, :-1]], axis=None)

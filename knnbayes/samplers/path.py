@@ -12,11 +12,21 @@ from knnbayes.support.arrays import Floats
 from knnbayes.support.workers import Workers
 
 _SURVEY_NODES, _SURVEY_EFFORT, _MOST_ZOOMS = (9, 8), Effort(3, 3, 3), 10
+"""Enough to tell where the posterior is. Each zoom narrows a side by up to four, so ten reach any posterior."""
 _FINAL_NODES, _FINAL_EFFORT = (17, 21), Effort(10, 10, 4)
+"""About two nodes to a standard deviation. The counts are odd, so that every other node spans the same box."""
 _FEWEST_BATCHES, _MOST_BATCHES = 4, 24
+"""Four are the fewest whose spread says something about the error."""
 _DROP = 9.0
 """The lattice covers all that lies within this of the highest log density."""
 _ERROR_SOUGHT = 0.04
+"""In posterior standard deviations: less than the Monte Carlo error of 400 effective draws."""
+_MOST_ZOOM, _MARGIN, _WIDENING = 4, 0.1, 0.5
+"""A coarse lattice can misplace the posterior, so a side shrinks at most four times and keeps a margin. Where the
+posterior touches an edge, that edge moves out by half the side."""
+_SETTLED_WIDTH = 0.55
+"""A zoom that would keep this share of each side gains too little to be worth another lattice."""
+_ROUNDING = 1e-6
 
 
 class PathEstimate(NamedTuple):
@@ -70,16 +80,16 @@ def _worst(shifts: Floats, spreads: Floats) -> float:
 
 
 def _next_box(surface: Surface, target: Target) -> tuple[Box, bool]:
-    """Close in on the posterior by at most four times, or move out where it touches an edge.
+    """Close in on the posterior, or move out where it touches an edge.
 
     Also says whether the old box was already about right.
     """
     old, region, prior = (np.reshape(box, (2, 2)) for box in (surface.box, surface.region(_DROP), target.prior))
     old_widths, widths = np.diff(old), np.diff(region)
-    touches = (np.abs(region - old) < 1e-6 * old_widths) & (np.abs(old - prior) > 1e-6 * old_widths)
-    margins = np.maximum(0.1 * widths, (old_widths / 4 - widths) / 2)
-    new = region + np.array([-1, 1]) * np.where(touches, 0.5 * old_widths, margins)
+    touches = (np.abs(region - old) < _ROUNDING * old_widths) & (np.abs(old - prior) > _ROUNDING * old_widths)
+    margins = np.maximum(_MARGIN * widths, (old_widths / _MOST_ZOOM - widths) / 2)
+    new = region + np.array([-1, 1]) * np.where(touches, _WIDENING * old_widths, margins)
     if target.rule == NEAREST:
         new[1] = np.floor(new[1, 0] - 0.5) + 0.5, np.ceil(new[1, 1] - 0.5) + 0.5
     new = np.clip(new, prior[:, :1], prior[:, 1:])
-    return Box(*new.ravel()), bool(not touches.any() and (np.diff(new) > 0.55 * old_widths).all())
+    return Box(*new.ravel()), bool(not touches.any() and (np.diff(new) > _SETTLED_WIDTH * old_widths).all())

@@ -8,7 +8,6 @@ from knnbayes.neighbours.weights import NEAREST
 from knnbayes.pipeline.report import Report
 from knnbayes.samplers.chains import Chains
 from knnbayes.samplers.diagnostics import LEAST_ESS, MOST_RHAT, acceptance_rates, converged, diagnose, stuck_chains
-from knnbayes.samplers.exchange import Move
 from knnbayes.samplers.path import path_posterior, survey
 from knnbayes.samplers.pseudo import find_peak, pseudo_posterior
 from knnbayes.samplers.relaxation import measure_relaxation
@@ -20,7 +19,6 @@ from knnbayes.support.errors import InputError
 from knnbayes.support.workers import Workers
 
 _CHAINS, _BURN_IN, _GRID_DRAWS = 4, 50, 1_000
-_BRIDGE_LEVELS = 4
 _MOST_PATH_ERROR, _MOST_HYSTERESIS = 0.2, 0.25
 
 
@@ -44,7 +42,7 @@ def sample_posterior(
         shape = settings.chains or _CHAINS, settings.draws or _GRID_DRAWS
         draws = surface.draw(np.random.default_rng(seeds), shape[0] * shape[1]).reshape(*shape, 2)
     else:
-        draws = _run_chains(target, settings, method == "moller", label_sampler, seeds, workers, report)
+        draws = _run_chains(target, settings, method, label_sampler, seeds, workers, report)
     if thorough or method in ("exchange", "moller"):
         _diagnose(target, draws, report)
     _check_bounds(target, draws.reshape(-1, 2), report)
@@ -78,7 +76,7 @@ def _path_surface(
 def _run_chains(
     target: Target,
     settings: Settings,
-    moller: bool,
+    method: str,
     label_sampler: str,
     seeds: np.random.SeedSequence,
     workers: Workers,
@@ -100,9 +98,7 @@ def _run_chains(
                 "The auxiliary sweeps stick on this graph, so the posterior may be biased. Raise --aux-sweeps and "
                 "compare, or use --method pseudo."
             )
-    anchor_beta, anchor_position = rough.moments()[0].tolist()
-    move = Move(moller, anchor_beta, anchor_position, sweeps, _BRIDGE_LEVELS if label_sampler == "cluster" else 1)
-    chains = Chains(target, rough, move, label_sampler, seeds.spawn(settings.chains or _CHAINS), workers)
+    chains = Chains(target, rough, method, label_sampler, sweeps, seeds.spawn(settings.chains or _CHAINS), workers)
     burn_in = _BURN_IN if settings.burn_in is None else settings.burn_in
     chains.run(burn_in, adapt=True)
     draws = chains.run(settings.draws) if settings.draws else chains.run_until_converged()

@@ -1,0 +1,98 @@
+"""What the exchange algorithm and Møller's method share: proposals of beta and position, and their tuning."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnbayes.neighbours.graph import Graph
+from knnbayes.samplers.labels.bonds import Links
+from knnbayes.samplers.labels.state import Labelling, agreements
+from knnbayes.samplers.surface import Surface
+from knnbayes.samplers.target import Box
+from knnbayes.support.arrays import Floats
+from knnbayes.support.compiled import inlined, kernel
+
+_WALKING_SHARE = 0.1
+_WALK_ACCEPTANCE = 0.3
+_TEMPERING = 0.8
+
+
+class Proposal(NamedTuple):
+    """Mostly independent draws from a flattened rough posterior, and otherwise a random walk, which can leave it."""
+
+    box: Box
+    log_density: Floats
+    cumulative: Floats
+    walk_steps: Floats
+
+
+class Position(NamedTuple):
+    """All that a chain carries from one block of iterations to the next."""
+
+    beta: float
+    position: float
+    log_walk_scale: float = 0.0
+
+
+class Move(NamedTuple):
+    """How an iteration is made."""
+
+    centre_beta: float
+    centre_position: float
+    """The mean of the rough posterior."""
+    sweeps: int
+
+
+def proposal_from(rough: Surface) -> Proposal:
+    flattened = Surface(rough.box, _TEMPERING * rough.log_density)
+    box = Box(*map(float, rough.box))
+    return Proposal(box, np.ascontiguousarray(flattened.log_density), np.cumsum(flattened.masses()), rough.moments()[1])
+
+
+@inlined
+def _log_proposal_density(proposal: Proposal, beta: float, position: float) -> float:
+    box, (rows, columns) = proposal.box, proposal.log_density.shape
+    row = np.floor((beta - box.beta_low) / (box.beta_high - box.beta_low) * rows)
+    column = np.floor((position - box.position_low) / (box.position_high - box.position_low) * columns)
+    return proposal.log_density[int(row), int(column)] if 0 <= row < rows and 0 <= column < columns else -np.inf
+
+
+@inlined
+def _draw_independent(proposal: Proposal, rng: np.random.Generator) -> tuple[float, float]:
+    box, (rows, columns) = proposal.box, proposal.log_density.shape
+    threshold, cell, last = rng.random(), 0, rows * columns - 1
+    while cell < last:
+        middle = (cell + last) // 2
+        cell, last = (middle + 1, last) if proposal.cumulative[middle] <= threshold else (cell, middle)
+    return (
+        box.beta_low + (cell // columns + rng.random()) / rows * (box.beta_high - box.beta_low),
+        box.position_low + (cell % columns + rng.random()) / columns * (box.position_high - box.position_low),
+    )
+
+
+@kernel
+def log_ratio(graph: Graph, parts: tuple[Links, Links], betas: tuple[float, float], state: Labelling) -> float:
+    """How much likelier the labelling is under the first model than under the second, but for their Z."""
+    first, second = agreements(graph, parts[0].weights, parts[1].weights, state)
+    return betas[0] * first - betas[1] * second
+
+
+@inlined
+def propose(proposal: Proposal, prior: Box, at: Position, rng: np.random.Generator) -> tuple[Position, float, bool]:
+    """A new point, its log Hastings ratio (NaN outside the prior), and whether it is a step of the random walk."""
+    walking, log_p_accept = rng.random() < _WALKING_SHARE, 0.0
+    if walking:
+        beta = at.beta + np.exp(at.log_walk_scale) * proposal.walk_steps[0] * rng.standard_normal()
+        position = at.position + np.exp(at.log_walk_scale) * proposal.walk_steps[1] * rng.standard_normal()
+    else:
+        beta, position = _draw_independent(proposal, rng)
+        log_p_accept = _log_proposal_density(proposal, at.beta, at.position)
+        log_p_accept -= _log_proposal_density(proposal, beta, position)
+    inside = prior.beta_low < beta < prior.beta_high and prior.position_low < position < prior.position_high
+    return Position(beta, position, at.log_walk_scale), log_p_accept if inside else np.nan, walking
+
+
+@inlined
+def tuned(at: Position, accepted: bool) -> Position:
+    """Lengthen the walk's steps after one was taken, and shorten them after one was refused."""
+    return Position(at.beta, at.position, max(at.log_walk_scale + 0.1 * (accepted - _WALK_ACCEPTANCE), -2.0))

@@ -1,0 +1,64 @@
+"""The auxiliary variable method of Møller, Pettitt, Reeves and Berthelsen.
+
+The chain holds a labelling v whose target is the model at a fixed anchor, marked 0, and proposes a labelling w from
+the model at the proposed parameters, marked ':
+
+    log acceptance ratio = beta' S'(y) - beta S(y) + beta0 S0(w) - beta' S'(w) + beta S(v) - beta0 S0(v)
+
+v is drawn afresh before each move. That is a Gibbs step, without which one lucky v can hold the chain for thousands.
+"""
+
+import numpy as np
+
+from knnbayes.samplers.labels.auxiliary import draw_labels
+from knnbayes.samplers.labels.bonds import fill_links, links_at
+from knnbayes.samplers.labels.state import agreement, observed_labelling, restore_observed
+from knnbayes.samplers.metropolis import Move, Position, Proposal, log_ratio, propose, tuned
+from knnbayes.samplers.target import Target, reach_at
+from knnbayes.support.arrays import Floats
+from knnbayes.support.compiled import kernel
+
+
+@kernel
+def advance_moller(
+    target: Target,
+    proposal: Proposal,
+    move: Move,
+    at: Position,
+    adapt: bool,
+    draws: Floats,
+    rng: np.random.Generator,
+    gibbs: bool | None,
+    perfect: bool | None,
+) -> tuple[Position, bool]:
+    """Fill `draws` with (beta, position). The flag is False if a perfect draw did not coalesce."""
+    graph, rule, class_count, prior = target
+    state = observed_labelling(graph, class_count)
+    current = links_at(graph, rule, reach_at(rule, at.position))
+    proposed = links_at(graph, rule, reach_at(rule, at.position))
+    anchor = links_at(graph, rule, reach_at(rule, move.centre_position))
+    observed = agreement(graph, current.weights, state)
+    filled_reach = new_observed = np.nan
+    for iteration in range(len(draws)):
+        new, log_p_accept, walking = propose(proposal, prior, at, rng)
+        accepted = False
+        if not np.isnan(log_p_accept):
+            restore_observed(state)
+            if reach_at(rule, new.position) != filled_reach:
+                filled_reach = reach_at(rule, new.position)
+                fill_links(graph, rule, filled_reach, proposed)
+                new_observed = agreement(graph, proposed.weights, state)
+            log_p_accept += new.beta * new_observed - at.beta * observed
+            drawn = draw_labels(graph, proposed, state, new.beta, move.sweeps, rng, gibbs, perfect)
+            log_p_accept += log_ratio(graph, (anchor, proposed), (move.centre_beta, new.beta), state)
+            restore_observed(state)
+            if not (drawn and draw_labels(graph, anchor, state, move.centre_beta, move.sweeps, rng, gibbs, perfect)):
+                return new, False
+            log_p_accept += log_ratio(graph, (current, anchor), (at.beta, move.centre_beta), state)
+            accepted = np.log(rng.random()) < log_p_accept
+            if accepted:
+                at, observed, current, proposed, filled_reach = new, new_observed, proposed, current, np.nan
+        if adapt and walking:
+            at = tuned(at, accepted)
+        draws[iteration, 0], draws[iteration, 1] = at.beta, at.position
+    return at, True
