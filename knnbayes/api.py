@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from knnbayes.features.dataset import arrange
 from knnbayes.features.splits import plan_splits
+from knnbayes.pipeline.build import build_model
 from knnbayes.pipeline.classify import Forecaster, Request
 from knnbayes.pipeline.describe import summarise
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import Prediction
-from knnbayes.pipeline.train import build_model
 from knnbayes.settings import Settings, check_number, resolve_seed
 from knnbayes.store.hdf5 import load_model, save_model
 from knnbayes.studies import comparison as comparing
@@ -55,7 +55,7 @@ class Model:
     @property
     def draws(self) -> dict[str, np.ndarray]:
         """`beta` and `rho` or `k`, each shaped (chain, draw). Empty for `auto` and `knn`."""
-        return {name: draws.copy() for name, draws in self._stored.draws().items()}
+        return {name: draws.copy() for name, draws in self._stored.fitted.classifier.parameter_draws().items()}
 
     def summary(self) -> dict[str, Any]:
         """What `knnbayes summary --format json` prints."""
@@ -139,7 +139,7 @@ def crossval(
 ) -> dict[str, np.ndarray]:
     """The columns that `knnbayes crossval` writes, with a row for each of `models`."""
     training, runner = arrange(_labelled(data, labels)), Runner(_workers(jobs))
-    splits = plan_splits(len(training.labels), folds, repeats, train_fraction, train_size)
+    splits = plan_splits(training.labels, training.groups, folds, repeats, train_fraction, train_size)
     with threadpool_limits(1):
         return comparing.crossval(training, list(models or [Settings()]), splits, resolve_seed(seed), runner).scores()
 

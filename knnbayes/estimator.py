@@ -1,6 +1,7 @@
 """knnbayes as a scikit-learn classifier. It needs the `sklearn` extra."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
+from inspect import Parameter, Signature
 from numbers import Integral
 from os import PathLike
 from typing import Any, Self
@@ -9,7 +10,7 @@ import numpy as np
 
 from knnbayes import api
 from knnbayes.pipeline.results import first_best
-from knnbayes.settings import Settings
+from knnbayes.settings import OPTIONS, Settings
 from knnbayes.support.arrays import Floats
 from knnbayes.support.workers import available_cores
 
@@ -25,6 +26,15 @@ except ImportError as error:
 
 __all__ = ["BayesianNeighborsClassifier"]
 
+_DEFAULTS = asdict(Settings()) | {"random_state": None, "n_jobs": None}
+_SIGNATURE = Signature(
+    [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD)]
+    + [
+        Parameter(name, Parameter.POSITIONAL_OR_KEYWORD if name == "model" else Parameter.KEYWORD_ONLY, default=default)
+        for name, default in _DEFAULTS.items()
+    ]
+)
+
 
 class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
     """The parameters are the options of `knnbayes fit`, with `random_state` for --seed and `n_jobs` for --jobs.
@@ -32,37 +42,16 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
     Data frames may have text columns and gaps. After fitting, `model_` is the `knnbayes.Model`.
     """
 
-    def __init__(
-        self,
-        model: str = "auto",
-        *,
-        method: str = "auto",
-        scale: str = "standard",
-        metric: str | None = None,
-        kernel: str | None = None,
-        k: int | None = None,
-        k_max: int | None = None,
-        beta_max: float | None = None,
-        rho_min: float | None = None,
-        rho_max: float | None = None,
-        neighbours: int | None = None,
-        chains: int | None = None,
-        draws: int | None = None,
-        burn_in: int | None = None,
-        aux_sampler: str | None = None,
-        aux_sweeps: int | None = None,
-        calibrate: bool = True,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.model, self.method, self.scale, self.metric, self.kernel = model, method, scale, metric, kernel
-        self.k, self.k_max, self.beta_max, self.rho_min, self.rho_max = k, k_max, beta_max, rho_min, rho_max
-        self.neighbours, self.chains, self.draws, self.burn_in = neighbours, chains, draws, burn_in
-        self.aux_sampler, self.aux_sweeps, self.calibrate = aux_sampler, aux_sweeps, calibrate
-        self.random_state, self.n_jobs = random_state, n_jobs
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        bound = _SIGNATURE.bind(self, *arguments, **options)
+        bound.apply_defaults()
+        for name in _DEFAULTS:
+            setattr(self, name, bound.arguments[name])
+
+    __init__.__signature__ = _SIGNATURE  # type: ignore[attr-defined]
 
     def fit(self, X: Any, y: Any) -> Self:
-        settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        settings = Settings(**{name: getattr(self, name) for name in OPTIONS})
         validate_data(self, X, y, skip_check_array=True)
         X = _checked(X)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)

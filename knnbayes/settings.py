@@ -4,55 +4,52 @@ import difflib
 import math
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from typing import Any, NamedTuple
 
 from knnbayes.support.errors import InputError
 
-ModelName = Literal["auto", "dnn", "bknn", "pknn", "knn"]
-Method = Literal["auto", "exchange", "moller", "path", "pseudo"]
-Scale = Literal["standard", "robust", "none"]
-Metric = Literal["euclidean", "manhattan", "cosine", "learned"]
-Kernel = Literal["gaussian", "exponential", "step"]
-AuxSampler = Literal["cluster", "gibbs", "perfect"]
-CHOICES = {
-    "model": get_args(ModelName),
-    "method": get_args(Method),
-    "scale": get_args(Scale),
-    "metric": get_args(Metric),
-    "kernel": get_args(Kernel),
-    "aux_sampler": get_args(AuxSampler),
+
+class ModelKind(NamedTuple):
+    classifier: str
+    """Where its class is, under `knnbayes.classifiers`."""
+    options: tuple[str, ...]
+    """The fields of `Settings` that it uses, beside those that every model does."""
+    methods: tuple[str, ...] = ()
+    has_posterior: bool = False
+
+
+_BY_K, _BY_RHO = ("metric", "k", "k_max"), ("metric", "kernel", "rho_min", "rho_max", "neighbours")
+_SAMPLED = ("beta_max", "chains", "draws")
+_EXACT = (*_SAMPLED, "burn_in", "aux_sampler", "aux_sweeps")
+_METHODS = ("exchange", "moller", "path", "pseudo")
+MODELS = {
+    "auto": ModelKind("auto.ensemble:AutoClassifier", ()),
+    "dnn": ModelKind("potts.family:PottsClassifier", (*_BY_RHO, *_EXACT), _METHODS, has_posterior=True),
+    "bknn": ModelKind("potts.family:PottsClassifier", (*_BY_K, *_EXACT), _METHODS, has_posterior=True),
+    "pknn": ModelKind("potts.family:PottsClassifier", (*_BY_K, *_SAMPLED), ("pseudo",), has_posterior=True),
+    "knn": ModelKind("knn:VoteClassifier", (*_BY_K, "calibrate")),
 }
-_RANGES: dict[str, tuple[type, float, float]] = {
-    "k": (int, 1, 10_000_000),
-    "k_max": (int, 1, 10_000_000),
-    "neighbours": (int, 1, 10_000_000),
-    "beta_max": (float, 1e-6, 1_000),
-    "rho_min": (float, 1e-100, 1e100),
-    "rho_max": (float, 1e-100, 1e100),
-    "chains": (int, 1, 64),
-    "draws": (int, 1, 1_000_000),
-    "burn_in": (int, 0, 1_000_000),
-    "aux_sweeps": (int, 1, 1_000_000),
-}
-_NAMED, _BAYESIAN, _JOINT = ("dnn", "bknn", "pknn", "knn"), ("dnn", "bknn", "pknn"), ("dnn", "bknn")
-_MODELS_THAT_USE = {
-    "metric": _NAMED,
-    "kernel": ("dnn",),
-    "k": ("bknn", "pknn", "knn"),
-    "calibrate": ("knn",),
-    "k_max": ("bknn", "pknn", "knn"),
-    "rho_min": ("dnn",),
-    "rho_max": ("dnn",),
-    "neighbours": ("dnn",),
-    "beta_max": _BAYESIAN,
-    "chains": _BAYESIAN,
-    "draws": _BAYESIAN,
-    "burn_in": _JOINT,
-    "aux_sampler": _JOINT,
-    "aux_sweeps": _JOINT,
-}
+
+
+class Declaration(NamedTuple):
+    """All that validation, the command line and the estimator need to know of an option."""
+
+    panel: str
+    help: str
+    shown_default: str | None
+    kind: type
+    allowed: tuple[Any, ...] = ()
+    """The choices of a text, or the least and the greatest number."""
+
+
+def _option(*declaration: Any, default: Any = None) -> Any:
+    return field(default=default, metadata={"declaration": Declaration(*declaration)})
+
+
+_MODEL, _PRIOR, _CHAINS, _FROM_DATA = "Model", "Prior", "Sampling", "follows the data"
+_COUNT, _LENGTH, _RHO = (1, 10_000_000), (1, 1_000_000), (1e-100, 1e100)
 _DEFINE_THE_MODEL = ("metric", "kernel", "k", "calibrate")
 """Given to a model that has no use for them, these are refused. The rest only get a warning."""
 
@@ -61,35 +58,39 @@ _DEFINE_THE_MODEL = ("metric", "kernel", "k", "calibrate")
 class Settings:
     """The options of `knnbayes fit`, under the same names. What is None follows the data."""
 
-    model: str = "auto"
-    method: str = "auto"
-    scale: str = "standard"
-    metric: str | None = None
-    kernel: str | None = None
-    k: int | None = None
-    k_max: int | None = None
-    beta_max: float | None = None
-    rho_min: float | None = None
-    rho_max: float | None = None
-    neighbours: int | None = None
-    chains: int | None = None
-    draws: int | None = None
-    burn_in: int | None = None
-    aux_sampler: str | None = None
-    aux_sweeps: int | None = None
-    calibrate: bool = True
+    model: str = _option(_MODEL, "", None, str, tuple(MODELS), default="auto")
+    method: str = _option(_MODEL, "", "auto", str, ("auto", *_METHODS), default="auto")
+    scale: str = _option(
+        _MODEL, "", "standard; none in simulate", str, ("standard", "robust", "none"), default="standard"
+    )
+    metric: str | None = _option(
+        _MODEL, "Not for auto.", "euclidean", str, ("euclidean", "manhattan", "cosine", "learned")
+    )
+    kernel: str | None = _option(_MODEL, "For dnn.", "gaussian", str, ("gaussian", "exponential", "step"))
+    k: int | None = _option(_PRIOR, "Fix k.", None, int, _COUNT)
+    k_max: int | None = _option(_PRIOR, "The largest k.", "half the rows, at most 200", int, _COUNT)
+    beta_max: float | None = _option(_PRIOR, "The largest beta.", _FROM_DATA, float, (1e-6, 1_000))
+    rho_min: float | None = _option(_PRIOR, "The smallest rho.", _FROM_DATA, float, _RHO)
+    rho_max: float | None = _option(_PRIOR, "The largest rho.", _FROM_DATA, float, _RHO)
+    neighbours: int | None = _option(_MODEL, "Neighbours that dnn keeps a row.", "all, up to 1,000 rows", int, _COUNT)
+    chains: int | None = _option(_CHAINS, "How many chains.", "4", int, (1, 64))
+    draws: int | None = _option(_CHAINS, "Draws kept for each chain.", "until converged", int, _LENGTH)
+    burn_in: int | None = _option(_CHAINS, "Draws dropped for each chain.", "50", int, (0, 1_000_000))
+    aux_sampler: str | None = _option(_CHAINS, "", "cluster", str, ("cluster", "gibbs", "perfect"))
+    aux_sweeps: int | None = _option(_CHAINS, "Sweeps for each labelling.", "measured", int, _LENGTH)
+    calibrate: bool = _option(_MODEL, "Whether knn turns votes into probabilities.", "calibrate", bool, default=True)
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value, option = getattr(self, field.name), _option(field.name)
-            if value is None and field.default is None:
+        for name, option in OPTIONS.items():
+            value = getattr(self, name)
+            if value is None and getattr(Settings, name) is None:
                 continue
-            if field.name in CHOICES:
-                check_choice(option, value, CHOICES[field.name])
-            elif field.name in _RANGES:
-                object.__setattr__(self, field.name, check_number(option, value, *_RANGES[field.name]))
+            if option.kind is str:
+                check_choice(_flag(name), value, option.allowed)
+            elif option.kind is not bool:
+                object.__setattr__(self, name, check_number(_flag(name), value, option.kind, *option.allowed))
             elif not isinstance(value, bool):
-                raise InputError(f"{field.name} must be true or false, not {value!r}")
+                raise InputError(f"{name} must be true or false, not {value!r}")
         if (self.model, self.metric) == ("auto", "learned"):
             object.__setattr__(self, "metric", None)  # auto always learns its metrics
         if self.rho_min and self.rho_max and self.rho_min >= self.rho_max:
@@ -100,9 +101,14 @@ class Settings:
             raise InputError(f"--method {self.method} does not suit --model {self.model}: {reason}")
         for name in _DEFINE_THE_MODEL:
             if name in _given(self) and self.model not in _MODELS_THAT_USE[name]:
-                raise InputError(f"{_option(name)} is for --model {_either(_MODELS_THAT_USE[name])}, not {self.model}")
-        if self.aux_sampler and (self.method == "pseudo" or self.model not in _JOINT):
+                raise InputError(f"{_flag(name)} is for --model {either(_MODELS_THAT_USE[name])}, not {self.model}")
+        if self.aux_sampler and (self.method == "pseudo" or self.model not in _MODELS_THAT_USE["aux_sampler"]):
             raise InputError("--aux-sampler is for the exact methods of dnn and bknn, which alone draw labellings")
+
+
+OPTIONS: dict[str, Declaration] = {each.name: each.metadata["declaration"] for each in fields(Settings)}
+_USERS = {name: [model for model, kind in MODELS.items() if name in kind.options] for name in OPTIONS}
+_MODELS_THAT_USE = {name: models for name, models in _USERS.items() if models}
 
 
 def idle_options(settings: Settings) -> list[str]:
@@ -112,7 +118,7 @@ def idle_options(settings: Settings) -> list[str]:
         idle += [name for name in _given(settings) if name == "burn_in"]
     if settings.method == "pseudo" or settings.aux_sampler == "perfect":
         idle += [name for name in _given(settings) if name == "aux_sweeps"]
-    return [_option(name) for name in dict.fromkeys(idle)]
+    return [_flag(name) for name in dict.fromkeys(idle)]
 
 
 def settings_for_each(
@@ -125,10 +131,10 @@ def settings_for_each(
     overruled = {"k": "k_max", "k_max": "k"}
     shared = {key: value for key, value in (inherited or {}).items() if overruled.get(key) not in options} | options
     shared_method, result = shared.get("method", "auto"), []
-    check_choice("--method", shared_method, CHOICES["method"])
+    check_choice("--method", shared_method, OPTIONS["method"].allowed)
     for name in names:
         model, _, method = name.partition(":")
-        check_choice("--model", model, CHOICES["model"])
+        check_choice("--model", model, tuple(MODELS))
         method = method or ("auto" if _against_method(model, shared_method) else shared_method)
         used = {key: value for key, value in shared.items() if model in _MODELS_THAT_USE.get(key, (model,))}
         if method == "pseudo":
@@ -145,9 +151,15 @@ def settings_for_each(
     return [replace(result[0], **unused), *result[1:]]
 
 
+def check_posterior(model: str, subject: str) -> None:
+    if not MODELS[model].has_posterior:
+        others = either([name for name, kind in MODELS.items() if kind.has_posterior])
+        raise InputError(f"{subject}: only {others} can have a posterior. For {model}, use confidence or bootstrap")
+
+
 def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{option} must be {_either(choices)}, not {value!r}{suggestion(str(value), choices)}")
+        raise InputError(f"{option} must be {either(choices)}, not {value!r}{suggestion(str(value), choices)}")
 
 
 def check_number(option: str, value: Any, kind: type, low: float, high: float) -> Any:
@@ -176,10 +188,10 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def _against_method(model: str, method: str) -> str | None:
-    if method == "auto" or model in _JOINT:
+    if method == "auto" or method in MODELS[model].methods:
         return None
-    if model == "pknn":
-        return None if method == "pseudo" else "pknn has no joint distribution, so only pseudo applies"
+    if MODELS[model].methods:
+        return f"{model} has no joint distribution, so only {either(MODELS[model].methods)} applies"
     return f"{model} has no posterior to sample, so leave --method out or choose dnn, bknn or pknn"
 
 
@@ -187,9 +199,9 @@ def _given(settings: Settings) -> list[str]:
     return [name for name in _MODELS_THAT_USE if getattr(settings, name) != getattr(Settings, name)]
 
 
-def _option(name: str) -> str:
+def _flag(name: str) -> str:
     return "--no-calibrate" if name == "calibrate" else "--" + name.replace("_", "-")
 
 
-def _either(words: Sequence[str]) -> str:
+def either(words: Sequence[str]) -> str:
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"

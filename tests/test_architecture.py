@@ -1,6 +1,7 @@
 """Imports run one way, only the command line prints, and help starts without the numerical packages."""
 
 import ast
+import re
 import subprocess
 import sys
 
@@ -9,15 +10,16 @@ import pytest
 from tests.support import ROOT, SAMPLES
 
 LAYERS = [
-    "version errors arrays compiled workers report",
-    "limits settings yamlfile prediction",
+    "version support",
+    "settings",
     "tables",
-    "geometry",
-    "samplers learning",
-    "models",
-    "fitted",
-    "fitting uncertainty model",
-    "building forecasting summary store",
+    "features",
+    "neighbours",
+    "metrics samplers",
+    "classifiers",
+    "uncertainty",
+    "pipeline",
+    "store",
     "studies",
     "plots api",
     "cli estimator __init__",
@@ -42,6 +44,17 @@ def test_imports_run_one_way():
         if part != (own := path.parts[0].removesuffix(".py")) and LAYER_OF[part] >= LAYER_OF[own]
     ]
     assert upward == []
+
+
+def test_no_two_modules_share_a_name():
+    names = [path.stem.removesuffix("s") for path in TREES if path.stem != "__init__"]
+    assert sorted(names) == sorted(set(names))
+
+
+def test_nothing_switches_on_a_classifiers_type():
+    assert [
+        path for path, tree in TREES.items() if re.search(r"isinstance\(.*(Classifier|Predictor)", ast.unparse(tree))
+    ] == []
 
 
 def test_only_the_command_line_prints():

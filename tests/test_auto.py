@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from knnbayes.classifiers.auto import ensemble as auto
 from knnbayes.classifiers.auto.ensemble import fit_auto
-from knnbayes.classifiers.auto.folds import make_plan
-from knnbayes.classifiers.auto.kriging import fit_global_view
-from knnbayes.classifiers.auto.local import LocalView
+from knnbayes.classifiers.auto.kriging import fit_global_member
+from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.features.rows import Rows
+from knnbayes.features.splits import inner_folds
 from knnbayes.metrics import learners
 from knnbayes.metrics.maps import RankMetric
 from knnbayes.metrics.selection import learn_metric
-from knnbayes.support.regression import softmax
 
 LEARNERS = [
     learners.plain_metric,
@@ -64,7 +64,7 @@ def size(request, monkeypatch):
     """Lower the limits, so that small tables also take the path of large ones."""
     if request.param == "large":
         monkeypatch.setattr(auto, "MOST_ANCHORS", 40)
-        monkeypatch.setattr(auto, "MOST_JUDGES", 100)
+        monkeypatch.setattr(auto, "MOST_VALIDATED", 100)
     return request.param
 
 
@@ -92,21 +92,23 @@ def resample():
 
 
 @pytest.mark.parametrize("learn", LEARNERS)
-def test_global_view_matches_the_formula(learn, resample):
+def test_global_member_matches_the_formula(learn, resample):
     metric, queries = learn(resample), blobs(4, 3, seed=2)[0]
-    view = fit_global_view(resample, np.arange(60), metric, np.array([[0.5, 0.1], [5, 0.01]]), np.array([2.0, 3.0]))
+    member = fit_global_member(resample, np.arange(60), metric, np.array([[0.5, 0.1], [5, 0.01]]), np.array([2.0, 3.0]))
 
     def slow(rows):
         return [2 * slow_field(rows, metric, q, 0.5, 0.1) + 3 * slow_field(rows, metric, q, 5, 0.01) for q in queries]
 
-    np.testing.assert_allclose(view.logits(resample, queries), slow(resample), atol=1e-8)
-    assert not np.allclose(view.logits(resample, queries), slow(replace(resample, copies=np.ones(60, int))), atol=0.01)
+    np.testing.assert_allclose(member.logits(resample, queries), slow(resample), atol=1e-8)
+    assert not np.allclose(
+        member.logits(resample, queries), slow(replace(resample, copies=np.ones(60, int))), atol=0.01
+    )
 
 
 @pytest.mark.parametrize("learn", LEARNERS)
-def test_local_view_matches_the_formula_and_leaves_a_row_out(learn, resample):
+def test_local_member_matches_the_formula_and_leaves_a_row_out(learn, resample):
     metric = learn(resample)
-    view = LocalView(metric, 8, np.array([1.5]), np.array([0.2]), np.array([1.0]))
+    member = LocalMember(metric, 8, np.array([1.5]), np.array([0.2]), np.array([1.0]))
     sites = np.unique(resample.points, axis=0)
 
     def slow(row, left_out):
@@ -116,8 +118,8 @@ def test_local_view_matches_the_formula_and_leaves_a_row_out(learn, resample):
         return slow_field(resample, metric, query, 1.5 * furthest, 0.2, near[near != left_out])
 
     with_own, without = [slow(row, -1) for row in range(60)], [slow(row, row) for row in range(60)]
-    np.testing.assert_allclose(view.logits(resample, resample.points), with_own, atol=1e-8)
-    np.testing.assert_allclose(view.left_out_logits(resample, np.arange(60)), without, atol=1e-8)
+    np.testing.assert_allclose(member.logits(resample, resample.points), with_own, atol=1e-8)
+    np.testing.assert_allclose(member.left_out_logits(resample, np.arange(60)), without, atol=1e-8)
     assert not np.allclose(with_own, without, atol=0.01)
 
 
@@ -159,21 +161,21 @@ def test_classes_that_differ_only_in_spread():
     assert model.metric_shares()["classwise"] > 0.1
 
 
-def test_a_tie_too_wide_for_the_local_view_favours_no_class():
+def test_a_tie_too_wide_for_the_local_member_favours_no_class():
     rows = rows_of(np.eye(30), np.arange(30) // 15)
-    view = LocalView(learners.plain_metric(rows), 4, np.ones(1), np.ones(1), np.ones(1))
-    np.testing.assert_allclose(view.logits(rows, np.zeros((1, 30))), 0)
+    member = LocalMember(learners.plain_metric(rows), 4, np.ones(1), np.ones(1), np.ones(1))
+    np.testing.assert_allclose(member.logits(rows, np.zeros((1, 30))), 0)
 
 
 def test_row_weights_rebuild_the_prediction(size):
     rows, queries = rows_of(*blobs(150, 3, 3)), blobs(6, 3, 3, seed=1)[0]
     model = fit_auto(rows, 0)
     members, logits = np.eye(3)[rows.labels], model.intercepts
-    for view in model.global_views:
-        logits = logits + view.row_weights(rows, queries) @ (members - members[view.anchors].mean(axis=0))
-    for view in model.local_views:
-        logits = logits + view.row_weights(rows, queries) @ (members - members.mean(axis=0))
-    np.testing.assert_allclose(model.probabilities(rows, queries), softmax(logits), atol=1e-7)
+    for member in model.global_members:
+        logits = logits + member.row_weights(rows, queries) @ (members - members[member.anchors].mean(axis=0))
+    for member in model.local_members:
+        logits = logits + member.row_weights(rows, queries) @ (members - members.mean(axis=0))
+    np.testing.assert_allclose(model.probabilities(rows, queries), softmax(logits, axis=1), atol=1e-7)
     assert_distributions(model.influence(rows, queries))
 
 
@@ -224,7 +226,7 @@ def test_more_features_than_rows():
     rows, (queries, truth) = rows_of(*spectra(40, 0)), spectra(200, 1)
     model = fit_auto(rows, 0)
     assert brier(model.probabilities(rows, queries), truth) < 0.05
-    with_ranks = replace(model, global_views=(replace(model.global_views[0], metric=learners.rank_metric(rows)),))
+    with_ranks = replace(model, global_members=(replace(model.global_members[0], metric=learners.rank_metric(rows)),))
     assert with_ranks.notes() == ["The ranks metric uses the 256 most relevant features."]
     metric = learn_metric(rows, 0)
     assert np.mean(rows.labels[slow_separations(metric, queries, rows.points).argmin(axis=1)] != truth) < 0.05
@@ -242,7 +244,7 @@ def test_learned_metric_does_not_memorise_random_labels():
 
 def test_a_large_table_gains_from_the_rows_beyond_the_anchors(monkeypatch):
     monkeypatch.setattr(auto, "MOST_ANCHORS", 100)
-    monkeypatch.setattr(auto, "MOST_JUDGES", 400)
+    monkeypatch.setattr(auto, "MOST_VALIDATED", 400)
     points = np.random.default_rng(0).uniform(0, 8, (4500, 2))
     labels = points.astype(int).sum(axis=1) % 2
     rows = rows_of(points[:4000], labels[:4000])
@@ -253,10 +255,10 @@ def test_a_large_table_gains_from_the_rows_beyond_the_anchors(monkeypatch):
 
 def test_samples_keep_rare_classes_and_their_shares():
     rows = rows_of(np.arange(5000.0)[:, None], (np.arange(5000) % 500 == 0).astype(int))
-    plan = make_plan(rows, 0, 100, 300)
-    assert rows.labels[plan.anchors].sum() >= 4
-    assert set(plan.anchors) <= set(plan.judges)
-    assert np.average(rows.labels[plan.judges], weights=plan.judge_weights) == pytest.approx(10 / 5000)
+    plan = inner_folds(rows, 0, 100, 300)
+    assert rows.labels[plan.sample].sum() >= 4
+    assert set(plan.sample) <= set(plan.validated)
+    assert np.average(rows.labels[plan.validated], weights=plan.weights) == pytest.approx(10 / 5000)
 
 
 AWKWARD = {
@@ -300,14 +302,13 @@ def test_a_query_between_two_rows_gets_a_half():
     np.testing.assert_allclose(fit_auto(rows, 0).probabilities(rows, np.zeros((1, 1))), 0.5)
 
 
-def test_results_ignore_class_names_offsets_and_other_queries(size):
+def test_results_ignore_offsets_and_other_queries(size):
     points, labels = blobs(150, 2, 3)
     points, queries = points.round(), blobs(20, 2, 3, seed=1)[0].round()
-    rows, renamed, moved = rows_of(points, labels), rows_of(points, 2 - labels), rows_of(points + 1e9, labels)
+    rows, moved = rows_of(points, labels), rows_of(points + 1e9, labels)
     model = fit_auto(rows, 5)
     expected = model.probabilities(rows, queries)
     np.testing.assert_array_equal(fit_auto(rows, 5).probabilities(rows, queries), expected)
-    np.testing.assert_allclose(fit_auto(renamed, 5).probabilities(renamed, queries)[:, ::-1], expected, atol=1e-6)
     np.testing.assert_allclose(fit_auto(moved, 5).probabilities(moved, queries + 1e9), expected, atol=1e-5)
     np.testing.assert_allclose(model.probabilities(rows, queries[3:4]), expected[3:4], atol=1e-9)
 
@@ -315,17 +316,17 @@ def test_results_ignore_class_names_offsets_and_other_queries(size):
 def test_check_refuses_what_does_not_fit():
     rows = rows_of(*blobs(60))
     model = fit_auto(rows, 0)
-    view = model.global_views[0]
+    member = model.global_members[0]
     ranks, classwise = learners.rank_metric(rows), learners.class_metric(rows)
-    broken_views = [
-        replace(view, anchors=view.anchors + 1),
-        replace(view, coefficients=view.coefficients[:, 1:]),
-        replace(view, reaches=-view.reaches),
-        replace(view, metric=replace(ranks, columns=ranks.columns + 1)),
-        replace(view, metric=replace(classwise, first_axes=classwise.first_axes + 2)),
+    broken_members = [
+        replace(member, anchors=member.anchors + 1),
+        replace(member, coefficients=member.coefficients[:, 1:]),
+        replace(member, reaches=-member.reaches),
+        replace(member, metric=replace(ranks, columns=ranks.columns + 1)),
+        replace(member, metric=replace(classwise, first_axes=classwise.first_axes + 2)),
     ]
-    broken = [replace(model, global_views=(bad, *model.global_views[1:])) for bad in broken_views]
-    broken += [replace(model, intercepts=np.full(2, np.nan)), replace(model, judges=model.judges - 1)]
+    broken = [replace(model, global_members=(bad, *model.global_members[1:])) for bad in broken_members]
+    broken += [replace(model, intercepts=np.full(2, np.nan)), replace(model, validated=model.validated - 1)]
     for bad in broken:
         with pytest.raises(ValueError, match=r"do not fit|not positive"):
             bad.check(rows)

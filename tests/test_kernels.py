@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from knnbayes import InputError, Settings
-from knnbayes.classifiers.knn import fit_vote
+from knnbayes.classifiers.knn import VoteClassifier
 from knnbayes.classifiers.protocol import Job
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
@@ -68,7 +68,7 @@ def test_a_new_point_is_joined_as_if_the_graph_were_built_with_it(seed, rule, si
 @given(seeds)
 def test_leave_one_out_error_at_every_k(seed):
     rows = small_rows(seed)
-    for k, error in enumerate(fit_vote(Job(rows, Settings(model="knn", k_max=8), 0)).errors, start=1):
+    for k, error in enumerate(VoteClassifier.fit(Job(rows, Settings(model="knn", k_max=8), 0)).errors, start=1):
         w, labels, _ = dense(rows, "nearest", k)
         votes = naive.fields(w, labels, 3, False).round(9)
         winners = votes == votes.max(axis=1, keepdims=True)

@@ -1,8 +1,6 @@
 """The library interface and the scikit-learn estimator."""
 
-import inspect
 import pickle
-from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -13,22 +11,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import knnbayes
-from knnbayes.cli.options import Fitting
 from knnbayes.estimator import BayesianNeighborsClassifier
 from tests.support import SAMPLES, blobs
 
 IRIS = SAMPLES / "iris.csv"
-
-
-def test_the_public_names_are_the_promised_ones():
-    names = ["InputError", "Model", "Prediction", "Settings", "__version__", "crossval", "fit", "load"]
-    assert knnbayes.__all__ == names and all(hasattr(knnbayes, name) for name in names)
-
-
-def test_every_setting_is_an_option_and_a_parameter():
-    settings = {field.name for field in fields(knnbayes.Settings)}
-    assert {field.name for field in fields(Fitting)} == settings - {"model"}
-    assert set(inspect.signature(BayesianNeighborsClassifier).parameters) == settings | {"random_state", "n_jobs"}
 
 
 def test_paths_frames_arrays_and_the_command_line_agree(cli):

@@ -1,6 +1,9 @@
 """The model file: released formats, other readers, and damage."""
 
+import json
+import re
 import shutil
+import subprocess
 import warnings
 from pathlib import Path
 
@@ -10,20 +13,86 @@ import pytest
 
 import knnbayes
 from knnbayes.store.hdf5 import load_model, save_model
-from tests.support import MODELS, SAMPLES, Result
+from tests.support import MODELS, ROOT, SAMPLES, Result
 
 RELEASED = Path(__file__).parent / "formats"
 TEST = SAMPLES / "test.csv"
+each_released = pytest.mark.parametrize(
+    "path", sorted(RELEASED.glob("**/*.h5")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*/*.h5")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+@each_released
 def test_released_files_still_open_whole(cli, path):
-    result = cli("predict", path, path.parent / "query.csv", "--sets", "--level", 0.8, "--novelty")
+    knnbayes.load(path).save("again.h5")
     released = Result(path.with_suffix(".csv").read_text(), "")
-    assert result.numbers() == pytest.approx(released.numbers(), abs=1e-8)
-    for name in ("id", "prediction", "set", "novelty"):
-        assert [row[name] for row in result.rows] == [row[name] for row in released.rows]
-    assert cli("summary", path, "--format", "json").json["seed"] == 1
+    for model in (path, "again.h5"):
+        result = cli("predict", model, path.parent / "query.csv", "--sets", "--level", 0.8, "--novelty")
+        assert result.numbers() == pytest.approx(released.numbers(), abs=1e-8)
+        for name in ("id", "prediction", "set", "novelty"):
+            assert [row[name] for row in result.rows] == [row[name] for row in released.rows]
+        summary = cli("summary", model, "--format", "json").json
+        assert summary["seed"] == 1
+        if path.with_suffix(".json").exists():
+            assert_holds(summary, json.loads(path.with_suffix(".json").read_text()))
+
+
+def assert_holds(now, then):
+    """All that was there is unchanged. More keys may follow."""
+    if not isinstance(then, dict):
+        assert now == pytest.approx(then)
+        return
+    assert [key for key in now if key in then] == list(then)
+    for key, value in then.items():
+        assert_holds(now[key], value)
+
+
+@each_released
+def test_released_files_work_with_every_command(cli, path):
+    query, model = path.parent / "query.csv", knnbayes.load(path).settings.model
+    assert len(cli("predict", path, query, "--interval", "confidence", "--explain", 2).rows) == 8
+    assert "rows; features" in cli("summary", path).out
+    assert len(cli("bootstrap", path, query, "--replicates", 2).rows) == 8
+    assert cli("crossval", path, "--folds", 2).rows[0]["model"] == model
+    cli("simulate", "labels", path, "--draws", 2, status=0 if model in ("dnn", "bknn") else 2)
+    if path.stem in ("auto", "dnn", "knn-learned-votes"):
+        cli("plot", path, "-o", "m.png")
+        assert Path("m.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_manual_names_all_that_is_stored(models, model):
+    manual = set(re.findall(r"\w+", " ".join(re.findall("`.*?`", (ROOT / "docs" / "model-file.md").read_text()))))
+    with h5py.File(models(model)) as file:
+        paths = [path.decode() for path in file["model/checksum/paths"] if b"/settings/" not in path]
+    assert {name for path in paths for name in re.findall(r"[a-z]\w*", path)} - manual == set()
+
+
+def test_the_training_rows_and_the_graph_can_be_found_with_h5py_alone(models):
+    with h5py.File(models("bknn")) as file:
+        rows, graph = file["model/training"], file["model/graph"]
+        order, values = np.argsort(rows["row_numbers"]), rows["values"][()]
+        labels = file["model/columns/classes"].asstr()[()][rows["labels"]]
+        table = np.loadtxt(SAMPLES / "train.csv", str, delimiter=",", skiprows=1)
+        assert np.array_equal(values[order], table[:, :2].astype(float)) and list(labels[order]) == list(table[:, 2])
+        points, sites = file["model/preparation/points"][()], list(graph["site_of_row"])
+        nearest = sites.index(graph["neighbours"][graph["offsets"][sites[7]]])
+        assert nearest == np.argsort(np.linalg.norm(points - points[7], axis=1))[1]
+
+
+def test_a_model_survives_other_programs_but_not_an_edit(cli, refused, models):
+    expected = cli("predict", models("dnn"), TEST).out
+    with h5py.File(shutil.copy(models("dnn"), "m.h5"), "r+") as file:
+        file.attrs["laboratory"] = file["model/settings"].attrs["checked_by"] = "bench 4"
+        file["model/notes/more"] = [1, 2]
+    assert cli("predict", "m.h5", TEST).out == expected
+    if shutil.which("h5repack"):
+        subprocess.run(["h5repack", "-f", "GZIP=4", "m.h5", "packed.h5"], check=True)
+        assert cli("predict", "packed.h5", TEST).out == expected
+        cli("fit", SAMPLES / "train.csv", "--model", "knn", "-o", "packed.h5")
+    with h5py.File("m.h5", "r+") as file:
+        file["posterior/beta"][0, 0] += 0.1
+    assert "checksum" in refused("predict", "m.h5", TEST)
 
 
 @pytest.mark.parametrize(("model", "reach"), [("dnn", "rho"), ("bknn", "k"), ("pknn", "k")])
@@ -65,8 +134,12 @@ def test_each_wrong_file_gets_its_own_message(refused, models):
         assert str(path) in message and cause in message
 
 
-def test_500_damaged_copies_are_all_refused(models, tmp_path):
-    whole, rng, path = models("knn").read_bytes(), np.random.default_rng(0), tmp_path / "damaged.h5"
+@pytest.mark.parametrize("version", [1, 2])
+def test_500_damaged_copies_are_each_refused_or_give_the_right_answer(tmp_path, version):
+    source, rng, path = RELEASED / "1" / "dnn.h5", np.random.default_rng(0), tmp_path / "damaged.h5"
+    model, query, survivors = knnbayes.load(source), source.with_name("query.csv"), 0
+    model.save(path)
+    whole, expected = (source if version == 1 else path).read_bytes(), model.predict(query).probabilities
     for trial in range(500):
         damaged, place = bytearray(whole), int(rng.integers(len(whole) if trial % 2 else 4096))
         if trial % 5 == 0:
@@ -76,11 +149,17 @@ def test_500_damaged_copies_are_all_refused(models, tmp_path):
         else:
             damaged[place] ^= 1 << rng.integers(8)
         path.write_bytes(damaged)
-        with pytest.raises(knnbayes.InputError, match=r"damaged\.h5"):
-            load_model(path)
+        try:
+            opened = knnbayes.load(path)
+        except knnbayes.InputError as error:
+            assert "damaged.h5" in str(error)
+        else:
+            survivors += 1
+            assert opened.summary() == model.summary() and np.array_equal(opened.predict(query).probabilities, expected)
+    assert survivors < (1 if version == 1 else 250)
 
 
-@pytest.mark.parametrize("part", ["neighbours", "offsets", "labels", "sizes", "group_of_row"])
+@pytest.mark.parametrize("part", ["neighbours", "offsets", "group_of_row"])
 def test_a_wrong_index_under_a_right_checksum_never_reaches_a_kernel(models, tmp_path, part):
     model = load_model(models("bknn"))
     getattr(model.fitted.classifier.graph, part)[3] = 10**9

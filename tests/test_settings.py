@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from knnbayes import InputError, Settings
-from knnbayes.settings import CHOICES, settings_for_each
+from knnbayes.settings import OPTIONS, settings_for_each
 from tests.support import SAMPLES
 
 TRAIN = SAMPLES / "train.csv"
@@ -21,12 +21,12 @@ anything = st.one_of(
     st.integers(-2, 70),
     st.floats(),
     st.text(max_size=3),
-    st.sampled_from(sum(CHOICES.values(), ())),
+    st.sampled_from([choice for option in OPTIONS.values() if option.kind is str for choice in option.allowed]),
 )
 
 
 @settings(max_examples=400)
-@given(st.sampled_from(CHOICES["model"]), st.dictionaries(st.sampled_from(NAMES[1:]), anything, max_size=2))
+@given(st.sampled_from(OPTIONS["model"].allowed), st.dictionaries(st.sampled_from(NAMES[1:]), anything, max_size=2))
 def test_settings_are_sound_or_refused_in_one_line(model, options):
     try:
         made = Settings(model=model, **options)
@@ -46,7 +46,7 @@ def test_settings_are_sound_or_refused_in_one_line(model, options):
             "--drop": st.text(st.characters(codec="utf-8"), min_size=1),
             "--beta-max": st.floats(1e-6, 1e3),
             "--seed": st.integers(0, 2**100),
-            "--scale": st.sampled_from(CHOICES["scale"]),
+            "--scale": st.sampled_from(OPTIONS["scale"].allowed),
         },
     ),
     st.lists(st.sampled_from(["--no-header", "--no-calibrate", "--quiet"]), unique=True),

@@ -13,7 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from knnbayes.features.splits import Splits
+from knnbayes.features.rows import Rows
+from knnbayes.features.splits import Splits, inner_folds, resample
 from knnbayes.store.hdf5 import load_model
 from knnbayes.studies.percentiles import resampling
 from knnbayes.studies.scenarios import load_scenario
@@ -63,6 +64,20 @@ def test_splits_are_stratified(labels, size, seed):
     for members in (labels == label for label in range(4)):
         assert np.ptp(folds[:, members].sum(axis=1)) <= 1
         assert abs(taught[members].sum() - size * members.mean()) < 1
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 11)), min_size=20, max_size=60), st.integers(0, 99))
+def test_no_split_or_resample_divides_a_group(rows, seed):
+    labels, groups = np.transpose([*rows, (0, 20), (1, 21), (2, 22)])
+    folds = [Splits(3, 1).tested(labels, seed, fold, groups) for fold in range(3)]
+    inner = inner_folds(Rows(groups[:, None] * 1.0, labels, np.ones_like(labels), 3, 0.0, groups), seed, 10, 20).folds
+    taught, copies = (
+        ~Splits(1, 1, 9).tested(labels, seed, 0, groups),
+        resample(labels, groups, np.random.default_rng(seed)),
+    )
+    assert (np.sum(folds, axis=0) == 1).all() and all(map(np.any, folds)) and 0 < taught.sum() < len(labels)
+    for part in (*folds, inner, taught, copies):
+        assert len(set(zip(groups, part, strict=True))) == len(set(groups))
 
 
 def test_a_models_score_depends_on_neither_its_company_nor_the_threads(cli, models):

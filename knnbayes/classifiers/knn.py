@@ -6,18 +6,21 @@ The calibration is a multinomial logistic regression of each row's label on its 
 """
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from knnbayes.classifiers.potts.prior import k_range
-from knnbayes.classifiers.protocol import Job
+from knnbayes.classifiers.protocol import Classifier, Job, distance_of
 from knnbayes.features.rows import Rows
-from knnbayes.neighbours.graph import Graph, check_graph, rows_seen
+from knnbayes.neighbours.graph import Graph, graph_record, restore_graph, rows_seen
 from knnbayes.neighbours.joining import Joiner
 from knnbayes.neighbours.weights import NEAREST, observed_fields, weights_at
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.settings import Settings
+from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.compiled import kernel
-from knnbayes.support.regression import fit_softmax, softmax
+from knnbayes.support.regression import fit_softmax
 
 _SLOPE_SD, _INTERCEPT_SD = 10.0, 5.0
 _LEAST_SLOPE = 0.01
@@ -25,7 +28,7 @@ _POINTS_PER_BLOCK = 128
 
 
 @dataclass(frozen=True)
-class VoteClassifier:
+class VoteClassifier(Classifier):
     k: int
     metric: str
     graph: Graph
@@ -35,13 +38,28 @@ class VoteClassifier:
     """None for raw vote shares."""
     intercepts: Floats
 
-    def bind(self, rows: Rows) -> "VotePredictor":
-        return VotePredictor(
-            self, Joiner(rows, self.graph, self.metric, self.k, NEAREST, np.array([self.k * 1.0]), False)
+    @classmethod
+    def fit(cls, job: Job) -> Self:
+        rows, findings, (k_min, k_max) = job.rows, job.findings, k_range(job.settings, job.rows)
+        graph = job.graph(k_max, bytes_per_entry=40)
+        errors = _left_out_errors(graph, rows.class_count, k_max)
+        k = k_min + int(np.argmin(errors[k_min - 1 :].round(12)))
+        findings.method = "loo"
+        findings.figures.update(k_max=k_max, leave_one_out_error=float(errors[k - 1]))
+        findings.notes.append(f"k = {k}, with a leave-one-out error of {errors[k - 1]:.1%}.")
+        if k_min < k == k_max < rows.copies.sum() - 1:
+            findings.warnings.append(f"The best k is the largest that was tried, {k}. To try more, raise --k-max.")
+        slope, intercepts = (
+            _calibration(job, graph, k) if job.settings.calibrate else (None, np.zeros(rows.class_count))
         )
+        return cls(k, distance_of(job.settings), graph, errors, slope, intercepts)
+
+    def predictor(self, rows: Rows) -> "VotePredictor":
+        joiner = Joiner(rows, self.graph, self.metric, self.k, NEAREST, np.array([float(self.k)]), False)
+        return VotePredictor(self, joiner)
 
     def calibrated(self, shares: Floats) -> Floats:
-        return shares if self.slope is None else softmax(self.intercepts + self.slope * shares)
+        return shares if self.slope is None else softmax(self.intercepts + self.slope * shares, axis=1)
 
     def held_out(self, rows: Rows, chosen: Ints) -> Floats:
         return self.calibrated(_left_out_shares(self.graph, self.k, rows.class_count)[self.graph.group_of_row[chosen]])
@@ -57,15 +75,25 @@ class VoteClassifier:
             credit += (right / winners.sum(axis=2)).sum(axis=0)
         return 1 - credit / len(points)
 
-    def check(self, rows: Rows) -> None:
-        check_graph(self.graph, rows)
-        finite = np.isfinite([self.slope or 0, *self.intercepts]).all()
-        if not (
-            1 <= self.k <= min(len(rows.labels), len(self.errors))
-            and self.intercepts.shape == (rows.class_count,)
-            and finite
-        ):
+    def error_curve(self) -> Floats:
+        return self.errors
+
+    def summary(self, figures: dict[str, float], class_codes: Ints) -> dict[str, Any]:
+        k = dict.fromkeys(("mean", "sd", "lower", "upper", "ess", "rhat")) | {"mean": self.k}
+        calibration = {"slope": self.slope, "intercepts": self.intercepts[class_codes].tolist()}
+        return {"parameters": {"k": k}, "calibration": None if self.slope is None else calibration}
+
+    def record(self) -> Record:
+        vote = {"k": self.k, "error_by_k": self.errors, "slope": self.slope, "intercepts": self.intercepts}
+        return {"vote": vote, "graph": graph_record(self.graph)}
+
+    @classmethod
+    def restore(cls, record: Record, rows: Rows, settings: Settings) -> Self:
+        k, errors, slope, intercepts = map(record["vote"].get, ("k", "error_by_k", "slope", "intercepts"))
+        finite = np.isfinite([slope or 0, *intercepts]).all()
+        if not (1 <= k <= min(len(rows.labels), len(errors)) and intercepts.shape == (rows.class_count,) and finite):
             raise ValueError("its k or its calibration does not fit its training rows")
+        return cls(int(k), distance_of(settings), restore_graph(record["graph"], rows), errors, slope, intercepts)
 
 
 @dataclass(frozen=True)
@@ -79,28 +107,20 @@ class VotePredictor:
     def influence(self, queries: Floats) -> Floats:
         return self.joiner.influence(queries, np.ones(1))
 
+    def draws(self, queries: Floats) -> Floats:
+        return self.probabilities(queries)[..., None]
 
-def fit_vote(job: Job) -> VoteClassifier:
-    rows, (k_min, k_max) = job.rows, k_range(job.settings, job.rows)
-    graph = job.graph(k_max, bytes_per_entry=40)
-    errors = _left_out_errors(graph, rows.class_count, k_max)
-    k = k_min + int(np.argmin(errors[k_min - 1 :].round(12)))
-    job.report.figures.update(k_max=k_max, leave_one_out_error=float(errors[k - 1]))
-    job.report.notes.append(f"k = {k}, with a leave-one-out error of {errors[k - 1]:.1%}.")
-    if k_min < k == k_max < rows.copies.sum() - 1:
-        job.report.warnings.append(f"The best k is the largest that was tried, {k}. To try more, raise --k-max.")
-    slope = None
-    intercepts: Floats = np.zeros(rows.class_count)
-    if job.settings.calibrate:
-        shares = _left_out_shares(graph, k, rows.class_count)[..., None]
-        (slope,), intercepts = fit_softmax(shares, graph.labels, graph.sizes, _SLOPE_SD, _INTERCEPT_SD)
-        if slope < _LEAST_SLOPE:
-            # Leaving a row out takes a vote from its own class, so useless votes look like votes against.
-            slope, intercepts = _LEAST_SLOPE, np.log(rows.class_sizes() + 0.5)
-            job.report.warnings.append(
-                "The votes do not predict the labels, so probabilities are near the class shares."
-            )
-    return VoteClassifier(k, job.distance, graph, errors, None if slope is None else float(slope), intercepts)
+
+def _calibration(job: Job, graph: Graph, k: int) -> tuple[float, Floats]:
+    classes = job.rows.class_count
+    counts = (graph.labels[:, None] == np.arange(classes)) * graph.sizes[:, None] * 1.0
+    precision = np.diag([_SLOPE_SD**-2] + [_INTERCEPT_SD**-2] * classes)
+    mode, _ = fit_softmax(_left_out_shares(graph, k, classes)[None], counts, np.zeros(classes), precision)
+    if mode[0] >= _LEAST_SLOPE:
+        return float(mode[0]), mode[1:]
+    # Leaving a row out takes a vote from its own class, so useless votes look like votes against.
+    job.findings.warnings.append("The votes do not predict the labels, so probabilities are near the class shares.")
+    return _LEAST_SLOPE, np.log(job.rows.class_sizes() + 0.5)
 
 
 def _left_out_shares(graph: Graph, k: int, class_count: int) -> Floats:

@@ -1,19 +1,30 @@
-"""What a model is given to fit."""
+"""What every model is given, and what it must offer. Nothing outside `classifiers/` asks which model it has."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import Any, Protocol, Self
+
+import numpy as np
 
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import Graph, build_graph
-from knnbayes.pipeline.report import Report
-from knnbayes.settings import Settings
-from knnbayes.support.arrays import Floats
+from knnbayes.samplers.target import Target
+from knnbayes.settings import MODELS, Settings
+from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.memory import check_memory
 from knnbayes.support.workers import INLINE, Workers
 
 
-def distance_of(settings: Settings) -> str:
-    """The cosine and learned metrics are Euclidean distances between mapped points."""
-    return "manhattan" if settings.metric == "manhattan" else "euclidean"
+@dataclass
+class Findings:
+    """What a fit has to tell its user. It is stored in the model file, and `summary` repeats it."""
+
+    method: str = ""
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    figures: dict[str, float] = field(default_factory=dict)
+    """Bounds that were chosen and errors that were measured, by name. docs/model-file.md lists them."""
 
 
 @dataclass(frozen=True)
@@ -25,15 +36,80 @@ class Job:
     thorough: bool = False
     """Whether to work out the figures that only a saved model needs."""
     known_distances: Floats | None = None
-    report: Report = field(default_factory=Report)
-
-    @property
-    def distance(self) -> str:
-        return distance_of(self.settings)
+    findings: Findings = field(default_factory=Findings)
 
     def graph(self, listed: int, bytes_per_entry: int) -> Graph:
         """`bytes_per_entry` is the memory that the whole fit needs for each neighbour of each row."""
-        option = "--neighbours" if self.settings.model == "dnn" else "--k-max"
-        work = f"a graph of {len(self.rows.labels):,} rows with {listed:,} neighbours each"
-        check_memory(len(self.rows.labels) * listed * bytes_per_entry, work, f"lower {option}")
-        return build_graph(self.rows, self.distance, listed, self.workers, self.known_distances)
+        option = "--neighbours" if "neighbours" in MODELS[self.settings.model].options else "--k-max"
+        searched = listed + self.rows.largest_group()
+        work = f"a graph of {len(self.rows.labels):,} rows with {searched - 1:,} neighbours each"
+        check_memory(len(self.rows.labels) * searched * bytes_per_entry, work, f"lower {option}")
+        return build_graph(self.rows, distance_of(self.settings), listed, self.workers, self.known_distances)
+
+
+class Predictor(Protocol):
+    """A classifier with its training rows at hand. No query's answer depends on the others."""
+
+    def probabilities(self, queries: Floats) -> Floats:
+        """(queries, classes)."""
+
+    def influence(self, queries: Floats) -> Floats:
+        """(queries, rows): each training row's share of the weight in each prediction."""
+
+    def draws(self, queries: Floats) -> Floats:
+        """(queries, classes, draws): the probabilities under draws from the posterior, if the model has one."""
+
+
+class Classifier(ABC):
+    """The fitted numbers of a model. `rows` are always those of its job."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, job: Job) -> Self:
+        """Also names its method, and all that it approximated, in `job.findings`."""
+
+    @abstractmethod
+    def predictor(self, rows: Rows) -> Predictor: ...
+
+    @abstractmethod
+    def held_out(self, rows: Rows, chosen: Ints) -> Floats:
+        """(chosen, classes): the probabilities of these rows, had the labels of their groups been unknown."""
+
+    @abstractmethod
+    def record(self) -> Record:
+        """Groups of the model file, by name."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, record: Record, rows: Rows, settings: Settings) -> Self:
+        """The reverse of `record`. Raises ValueError unless compiled code can follow every index."""
+
+    @abstractmethod
+    def summary(self, figures: dict[str, float], class_codes: Ints) -> dict[str, Any]:
+        """Its keys of the JSON summary."""
+
+    def parameter_draws(self) -> dict[str, np.ndarray]:
+        """Posterior draws of named parameters, each (chain, draw)."""
+        return {}
+
+    def coordinate_relevance(self) -> Floats | None:
+        """How much each coordinate of the points matters, in shares."""
+        return None
+
+    def error_curve(self) -> Floats | None:
+        """The leave-one-out error at k = 1, 2, ..., if k was chosen by it."""
+        return None
+
+    def joint_distribution(self, rows: Rows) -> Target | None:
+        """The distribution over all labellings of the rows, if the model is one."""
+        return None
+
+
+def classifier_of(settings: Settings) -> type[Classifier]:
+    """Only the module of the model in use is imported."""
+    return resolve_name(f"knnbayes.classifiers.{MODELS[settings.model].classifier}")
+
+
+def distance_of(settings: Settings) -> str:
+    """The cosine and learned metrics are Euclidean distances between mapped points."""
+    return "manhattan" if settings.metric == "manhattan" else "euclidean"

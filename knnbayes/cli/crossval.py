@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from knnbayes.cli.options import Common, CsvOutput, Fitting, PlotFile, Study, TrainingReading, option
+from knnbayes.cli.options import Common, CsvOutput, Fitting, PlotFile, Study, TrainingReading, given, option
 from knnbayes.cli.output import check_outputs, write_results
 from knnbayes.plots.canvas import check_plot_file
-from knnbayes.settings import Settings, settings_for_each
-from knnbayes.store.signature import is_hdf5
+from knnbayes.settings import MODELS, Settings, either, settings_for_each
+from knnbayes.store.kinds import is_hdf5
 from knnbayes.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def crossval(
     ],
     model: Annotated[
         list[str] | None,
-        option("auto, dnn, bknn, pknn or knn. Repeatable.", metavar="MODEL[:METHOD]", default="auto, or the file's"),
+        option(f"{either(list(MODELS))}. Repeatable.", metavar="MODEL[:METHOD]", default="auto, or the file's"),
     ] = None,
     folds: Annotated[
         str | None, option("Stratified folds, or loo to leave one out.", metavar="N|loo", default="10")
@@ -59,7 +59,7 @@ def crossval(
     from knnbayes.features.splits import plan_splits
     from knnbayes.studies.comparison import crossval
 
-    splits = plan_splits(len(training.labels), folds, repeats, train_fraction, train_size)
+    splits = plan_splits(training.labels, training.groups, folds, repeats, train_fraction, train_size)
     with study.runner(common) as runner:
         comparison = crossval(training, models, splits, common.shown_seed(), runner, with_curve=bool(k_curve or plot))
     write_results(comparison.scores(), output)
@@ -80,7 +80,7 @@ def _entrants(
     source: str, names: list[str] | None, fitting: Fitting, reading: TrainingReading
 ) -> tuple["Training", list[Settings]]:
     if not is_hdf5(Path(source)):
-        models = settings_for_each(names or ["auto"], fitting.given())
+        models = settings_for_each(names or ["auto"], given(fitting))
 
         from knnbayes.features.dataset import arrange
         from knnbayes.tables.training import read_training
@@ -94,6 +94,4 @@ def _entrants(
             f"{source} is a model file, whose table was read by fit: leave out the options for reading one"
         )
     stored = load_model(Path(source))
-    return stored.training, settings_for_each(
-        names or [stored.settings.model], fitting.given(), asdict(stored.settings)
-    )
+    return stored.training, settings_for_each(names or [stored.settings.model], given(fitting), asdict(stored.settings))

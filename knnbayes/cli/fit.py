@@ -2,17 +2,18 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from typer import Argument
 
-from knnbayes.cli.options import Common, Fitting, TrainingReading, option
+from knnbayes.cli.options import Common, Fitting, TrainingReading, given, option
 from knnbayes.cli.output import check_outputs, shown
-from knnbayes.settings import ModelName, Settings
+from knnbayes.settings import MODELS, Settings
 from knnbayes.support.errors import InputError
 
 log = logging.getLogger(__name__)
 
+ModelName: Any = Literal[tuple(MODELS)]
 EXAMPLES = ("knnbayes fit train.csv", "knnbayes fit train.csv --model dnn --label species --seed 1 -o flowers.h5")
 
 
@@ -28,7 +29,7 @@ def fit(
     common: Common,
 ) -> None:
     """Fit a model to a table, and save it as an HDF5 file."""
-    settings = Settings(model=model, **fitting.given())
+    settings = Settings(model=model, **given(fitting))
     stem = "stdin" if train == "-" else Path(train.removesuffix(".gz")).stem
     output = output or Path(f"{stem}.{model}.h5")
     if str(output) == "-":
@@ -39,8 +40,8 @@ def fit(
 
     table = read_training(train, reading.table_format(), reading.roles(), reading.missing)
 
+    from knnbayes.pipeline.build import build_model
     from knnbayes.pipeline.describe import summarise
-    from knnbayes.pipeline.train import build_model
     from knnbayes.store.hdf5 import save_model
 
     with common.workers() as workers:

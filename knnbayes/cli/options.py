@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, make_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from typer import Argument, Option
 
 from knnbayes.cli.config import load_config
 from knnbayes.cli.console import progress_bar
-from knnbayes.settings import AuxSampler, Kernel, Method, Metric, Scale, check_number
+from knnbayes.settings import OPTIONS, check_number, either
 from knnbayes.support.workers import Workers, available_cores
 from knnbayes.tables.hints import ColumnRoles, TableFormat
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_TABLE, _MODEL, _PRIOR, _CHAINS, _RUN = "Reading the table", "Model", "Prior", "Sampling", "Running"
+_TABLE, _RUN = "Reading the table", "Running"
 
 
 def option(text: str, *names: str, panel: str | None = None, default: str | None = None, **more: Any) -> Any:
@@ -132,43 +132,17 @@ class TrainingReading(Reading):
         return ColumnRoles(self.label, self.id, tuple(self.drop or ()), tuple(self.categorical or ()))
 
 
-@dataclass
-class Fitting:
-    method: Annotated[
-        Method | None, option("auto, exchange, moller, path or pseudo.", metavar="NAME", panel=_MODEL, default="auto")
-    ] = None
-    scale: Annotated[
-        Scale | None,
-        option("standard, robust or none.", metavar="NAME", panel=_MODEL, default="standard; none in simulate"),
-    ] = None
-    metric: Annotated[
-        Metric | None,
-        option(
-            "euclidean, manhattan, cosine or learned. Not for auto.", metavar="NAME", panel=_MODEL, default="euclidean"
-        ),
-    ] = None
-    kernel: Annotated[
-        Kernel | None,
-        option("gaussian, exponential or step. For dnn.", metavar="NAME", panel=_MODEL, default="gaussian"),
-    ] = None
-    neighbours: Annotated[
-        int | None, option("Neighbours that dnn keeps for each row.", panel=_MODEL, default="all, up to 1,000 rows")
-    ] = None
-    calibrate: Annotated[
-        bool | None, option("Whether knn turns votes into probabilities.", panel=_MODEL, default="calibrate")
-    ] = None
-    k: Annotated[int | None, option("Fix k.", "--k", panel=_PRIOR)] = None
-    k_max: Annotated[int | None, option("The largest k.", panel=_PRIOR, default="half the rows, at most 200")] = None
-    beta_max: Annotated[float | None, option("The largest beta.", panel=_PRIOR, default="follows the data")] = None
-    rho_min: Annotated[float | None, option("The smallest rho.", panel=_PRIOR, default="follows the data")] = None
-    rho_max: Annotated[float | None, option("The largest rho.", panel=_PRIOR, default="follows the data")] = None
-    chains: Annotated[int | None, option("How many chains.", panel=_CHAINS, default="4")] = None
-    draws: Annotated[int | None, option("Draws kept for each chain.", panel=_CHAINS, default="until converged")] = None
-    burn_in: Annotated[int | None, option("Draws dropped for each chain.", panel=_CHAINS, default="50")] = None
-    aux_sampler: Annotated[
-        AuxSampler | None, option("cluster, gibbs or perfect.", metavar="NAME", panel=_CHAINS, default="cluster")
-    ] = None
-    aux_sweeps: Annotated[int | None, option("Sweeps for each labelling.", panel=_CHAINS, default="measured")] = None
+def _model_option(name: str) -> tuple[str, Any, None]:
+    """A field of `Settings` as an option, which is None unless it is given."""
+    panel, text, shown_default, kind, allowed = OPTIONS[name]
+    names, values, more = [] if kind is bool else [f"--{name.replace('_', '-')}"], cast(Any, kind), {}
+    if kind is str:
+        values, text, more = Literal[allowed], f"{either(allowed)}. {text}".strip(), {"metavar": "NAME"}
+    return name, Annotated[values | None, option(text, *names, panel=panel, default=shown_default, **more)], None
 
-    def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
+
+Fitting: Any = make_dataclass("Fitting", [_model_option(name) for name in OPTIONS if name != "model"])
+
+
+def given(fitting: Any) -> dict[str, Any]:
+    return {name: value for name, value in asdict(fitting).items() if value is not None}

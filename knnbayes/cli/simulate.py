@@ -14,6 +14,7 @@ from knnbayes.cli.options import (
     Replicates,
     ScenarioName,
     Study,
+    given,
     option,
 )
 from knnbayes.cli.output import check_outputs, write_csv, write_results
@@ -103,7 +104,7 @@ def coverage(
     if plot:
         check_plot_file(plot)
     estimators = parse_estimators(
-        estimator or ["bknn:pseudo:posterior", "knn:bootstrap"], {"scale": "none"} | fitting.given()
+        estimator or ["bknn:pseudo:posterior", "knn:bootstrap"], {"scale": "none"} | given(fitting)
     )
     with study.runner(common) as runner:
         results = coverage_study(mixture, estimators, repeats, level, replicates, common.shown_seed(), runner)

@@ -57,7 +57,7 @@ def _print_tables(model: "StoredModel", facts: dict[str, Any], stream: TextIO) -
         )
         line(f"({facts['chains']} x {facts['draws']:,} draws)")
         line()
-        for name, draws in model.draws().items():
+        for name, draws in model.fitted.classifier.parameter_draws().items():
             line(f"{name:<5}{_histogram(draws)}")
         line()
         line(f"Maximum pseudo-likelihood: {_pairs(facts['max_pseudo_likelihood'])}")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from knnbayes.features.rows import site_of_each_row
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import LabelledTable, Schema
 
@@ -22,6 +23,11 @@ class Training:
     column_order: Ints
     row_numbers: Ints
     ids: tuple[str, ...] | None
+    groups: Ints | None = None
+    """A number for each row's group."""
+
+    def groups_of(self, rows: Ints) -> Ints | None:
+        return None if self.groups is None else self.groups[rows]
 
     @property
     def class_count(self) -> int:
@@ -44,6 +50,7 @@ class Training:
             and self.labels.shape == self.row_numbers.shape == (rows,)
             and self.labels.dtype.kind == self.class_codes.dtype.kind == self.column_order.dtype.kind == "i"
             and (self.ids is None or len(self.ids) == rows)
+            and (self.groups is None or (self.groups.shape == (rows,) and np.isin(self.groups, np.arange(rows)).all()))
             and np.array_equal(np.sort(self.class_codes), np.arange(len(self.schema.classes)))
             and np.array_equal(np.sort(self.column_order), np.arange(features))
             and 0 <= self.labels.min() <= self.labels.max() < self.class_count
@@ -58,8 +65,7 @@ def arrange(table: LabelledTable) -> Training:
     column_order = np.array(sorted(range(len(features)), key=lambda c: (contents[c].tobytes(), features[c].name)))
 
     by_value = np.lexsort(values[:, column_order[::-1]].T)
-    comparable = np.nan_to_num(values[by_value], nan=np.inf)
-    site = np.concatenate([[0], np.cumsum((comparable[1:] != comparable[:-1]).any(axis=1))])
+    site = site_of_each_row(np.nan_to_num(values[by_value], nan=np.inf))
     labels = table.labels[by_value]
     class_order = sorted(range(class_count), key=lambda label: site[labels == label].tobytes())
     class_codes = np.argsort(class_order)

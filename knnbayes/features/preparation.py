@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnbayes.features.dataset import Training
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Floats, Ints, Record
 
 _NUMBER = -1
+_QUARTERS = (0.25, 0.5, 0.75)
 _NORMAL_IQR = 1.3489795
 _LARGEST_COORDINATE = 1e100
 
@@ -40,6 +41,15 @@ class Preparation:
             points /= np.where(lengths > 0, lengths, 1)
         return np.ascontiguousarray(points)
 
+    def record(self) -> Record:
+        coordinates = {"feature": self.sources, "category": self.categories, "fill": self.fills, "centre": self.centres}
+        return coordinates | {"factor": self.factors, "unit_length": self.unit_length, "resolution": self.resolution}
+
+    @classmethod
+    def restore(cls, record: Record) -> "Preparation":
+        names = "feature", "category", "fill", "centre", "factor", "unit_length", "resolution"
+        return cls(*(record[name] for name in names))
+
     def check(self, features: int) -> None:
         """Raise ValueError unless this can be applied to a table with so many features."""
         numbers = (self.fills, self.centres, self.factors)
@@ -62,7 +72,7 @@ def fit_preparation(training: Training, values: Floats, scale: str, unit_length:
     cells = _spread(values, sources, categories)
     gaps = np.isnan(cells)
     known = len(cells) - gaps.sum(axis=0)
-    lower, median, upper = _quartiles(np.sort(cells, axis=0), known)
+    lower, median, upper = _quartiles(cells, known)
     fills = np.where(numbers, median, np.nansum(cells, axis=0) / np.maximum(known, 1))
     cells = np.where(gaps, fills, cells)
 
@@ -90,9 +100,9 @@ def _spread(values: Floats, sources: Ints, categories: Ints) -> Floats:
     return cells
 
 
-def _quartiles(ordered: Floats, known: Ints) -> Floats:
-    """The quartiles of each sorted column's first `known` values. A column with none has quartiles of 0."""
-    places = np.array([[0.25], [0.5], [0.75]]) * np.maximum(known - 1, 0)
-    below = np.take_along_axis(ordered, np.floor(places).astype(int), 0)
-    above = np.take_along_axis(ordered, np.ceil(places).astype(int), 0)
-    return np.where(known > 0, below + (places % 1) * (above - below), 0.0)
+def _quartiles(cells: Floats, known: Ints) -> Floats:
+    """Of each column's values, and 0 for a column with none. NumPy skips gaps a column at a time, which is slow."""
+    quartiles, gappy = np.quantile(cells, _QUARTERS, axis=0), (known > 0) & (known < len(cells))
+    if gappy.any():
+        quartiles[:, gappy] = np.nanquantile(cells[:, gappy], _QUARTERS, axis=0)
+    return np.nan_to_num(quartiles)

@@ -1,10 +1,15 @@
 """Training rows as the models see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from knnbayes.support.arrays import Floats, Ints
+
+
+def site_of_each_row(points: Floats) -> Ints:
+    """Number the distinct points from 0. Identical rows lie next to one another."""
+    return np.concatenate([[0], np.cumsum((points[1:] != points[:-1]).any(axis=1))])
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,19 @@ class Rows:
     class_count: int
     resolution: float = 0.0
     """How far the rounding of the user's numbers can move a distance. Distances closer than this are tied."""
+    groups: Ints | None = None
+    """A number for each row's subject, sample or batch. Rows of one group are never one another's neighbours."""
+
+    def subset(self, chosen: Ints) -> "Rows":
+        labels, groups = self.labels[chosen], None if self.groups is None else self.groups[chosen]
+        return replace(self, points=self.points[chosen], labels=labels, copies=self.copies[chosen], groups=groups)
+
+    def largest_group(self) -> int:
+        """In rows, with copies counted once."""
+        return 1 if self.groups is None else int(np.bincount(self.groups).max())
+
+    def class_shares(self) -> Floats:
+        return self.class_sizes() / self.copies.sum()
 
     def class_sizes(self) -> Floats:
         return np.bincount(self.labels, self.copies, self.class_count).astype(np.float64)

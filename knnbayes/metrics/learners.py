@@ -1,12 +1,13 @@
 """Metrics made from training rows. Each is scaled so that the mean separation of two rows is 1."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
-from knnbayes.classifiers.auto.kriging import centred_labels, closeness, solve
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import ClassMetric, LinearMetric, RankMetric, squared_distances
+from knnbayes.metrics.ridge import centred_labels, closeness, solve
 from knnbayes.support.arrays import Floats
 
 MOST_DIMENSIONS = 256
@@ -20,6 +21,7 @@ _SHARE_OF_TOTAL_VARIANCE = 0.01
 _POOLED_SHRINKAGE = 0.002
 _POOLED_ROWS_PER_DIMENSION = 1.0
 _POOLED_ROWS_FOR_SIZE = 2.0
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 _NEGLIGIBLE = 1e-12
 
 
@@ -45,7 +47,9 @@ def rank_metric(rows: Rows) -> RankMetric:
     ordered = np.sort(np.repeat(rows.points, rows.copies, axis=0), axis=0).T
     count = ordered.shape[1]
     chosen = np.linspace(0, count - 1, min(count, _MOST_KNOTS)).round().astype(np.int64)
-    knots, ranks = ordered[:, chosen], _mean_ranks(ordered)[:, chosen] / count - 0.5
+    knots = ordered[:, chosen]
+    ends = [[np.searchsorted(*pair, side) for pair in zip(ordered, knots, strict=True)] for side in _SIDES]
+    ranks = (np.mean(ends, axis=0) - 0.5) / count - 0.5
     unweighted = RankMetric("ranks", np.arange(len(knots)), knots, ranks, np.empty(0))
     points = unweighted.apply(rows.points)
     weights = _feature_weights(points, rows)
@@ -145,14 +149,6 @@ def _feature_weights(points: Floats, rows: Rows) -> Floats:
             squared_slopes += rows.copies @ (kernel @ (column[:, None] * points) - total[:, None] * points) ** 2
         weights = np.sqrt(normalised(squared_slopes * weights**4))
     return weights
-
-
-def _mean_ranks(ordered: Floats) -> Floats:
-    """The rank of each entry of sorted rows, with equal values sharing their mean."""
-    places = np.arange(ordered.shape[1])
-    first = np.where(np.diff(ordered, prepend=-np.inf) > 0, places, 0)
-    last = np.where(np.diff(ordered, append=np.inf) > 0, places, places[-1])
-    return (np.maximum.accumulate(first, axis=1) + np.minimum.accumulate(last[:, ::-1], axis=1)[:, ::-1]) / 2
 
 
 def _principal_axes(points: Floats) -> Floats:

@@ -1,11 +1,12 @@
 """The three kinds of metric: a linear map, ranks, and distances to the classes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from knnbayes.neighbours.search import manhattan_distances
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Floats, Ints, Record
 
 # Coordinates are held within this, where squares cannot overflow and every training row is equally far already.
 _FARTHEST = 1e30
@@ -127,6 +128,23 @@ class ClassMetric:
 
 
 Metric = LinearMetric | RankMetric | ClassMetric
+_STORED: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "linear": (LinearMetric, ("name", "centre", "scales", "axes", "relevance")),
+    "ranks": (RankMetric, ("name", "coordinates", "knots", "ranks", "relevance")),
+    "classwise": (ClassMetric, ("name", "whitening", "means", "precisions", "axes", "first_axes", "centre")),
+}
+"""Each kind's name in a model file, its class, and the names there of its fields."""
+
+
+def metric_record(metric: Metric) -> Record:
+    kind, names = next((kind, names) for kind, (cls, names) in _STORED.items() if cls is type(metric))
+    parts = (metric_record(part) if isinstance(part, LinearMetric) else part for part in vars(metric).values())
+    return {"kind": kind, **dict(zip(names, parts, strict=True))}
+
+
+def restore_metric(record: Record) -> Any:
+    cls, names = _STORED[record["kind"]]
+    return cls(*(restore_metric(part) if isinstance(part, dict) else part for part in map(record.get, names)))
 
 
 def squared_distances(first: Floats, second: Floats) -> Floats:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.special import softmax
 
-from knnbayes.classifiers.auto.folds import class_shares, make_plan, subset
-from knnbayes.classifiers.auto.stacking import Judges, calibrate, log_softmax
 from knnbayes.features.rows import Rows
+from knnbayes.features.splits import inner_folds
 from knnbayes.metrics.learners import plain_metric, weighted_metric, whitened_metric
 from knnbayes.metrics.maps import LinearMetric, squared_distances
+from knnbayes.metrics.stacking import Validation, calibrate
 from knnbayes.support.arrays import Floats
 
 __all__ = ["MOST_ROWS", "LinearMetric", "learn_metric"]
@@ -35,41 +36,41 @@ def learn_metric(rows: Rows, seed: int) -> LinearMetric:
     labels. A metric that only memorises them makes that model overconfident, and so loses on the held-out rows. The
     plain metric is kept unless another beats it by a standard error.
     """
-    plan = make_plan(rows, seed, MOST_ROWS, MOST_ROWS)
-    sample, folds = subset(rows, plan.anchors), plan.folds[plan.anchors]
+    plan = inner_folds(rows, seed, MOST_ROWS, MOST_ROWS)
+    sample, folds = rows.subset(plan.sample), plan.folds[plan.sample]
     if len(folds) < 4:
         return plain_metric(sample)
     losses = np.empty((len(_LEARNERS), len(folds)))
     for fold in np.unique(folds):
-        teachers, held_out = (
-            subset(sample, np.flatnonzero(folds != fold)),
-            subset(sample, np.flatnonzero(folds == fold)),
+        training, held_out = (
+            sample.subset(np.flatnonzero(folds != fold)),
+            sample.subset(np.flatnonzero(folds == fold)),
         )
         for place, learn in enumerate(_LEARNERS):
-            losses[place, folds == fold] = _brier_scores(learn(teachers), teachers, held_out)
+            losses[place, folds == fold] = _brier_scores(learn(training), training, held_out)
     gains = losses[0] - losses
-    mean_gains = np.average(gains, axis=1, weights=plan.judge_weights)
-    variances = np.average((gains - mean_gains[:, None]) ** 2, axis=1, weights=plan.judge_weights)
-    clear = mean_gains > _STANDARD_ERRORS_TO_REPLACE_PLAIN * np.sqrt(variances / plan.judge_weights.sum())
+    mean_gains = np.average(gains, axis=1, weights=plan.weights)
+    variances = np.average((gains - mean_gains[:, None]) ** 2, axis=1, weights=plan.weights)
+    clear = mean_gains > _STANDARD_ERRORS_TO_REPLACE_PLAIN * np.sqrt(variances / plan.weights.sum())
     return _LEARNERS[int(np.argmax(mean_gains * clear))](sample)
 
 
-def _brier_scores(metric: LinearMetric, teachers: Rows, held_out: Rows) -> Floats:
-    """Fit a neighbour vote's size and slope by leaving out each teacher, and score it on each held-out row."""
-    points = metric.apply(teachers.points)
+def _brier_scores(metric: LinearMetric, training: Rows, held_out: Rows) -> Floats:
+    """Fit a neighbour vote's size and slope by leaving out each training row, and score it on each held-out row."""
+    points = metric.apply(training.points)
     among = squared_distances(points, points)
     np.fill_diagonal(among, np.inf)
-    judges = Judges(teachers.labels, teachers.copies.astype(np.float64), class_shares(teachers))
-    slopes, losses = calibrate(_votes(among, teachers), judges)
+    validation = Validation(training.labels, training.copies.astype(np.float64), training.class_shares())
+    slopes, losses = calibrate(_votes(among, training), validation)
     best = np.argmin(losses)
-    votes = _votes(squared_distances(metric.apply(held_out.points), points), teachers)[best]
-    probabilities = np.exp(log_softmax(judges.offsets() + slopes[best] * votes))
-    return ((probabilities - (held_out.labels[:, None] == np.arange(teachers.class_count))) ** 2).sum(axis=1)
+    votes = _votes(squared_distances(metric.apply(held_out.points), points), training)[best]
+    probabilities = softmax(validation.offsets() + slopes[best] * votes, axis=1)
+    return ((probabilities - (held_out.labels[:, None] == np.arange(training.class_count))) ** 2).sum(axis=1)
 
 
-def _votes(separations: Floats, teachers: Rows) -> Floats:
-    """(sizes, queries, classes): class shares among the nearest few teachers and those that tie with them."""
-    members = (teachers.labels[:, None] == np.arange(teachers.class_count)) * teachers.copies[:, None] * 1.0
+def _votes(separations: Floats, training: Rows) -> Floats:
+    """(sizes, queries, classes): class shares among the nearest few training and those that tie with them."""
+    members = (training.labels[:, None] == np.arange(training.class_count)) * training.copies[:, None] * 1.0
     places = np.minimum(_NEIGHBOUR_COUNTS, len(members) - 1) - 1
     limits = np.sort(separations, axis=1)[:, places] + 1e-12
     counts = np.array([(separations <= limit[:, None]) @ members for limit in limits.T])

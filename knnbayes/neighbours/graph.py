@@ -4,42 +4,42 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.features.rows import Rows
+from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.neighbours.search import NeighbourLists, Searcher, snap_ties
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Flags, Floats, Ints, Record
 from knnbayes.support.compiled import inlined, kernel
 from knnbayes.support.workers import INLINE, Workers
 
 
 class Graph(NamedTuple):
-    """Sorted neighbour lists between *groups*: rows with the same point, label and number of copies.
+    """Sorted neighbour lists between *sites*: rows with the same point, label, group and number of copies.
 
-    Most groups are one row. Grouping makes thousands of identical rows cost no more than one. A group is in its
-    own list, at distance 0, only if it holds rows that are not copies of one another.
+    Most sites are one row, but thousands of identical rows cost no more than one. No list holds a site of its own
+    group. Without groups, a site is in its own list, at distance 0, if it holds rows that are not copies.
     """
 
     offsets: Ints
-    """Group u's list is the slice `offsets[u]:offsets[u + 1]` of the next two arrays."""
+    """Site u's list is the slice `offsets[u]:offsets[u + 1]` of the next two arrays."""
     neighbours: Ints
     distances: Floats
     labels: Ints
     sizes: Ints
-    """Rows in each group, every copy counted."""
+    """Rows in each site, every copy counted."""
     copies: Ints
-    """Copies of each single row of the group."""
+    """Copies of each single row of the site."""
     group_of_row: Ints
 
 
 @inlined
 def rows_seen(sizes: Ints, copies: Ints, source: int, target: int) -> int:
-    """How many rows of group `target` are neighbours of one row of group `source`."""
+    """How many rows of site `target` are neighbours of one row of site `source`."""
     return sizes[target] - (copies[target] if source == target else 0)
 
 
 def build_graph(
     rows: Rows, metric: str, count: int, workers: Workers = INLINE, known_distances: Floats | None = None
 ) -> Graph:
-    """List each group's `count` nearest other groups, and all that tie with the last of them.
+    """List each site's `count` nearest other sites, and all that tie with the last of them.
 
     `known_distances`, between all the rows, spares the search.
     """
@@ -49,10 +49,11 @@ def build_graph(
     copies = rows.copies[members].astype(np.int64)
     if known_distances is None:
         points = rows.points[members]
-        lists = Searcher(points, metric, rows.resolution).nearest(points, count + 1, workers)
+        lists = Searcher(points, metric, rows.resolution).nearest(points, count + rows.largest_group(), workers)
     else:
-        lists = _sort_known(known_distances[np.ix_(members, members)], count + 1, rows.resolution)
-    entries = _drop_own_copies(*lists, sizes, copies)
+        lists = _sort_known(known_distances[np.ix_(members, members)], count + rows.largest_group(), rows.resolution)
+    groups = np.arange(len(members)) if rows.groups is None else rows.groups[members].astype(np.int64)
+    entries = _drop_own_group(*lists, groups, (sizes > copies) & (rows.groups is None), count + (rows.groups is None))
     labels = rows.labels[members].astype(np.int64)
     return Graph(
         lists.offsets, lists.neighbours[:entries], lists.distances[:entries], labels, sizes, copies, group_of_row
@@ -60,36 +61,42 @@ def build_graph(
 
 
 def representatives(group_of_row: Ints) -> Ints:
-    """One row of each group."""
+    """One row of each site."""
     members = np.empty(group_of_row.max() + 1, np.int64)
     members[group_of_row] = np.arange(len(group_of_row))
     return members
 
 
-def check_graph(graph: Graph, rows: Rows) -> None:
-    """Raise ValueError unless compiled code can follow every index of the graph."""
-    groups = len(graph.labels)
+def graph_record(graph: Graph) -> Record:
+    lists = {"offsets": graph.offsets, "neighbours": graph.neighbours, "distances": graph.distances}
+    return lists | {"site_of_row": graph.group_of_row}
+
+
+def restore_graph(record: Record, rows: Rows) -> Graph:
+    """Raises ValueError unless compiled code can follow every index of the graph."""
+    sites = _group_rows(rows)
+    labels, sizes = rows.labels[representatives(sites)].astype(np.int64), np.bincount(sites)
+    lists = [record[name] for name in ("offsets", "neighbours", "distances")]
+    graph = Graph(lists[0], lists[1], lists[2], labels, sizes, np.ones_like(sizes), sites)
     if not (
-        [array.dtype for array in graph] == [np.int64, np.uint32, np.float64] + 4 * [np.int64]
-        and all(array.ndim == 1 for array in graph)
-        and np.array_equal(graph.group_of_row, _group_rows(rows))
-        and np.array_equal(graph.labels, rows.labels[representatives(graph.group_of_row)])
-        and np.array_equal(graph.sizes, np.bincount(graph.group_of_row))
-        and np.array_equal(graph.copies, np.ones(groups))
-        and len(graph.offsets) == groups + 1
+        [(array.dtype, array.ndim) for array in lists] == [(np.int64, 1), (np.uint32, 1), (np.float64, 1)]
+        and np.array_equal(record["site_of_row"], sites)
+        and len(graph.offsets) == len(sizes) + 1
         and graph.offsets[0] == 0
         and np.diff(graph.offsets).min() > 0
         and graph.offsets[-1] == len(graph.neighbours) == len(graph.distances)
-        and graph.neighbours.max() < groups
+        and graph.neighbours.max() < len(sizes)
         and _lists_are_sound(graph)
     ):
         raise ValueError("its neighbour graph does not fit its training rows")
+    return graph
 
 
 def _group_rows(rows: Rows) -> Ints:
-    differs = (rows.points[1:] != rows.points[:-1]).any(axis=1) | (rows.labels[1:] != rows.labels[:-1])
-    run = np.concatenate([[0], np.cumsum(differs)])
-    return np.unique(run * (rows.copies.max() + 1) + rows.copies, return_inverse=True)[1]
+    run = site_of_each_row(rows.points) * rows.class_count + rows.labels
+    run = np.cumsum(np.diff(run, prepend=run[0]) != 0)
+    kinds = rows.copies if rows.groups is None else rows.groups  # A group's rows all have the same copies.
+    return np.unique(run * (kinds.max() + 1) + kinds, return_inverse=True)[1]
 
 
 def _sort_known(distances: Floats, count: int, resolution: float) -> NeighbourLists:
@@ -101,15 +108,20 @@ def _sort_known(distances: Floats, count: int, resolution: float) -> NeighbourLi
 
 
 @kernel
-def _drop_own_copies(offsets: Ints, neighbours: Ints, distances: Floats, sizes: Ints, copies: Ints) -> int:
-    """Close up the lists in place over the entries that hold no neighbour. Returns the number of entries left."""
+def _drop_own_group(offsets: Ints, neighbours: Ints, distances: Floats, groups: Ints, own: Flags, most: int) -> int:
+    """Close up the lists in place, to `most` sites of other groups and their ties. A site stays in its list if `own`.
+
+    Returns the number of entries left.
+    """
     kept = start = 0
-    for group in range(len(sizes)):
-        for entry in range(start, offsets[group + 1]):
-            if neighbours[entry] != group or sizes[group] > copies[group]:
+    for site in range(len(groups)):
+        for entry in range(start, offsets[site + 1]):
+            if kept - offsets[site] >= most and distances[entry] > distances[kept - 1]:
+                break
+            if groups[neighbours[entry]] != groups[site] or own[site]:
                 neighbours[kept], distances[kept] = neighbours[entry], distances[entry]
                 kept += 1
-        start, offsets[group + 1] = offsets[group + 1], kept
+        start, offsets[site + 1] = offsets[site + 1], kept
     return kept
 
 

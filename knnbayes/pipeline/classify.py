@@ -1,4 +1,4 @@
-"""Answer a request about new rows from a stored model, one block of rows at a time."""
+"""`predict`, from top to bottom: answer a request about new rows, one block of rows at a time."""
 
 import logging
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ import numpy as np
 from knnbayes.classifiers.protocol import distance_of
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import Explanation, Prediction, first_best, plain_prediction
-from knnbayes.settings import check_choice, check_number, check_share
+from knnbayes.settings import check_choice, check_number, check_posterior, check_share
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import counted, listed
@@ -93,9 +93,9 @@ class Forecaster:
         if self._request.interval is None:
             return None
         if self._request.interval == "posterior":
-            bounds = posterior_bounds(self._model.fitted, self._request.level)
+            check_posterior(self._model.settings.model, "--interval posterior")
             log.warning(POSTERIOR_CAVEAT)
-            return bounds
+            return posterior_bounds(self._model.fitted, self._request.level)
         bounds, notes = confidence_bounds(self._model.fitted, self._request.level)
         for note in notes:
             log.info(note)
@@ -105,7 +105,8 @@ class Forecaster:
         level, labels = self._request.level, self._model.training.schema_labels[self._model.held_out_rows]
         if len(labels) < len(self._model.training.labels):
             log.info(f"The sets are calibrated on a sample of {len(labels):,} training rows.")
-        least = thresholds(self._model.held_out, labels, len(self._classes), level, self._request.by_class)
+        own = self._model.held_out[np.arange(len(labels)), self._codes[labels]]
+        least = thresholds(own, labels, len(self._classes), level, self._request.by_class)
         if always := [name for name, threshold in zip(self._classes, least, strict=True) if threshold == 0]:
             log.warning(
                 f"The training rows cannot rule out {listed(always)} at level {level:g}, so every set has them."

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.classifiers.knn import VoteClassifier
 from knnbayes.pipeline.describe import summarise
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.plots.canvas import COLOURS, canvas, look, printable
@@ -19,11 +18,11 @@ _TAG = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 0.4}
 def plot_model(model: StoredModel, level: float, path: Path) -> None:
     with canvas(path, 11, 8) as figure:
         top, bottom = figure.subfigures(2, 1, height_ratios=[2, 3])
-        figure.suptitle(f"{model.settings.model} ({model.fitted.method}), {len(model.training.labels):,} rows")
-        if draws := model.draws():
+        figure.suptitle(f"{model.settings.model} ({model.fitted.findings.method}), {len(model.training.labels):,} rows")
+        if draws := model.fitted.classifier.parameter_draws():
             _posterior(top, draws)
-        elif isinstance(model.fitted.classifier, VoteClassifier):
-            _errors(top.subplots(), model.fitted.classifier)
+        elif (errors := model.fitted.classifier.error_curve()) is not None:
+            _errors(top.subplots(), errors, summarise(model)["parameters"]["k"]["mean"])
         else:
             _shares(top, summarise(model))
         _maps(bottom, model, level)
@@ -49,9 +48,9 @@ def _posterior(panel: Any, draws: dict[str, np.ndarray]) -> None:
     axes["joint"].set(xlabel="beta", ylabel=reach)
 
 
-def _errors(axes: Any, vote: VoteClassifier) -> None:
-    axes.plot(np.arange(1, len(vote.errors) + 1), vote.errors, color=COLOURS[0], marker=".")
-    axes.axvline(vote.k, color=COLOURS[1], linestyle="--", label=f"k = {vote.k}")
+def _errors(axes: Any, errors: np.ndarray, k: int) -> None:
+    axes.plot(np.arange(1, len(errors) + 1), errors, color=COLOURS[0], marker=".")
+    axes.axvline(k, color=COLOURS[1], linestyle="--", label=f"k = {k}")
     axes.set(xlabel="k", ylabel="Leave-one-out error")
     axes.legend()
 

@@ -7,13 +7,13 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
-from knnbayes.store.codec import encode
 from knnbayes.support.errors import InputError
 from knnbayes.version import __version__
 
@@ -50,8 +50,7 @@ def stored_seed(path: Path) -> int | None:
 @contextmanager
 def open_checkpoint(path: Path, study: Any, seed: int) -> Iterator[Checkpoint]:
     """`study` holds all the data and settings of the run, in dataclasses, tuples and arrays."""
-    description = encode(study, "", lambda _, array: f"{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}")
-    fingerprint = hashlib.sha256(json.dumps([__version__, description]).encode()).hexdigest()
+    fingerprint = hashlib.sha256(json.dumps([__version__, study], default=_described).encode()).hexdigest()
     with _connected(path) as database:
         earlier = _study(database, path)
         if earlier is None:
@@ -68,6 +67,12 @@ def open_checkpoint(path: Path, study: Any, seed: int) -> Iterator[Checkpoint]:
             yield Checkpoint(database)
         finally:
             database.commit()
+
+
+def _described(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+    return {part.name: getattr(value, part.name) for part in fields(value)}
 
 
 def _study(database: sqlite3.Connection, path: Path) -> tuple[str, str] | None:

@@ -1,20 +1,21 @@
 """Compare models on the same splits. All preparation is fitted inside each split."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from knnbayes.classifiers.knn import VoteClassifier
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import Splits
-from knnbayes.pipeline.fitting import check_trainable, fit_rows
+from knnbayes.pipeline.build import check_trainable, fit_rows
 from knnbayes.pipeline.results import first_best, losses, plain_prediction
 from knnbayes.settings import Settings
 from knnbayes.store.checkpoint import Outcome
-from knnbayes.studies.replicates import Runner, fresh_seed, relay_warnings, stream, warn_of_lone_rows
+from knnbayes.studies.replicates import Runner, relay_warnings, warn_of_lone_rows
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.memory import check_memory
+from knnbayes.support.seeds import fresh_seed, stream
 
 Columns = dict[str, Any]
 
@@ -31,20 +32,24 @@ class _Trial:
 
     def __call__(self, number: int) -> Outcome:
         split, place = divmod(number, len(self.models))
-        training, tested = self.training, self.splits.tested(self.training.labels, self.seed, split)
+        training, tested = (
+            self.training,
+            self.splits.tested(self.training.labels, self.seed, split, self.training.groups),
+        )
         copies, values = (~tested).astype(np.int64), training.values[tested]
         fitted = fit_rows(training, copies, self.models[place], fresh_seed(stream(self.seed, 1, split)))
         outcome = {
             "rows": np.flatnonzero(tested),
             "probabilities": fitted.probabilities(values)[:, training.class_codes],
-            "method": np.array(fitted.method),
-            "warnings": np.array(fitted.report.warnings, str),
+            "method": np.array(fitted.findings.method),
+            "warnings": np.array(fitted.findings.warnings, str),
         }
         if self.curve and place == 0:
             vote = fit_rows(training, copies, self.curve, self.seed)
-            assert isinstance(vote.classifier, VoteClassifier)
             points = vote.map(vote.preparation.apply(values))
-            outcome["errors"] = vote.classifier.errors_by_k(vote.mapped_rows, points, training.labels[tested])
+            outcome["errors"] = cast(VoteClassifier, vote.classifier).errors_by_k(
+                vote.mapped_rows, points, training.labels[tested]
+            )
         return outcome
 
 

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.classifiers.bundle import Fitted
 from knnbayes.features.dataset import Training, arrange
-from knnbayes.pipeline.fitted import Fitted
-from knnbayes.pipeline.fitting import check_trainable, fit_rows
-from knnbayes.settings import Settings, check_choice, check_number, check_share, settings_for_each
+from knnbayes.pipeline.build import check_trainable, fit_rows
+from knnbayes.settings import Settings, check_choice, check_number, check_posterior, check_share, settings_for_each
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.percentiles import MOST_REPLICATES, percentiles, resampling
-from knnbayes.studies.replicates import Runner, fresh_seed, relay_warnings, stream
+from knnbayes.studies.replicates import Runner, relay_warnings
 from knnbayes.studies.scenarios import Scenario
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
+from knnbayes.support.seeds import fresh_seed, stream
 from knnbayes.tables.limits import ROWS
 from knnbayes.tables.schema import LabelledTable
 from knnbayes.uncertainty.intervals import confidence_bounds, enclosing, posterior_bounds
@@ -36,9 +37,10 @@ def parse_estimators(names: list[str], options: dict[str, Any]) -> tuple[Estimat
         if not model:
             raise InputError(f"--estimator must be MODEL[:METHOD]:INTERVAL, such as dnn:confidence, not {name!r}")
         check_choice(f"the interval of --estimator {name}", interval, _INTERVALS)
-        if interval in ("posterior", "doubled") and model.partition(":")[0] in ("auto", "knn"):
-            raise InputError(f"--estimator {name}: only dnn, bknn and pknn have a posterior")
     settings = settings_for_each([model for model, _, _ in parts], options)
+    for name, each in zip(names, settings, strict=True):
+        if name.endswith((":posterior", ":doubled")):
+            check_posterior(each.model, f"--estimator {name}")
     return tuple(Estimator(name, each, part[2]) for name, each, part in zip(names, settings, parts, strict=True))
 
 
@@ -66,7 +68,7 @@ class _Repeat:
             for settings in dict.fromkeys(e.settings for e in self.estimators)
         }
         results = [self._estimate(estimator, training, fits[estimator.settings], seed) for estimator in self.estimators]
-        warnings = [f"{each.model}: {text}" for each, fitted in fits.items() for text in fitted.report.warnings]
+        warnings = [f"{each.model}: {text}" for each, fitted in fits.items() for text in fitted.findings.warnings]
         return {"results": np.array(results)[..., training.class_codes], "warnings": np.array(warnings, str)}
 
     def _estimate(self, estimator: Estimator, training: Training, fitted: Fitted, seed: int) -> Floats:

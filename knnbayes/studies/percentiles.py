@@ -5,18 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from knnbayes.classifiers.bundle import Fitted
 from knnbayes.classifiers.protocol import distance_of
 from knnbayes.features.dataset import Training
+from knnbayes.features.splits import resample
 from knnbayes.neighbours.search import Searcher
-from knnbayes.pipeline.fitted import Fitted
-from knnbayes.pipeline.fitting import fit_rows
+from knnbayes.pipeline.build import fit_rows
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import Prediction, plain_prediction
 from knnbayes.settings import Settings, check_number, check_share
 from knnbayes.store.checkpoint import Outcome
-from knnbayes.studies.replicates import Runner, fresh_seed, relay_warnings, stream, warn_of_lone_rows
+from knnbayes.studies.replicates import Runner, relay_warnings, warn_of_lone_rows
 from knnbayes.support.arrays import Floats
 from knnbayes.support.memory import check_memory
+from knnbayes.support.seeds import fresh_seed, stream
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.intervals import enclosing
 
@@ -33,13 +35,11 @@ class Resampling:
     known_distances: Floats | None
 
     def __call__(self, number: int) -> Outcome:
-        rng, count = stream(self.seed, number), len(self.training.labels)
-        copies = np.zeros(count, np.int64)
-        while np.count_nonzero(copies) < 2:
-            copies = np.bincount(rng.integers(count, size=count), minlength=count)
+        rng = stream(self.seed, number)
+        copies = resample(self.training.labels, self.training.groups, rng)
         fitted = fit_rows(self.training, copies, self.settings, fresh_seed(rng), known_distances=self.known_distances)
         probabilities = fitted.probabilities(self.values).astype(np.float32)
-        return {"probabilities": probabilities, "warnings": np.array(fitted.report.warnings, str)}
+        return {"probabilities": probabilities, "warnings": np.array(fitted.findings.warnings, str)}
 
 
 def resampling(training: Training, fitted: Fitted, settings: Settings, values: Floats, seed: int) -> Resampling:

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.classifiers.potts.conditional import FieldClassifier
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.samplers.labels.auxiliary import LabelSampler
-from knnbayes.samplers.target import Box, Target
 from knnbayes.settings import check_number
-from knnbayes.studies.replicates import stream
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
+from knnbayes.support.seeds import stream
 from knnbayes.support.workers import Workers
 
 
@@ -50,17 +48,16 @@ class Labellings:
 def draw_labellings(model: StoredModel, draws: int, sweeps: int, seed: int, workers: Workers) -> Labellings:
     """Each takes its own draw from the posterior, and `sweeps` cluster sweeps from the observed labels."""
     classifier, rows = model.fitted.classifier, len(model.training.labels)
-    if not (isinstance(classifier, FieldClassifier) and classifier.symmetric):
+    if (target := classifier.joint_distribution(model.fitted.mapped_rows)) is None:
         raise InputError(
             f"only dnn and bknn are distributions over labellings, and this model is {model.settings.model}"
         )
     check_number("--draws", draws, int, 1, 1_000_000)
     check_number("--sweeps", sweeps, int, 1, 1_000_000)
     check_memory(40 * draws * rows, f"{draws:,} labellings of {rows:,} rows", "lower --draws")
-    chosen = stream(seed, 0).integers(classifier.posterior.beta.size, size=draws)
-    parameters = {name: values.ravel()[chosen] for name, values in classifier.posterior.parameters().items()}
+    chosen = stream(seed, 0).integers(classifier.parameter_draws()["beta"].size, size=draws)
+    parameters = {name: values.ravel()[chosen] for name, values in classifier.parameter_draws().items()}
     betas, reaches = parameters.values()
-    target = Target(classifier.graph, classifier.rule, model.training.class_count, Box(0.0, 0.0, 0.0, 0.0))
 
     def draw(number: int) -> tuple[Ints, float, float]:
         sampler = LabelSampler(target, "cluster", reaches[number])

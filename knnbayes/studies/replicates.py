@@ -47,14 +47,6 @@ class Runner:
         return [outcomes[number] for number in range(count)]
 
 
-def stream(seed: int, *key: int) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
-
-
-def fresh_seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**62))
-
-
 def distinct_warnings(warnings: Iterable[str]) -> dict[str, str]:
     """One example of each kind. Warnings are of one kind if only their figures differ."""
     return {re.sub(r"[\d.,e+-]*\d", "", warning): warning for warning in reversed(list(warnings))}

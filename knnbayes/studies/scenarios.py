@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from knnbayes.settings import check_number, suggestion
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.regression import softmax
 from knnbayes.support.yamlfile import read_mapping
 from knnbayes.tables.limits import ROWS
 from knnbayes.tables.queries import read_queries
@@ -72,7 +72,7 @@ class Scenario:
             - (np.linalg.solve(root, (points - mean).T) ** 2).sum(axis=0) / 2
             for share, mean, root in zip(self.shares, self.means, self.roots, strict=True)
         ]
-        return softmax(np.transpose(log_densities)) @ np.eye(len(self.classes))[self.labels]
+        return softmax(np.transpose(log_densities), axis=1) @ np.eye(len(self.classes))[self.labels]
 
     def test_points(self, rng: np.random.Generator) -> Floats:
         """The scenario's own, or else draws from it at which no class has more than 95%."""

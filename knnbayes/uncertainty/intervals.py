@@ -4,25 +4,27 @@ from collections.abc import Callable
 
 import numpy as np
 
-from knnbayes.classifiers.potts.conditional import FieldPredictor
-from knnbayes.pipeline.fitted import Fitted
+from knnbayes.classifiers.bundle import Fitted
 from knnbayes.support.arrays import Floats
-from knnbayes.support.errors import InputError
 
 POSTERIOR_CAVEAT = (
     "Posterior intervals show only the uncertainty in beta and the reach. They leave out the sampling noise in the "
     "training rows, and hold the true probability far less often than their level. Use --interval confidence for that."
 )
 
+_CELLS_PER_BLOCK = 1_000
+
 Bounds = Callable[[Floats], Floats]
 """From prepared points to the lower and upper ends, (2, points, classes)."""
 
 
 def posterior_bounds(fitted: Fitted, level: float) -> Bounds:
-    predictor = fitted.predictor
-    if not isinstance(predictor, FieldPredictor):
-        raise InputError("only dnn, bknn and pknn have a posterior: use --interval confidence, or knnbayes bootstrap")
-    return lambda points: predictor.quantiles(fitted.map(points), [(1 - level) / 2, (1 + level) / 2])
+    def bounds(points: Floats) -> Floats:
+        blocks = np.array_split(fitted.map(points), len(points) * fitted.rows.class_count // _CELLS_PER_BLOCK + 1)
+        shares = [(1 - level) / 2, (1 + level) / 2]
+        return np.concatenate([np.quantile(fitted.predictor.draws(block), shares, axis=2) for block in blocks], axis=1)
+
+    return bounds
 
 
 def confidence_bounds(fitted: Fitted, level: float) -> tuple[Bounds, list[str]]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knnbayes.features.rows import Rows
+from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.neighbours.search import Searcher
 from knnbayes.support.arrays import Floats
 
@@ -33,5 +33,5 @@ class Novelty:
 
 def _sites(points: Floats) -> tuple[Floats, np.ndarray]:
     """The points without their repeats, which lie next to one another, and each row's place among them."""
-    new = np.concatenate([[True], (points[1:] != points[:-1]).any(axis=1)])
-    return points[new], np.cumsum(new) - 1
+    site_of_row = site_of_each_row(points)
+    return points[np.diff(site_of_row, prepend=-1) > 0], site_of_row

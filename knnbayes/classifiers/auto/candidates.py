@@ -1,16 +1,16 @@
-"""Try a way of learning a metric out of fold: no label helps to make the field that it judges."""
+"""Try a way of learning a metric out of fold: no label helps to make the field that is scored on it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.classifiers.auto.folds import Plan, subset
 from knnbayes.classifiers.auto.kriging import global_fields
-from knnbayes.classifiers.auto.local import LocalView
-from knnbayes.classifiers.auto.stacking import Blend, Judges, blend, calibrate
+from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.features.rows import Rows
+from knnbayes.features.splits import InnerFolds
 from knnbayes.metrics.maps import Metric
+from knnbayes.metrics.stacking import Blend, Validation, blend, calibrate
 from knnbayes.support.arrays import Floats
 
 NEIGHBOUR_COUNT = 40
@@ -24,12 +24,12 @@ _RIDGES_BY_REACH = {
 }
 _GLOBAL_SETTINGS = np.array([(reach, ridge) for reach, ridges in _RIDGES_BY_REACH.items() for ridge in ridges])
 _LOCAL_SETTINGS = np.array([(2.0, 0.03), (1.0, 0.3), (1.0, 5.0)])
-_JUDGES_FOR_SHORTLIST = 150
+_ROWS_FOR_SHORTLIST = 150
 _SHORTLIST = 4
 
 
-class Trial(NamedTuple):
-    """One view's result."""
+class Candidate(NamedTuple):
+    """One member's result."""
 
     metric: Metric
     """Learned from all the anchors."""
@@ -39,38 +39,42 @@ class Trial(NamedTuple):
     blend: Blend
 
 
-def try_metric(learn: Callable[[Rows], Metric], rows: Rows, plan: Plan, judges: Judges) -> list[Trial]:
-    """The global view, and the local view if some rows are not anchors.
+def try_metric(
+    learn: Callable[[Rows], Metric], rows: Rows, plan: InnerFolds, validation: Validation
+) -> list[Candidate]:
+    """The global member, and the local member if some rows are not anchors.
 
-    Once enough rows have been judged, only the best global settings go on to the remaining folds.
+    Once enough rows have been scored, only the best global settings go on to the remaining folds.
     """
-    settings, needs_local = _GLOBAL_SETTINGS, len(plan.anchors) < len(rows.labels)
-    fields = np.zeros((len(settings), len(plan.judges), rows.class_count))
+    settings, needs_local = _GLOBAL_SETTINGS, len(plan.sample) < len(rows.labels)
+    fields = np.zeros((len(settings), len(plan.validated), rows.class_count))
     local_fields = np.zeros((len(_LOCAL_SETTINGS), *fields.shape[1:]))
-    judge_folds = plan.folds[plan.judges]
-    for fold in np.unique(judge_folds):
-        teachers = subset(rows, plan.anchors[plan.folds[plan.anchors] != fold])
-        if len(teachers.labels) == 0:
+    validated_folds = plan.folds[plan.validated]
+    for fold in np.unique(validated_folds):
+        training = rows.subset(plan.sample[plan.folds[plan.sample] != fold])
+        if len(training.labels) == 0:
             continue
-        metric, held_out = learn(teachers), judge_folds == fold
-        queries = rows.points[plan.judges[held_out]]
-        fields[:, held_out] = global_fields(teachers, metric, settings, queries)
+        metric, held_out = learn(training), validated_folds == fold
+        queries = rows.points[plan.validated[held_out]]
+        fields[:, held_out] = global_fields(training, metric, settings, queries)
         if needs_local:
-            view = local_view(metric, _LOCAL_SETTINGS, np.ones(len(_LOCAL_SETTINGS)))
-            local_fields[:, held_out] = view.fields(subset(rows, np.flatnonzero(plan.folds != fold)), queries)
-        seen = judge_folds <= fold
-        if len(settings) > _SHORTLIST and seen.sum() >= _JUDGES_FOR_SHORTLIST:
-            _, losses = calibrate(fields[:, seen], Judges(judges.labels[seen], judges.weights[seen], judges.shares))
+            member = local_member(metric, _LOCAL_SETTINGS, np.ones(len(_LOCAL_SETTINGS)))
+            local_fields[:, held_out] = member.fields(rows.subset(np.flatnonzero(plan.folds != fold)), queries)
+        seen = validated_folds <= fold
+        if len(settings) > _SHORTLIST and seen.sum() >= _ROWS_FOR_SHORTLIST:
+            _, losses = calibrate(
+                fields[:, seen], Validation(validation.labels[seen], validation.weights[seen], validation.shares)
+            )
             best = np.sort(np.argsort(losses, kind="stable")[:_SHORTLIST])
             settings, fields = settings[best], fields[best]
 
-    metric, blended = learn(subset(rows, plan.anchors)), blend(fields, judges)
-    trials = [Trial(metric, False, settings[blended.chosen], blended)]
+    metric, blended = learn(rows.subset(plan.sample)), blend(fields, validation)
+    candidates = [Candidate(metric, False, settings[blended.chosen], blended)]
     if needs_local:
-        blended = blend(local_fields, judges)
-        trials.append(Trial(metric, True, _LOCAL_SETTINGS[blended.chosen], blended))
-    return trials
+        blended = blend(local_fields, validation)
+        candidates.append(Candidate(metric, True, _LOCAL_SETTINGS[blended.chosen], blended))
+    return candidates
 
 
-def local_view(metric: Metric, settings: Floats, slopes: Floats) -> LocalView:
-    return LocalView(metric, NEIGHBOUR_COUNT, settings[:, 0].copy(), settings[:, 1].copy(), slopes)
+def local_member(metric: Metric, settings: Floats, slopes: Floats) -> LocalMember:
+    return LocalMember(metric, NEIGHBOUR_COUNT, settings[:, 0].copy(), settings[:, 1].copy(), slopes)

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnbayes.classifiers.auto.folds import class_shares, subset
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import Metric, require_indices, require_numbers
+from knnbayes.metrics.ridge import centred_labels, closeness, solve
 from knnbayes.support.arrays import Floats, Ints
 
 _PAIRS_PER_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
-class GlobalView:
+class GlobalMember:
     """The fields of all the anchor rows in one metric, at a few settings of reach and ridge."""
 
     metric: Metric
@@ -56,17 +56,17 @@ class GlobalView:
         return weights
 
     def check(self, rows: Rows) -> None:
-        what = f"the {self.metric.name} view"
+        what = f"the {self.metric.name} member"
         self.metric.check(rows.points.shape[1])
         require_indices(self.anchors, len(rows.labels), what)
         check_settings(self.reaches, self.ridges, self.slopes, what)
         require_numbers(self.coefficients, (len(self.slopes), len(self.anchors), rows.class_count), what)
 
 
-def fit_global_view(rows: Rows, anchors: Ints, metric: Metric, settings: Floats, slopes: Floats) -> GlobalView:
+def fit_global_member(rows: Rows, anchors: Ints, metric: Metric, settings: Floats, slopes: Floats) -> GlobalMember:
     """`settings` has one (reach, ridge) pair a row."""
-    coefficients = _coefficients(subset(rows, anchors), metric, settings)
-    return GlobalView(metric, anchors, settings[:, 0].copy(), settings[:, 1].copy(), slopes, coefficients)
+    coefficients = _coefficients(rows.subset(anchors), metric, settings)
+    return GlobalMember(metric, anchors, settings[:, 0].copy(), settings[:, 1].copy(), slopes, coefficients)
 
 
 def global_fields(rows: Rows, metric: Metric, settings: Floats, queries: Floats) -> Floats:
@@ -74,28 +74,6 @@ def global_fields(rows: Rows, metric: Metric, settings: Floats, queries: Floats)
     separations = metric.separations(metric.apply(queries), metric.apply(rows.points))
     solved = zip(settings[:, 0], _coefficients(rows, metric, settings), strict=True)
     return np.array([closeness(separations, reach) @ coefficients for reach, coefficients in solved])
-
-
-def closeness(separations: Floats, reach: float) -> Floats:
-    """The kernel 1 / (1 + separation / reach), positive definite for squared Euclidean and Manhattan distances."""
-    kernel = separations + reach
-    return np.divide(reach, kernel, out=kernel)
-
-
-def centred_labels(rows: Rows) -> Floats:
-    return (rows.labels[:, None] == np.arange(rows.class_count)) - class_shares(rows)
-
-
-def solve(kernel: Floats, ridges: Floats, targets: Floats) -> Floats:
-    """(kernel + diag(ridges))^-1 targets."""
-    from scipy.linalg.lapack import dposv
-
-    system = kernel.copy()
-    system.flat[:: len(system) + 1] += ridges
-    _, solution, failed = dposv(system.T, targets, lower=True, overwrite_a=True)
-    if failed:
-        raise np.linalg.LinAlgError("the closeness of the training rows is not positive definite")
-    return np.asarray(solution)
 
 
 def check_settings(reaches: Floats, ridges: Floats, slopes: Floats, what: str) -> None:

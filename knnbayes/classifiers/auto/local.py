@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.classifiers.auto.folds import class_shares, site_of_each_row
 from knnbayes.classifiers.auto.kriging import check_settings
-from knnbayes.features.rows import Rows
+from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.metrics.maps import Metric, RankMetric
 from knnbayes.neighbours.search import Searcher
 from knnbayes.support.arrays import Floats, Ints
@@ -24,7 +23,7 @@ _FARTHEST = 1e6
 
 
 @dataclass(frozen=True)
-class LocalView:
+class LocalMember:
     """The fields of each point's nearest training rows in one metric, at a few settings of reach and ridge."""
 
     metric: Metric
@@ -58,7 +57,7 @@ class LocalView:
         return per_copy[:, sites.of_row] * rows.copies
 
     def check(self, rows: Rows) -> None:
-        what = f"the local {self.metric.name} view"
+        what = f"the local {self.metric.name} member"
         self.metric.check(rows.points.shape[1])
         check_settings(self.reaches, self.ridges, self.slopes, what)
         if not 1 <= self.neighbour_count <= len(rows.labels):
@@ -87,28 +86,28 @@ class _Sites:
         self._starts = np.flatnonzero(np.diff(self.of_row, prepend=-1, append=-1))
         self.points = np.ascontiguousarray(metric.apply(rows.points[self._starts[:-1]]))
         self._sizes = np.bincount(self.of_row, rows.copies)
-        self._shares = class_shares(rows)
+        self._shares = rows.class_shares()
         # Each site's rows of one class become one vote.
         runs = np.flatnonzero(np.diff(self.of_row * rows.class_count + rows.labels, prepend=-1))
         self._vote_starts = np.searchsorted(runs, self._starts)
         self._vote_labels = rows.labels[runs].astype(np.int64)
         self._vote_sizes = np.add.reduceat(rows.copies.astype(np.float64), runs)
 
-    def weigh(self, view: LocalView, queries: Floats, left_out: Ints | None) -> Iterator[_Block]:
+    def weigh(self, member: LocalMember, queries: Floats, left_out: Ints | None) -> Iterator[_Block]:
         searcher = Searcher(self.points, "manhattan" if self._manhattan else "euclidean")
         for start in range(0, len(queries), _QUERIES_PER_BLOCK):
-            mapped = view.metric.apply(queries[start : start + _QUERIES_PER_BLOCK])
+            mapped = member.metric.apply(queries[start : start + _QUERIES_PER_BLOCK])
             near = np.flatnonzero(np.abs(mapped).max(axis=1) < _FARTHEST)
             if len(near) == 0:
                 continue
-            lists = searcher.nearest(mapped[near], view.neighbour_count)
-            sites, distances = _padded(*lists, 2 * view.neighbour_count)
+            lists = searcher.nearest(mapped[near], member.neighbour_count)
+            sites, distances = _padded(*lists, 2 * member.neighbour_count)
             sizes = np.where(np.isfinite(distances), self._sizes[sites], 0.0)
             if left_out is not None:
                 own = left_out[start + near, None]
                 sizes -= (sites == self.of_row[own]) * (sizes > 0) * self._rows.copies[own]
             separations = distances if self._manhattan else distances**2
-            weights = _weights(self.points, self._manhattan, sites, separations, sizes, view.reaches, view.ridges)
+            weights = _weights(self.points, self._manhattan, sites, separations, sizes, member.reaches, member.ridges)
             yield _Block(start + near, sites, weights)
 
     def fields(self, block: _Block, left_out: Ints | None) -> Floats:

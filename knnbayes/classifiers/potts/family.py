@@ -1,92 +1,166 @@
-"""Fit `dnn`, `bknn` or `pknn`: build the graph, sample the posterior, and measure what was approximated."""
+"""`dnn`, `bknn` and `pknn`: build the graph, sample the posterior, and measure what was approximated."""
+
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
-from knnbayes.classifiers.potts.conditional import FieldClassifier, Posterior
+from knnbayes.classifiers.potts.conditional import Posterior, PottsPredictor
 from knnbayes.classifiers.potts.inference import sample_posterior
 from knnbayes.classifiers.potts.prior import default_prior, k_range, kernel_neighbours
-from knnbayes.classifiers.protocol import Job
+from knnbayes.classifiers.protocol import Classifier, Job, distance_of
 from knnbayes.features.rows import Rows
-from knnbayes.neighbours.graph import representatives
+from knnbayes.neighbours.graph import Graph, graph_record, representatives, restore_graph
+from knnbayes.neighbours.joining import Joiner
 from knnbayes.neighbours.search import Searcher
-from knnbayes.neighbours.weights import KERNELS, NEAREST, log_kernels, weights_at
-from knnbayes.samplers.target import Target, reaches_at
-from knnbayes.support.arrays import Floats
+from knnbayes.neighbours.weights import KERNELS, NEAREST, log_kernels, observed_fields, weights_at
+from knnbayes.samplers.target import Box, Target, reaches_at
+from knnbayes.settings import Settings
+from knnbayes.support.arrays import Floats, Ints, Record
 
 MOST_ROWS_FOR_EXCHANGE = 5_000
 _PROBES = 48
 _TOLERATED = 0.01
+_HELD_OUT_DRAWS = 32
 
 
-def choose_method(job: Job) -> str:
+@dataclass(frozen=True)
+class PottsClassifier(Classifier):
+    rule: int
+    symmetric: bool
+    """Whether the coupling is W + W', or W alone."""
+    metric: str
+    listed: int
+    """How many neighbours each of the graph's lists was asked to hold."""
+    graph: Graph
+    posterior: Posterior
+
+    @classmethod
+    def fit(cls, job: Job) -> Self:
+        rows, settings, findings = job.rows, job.settings, job.findings
+        rule, findings.method = _rule(settings), _choose_method(job)
+        listed = k_range(settings, rows)[1] if rule == NEAREST else kernel_neighbours(settings, rows)
+        graph = job.graph(listed, bytes_per_entry=40 if findings.method == "pseudo" else 160)
+        prior = default_prior(settings, rows, graph, rule)
+        rho_bounds = {} if rule == NEAREST else zip(("rho_min", "rho_max"), np.exp(prior[2:]).tolist(), strict=True)
+        findings.figures |= {"beta_max": prior.beta_high} | (dict(rho_bounds) or {"k_max": listed})
+
+        target = Target(graph, rule, rows.class_count, prior)
+        draws = sample_posterior(target, settings, findings.method, job.seed, job.workers, findings, job.thorough)
+        betas, reaches = np.ascontiguousarray(draws[..., 0]), reaches_at(rule, draws[..., 1])
+        posterior = Posterior(betas, k=reaches.astype(np.int64)) if rule == NEAREST else Posterior(betas, rho=reaches)
+        classifier = cls(rule, settings.model != "pknn", distance_of(settings), listed, graph, posterior)
+        _measure_approximations(classifier, job)
+        return classifier
+
+    def predictor(self, rows: Rows, refinement: int = 1) -> PottsPredictor:
+        def joiner_at(reaches: Floats) -> Joiner:
+            return Joiner(rows, self.graph, self.metric, self.listed, self.rule, reaches, self.symmetric)
+
+        return PottsPredictor(self.posterior, self.rule, joiner_at, rows.class_count, refinement)
+
+    def held_out(self, rows: Rows, chosen: Ints) -> Floats:
+        """Each chosen row's conditional given the others."""
+        betas, reaches = self.posterior.thinned(_HELD_OUT_DRAWS if len(rows.labels) < 20_000 else 2)
+        sites, total = self.graph.group_of_row[chosen], np.zeros((len(chosen), rows.class_count))
+        for beta, reach in zip(betas, reaches, strict=True):
+            weights = weights_at(self.graph, self.rule, reach)
+            total += softmax(beta * observed_fields(self.graph, weights, rows.class_count, self.symmetric)[sites], 1)
+        return total / len(betas)
+
+    def parameter_draws(self) -> dict[str, np.ndarray]:
+        return self.posterior.parameters()
+
+    def joint_distribution(self, rows: Rows) -> Target | None:
+        return Target(self.graph, self.rule, rows.class_count, Box(0.0, 0.0, 0.0, 0.0)) if self.symmetric else None
+
+    def summary(self, figures: dict[str, float], class_codes: Ints) -> dict[str, Any]:
+        summary: dict[str, Any] = dict(zip(("chains", "draws"), self.posterior.beta.shape, strict=True))
+        for name, draws in self.parameter_draws().items():
+            lower, upper = np.quantile(draws, [0.025, 0.975], method="inverted_cdf").tolist()
+            moments = {"mean": float(draws.mean()), "sd": float(draws.std(ddof=1)) if draws.size > 1 else None}
+            diagnostics = {kind: figures.get(f"{kind}_{name}") for kind in ("ess", "rhat")}
+            summary.setdefault("parameters", {})[name] = moments | {"lower": lower, "upper": upper} | diagnostics
+        reach = {"rho": figures["mple_reach"]}
+        if self.posterior.k is not None:
+            reach, (values, counts) = {"k": round(reach["rho"])}, np.unique(self.posterior.k, return_counts=True)
+            summary["k_posterior"] = dict(zip(map(str, values), (counts / counts.sum()).tolist(), strict=True))
+        return summary | {"max_pseudo_likelihood": {"beta": figures["mple_beta"], **reach, "log": figures["mple_log"]}}
+
+    def record(self) -> Record:
+        return {"posterior": self.parameter_draws(), "graph": graph_record(self.graph) | {"list_length": self.listed}}
+
+    @classmethod
+    def restore(cls, record: Record, rows: Rows, settings: Settings) -> Self:
+        rule, listed = _rule(settings), int(record["graph"]["list_length"])
+        beta, reach = (record["posterior"][name] for name in ("beta", "k" if rule == NEAREST else "rho"))
+        least, most = (1, len(rows.labels)) if rule == NEAREST else (1e-300, 1e101)
+        shaped = beta.ndim == 2 and beta.size and beta.shape == reach.shape
+        if not (listed > 0 and shaped and ((beta >= 0) & (beta < 1e101) & (reach >= least) & (reach <= most)).all()):
+            raise ValueError("its draws do not fit its model")
+        posterior = Posterior(beta, k=reach) if rule == NEAREST else Posterior(beta, rho=reach)
+        graph = restore_graph(record["graph"], rows)
+        return cls(rule, settings.model != "pknn", distance_of(settings), listed, graph, posterior)
+
+
+def _rule(settings: Settings) -> int:
+    return KERNELS[settings.kernel or "gaussian"] if settings.model == "dnn" else NEAREST
+
+
+def _choose_method(job: Job) -> str:
     if job.settings.model == "pknn":
         return "pseudo"
     if job.settings.method != "auto":
         return job.settings.method
     if job.rows.copies.sum() <= MOST_ROWS_FOR_EXCHANGE or job.settings.aux_sampler:
-        job.report.notes.append("Method: exchange, which samples the exact posterior.")
+        job.findings.notes.append("Method: exchange, which samples the exact posterior.")
         return "exchange"
-    job.report.notes.append(
+    job.findings.notes.append(
         f"Method: pseudo, an approximation, as there are over {MOST_ROWS_FOR_EXCHANGE:,} rows. "
         "--method exchange is exact and slower."
     )
     return "pseudo"
 
 
-def fit_bayesian(job: Job, method: str) -> FieldClassifier:
-    rows, settings, report = job.rows, job.settings, job.report
-    rule = KERNELS[settings.kernel or "gaussian"] if settings.model == "dnn" else NEAREST
-    listed = k_range(settings, rows)[1] if rule == NEAREST else kernel_neighbours(settings, rows)
-    graph = job.graph(listed, bytes_per_entry=40 if method == "pseudo" else 160)
-    prior = default_prior(settings, rows, graph, rule)
-    report.figures["beta_max"] = prior.beta_high
-    if rule == NEAREST:
-        report.figures["k_max"] = listed
-    else:
-        report.figures.update(rho_min=float(np.exp(prior.position_low)), rho_max=float(np.exp(prior.position_high)))
-
-    target = Target(graph, rule, rows.class_count, prior)
-    draws = sample_posterior(target, settings, method, job.seed, job.workers, report, job.thorough)
-    betas, reaches = np.ascontiguousarray(draws[..., 0]), reaches_at(rule, draws[..., 1])
-    posterior = Posterior(betas, k=reaches.astype(np.int64)) if rule == NEAREST else Posterior(betas, rho=reaches)
-    classifier = FieldClassifier(rule, settings.model != "pknn", job.distance, listed, graph, posterior)
-
-    if rule != NEAREST and listed + 1 < len(graph.sizes):
-        lost = _lost_weight(classifier, rows, float(np.median(reaches)))
-        report.figures.update(neighbours=listed, lost_weight=lost)
+def _measure_approximations(classifier: PottsClassifier, job: Job) -> None:
+    rows, findings, listed = job.rows, job.findings, classifier.listed
+    if classifier.posterior.rho is not None and listed + 1 < len(classifier.graph.sizes):
+        lost = _lost_weight(classifier, rows, float(np.median(classifier.posterior.rho)))
+        findings.figures.update(neighbours=listed, lost_weight=lost)
         sentence = f"The graph keeps each row's {listed:,} nearest neighbours, which loses {lost:.2%} of the weight."
         if lost > _TOLERATED:
-            report.warnings.append(f"{sentence} Raise --neighbours.")
+            findings.warnings.append(f"{sentence} Raise --neighbours.")
         else:
-            report.notes.append(sentence)
+            findings.notes.append(sentence)
     if job.thorough:
-        report.figures["prediction_error"] = error = _prediction_error(classifier, rows)
+        findings.figures["prediction_error"] = error = _prediction_error(classifier, rows)
         if error > _TOLERATED:
-            report.warnings.append(
+            findings.warnings.append(
                 f"Predictions average over a thinned posterior, which moves a probability by up to {error:.3f}."
             )
-    return classifier
 
 
-def _lost_weight(classifier: FieldClassifier, rows: Rows, reach: float) -> float:
+def _lost_weight(classifier: PottsClassifier, rows: Rows, reach: float) -> float:
     """The mean share of a row's kernel sum that lies beyond its list, over evenly spaced rows."""
     graph = classifier.graph
-    points = rows.points[representatives(graph.group_of_row)]
+    members = representatives(graph.group_of_row)
+    points, units = rows.points[members], members if rows.groups is None else rows.groups[members]
     searcher, kept = Searcher(points, classifier.metric), weights_at(graph, classifier.rule, reach).log_totals
     losses = []
     for group in np.unique(np.linspace(0, len(points) - 1, 4 * _PROBES).astype(int)):
         distances = searcher.distances(points[group])
-        beyond = np.ones(len(points), bool)
-        beyond[graph.neighbours[graph.offsets[group] : graph.offsets[group + 1]]] = beyond[group] = False
+        beyond = units != units[group]
+        beyond[graph.neighbours[graph.offsets[group] : graph.offsets[group + 1]]] = False
         log_odds = np.minimum(log_kernels(classifier.rule, reach, distances[beyond]) - kept[group], 0)
         outside = np.exp(log_odds) @ graph.sizes[beyond]
         losses.append(outside / (1 + outside))
     return float(np.mean(losses))
 
 
-def _prediction_error(classifier: FieldClassifier, rows: Rows) -> float:
+def _prediction_error(classifier: PottsClassifier, rows: Rows) -> float:
     """The most that four times the draws and reaches would change a probability, at points between training rows."""
     pairs = np.random.default_rng(0).integers(len(rows.labels), size=(2, _PROBES))
     points: Floats = rows.points[pairs].mean(axis=0)
-    usual, finer = (classifier.bind(rows, refinement).probabilities(points) for refinement in (1, 4))
+    usual, finer = (classifier.predictor(rows, refinement).probabilities(points) for refinement in (1, 4))
     return float(np.abs(usual - finer).max())

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from knnbayes.classifiers.protocol import Findings
 from knnbayes.neighbours.weights import NEAREST
-from knnbayes.pipeline.report import Report
 from knnbayes.samplers.chains import Chains
 from knnbayes.samplers.diagnostics import LEAST_ESS, MOST_RHAT, acceptance_rates, converged, diagnose, stuck_chains
 from knnbayes.samplers.path import path_posterior, survey
@@ -23,7 +23,7 @@ _MOST_PATH_ERROR, _MOST_HYSTERESIS = 0.2, 0.25
 
 
 def sample_posterior(
-    target: Target, settings: Settings, method: str, seed: int, workers: Workers, report: Report, thorough: bool
+    target: Target, settings: Settings, method: str, seed: int, workers: Workers, findings: Findings, thorough: bool
 ) -> Floats:
     """(chains, draws, 2) draws of beta and position. Unless `thorough`, figures for `summary` alone are skipped."""
     label_sampler, seeds = settings.aux_sampler or "cluster", np.random.SeedSequence(seed)
@@ -34,18 +34,18 @@ def sample_posterior(
         surface, best_reaches = pseudo_posterior(target, symmetric, workers)
     if thorough:
         peak = find_peak(target, symmetric, best_reaches, workers)
-        report.figures.update(mple_beta=peak.beta, mple_reach=peak.reach, mple_log=peak.log_pseudo_likelihood)
+        findings.figures.update(mple_beta=peak.beta, mple_reach=peak.reach, mple_log=peak.log_pseudo_likelihood)
     if method == "path":
-        surface = _path_surface(target, label_sampler, settings.aux_sweeps, seeds, workers, report)
+        surface = _path_surface(target, label_sampler, settings.aux_sweeps, seeds, workers, findings)
 
     if method in ("pseudo", "path"):
         shape = settings.chains or _CHAINS, settings.draws or _GRID_DRAWS
         draws = surface.draw(np.random.default_rng(seeds), shape[0] * shape[1]).reshape(*shape, 2)
     else:
-        draws = _run_chains(target, settings, method, label_sampler, seeds, workers, report)
+        draws = _run_chains(target, settings, method, label_sampler, seeds, workers, findings)
     if thorough or method in ("exchange", "moller"):
-        _diagnose(target, draws, report)
-    _check_bounds(target, draws.reshape(-1, 2), report)
+        _diagnose(target, draws, findings)
+    _check_bounds(target, draws.reshape(-1, 2), findings)
     return draws
 
 
@@ -55,19 +55,19 @@ def _path_surface(
     sweeps: int | None,
     seeds: np.random.SeedSequence,
     workers: Workers,
-    report: Report,
+    findings: Findings,
 ) -> Surface:
     estimate = path_posterior(target, label_sampler, sweeps, seeds, workers)
     error = math.hypot(estimate.monte_carlo_error, estimate.spacing_error, estimate.hysteresis / 2)
-    report.figures.update(path_error=error, path_hysteresis=estimate.hysteresis)
-    report.notes.append(f"Path sampling's own error is about {error:.2f} posterior standard deviations.")
+    findings.figures.update(path_error=error, path_hysteresis=estimate.hysteresis)
+    findings.notes.append(f"Path sampling's own error is about {error:.2f} posterior standard deviations.")
     if estimate.hysteresis > max(_MOST_HYSTERESIS, 8 * estimate.monte_carlo_error):
-        report.warnings.append(
+        findings.warnings.append(
             f"The sweeps stick: raising and lowering beta give posteriors {estimate.hysteresis:.1f} standard "
             "deviations apart. Raise --aux-sweeps, or use --method pseudo."
         )
     elif error > _MOST_PATH_ERROR:
-        report.warnings.append(
+        findings.warnings.append(
             f"Path sampling is imprecise here, by {error:.1f} posterior standard deviations. Use --method exchange."
         )
     return estimate.surface
@@ -80,21 +80,23 @@ def _run_chains(
     label_sampler: str,
     seeds: np.random.SeedSequence,
     workers: Workers,
-    report: Report,
+    findings: Findings,
 ) -> Floats:
     rough, sweeps = survey(target, seeds, workers), 1
     if label_sampler != "perfect":
         needed, settled = measure_relaxation(target, rough, label_sampler, seeds, workers)
         sweeps = settings.aux_sweeps or needed
-        report.figures.update(aux_sweeps=sweeps, aux_sweeps_needed=needed)
-        report.notes.append(f"Each auxiliary draw takes {sweeps:,} {label_sampler} sweeps (measured need: {needed:,}).")
+        findings.figures.update(aux_sweeps=sweeps, aux_sweeps_needed=needed)
+        findings.notes.append(
+            f"Each auxiliary draw takes {sweeps:,} {label_sampler} sweeps (measured need: {needed:,})."
+        )
         if sweeps < needed:
-            report.warnings.append(
+            findings.warnings.append(
                 f"--aux-sweeps {sweeps:,} is below the {needed:,} measured on this graph, so the posterior may be "
                 "biased. Leave the option out."
             )
         elif not settled:
-            report.warnings.append(
+            findings.warnings.append(
                 "The auxiliary sweeps stick on this graph, so the posterior may be biased. Raise --aux-sweeps and "
                 "compare, or use --method pseudo."
             )
@@ -102,30 +104,30 @@ def _run_chains(
     burn_in = _BURN_IN if settings.burn_in is None else settings.burn_in
     chains.run(burn_in, adapt=True)
     draws = chains.run(settings.draws) if settings.draws else chains.run_until_converged()
-    report.figures.update(burn_in=burn_in, acceptance_rate=float(acceptance_rates(draws[..., 0]).mean()))
+    findings.figures.update(burn_in=burn_in, acceptance_rate=float(acceptance_rates(draws[..., 0]).mean()))
     if stuck := stuck_chains(draws[..., 0]):
-        report.warnings.append(
+        findings.warnings.append(
             f"{stuck} of {len(draws)} chains are stuck: they hardly ever moved. Raise --draws, or try --method path."
         )
     return draws
 
 
-def _diagnose(target: Target, draws: Floats, report: Report) -> None:
+def _diagnose(target: Target, draws: Floats, findings: Findings) -> None:
     reach_name = "k" if target.rule == NEAREST else "rho"
     for name, values in (("beta", draws[..., 0]), (reach_name, reaches_at(target.rule, draws[..., 1]))):
         diagnosis = diagnose(values)
         figures = {f"ess_{name}": diagnosis.ess, f"rhat_{name}": diagnosis.rhat}
-        report.figures.update({key: value for key, value in figures.items() if value is not None})
+        findings.figures.update({key: value for key, value in figures.items() if value is not None})
         if diagnosis.constant and name == "k":
-            report.notes.append(f"k is constant at {values.flat[0]:.0f}, so it has no ESS or R-hat.")
+            findings.notes.append(f"k is constant at {values.flat[0]:.0f}, so it has no ESS or R-hat.")
         elif not converged(diagnosis):
-            report.warnings.append(
+            findings.warnings.append(
                 f"{name} has not converged: ESS {diagnosis.ess or np.nan:.0f} (wanted {LEAST_ESS}), R-hat "
                 f"{diagnosis.rhat or np.nan:.3f} (wanted under {MOST_RHAT}). Raise --draws, or try another --method."
             )
 
 
-def _check_bounds(target: Target, draws: Floats, report: Report) -> None:
+def _check_bounds(target: Target, draws: Floats, findings: Findings) -> None:
     """Warn if over 2.5% of the draws lie within a quarter of a standard deviation of a bound that the user can move."""
     prior, (betas, positions) = target.prior, draws.T
     bounds = [("beta", betas, prior.beta_high, prior.beta_high, "raise --beta-max")]
@@ -136,7 +138,7 @@ def _check_bounds(target: Target, draws: Floats, report: Report) -> None:
         bounds.append(("k", positions, prior.position_high, prior.position_high - 0.5, "raise --k-max"))
     for name, values, edge, shown, remedy in bounds:
         if np.mean(np.abs(values - edge) < values.std() / 4) > 0.025:
-            report.warnings.append(
+            findings.warnings.append(
                 f"The posterior of {name} presses on the prior's bound, {shown:.4g}, so it depends on that choice. "
                 f"To see how much, {remedy}."
             )

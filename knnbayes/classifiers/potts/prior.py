@@ -19,7 +19,11 @@ def k_range(settings: Settings, rows: Rows) -> tuple[int, int]:
     if settings.k:
         return min(settings.k, count), min(settings.k, count)
     default = min(count // 2, 200, max(20_000_000 // count, 32))
-    return 1, max(min(settings.k_max or default, count - 1), 1)
+    return 1, max(min(settings.k_max or default, count - _largest_group(rows)), 1)
+
+
+def _largest_group(rows: Rows) -> int:
+    return 1 if rows.groups is None else int(np.bincount(rows.groups, rows.copies).max())
 
 
 def kernel_neighbours(settings: Settings, rows: Rows) -> int:

@@ -1,0 +1,104 @@
+"""`fit`, from top to bottom: order the table, prepare its features, fit the classifier, and calibrate it."""
+
+import logging
+
+import numpy as np
+
+from knnbayes.classifiers.bundle import Fitted, mapped
+from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
+from knnbayes.features.dataset import Training, arrange
+from knnbayes.features.preparation import fit_preparation
+from knnbayes.features.rows import Rows
+from knnbayes.features.splits import Splits, evenly_spaced
+from knnbayes.metrics.selection import MOST_ROWS, learn_metric
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.settings import Settings, idle_options
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.errors import InputError
+from knnbayes.support.memory import check_memory
+from knnbayes.support.workers import INLINE, Workers
+from knnbayes.tables.schema import LabelledTable
+from knnbayes.uncertainty.novelty import nearest_distances
+
+log = logging.getLogger(__name__)
+
+_FOLDS = 5
+_MOST_ROWS_TO_REFIT, _MOST_HELD_OUT = 5_000, 10_000
+
+
+def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Workers) -> StoredModel:
+    training = arrange(table)
+    check_trainable(training, settings)
+    count = len(training.labels)
+    fitted = fit_rows(training, np.ones(count, np.int64), settings, seed, workers, thorough=True)
+    chosen = evenly_spaced(count, _MOST_HELD_OUT)
+    if settings.metric == "learned" and _FOLDS <= count <= _MOST_ROWS_TO_REFIT:
+        held_out = _out_of_fold(training, settings, seed, workers)
+    else:
+        held_out = fitted.classifier.held_out(fitted.mapped_rows, chosen)
+    distances = nearest_distances(fitted.rows, distance_of(settings))
+    for note in fitted.findings.notes:
+        log.info(note)
+    for warning in fitted.findings.warnings:
+        log.warning(warning)
+    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances)
+
+
+def check_trainable(training: Training, settings: Settings) -> None:
+    """Refuse what the table is too small or too large for, and warn of options that will have no effect."""
+    if idle := idle_options(settings):
+        method = f" --method {settings.method}" * (settings.method != "auto")
+        log.warning(f"{', '.join(idle)} will have no effect on --model {settings.model}{method}.")
+    rows, classes = len(training.labels), training.schema.classes
+    if len(np.unique(training.labels)) < 2:
+        raise InputError(f"there is only one class, {classes[training.schema_labels[0]]!r}: at least two are needed")
+    if settings.k and settings.k > rows:
+        raise InputError(f"--k {settings.k} is more than the {rows} training rows")
+    if settings.k_max and settings.k_max >= rows and "--k-max" not in idle:
+        raise InputError(f"--k-max {settings.k_max} is too large: each of the {rows} rows has {rows - 1} neighbours")
+    coordinates = sum(len(feature.categories) or 1 for feature in training.schema.features)
+    work = f"{rows:,} rows of {coordinates:,} coordinates, one for each number and each category,"
+    remedy = "--drop columns with many categories, or use fewer rows"
+    check_memory(48 * rows * (coordinates + len(classes)), work, remedy)
+
+
+def fit_rows(
+    training: Training,
+    copies: Ints,
+    settings: Settings,
+    seed: int,
+    workers: Workers = INLINE,
+    thorough: bool = False,
+    known_distances: Floats | None = None,
+) -> Fitted:
+    """Fit to `copies[i]` copies of each training row. Every fit, fold and resample goes through here."""
+    used, findings = np.flatnonzero(copies), Findings()
+    if len(used) < 2:
+        raise InputError("a fit needs at least two different training rows: the table is too small for this")
+    values = np.repeat(training.values, copies, axis=0)
+    preparation = fit_preparation(training, values, settings.scale, settings.metric == "cosine")
+    points, groups = preparation.apply(training.values[used]), training.groups_of(used)
+    rows = Rows(points, training.labels[used], copies[used], training.class_count, preparation.resolution, groups)
+    metric = None
+    if settings.metric == "learned":
+        workers.report("Learning the metric", 0, 1)
+        metric = learn_metric(rows, seed)
+        sample = f", from a sample of {MOST_ROWS:,} rows" * (len(used) > MOST_ROWS)
+        findings.notes.append(f"Learned metric: {metric.name}{sample}.")
+    mapped_rows = mapped(rows, np.ascontiguousarray(metric.apply(points)) if metric else None)
+    known = None if known_distances is None else known_distances[np.ix_(used, used)]
+    classifier = classifier_of(settings).fit(Job(mapped_rows, settings, seed, workers, thorough, known, findings))
+    return Fitted(preparation, rows, metric, mapped_rows, classifier, findings)
+
+
+def _out_of_fold(training: Training, settings: Settings, seed: int, workers: Workers) -> Floats:
+    """Leaving a row out of the graph is not enough when its label also helped to shape the metric."""
+    probabilities = np.empty((len(training.labels), training.class_count))
+
+    def predict(fold: int) -> None:
+        tested = Splits(_FOLDS, 1).tested(training.labels, seed, fold, training.groups)
+        refitted = fit_rows(training, (~tested).astype(np.int64), settings, seed)
+        probabilities[tested] = refitted.probabilities(training.values[tested])
+
+    list(workers.map(predict, range(_FOLDS), "Held-out scores"))
+    return probabilities

@@ -1,0 +1,111 @@
+"""A model as a record, under the names of docs/model-file.md. Those names are the format, and our own are not."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from knnbayes.classifiers.bundle import Fitted, mapped
+from knnbayes.classifiers.protocol import Findings, classifier_of
+from knnbayes.features.dataset import Training
+from knnbayes.features.preparation import Preparation
+from knnbayes.features.rows import Rows
+from knnbayes.metrics.maps import metric_record, require_indices, require_numbers, restore_metric
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.settings import Settings
+from knnbayes.support.arrays import Record
+from knnbayes.tables.schema import Feature, Schema
+
+DRAW_GROUPS = ("posterior", "log_likelihood")
+"""ArviZ reads the datasets of every top-level group, so only these lie there, and the rest under /model."""
+
+
+def model_record(model: StoredModel) -> Record:
+    training, fitted, findings = model.training, model.fitted, model.fitted.findings
+    learned = fitted.learned_metric and metric_record(fitted.learned_metric) | {"points": fitted.mapped_rows.points}
+    parts = {
+        "settings": asdict(model.settings) | {"seed": str(model.seed)},
+        "findings": {"method": findings.method, "figures": findings.figures},
+        "columns": _columns_record(training),
+        "training": {"values": training.values, "labels": training.labels, "row_numbers": training.row_numbers},
+        "preparation": fitted.preparation.record() | {"points": fitted.rows.points},
+        "learned_metric": learned,
+        "held_out": {"rows": model.held_out_rows, "probabilities": model.held_out},
+        "novelty": {"distances": model.nearest_distances},
+        **fitted.classifier.record(),
+    }
+    parts["findings"] |= {"notes": tuple(findings.notes), "warnings": tuple(findings.warnings)}
+    parts["training"] |= {"ids": training.ids, "groups": training.groups}
+    return {name: parts.pop(name, None) for name in DRAW_GROUPS} | {"model": parts}
+
+
+def restore_model(record: Record) -> StoredModel:
+    """Raises ValueError, TypeError or KeyError unless the parts fit one another."""
+    parts = record["model"] | {name: record[name] for name in DRAW_GROUPS if name in record}
+    seed = int(parts["settings"].pop("seed"))
+    settings, training = Settings(**parts["settings"]), _restore_training(parts["columns"], parts["training"])
+    preparation, count = Preparation.restore(parts["preparation"]), len(training.labels)
+    preparation.check(len(training.schema.features))
+    points, once = parts["preparation"]["points"], np.ones(count, np.int64)
+    require_numbers(points, (count, len(preparation.sources)), "the preparation")
+    rows = Rows(points, training.labels, once, training.class_count, preparation.resolution, training.groups)
+    rows.check()
+
+    metric = mapped_points = None
+    if "learned_metric" in parts:
+        metric, mapped_points = restore_metric(parts["learned_metric"]), parts["learned_metric"]["points"]
+        metric.check(points.shape[1])
+        require_numbers(mapped_points, (count, metric.apply(points[:1]).shape[1]), "the learned metric")
+    mapped_rows, found = mapped(rows, mapped_points), parts["findings"]
+    findings = Findings(found["method"], list(found["notes"]), list(found["warnings"]), found.get("figures", {}))
+    classifier = classifier_of(settings).restore(parts, mapped_rows, settings)
+
+    chosen, held_out, distances = (
+        parts["held_out"]["rows"],
+        parts["held_out"]["probabilities"],
+        parts["novelty"]["distances"],
+    )
+    require_indices(chosen, count, "the held-out rows")
+    require_numbers(held_out, (len(chosen), training.class_count), "the held-out rows")
+    require_numbers(distances, (None,), "the novelty scale")
+    fitted = Fitted(preparation, rows, metric, mapped_rows, classifier, findings)
+    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances)
+
+
+def _columns_record(training: Training) -> Record:
+    schema = training.schema
+    return {
+        "features": tuple(feature.name for feature in schema.features),
+        "categories": {str(place): feature.categories or None for place, feature in enumerate(schema.features)},
+        "dates": np.flatnonzero([feature.is_date for feature in schema.features]),
+        "feature_order": training.column_order,
+        "classes": tuple(schema.classes[place] for place in np.argsort(training.class_codes)),
+        "class_order": training.class_codes,
+        "label": schema.label,
+        "id": schema.id,
+        "header": schema.columns,
+        "has_header": schema.has_header,
+        "group": schema.group,
+        "gap_spellings": schema.gap_spellings,
+    }
+
+
+def _restore_training(columns: Record, rows: Record) -> Training:
+    categories, codes = columns.get("categories", {}), columns["class_order"]
+    dates = set(columns.get("dates", ()))
+    schema = Schema(
+        features=tuple(
+            Feature(name, categories.get(str(place), ()), place in dates)
+            for place, name in enumerate(columns["features"])
+        ),
+        classes=tuple(columns["classes"][code] for code in codes),
+        label=columns["label"],
+        id=columns.get("id"),
+        columns=columns["header"],
+        has_header=columns["has_header"],
+        group=columns.get("group"),
+        gap_spellings=columns.get("gap_spellings", ()),
+    )
+    names = rows["row_numbers"], rows.get("ids"), rows.get("groups")
+    training = Training(schema, rows["values"], rows["labels"], codes, columns["feature_order"], *names)
+    training.check()
+    return training

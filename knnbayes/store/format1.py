@@ -1,0 +1,132 @@
+"""The migration from format 1, which described its arrays in JSON and ended in a checksum of all its bytes."""
+
+import hashlib
+import json
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.store.contents import restore_model
+from knnbayes.store.records import ChecksumError
+from knnbayes.support.arrays import Record
+
+_SEAL_START = b"\nknnbayes sha256 "
+_SEAL_BYTES = len(_SEAL_START) + 64
+_CHUNK = 1 << 22
+
+
+def read_format1(content: h5py.File, file: BinaryIO) -> Record:
+    _check_seal(file)
+    return _plain(json.loads(content["/model/description/json"][()].tobytes()), content)
+
+
+def migrate(old: Record) -> StoredModel:
+    training, fitted = old["training"], old["fitted"]
+    parts = {
+        "settings": {name: value for name, value in old["settings"].items() if name != "type"} | {"seed": old["seed"]},
+        "findings": {"method": fitted["method"], **fitted["report"]},
+        "columns": _columns(training),
+        "training": training,
+        "preparation": _preparation(fitted["preparation"]) | {"points": fitted["rows"]["points"]},
+        "held_out": {
+            "rows": old["held_out_rows"],
+            "probabilities": np.zeros((len(old["held_out"]), len(training["class_codes"]))),
+        },
+        "novelty": {"distances": old["nearest_distances"]},
+        **_CLASSIFIERS[fitted["classifier"]["type"]](fitted["classifier"]),
+    }
+    if fitted["learned_metric"]:
+        parts["learned_metric"] = _metric(fitted["learned_metric"]) | {"points": fitted["mapped_points"]}
+    return _with_held_out(restore_model({"model": parts}), old["held_out"])
+
+
+def _check_seal(file: BinaryIO) -> None:
+    left, digest = file.seek(0, 2) - _SEAL_BYTES, hashlib.sha256()
+    file.seek(0)
+    while left > 0 and (chunk := file.read(min(left, _CHUNK))):
+        digest.update(chunk)
+        left -= len(chunk)
+    if file.read() != _SEAL_START + digest.hexdigest().encode():
+        raise ChecksumError
+
+
+def _plain(described: Any, content: h5py.File) -> Any:
+    """Nested dicts and tuples. An object's dict has its `type` beside its fields."""
+    if isinstance(described, list):
+        return tuple(_plain(item, content) for item in described)
+    if not isinstance(described, dict):
+        return described
+    if "array" in described:
+        dataset = content[described["array"]]
+        if dataset.dtype.kind not in "biuf" or dataset.id.get_storage_size() != dataset.nbytes:
+            raise ValueError(f"{dataset.name} is not a plain array of numbers")
+        return np.asarray(dataset[()])
+    fields = described["fields"] | {"type": described["type"]} if "fields" in described else described
+    return {name: _plain(part, content) for name, part in fields.items()}
+
+
+def _columns(training: Record) -> Record:
+    schema = training["schema"]
+    return {
+        "features": tuple(feature["name"] for feature in schema["features"]),
+        "categories": {str(place): feature["categories"] for place, feature in enumerate(schema["features"])},
+        "feature_order": training["column_order"],
+        "classes": tuple(schema["classes"][place] for place in np.argsort(training["class_codes"])),
+        "class_order": training["class_codes"],
+        "header": schema["columns"],
+        **{name: schema[name] for name in ("label", "id", "has_header")},
+    }
+
+
+def _preparation(old: Record) -> Record:
+    names = {"sources": "feature", "categories": "category", "fills": "fill", "centres": "centre", "factors": "factor"}
+    return {names.get(name, name): value for name, value in old.items()}
+
+
+def _metric(old: Record) -> Record:
+    if old["type"] == "RankMetric":
+        return old | {"kind": "ranks", "coordinates": old["columns"]}
+    if old["type"] == "ClassMetric":
+        return old | {"kind": "classwise", "whitening": _metric(old["pooled"])}
+    return old | {"kind": "linear"}
+
+
+def _graph(old: Record) -> Record:
+    return old["graph"] | {"site_of_row": old["graph"]["group_of_row"], "list_length": old.get("listed")}
+
+
+def _potts(old: Record) -> Record:
+    return {"posterior": old["posterior"], "graph": _graph(old)}
+
+
+def _vote(old: Record) -> Record:
+    return {"vote": old | {"error_by_k": old["errors"]}, "graph": _graph(old)}
+
+
+def _auto(old: Record) -> Record:
+    members = {}
+    for place, view in enumerate(old["global_views"] + old["local_views"]):
+        member = {"metric": _metric(view["metric"]), "reach": view["reaches"], "ridge": view["ridges"]}
+        if "anchors" in view:
+            member |= {"rows": view["anchors"], "coefficients": view["coefficients"]}
+        else:
+            member |= {"nearest": view["neighbour_count"]}
+        members[str(place)] = member | {"slope": view["slopes"]}
+    validation = {"validated_rows": old["judges"], "validated_probabilities": old["judged_probabilities"]}
+    sizes = {"shares": old["view_shares"], "sample_size": old["anchor_count"]}
+    return {"ensemble": old | {"members": members} | validation | sizes}
+
+
+_CLASSIFIERS = {"FieldClassifier": _potts, "VoteClassifier": _vote, "AutoClassifier": _auto}
+
+
+def _with_held_out(model: StoredModel, own: np.ndarray) -> StoredModel:
+    """Format 1 kept the held-out probability of each row's own class alone. The classifier divides the rest."""
+    chosen, fitted = model.held_out_rows, model.fitted
+    is_own = model.training.labels[chosen, None] == np.arange(model.training.class_count)
+    others = np.where(is_own, 0, fitted.classifier.held_out(fitted.mapped_rows, chosen) + 1e-300)
+    rest = (1 - own[:, None]) * (others / others.sum(axis=1, keepdims=True))
+    return replace(model, held_out=np.where(is_own, own[:, None], rest))
