@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from knnbayes.features.rows import Rows
+from knnbayes.metrics.maps import Metric
 from knnbayes.neighbours.graph import Graph, build_graph
 from knnbayes.samplers.target import Target
 from knnbayes.settings import MODELS, Settings
@@ -63,6 +64,9 @@ class Predictor(Protocol):
 class Classifier(ABC):
     """The fitted numbers of a model. `rows` are always those of its job."""
 
+    held_out_by: ClassVar[str] = "leaving out one {unit} at a time, with the parameters fitted to all the rows"
+    """How `held_out` works, in words that follow "by". The unit is "row" or "group"."""
+
     @classmethod
     @abstractmethod
     def fit(cls, job: Job) -> Self:
@@ -95,6 +99,10 @@ class Classifier(ABC):
     def coordinate_relevance(self) -> Floats | None:
         """How much each coordinate of the points matters, in shares."""
         return None
+
+    def learned_metrics(self) -> list[tuple[float, Metric]]:
+        """The metrics that it learned for itself, each after its share of the weight."""
+        return []
 
     def error_curve(self) -> Floats | None:
         """The leave-one-out error at k = 1, 2, ..., if k was chosen by it."""

@@ -41,14 +41,17 @@ def fit(
     table = read_training(train, reading.table_format(), reading.roles(), reading.missing)
 
     from knnbayes.pipeline.build import build_model
-    from knnbayes.pipeline.describe import summarise
+    from knnbayes.pipeline.describe import held_out_sentences, summarise
     from knnbayes.store.hdf5 import save_model
 
     with common.workers() as workers:
         stored = build_model(table, settings, common.shown_seed(), workers)
     save_model(stored, output)
-    for name, figures in summarise(stored)["parameters"].items():
+    facts = summarise(stored)
+    for name, figures in facts["parameters"].items():
         if figures["ess"] and figures["rhat"]:
             mean, sd, ess, rhat = (figures[key] for key in ("mean", "sd", "ess", "rhat"))
             log.info(f"{name} = {shown(mean)} ± {sd:.2g} (ESS {ess:,.0f}, R-hat {rhat:.3f})")
+    for sentence in held_out_sentences(facts["held_out"]):
+        log.info(sentence)
     log.info(f"Wrote {output}")

@@ -39,6 +39,8 @@ def summary(
 
 
 def _print_tables(model: "StoredModel", facts: dict[str, Any], stream: TextIO) -> None:
+    from knnbayes.pipeline.describe import held_out_sentences
+
     def line(text: str = "") -> None:
         print(visible(text), file=stream)
 
@@ -49,6 +51,8 @@ def _print_tables(model: "StoredModel", facts: dict[str, Any], stream: TextIO) -
     line(f"Model {facts['model']}, method {facts['method']}, seed {facts['seed']}")
     line(f"{facts['rows']:,} rows; features: {_some(facts['features'])}")
     line(f"Classes: {_some([f'{c} ({n:,})' for c, n in zip(facts['classes'], facts['class_rows'], strict=True)])}")
+    for sentence in held_out_sentences(facts["held_out"]):
+        line(sentence)
     if facts["draws"]:
         rows = facts["parameters"].values()
         headings = {"mean": "mean", "sd": "sd", "lower": "2.5%", "upper": "97.5%", "ess": "ESS", "rhat": "R-hat"}

@@ -32,7 +32,7 @@ def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Wo
     count = len(training.labels)
     fitted = fit_rows(training, np.ones(count, np.int64), settings, seed, workers, thorough=True)
     chosen = evenly_spaced(count, _MOST_HELD_OUT)
-    if settings.metric == "learned" and _FOLDS <= count <= _MOST_ROWS_TO_REFIT:
+    if _refits(settings, count):
         held_out = _out_of_fold(training, settings, seed, workers)
     else:
         held_out = fitted.classifier.held_out(fitted.mapped_rows, chosen)
@@ -89,6 +89,19 @@ def fit_rows(
     known = None if known_distances is None else known_distances[np.ix_(used, used)]
     classifier = classifier_of(settings).fit(Job(mapped_rows, settings, seed, workers, thorough, known, findings))
     return Fitted(preparation, rows, metric, mapped_rows, classifier, findings)
+
+
+def held_out_method(model: StoredModel) -> str:
+    """How the held-out probabilities were made, in words that follow "by"."""
+    unit = "row" if model.training.groups is None else "group"
+    if _refits(model.settings, len(model.training.labels)):
+        return f"repeating the whole fit on {_FOLDS} folds of the {unit}s"
+    metric = ", as was the metric" if model.fitted.learned_metric else ""
+    return model.fitted.classifier.held_out_by.format(unit=unit) + metric
+
+
+def _refits(settings: Settings, rows: int) -> bool:
+    return settings.metric == "learned" and _FOLDS <= rows <= _MOST_ROWS_TO_REFIT
 
 
 def _out_of_fold(training: Training, settings: Settings, seed: int, workers: Workers) -> Floats:

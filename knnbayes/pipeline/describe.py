@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.pipeline.build import held_out_method
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.results import losses
 
 _FIGURES_SHOWN_ELSEWHERE = ("ess_", "rhat_", "mple_")
 
@@ -30,7 +32,24 @@ def summarise(model: StoredModel) -> dict[str, Any]:
         "figures": {name: value for name, value in figures.items() if not name.startswith(_FIGURES_SHOWN_ELSEWHERE)},
         "notes": list(fitted.findings.notes),
         "warnings": list(fitted.findings.warnings),
+        "held_out": _held_out_scores(model),
     } | fitted.classifier.summary(figures, training.class_codes)
+
+
+def held_out_sentences(scores: dict[str, Any]) -> list[str]:
+    return [
+        f"Held-out error {scores['error']:.1%} and Brier score {scores['brier']:.3f}, "
+        f"where guessing gives {scores['chance_error']:.1%} and {scores['chance_brier']:.3f}.",
+        f"These are for {scores['rows']:,} rows, by {scores['method']}.",
+    ]
+
+
+def _held_out_scores(model: StoredModel) -> dict[str, Any]:
+    truth = model.training.schema_labels[model.held_out_rows]
+    error, brier, _ = losses(model.held_out[:, model.training.class_codes], truth).mean(axis=0).tolist()
+    shares = np.bincount(truth) / len(truth)
+    chance = {"chance_error": float(1 - shares.max()), "chance_brier": float(1 - shares @ shares)}
+    return {"error": error, "brier": brier, **chance, "rows": len(truth), "method": held_out_method(model)}
 
 
 def _feature_relevance(model: StoredModel) -> dict[str, float] | None:
