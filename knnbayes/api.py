@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from knnbayes.features.dataset import arrange
 from knnbayes.features.splits import plan_splits
 from knnbayes.pipeline.build import build_model
-from knnbayes.pipeline.classify import Forecaster, Request
+from knnbayes.pipeline.classify import Forecaster
 from knnbayes.pipeline.describe import summarise
+from knnbayes.pipeline.design import announce, study_design
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Prediction
 from knnbayes.settings import Settings, check_number, resolve_seed
 from knnbayes.store.hdf5 import load_model, save_model
@@ -27,7 +28,7 @@ from knnbayes.support.workers import Workers, available_cores
 from knnbayes.tables.frames import table_from_columns, values_from_columns
 from knnbayes.tables.hints import ColumnRoles
 from knnbayes.tables.queries import read_queries
-from knnbayes.tables.schema import LabelledTable
+from knnbayes.tables.schema import LabelledTable, QueryBlock
 from knnbayes.tables.training import read_training
 
 Data = Any
@@ -72,11 +73,18 @@ class Model:
         novelty: bool = False,
         explain: int = 0,
         costs: Mapping[str, Mapping[str, float]] | None = None,
+        per_group: bool = False,
+        groups: Any = None,
+        reject: float | None = None,
+        prevalence: Mapping[str, float] | str | None = None,
     ) -> Prediction:
         """The options are those of `knnbayes predict`."""
-        forecaster = Forecaster(self._stored, Request(interval, level, sets, by_class, novelty, explain, costs))
-        prediction = forecaster.predict(self._values(data))
-        forecaster.warn_of_outliers()
+        asked = {"sets": sets, "by_class": by_class, "novelty": novelty, "per_group": per_group}
+        request = Request(
+            interval=interval, level=level, explain=explain, costs=costs, reject=reject, prevalence=prevalence, **asked
+        )
+        block = QueryBlock(self._values(data), groups=None if groups is None else tuple(map(str, groups)))
+        ((_, prediction),) = Forecaster(self._stored, request).answers([block])
         return prediction
 
     def bootstrap(
@@ -138,7 +146,8 @@ def crossval(
     jobs: int | None = None,
 ) -> dict[str, np.ndarray]:
     """The columns that `knnbayes crossval` writes, with a row for each of `models`."""
-    training, runner = arrange(_labelled(data, labels)), Runner(_workers(jobs))
+    (training, design), runner = study_design(_labelled(data, labels)), Runner(_workers(jobs))
+    announce(design)
     splits = plan_splits(training.labels, training.groups, folds, repeats, train_fraction, train_size)
     with threadpool_limits(1):
         return comparing.crossval(training, list(models or [Settings()]), splits, resolve_seed(seed), runner).scores()

@@ -173,9 +173,9 @@ def check_number(option: str, value: Any, kind: type, low: float, high: float) -
     return kind(value)
 
 
-def check_share(option: str, value: float) -> None:
+def check_share(option: str, value: float, example: str = "0.9") -> None:
     if not (isinstance(value, Real) and math.isfinite(value) and 0 < value < 1):
-        raise InputError(f"{option} must lie between 0 and 1, such as 0.9, not {value!r}")
+        raise InputError(f"{option} must lie between 0 and 1, such as {example}, not {value!r}")
 
 
 def resolve_seed(seed: int | None) -> int:

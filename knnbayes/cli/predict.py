@@ -5,10 +5,12 @@ from typing import Annotated, Literal
 
 from knnbayes.cli.options import Common, CsvOutput, Level, ModelFile, QueryTable, Reading, option
 from knnbayes.cli.output import check_outputs, write_csv
+from knnbayes.pipeline.request import Request, parse_prevalence
 
 EXAMPLES = (
     "knnbayes predict train.auto.h5 new.csv --interval confidence > predictions.csv",
     "cat new.csv | knnbayes predict train.dnn.h5 - --sets --level 0.9 --explain 3",
+    "knnbayes predict oils.auto.h5 scans.csv --per-group --reject 0.05 --prevalence estimate",
 )
 
 
@@ -26,6 +28,14 @@ def predict(
     novelty: Annotated[bool, option("Add how far each row is from the training rows, 0 to 1.", "--novelty")] = False,
     explain: Annotated[int, option("Add the N training rows that weigh most.", metavar="N")] = 0,
     costs: Annotated[Path | None, option("Predict the class of least expected cost.", metavar="FILE.yaml")] = None,
+    per_group: Annotated[bool, option("Give one answer for each group, from all its rows.", "--per-group")] = False,
+    reject: Annotated[
+        float | None, option("Answer none of these, at the price of this share of ordinary rows.", metavar="RATE")
+    ] = None,
+    prevalence: Annotated[
+        list[str] | None,
+        option("A class's share where the model is used, or estimate. Repeatable.", metavar="CLASS=SHARE"),
+    ] = None,
     output: CsvOutput,
     reading: Reading,
     common: Common,
@@ -34,18 +44,27 @@ def predict(
     check_outputs([output.output], [model_file, table, costs, common.config])
 
     from knnbayes.cli.answers import Answers
-    from knnbayes.pipeline.classify import Forecaster, Request
+    from knnbayes.pipeline.classify import Forecaster
     from knnbayes.store.hdf5 import load_model
     from knnbayes.support.yamlfile import read_mapping
     from knnbayes.tables.queries import read_queries
     from knnbayes.uncertainty.costs import COSTS_LAYOUT
 
     request = Request(
-        interval, level, sets, by_class, novelty, explain, read_mapping(costs, COSTS_LAYOUT) if costs else None
+        interval=interval,
+        level=level,
+        sets=sets,
+        by_class=by_class,
+        novelty=novelty,
+        explain=explain,
+        costs=read_mapping(costs, COSTS_LAYOUT) if costs else None,
+        per_group=per_group,
+        reject=reject,
+        prevalence=parse_prevalence(prevalence),
     )
     model, answers = load_model(model_file), Answers()
-    forecaster = Forecaster(model, request)
+    with common.workers() as workers:
+        forecaster = Forecaster(model, request, workers)
     blocks = read_queries(table, model.training.schema, reading.table_format(), reading.id, reading.missing)
-    write_csv((answers.columns(block, forecaster.predict(block.values)) for block in blocks), output)
-    forecaster.warn_of_outliers()
+    write_csv((answers.columns(*answer) for answer in forecaster.answers(blocks)), output)
     answers.report()

@@ -70,7 +70,10 @@ def arrange(table: LabelledTable) -> Training:
     class_order = sorted(range(class_count), key=lambda label: site[labels == label].tobytes())
     class_codes = np.argsort(class_order)
 
-    order = by_value[np.argsort(site * class_count + class_codes[labels], kind="stable")]
+    kinds = site * class_count + class_codes[labels]
+    groups = None if table.groups is None else _group_codes(np.array(table.groups, object)[by_value], kinds)
+    within = np.argsort(kinds, kind="stable") if groups is None else np.lexsort((groups, kinds))
+    order = by_value[within]
     return Training(
         schema=table.schema,
         values=values[order],
@@ -79,4 +82,13 @@ def arrange(table: LabelledTable) -> Training:
         column_order=column_order,
         row_numbers=table.row_numbers[order],
         ids=tuple(table.ids[row] for row in order) if table.ids else None,
+        groups=None if groups is None else groups[within],
     )
+
+
+def _group_codes(names: np.ndarray, kinds: Ints) -> Ints:
+    """Number the groups by the rows that they hold, so that their names do not matter."""
+    groups = np.unique(names.astype(np.dtypes.StringDType()), return_inverse=True)[1]
+    order = np.lexsort((kinds, groups))
+    contents = [part.tolist() for part in np.split(kinds[order], np.cumsum(np.bincount(groups))[:-1])]
+    return np.argsort(sorted(range(len(contents)), key=contents.__getitem__))[groups]

@@ -35,6 +35,10 @@ class Rows:
         labels, groups = self.labels[chosen], None if self.groups is None else self.groups[chosen]
         return replace(self, points=self.points[chosen], labels=labels, copies=self.copies[chosen], groups=groups)
 
+    def units(self) -> Ints:
+        """Each row's group, or without groups its own number."""
+        return np.arange(len(self.labels)) if self.groups is None else self.groups
+
     def largest_group(self) -> int:
         """In rows, with copies counted once."""
         return 1 if self.groups is None else int(np.bincount(self.groups).max())

@@ -6,11 +6,12 @@ import numpy as np
 
 from knnbayes.classifiers.bundle import Fitted, mapped
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
-from knnbayes.features.dataset import Training, arrange
+from knnbayes.features.dataset import Training
 from knnbayes.features.preparation import fit_preparation
 from knnbayes.features.rows import Rows
-from knnbayes.features.splits import Splits, evenly_spaced
+from knnbayes.features.splits import Splits, evenly_spaced, unit_count
 from knnbayes.metrics.selection import MOST_ROWS, learn_metric
+from knnbayes.pipeline.design import announce, study_design
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.settings import Settings, idle_options
 from knnbayes.support.arrays import Floats, Ints
@@ -27,21 +28,23 @@ _MOST_ROWS_TO_REFIT, _MOST_HELD_OUT = 5_000, 10_000
 
 
 def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Workers) -> StoredModel:
-    training = arrange(table)
+    training, design = study_design(table)
+    announce(design)
     check_trainable(training, settings)
     count = len(training.labels)
     fitted = fit_rows(training, np.ones(count, np.int64), settings, seed, workers, thorough=True)
     chosen = evenly_spaced(count, _MOST_HELD_OUT)
-    if _refits(settings, count):
+    if _refits(settings, training):
         held_out = _out_of_fold(training, settings, seed, workers)
     else:
         held_out = fitted.classifier.held_out(fitted.mapped_rows, chosen)
+        if fitted.learned_metric:
+            fitted.findings.notes.append("The held-out scores do not learn the metric again, so they may flatter it.")
     distances = nearest_distances(fitted.rows, distance_of(settings))
-    for note in fitted.findings.notes:
-        log.info(note)
-    for warning in fitted.findings.warnings:
-        log.warning(warning)
-    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances)
+    announce(fitted.findings)
+    fitted.findings.notes[:0], fitted.findings.warnings[:0] = design.notes, design.warnings
+    learns_metrics = bool(fitted.learned_metric or fitted.classifier.coordinate_relevance() is not None)
+    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, learns_metrics)
 
 
 def check_trainable(training: Training, settings: Settings) -> None:
@@ -73,8 +76,8 @@ def fit_rows(
 ) -> Fitted:
     """Fit to `copies[i]` copies of each training row. Every fit, fold and resample goes through here."""
     used, findings = np.flatnonzero(copies), Findings()
-    if len(used) < 2:
-        raise InputError("a fit needs at least two different training rows: the table is too small for this")
+    if unit_count(used, training.groups_of(used)) < 2:
+        raise InputError("a fit needs at least two different training rows or groups: the table is too small for this")
     values = np.repeat(training.values, copies, axis=0)
     preparation = fit_preparation(training, values, settings.scale, settings.metric == "cosine")
     points, groups = preparation.apply(training.values[used]), training.groups_of(used)
@@ -94,14 +97,15 @@ def fit_rows(
 def held_out_method(model: StoredModel) -> str:
     """How the held-out probabilities were made, in words that follow "by"."""
     unit = "row" if model.training.groups is None else "group"
-    if _refits(model.settings, len(model.training.labels)):
+    if _refits(model.settings, model.training):
         return f"repeating the whole fit on {_FOLDS} folds of the {unit}s"
     metric = ", as was the metric" if model.fitted.learned_metric else ""
     return model.fitted.classifier.held_out_by.format(unit=unit) + metric
 
 
-def _refits(settings: Settings, rows: int) -> bool:
-    return settings.metric == "learned" and _FOLDS <= rows <= _MOST_ROWS_TO_REFIT
+def _refits(settings: Settings, training: Training) -> bool:
+    enough = unit_count(training.labels, training.groups) >= _FOLDS
+    return settings.metric == "learned" and enough and len(training.labels) <= _MOST_ROWS_TO_REFIT
 
 
 def _out_of_fold(training: Training, settings: Settings, seed: int, workers: Workers) -> Floats:

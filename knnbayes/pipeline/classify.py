@@ -1,127 +1,199 @@
-"""`predict`, from top to bottom: answer a request about new rows, one block of rows at a time."""
+"""`predict`, from top to bottom: probabilities, then intervals, sets, novelty, decisions and explanations."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from knnbayes.classifiers.protocol import distance_of
+from knnbayes.pipeline.batches import Cases, by_group, joined, numbered, single_rows
+from knnbayes.pipeline.cautions import Cautions, warn_of_weak_sets
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Explanation, Prediction, first_best, plain_prediction
-from knnbayes.settings import check_choice, check_number, check_posterior, check_share
+from knnbayes.settings import check_posterior
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import counted, listed
-from knnbayes.uncertainty.conformal import thresholds
+from knnbayes.support.wording import quoted
+from knnbayes.support.workers import INLINE, Workers
+from knnbayes.tables.schema import QueryBlock
+from knnbayes.uncertainty.conformal import HeldOut, least_usual, set_thresholds
 from knnbayes.uncertainty.costs import cost_matrix
-from knnbayes.uncertainty.intervals import POSTERIOR_CAVEAT, Bounds, confidence_bounds, enclosing, posterior_bounds
-from knnbayes.uncertainty.novelty import Novelty
+from knnbayes.uncertainty.intervals import POSTERIOR_CAVEAT, confidence_bounds, enclosing
+from knnbayes.uncertainty.novelty import MOST_REFERENCE_ROWS, LearnedNovelty, PlainNovelty
+from knnbayes.uncertainty.pooling import fit_pool, mean_by_unit
+from knnbayes.uncertainty.prevalence import estimate_shares, given_shares, shifted, shifted_held_out
 
 log = logging.getLogger(__name__)
 
-_WEIGHTS_PER_BLOCK = 2_000_000
-_FAR = 2.0
-
-
-@dataclass(frozen=True)
-class Request:
-    interval: str | None = None
-    level: float = 0.95
-    sets: bool = False
-    by_class: bool = False
-    novelty: bool = False
-    explain: int = 0
-    costs: Mapping[str, Any] | None = None
-
-    def __post_init__(self) -> None:
-        if self.interval is not None:
-            check_choice("--interval", self.interval, ("confidence", "posterior"))
-        check_share("--level", self.level)
-        check_number("--explain", self.explain, int, 0, 1_000)
-        if self.by_class and not self.sets:
-            raise InputError("--by-class is for prediction sets: add --sets")
+_ROWS_AT_ONCE = 4_096
+_DRAWN_CELLS_AT_ONCE = 1_000
+_WEIGHTS_AT_ONCE = 2_000_000
 
 
 class Forecaster:
-    def __init__(self, model: StoredModel, request: Request) -> None:
-        self._model, self._request, self._codes = model, request, model.training.class_codes
-        self._classes = model.training.schema.classes
+    """Classes are in the order of their codes until a `Prediction` is made."""
+
+    def __init__(self, model: StoredModel, request: Request, workers: Workers = INLINE) -> None:
+        self._model, self._request, training, rows = model, request, model.training, model.fitted.rows
+        self._codes, self._classes = training.class_codes, training.schema.classes
         self._costs = None if request.costs is None else cost_matrix(request.costs, self._classes)
-        if request.explain > len(model.training.labels):
-            raise InputError(f"--explain {request.explain} is more than the {len(model.training.labels)} training rows")
-        self._bounds = self._interval_maker()
-        self._thresholds = self._set_thresholds() if request.sets else None
-        self._novelty = Novelty(model.fitted.rows, distance_of(model.settings), model.nearest_distances)
-        self._beyond = self._far_beyond = 0
-        if request.novelty and len(model.nearest_distances) < len(model.training.labels):
-            log.info(f"Novelty is a rank among a sample of {len(model.nearest_distances):,} training rows.")
+        if request.explain > len(training.labels):
+            raise InputError(f"--explain {request.explain} is more than the {len(training.labels)} training rows")
+        self._draws = self._interval_draws() if request.interval else None
 
-    def predict(self, values: Floats) -> Prediction:
-        fitted = self._model.fitted
-        points = fitted.preparation.apply(values)
-        by_code = fitted.predictor.probabilities(fitted.map(points))
-        bounds = enclosing(self._bounds(points), by_code)[..., self._codes] if self._bounds else None
-        prediction = plain_prediction(self._classes, by_code[:, self._codes], bounds)
-
-        ranks, excesses = self._novelty.measure(points)
-        self._beyond += int((excesses > 1).sum())
-        self._far_beyond += int((excesses > _FAR).sum())
-        extras: dict[str, Any] = {"novelty": ranks} if self._request.novelty else {}
-        if self._thresholds is not None:
-            extras["sets"] = prediction.probabilities >= self._thresholds
-        if self._costs is not None:
-            expected = prediction.probabilities @ self._costs
-            extras["labels"] = np.array(self._classes, object)[first_best(-expected)]
-            extras["expected_cost"] = expected.min(axis=1)
-        if self._request.explain:
-            extras["explanation"] = self._explain(fitted.map(points))
-        return replace(prediction, **extras)
-
-    def warn_of_outliers(self) -> None:
-        """One row in n + 1 lies beyond the n training rows by chance, so unasked it takes twice that distance."""
-        if self._far_beyond or (self._beyond and self._request.novelty):
-            log.warning(
-                f"{counted(self._beyond, 'row lies', 'rows lie')} beyond all that was seen: further from the training "
-                "rows than any of those is from the rest. A confident prediction means little there."
-                + " --novelty marks them with 1."
-                * (not self._request.novelty)
+        chosen, self._trained = model.held_out_rows, rows.class_shares()
+        self._held_out = HeldOut(model.held_out, rows.labels[chosen], rows.units()[chosen], np.ones(len(chosen)))
+        self._pool = fit_pool(self._held_out, self._trained) if request.per_group else None
+        if self._pool:
+            self._held_out = self._pool.held_out(self._held_out)
+            log.info(self._pool.note())
+        self._ratios: Floats | None = None
+        self._estimated: dict[str, tuple[float, float, float]] | None = None
+        if request.prevalence and not isinstance(request.prevalence, str):
+            self._shift_to(
+                given_shares(request.prevalence, self._classes, self._trained[self._codes])[np.argsort(self._codes)]
             )
 
-    def _interval_maker(self) -> Bounds | None:
-        if self._request.interval is None:
-            return None
+        self._plain = PlainNovelty(rows, distance_of(model.settings), model.nearest_distances)
+        wanted = request.novelty or request.reject is not None
+        self._novelty = LearnedNovelty(rows, model.seed, workers) if wanted and model.learned_novelty else self._plain
+        if wanted and len(self._novelty.held_out) < len(rows.labels):
+            reference = f", by distance to {MOST_REFERENCE_ROWS:,}" * (
+                model.learned_novelty and len(rows.labels) > MOST_REFERENCE_ROWS
+            )
+            log.info(f"Novelty is a rank among a sample of {len(self._novelty.held_out):,} training rows{reference}.")
+        self._cautions = Cautions(request)
+
+    def answers(self, blocks: Iterable[QueryBlock]) -> Iterator[tuple[QueryBlock, Prediction]]:
+        """Each block of rows with its prediction. Groups and estimated shares take the table as one block."""
+        request = self._request
+        if request.per_group or request.prevalence == "estimate":
+            cells = 100 * (len(self._classes) + request.explain)
+            blocks = [joined(blocks, cells, "a prediction", "split the table")]
+        thresholds = usual = None
+        for block in blocks:
+            block, cases = self._groups(block) if request.per_group else (block, single_rows(block))
+            probabilities = self._pooled(cases, self._model.fitted.probabilities, _ROWS_AT_ONCE)
+            if request.prevalence == "estimate":
+                self._estimate(probabilities, block)
+            probabilities = self._shifted(probabilities)
+            bounds = enclosing(self._ends(self._draws, cases), probabilities)[..., self._codes] if self._draws else None
+            prediction = plain_prediction(self._classes, probabilities[:, self._codes], bounds)
+
+            extras: dict[str, Any] = {"prevalence": self._estimated, "groups": block.groups if self._pool else None}
+            if request.sets:
+                thresholds = self._set_thresholds() if thresholds is None else thresholds
+                extras["sets"] = (probabilities >= thresholds)[:, self._codes]
+            if self._costs is not None:
+                expected = prediction.probabilities @ self._costs
+                extras["labels"] = np.array(self._classes, object)[first_best(-expected)]
+                extras["expected_cost"] = expected.min(axis=1)
+            if request.explain:
+                extras["explanation"] = self._explain(cases)
+            usual = usual or self._usual_novelty()
+            scores = cases.means(self._novelty_scores, _ROWS_AT_ONCE)
+            if request.novelty:
+                extras["novelty"] = np.searchsorted(usual[0], scores) / len(usual[0])
+            if request.reject is not None:
+                extras["novel"] = scores > usual[1]
+                extras["labels"] = np.where(extras["novel"], np.array(None), extras.get("labels", prediction.labels))
+            prediction = replace(prediction, **extras)
+            self._cautions.notice(block, prediction, scores, usual[0][-1])
+            yield block, prediction
+        self._cautions.report()
+
+    def _groups(self, block: QueryBlock) -> tuple[QueryBlock, Cases]:
+        column = self._model.training.schema.group
+        if block.groups is None:
+            remedy = f"add the column {quoted(column)}" if column else "name their column with --group"
+            raise InputError(f"--per-group needs each row's group: {remedy}")
+        return by_group(block, column or "group")
+
+    def _pooled(self, cases: Cases, function: Callable[[Floats], Floats], most_rows: int) -> Floats:
+        """Probabilities, or draws of them, for each case from those of its rows."""
+        if not (pool := self._pool):
+            return cases.means(function, most_rows)
+        return pool.probabilities(cases.means(lambda values: pool.evidence(function(values)), most_rows), cases.sizes)
+
+    def _shift_to(self, shares: Floats) -> None:
+        self._ratios = np.maximum(shares, 1e-100) / np.maximum(self._trained, 1e-100)
+        self._held_out = shifted_held_out(self._held_out, self._ratios, shares)
+
+    def _shifted(self, probabilities: Floats) -> Floats:
+        return probabilities if self._ratios is None else shifted(probabilities, self._ratios)
+
+    def _estimate(self, probabilities: Floats, block: QueryBlock) -> None:
+        if not len(probabilities):
+            raise InputError("--prevalence estimate needs rows to estimate the shares from, and the table has none")
+        units, level = numbered(block.groups) if block.groups else np.arange(len(probabilities)), self._request.level
+        estimates = estimate_shares(probabilities, units, self._held_out, self._trained, level)
+        self._estimated = dict(zip(self._classes, map(tuple, estimates.T[self._codes].tolist()), strict=True))
+        for name, (share, lower, upper) in self._estimated.items():
+            log.info(
+                f"Estimated share of {quoted(name)}: {share:.3f} ({100 * level:g}% interval {lower:.3f} to {upper:.3f})"
+            )
+        # An estimate of 0 would rule a class out however clearly a row showed it, so each class gets half a case more.
+        shares = estimates[0] + 0.5 / len(probabilities)
+        self._shift_to(shares / shares.sum())
+
+    def _interval_draws(self) -> Callable[[Floats], Floats]:
+        """From table values to (rows, classes, draws)."""
+        fitted = self._model.fitted
         if self._request.interval == "posterior":
             check_posterior(self._model.settings.model, "--interval posterior")
             log.warning(POSTERIOR_CAVEAT)
-            return posterior_bounds(self._model.fitted, self._request.level)
-        bounds, notes = confidence_bounds(self._model.fitted, self._request.level)
+            return lambda values: fitted.predictor.draws(fitted.map(fitted.preparation.apply(values)))
+        bounds, notes = confidence_bounds(fitted, self._request.level)
         for note in notes:
             log.info(note)
-        return bounds
+        return lambda values: np.repeat(np.moveaxis(bounds(fitted.preparation.apply(values)), 0, 2), 2, axis=2)
+
+    def _ends(self, draws: Callable[[Floats], Floats], cases: Cases) -> Floats:
+        """(2, cases, classes)."""
+        tail, step = (1 - self._request.level) / 2, max(_DRAWN_CELLS_AT_ONCE // len(self._classes), 1)
+        parts = (self._shifted(self._pooled(part, draws, step)) for part in cases.parts(step))
+        return np.concatenate([np.quantile(part, [tail, 1 - tail], axis=2) for part in parts], axis=1)
 
     def _set_thresholds(self) -> Floats:
-        level, labels = self._request.level, self._model.training.schema_labels[self._model.held_out_rows]
-        if len(labels) < len(self._model.training.labels):
-            log.info(f"The sets are calibrated on a sample of {len(labels):,} training rows.")
-        own = self._model.held_out[np.arange(len(labels)), self._codes[labels]]
-        least = thresholds(own, labels, len(self._classes), level, self._request.by_class)
-        if always := [name for name, threshold in zip(self._classes, least, strict=True) if threshold == 0]:
-            log.warning(
-                f"The training rows cannot rule out {listed(always)} at level {level:g}, so every set has them."
-            )
-        return least
+        if (count := len(self._model.held_out_rows)) < len(self._model.training.labels):
+            log.info(f"The sets are calibrated on a sample of {count:,} training rows.")
+        thresholds = set_thresholds(self._held_out, self._request.level, self._request.by_class)
+        names = np.array(self._classes, object)[np.argsort(self._codes)]
+        warn_of_weak_sets(self._held_out, thresholds, names, self._request.level)
+        return thresholds
 
-    def _explain(self, points: Floats) -> Explanation:
-        training, count = self._model.training, self._request.explain
-        rows, weights = np.empty((len(points), count), np.int64), np.empty((len(points), count))
-        step = max(_WEIGHTS_PER_BLOCK // len(training.labels), 1)
-        for block in (slice(start, start + step) for start in range(0, len(points), step)):
-            shares = self._model.fitted.predictor.influence(points[block])
-            rows[block] = np.argsort(-shares.round(12), axis=1, kind="stable")[:, :count]
-            weights[block] = np.take_along_axis(shares, rows[block], 1)
+    def _novelty_scores(self, values: Floats) -> Floats:
+        return self._novelty.scores(self._model.fitted.preparation.apply(values))
+
+    def _usual_novelty(self) -> tuple[Floats, float]:
+        """The held-out cases' scores in order, and the greatest that `--reject` lets pass."""
+        scores, units, rate = self._novelty.held_out, self._novelty.units, self._request.reject
+        if self._request.per_group:
+            scores = mean_by_unit(scores, np.unique(units, return_inverse=True)[1])
+            units = np.arange(len(scores))
+        limit = -least_usual(-scores, units, np.ones(len(scores)), 1 - rate) if rate else scores.max()
+        if np.isinf(limit):
+            log.warning(
+                f"The training table is too small to show a rate of {rate:g}: all beyond its furthest is rejected."
+            )
+        return np.sort(scores), min(limit, scores.max())
+
+    def _explain(self, cases: Cases) -> Explanation:
+        fitted, training, count = self._model.fitted, self._model.training, self._request.explain
+        step, parts = max(_WEIGHTS_AT_ONCE // len(training.labels), 1), []
+        labels = training.schema_labels
+        for part in cases.parts(step):
+            shares = part.means(
+                lambda values: fitted.predictor.influence(fitted.map(fitted.preparation.apply(values))), step
+            )
+            heaviest = np.argsort(-shares.round(12), axis=1, kind="stable")[:, :count]
+            totals = np.column_stack([shares[:, labels == label].sum(axis=1) for label in range(len(self._classes))])
+            parts.append((heaviest, np.take_along_axis(shares, heaviest, 1), totals))
+        rows, weights, totals = map(np.concatenate, zip(*parts, strict=True))
         ids = np.array(training.row_names(rows.ravel()), object).reshape(rows.shape)
-        classes = np.array(self._classes, object)[training.schema_labels[rows]]
+        classes = np.array(self._classes, object)[labels[rows]]
         ids[weights == 0] = classes[weights == 0] = None
-        return Explanation(ids=ids, classes=classes, weights=weights)
+        return Explanation(ids=ids, classes=classes, weights=weights, class_weights=totals)

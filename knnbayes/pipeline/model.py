@@ -19,4 +19,6 @@ class StoredModel:
     held_out: Floats
     """(held-out rows, class codes): the probabilities of each, had the labels of its group been unknown."""
     nearest_distances: Floats
-    """From training rows to the nearest other row, sorted."""
+    """From evenly spaced training rows to the nearest row of another group."""
+    learned_novelty: bool
+    """Whether novelty is measured in learned metrics, and not by that distance."""

@@ -15,6 +15,8 @@ class Explanation:
     ids: np.ndarray
     classes: np.ndarray
     weights: Floats
+    class_weights: Floats
+    """(rows, classes): the share of the weight that all the training rows of each class carry."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,12 @@ class Prediction:
     novelty: Floats | None = None
     expected_cost: Floats | None = None
     explanation: Explanation | None = None
+    novel: Flags | None = None
+    """Which rows were rejected. Their label is None."""
+    groups: tuple[str, ...] | None = None
+    """The group of each answer, if there is one answer for each."""
+    prevalence: dict[str, tuple[float, float, float]] | None = None
+    """Each class's estimated share, and the ends of its interval."""
 
     def columns(self) -> dict[str, Any]:
         """The columns that `knnbayes predict` writes. `pandas.DataFrame` takes them as they are."""
@@ -40,7 +48,7 @@ class Prediction:
             for place, name in enumerate(self.classes):
                 columns[f"lower_{name}"], columns[f"upper_{name}"] = self.lower[:, place], self.upper[:, place]
         if self.sets is not None:
-            names = np.array([name.replace("|", "\\|") for name in self.classes], object)
+            names = np.array([name.replace("\\", "\\\\").replace("|", "\\|") for name in self.classes], object)
             columns["set"] = ["|".join(names[members]) for members in self.sets]
         if self.novelty is not None:
             columns["novelty"] = self.novelty
@@ -51,6 +59,10 @@ class Prediction:
                 columns[f"neighbour_{place + 1}_id"] = self.explanation.ids[:, place]
                 columns[f"neighbour_{place + 1}_class"] = self.explanation.classes[:, place]
                 columns[f"neighbour_{place + 1}_weight"] = self.explanation.weights[:, place]
+            columns["neighbours_weight"] = self.explanation.weights.sum(axis=1)
+            columns |= {f"weight_{name}": self.explanation.class_weights[:, at] for at, name in enumerate(self.classes)}
+        if self.novel is not None:
+            columns["novel"] = np.where(self.novel, "yes", "no").astype(object)
         return columns
 
 

@@ -30,7 +30,7 @@ def model_record(model: StoredModel) -> Record:
         "preparation": fitted.preparation.record() | {"points": fitted.rows.points},
         "learned_metric": learned,
         "held_out": {"rows": model.held_out_rows, "probabilities": model.held_out},
-        "novelty": {"distances": model.nearest_distances},
+        "novelty": {"distances": model.nearest_distances, "learned": model.learned_novelty},
         **fitted.classifier.record(),
     }
     parts["findings"] |= {"notes": tuple(findings.notes), "warnings": tuple(findings.warnings)}
@@ -67,8 +67,10 @@ def restore_model(record: Record) -> StoredModel:
     require_indices(chosen, count, "the held-out rows")
     require_numbers(held_out, (len(chosen), training.class_count), "the held-out rows")
     require_numbers(distances, (None,), "the novelty scale")
+    if len(distances) > count:
+        raise ValueError("it has more novelty distances than rows")
     fitted = Fitted(preparation, rows, metric, mapped_rows, classifier, findings)
-    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances)
+    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, parts["novelty"]["learned"])
 
 
 def _columns_record(training: Training) -> Record:

@@ -35,7 +35,7 @@ def migrate(old: Record) -> StoredModel:
             "rows": old["held_out_rows"],
             "probabilities": np.zeros((len(old["held_out"]), len(training["class_codes"]))),
         },
-        "novelty": {"distances": old["nearest_distances"]},
+        "novelty": {"distances": old["nearest_distances"], "learned": False},
         **_CLASSIFIERS[fitted["classifier"]["type"]](fitted["classifier"]),
     }
     if fitted["learned_metric"]:

@@ -1,18 +1,45 @@
-"""Conformal prediction sets: keep each class whose probability would not be unusually low for a true class."""
+"""Conformal thresholds: a new row's score is unusual if few held-out rows have one so low."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Flags, Floats, Ints
 
 
-def thresholds(held_out: Floats, labels: Ints, class_count: int, level: float, by_class: bool) -> Floats:
+@dataclass(frozen=True)
+class HeldOut:
+    """Cases whose probabilities were made without their labels. Those of one unit are not independent."""
+
+    probabilities: Floats
+    labels: Ints
+    units: Ints
+    weights: Floats
+
+    def own(self) -> Floats:
+        return self.probabilities[np.arange(len(self.labels)), self.labels]
+
+    def subset(self, chosen: Flags) -> "HeldOut":
+        return replace(self, **{name: values[chosen] for name, values in vars(self).items()})
+
+
+def set_thresholds(held_out: HeldOut, level: float, by_class: bool) -> Floats:
     """The least probability at which each class enters a set. It is 0 where there are too few rows to say more."""
-    if by_class:
-        return np.array([_threshold(held_out[labels == label], level) for label in range(class_count)])
-    return np.full(class_count, _threshold(held_out, level))
+    classes = held_out.probabilities.shape[1]
+    parts = [held_out.subset(held_out.labels == label) for label in range(classes)] if by_class else [held_out]
+    least = [least_usual(part.own(), part.units, part.weights, level) for part in parts]
+    return np.maximum(np.resize(least, classes) - 1e-12, 0.0)
 
 
-def _threshold(scores: Floats, level: float) -> float:
-    """Of n + 1 exchangeable scores, a given one is below the m-th smallest of the others with chance m / (n + 1)."""
-    rank = int((1 - level) * (len(scores) + 1) + 1e-9)
-    return max(float(np.sort(scores)[min(rank, len(scores)) - 1]) - 1e-12, 0.0) if rank and len(scores) else 0.0
+def least_usual(scores: Floats, units: Ints, weights: Floats, level: float) -> float:
+    """The score that a new case reaches with at least the chance `level`, or -inf if there are too few to say.
+
+    Of n + 1 exchangeable scores, a given one is below the m-th smallest of the others with chance m / (n + 1). The new
+    case comes with a whole unit, so it is given the weight of the unit of a typical case.
+    """
+    if not weights.sum():
+        return -np.inf
+    order, new = np.argsort(scores), (np.bincount(units, weights) ** 2).sum() / weights.sum()
+    below = np.cumsum(weights[order]) - weights[order]
+    rank = np.searchsorted(below + new, (1 - level + 1e-12) * (weights.sum() + new), "right")
+    return float(scores[order[rank - 1]]) if rank else -np.inf

@@ -1,0 +1,78 @@
+"""Signs that rows are not independent, in a table that names no groups: copies of rows, and tight clumps."""
+
+import numpy as np
+
+from knnbayes.features.dataset import Training
+from knnbayes.features.rows import site_of_each_row
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.support.arrays import Floats, Ints
+
+_FEWEST_DISTINCT_ROWS = 20
+"""The chance that so many counts are all even is one in a million."""
+_MOST_TIMES_WRITTEN = 3
+"""A small design with more replicates of every cell is likelier than a table written out so often."""
+_TIMES_CHANCE, _FEWEST_REPEATS = 5, 5
+"""A full factorial design repeats up to four times the cells that shuffling it does."""
+_LEAST_AGREEMENT = 0.9
+"""Copies have one label. Different cases that look alike often have not."""
+
+_PROBES, _FEWEST_PROBES, _MOST_TERMS = 200, 20, 10_000_000
+_LARGEST_CLUMP = 24
+_CLEAR_GAP = 10.0
+"""In median gaps. Of rows spread smoothly, about 2% have one so large among their nearest."""
+_CLUMPED_SHARE = 0.35
+
+
+def find_copies(training: Training) -> Ints | None:
+    """A group for each row and its copies, if the rows repeat more than chance explains."""
+    cells = np.nan_to_num(training.values, nan=np.inf)
+    sites = site_of_each_row(cells)
+    runs = np.cumsum(np.diff(sites * training.class_count + training.labels, prepend=-1) != 0) - 1
+    site_sizes, run_sizes = np.bincount(sites), np.bincount(runs)
+    if len(run_sizes) < _FEWEST_DISTINCT_ROWS:
+        return None
+    repeated, pure = (
+        np.count_nonzero(site_sizes > 1),
+        np.count_nonzero(site_sizes[sites[np.diff(runs, prepend=-1) > 0]][run_sizes > 1] == run_sizes[run_sizes > 1]),
+    )
+    if pure >= max(_LEAST_AGREEMENT * repeated, _FEWEST_REPEATS):
+        by_chance = _chance_repeats(cells[np.diff(sites, prepend=-1) > 0])
+        if pure >= _TIMES_CHANCE * by_chance + _FEWEST_REPEATS:
+            return runs
+    times = np.gcd.reduce(run_sizes)
+    return np.arange(len(runs)) // times if 1 < times <= _MOST_TIMES_WRITTEN else None
+
+
+def _chance_repeats(distinct: Floats) -> int:
+    """How many rows coincide when all columns are shuffled, or just the most varied one, which keeps correlations."""
+    shuffled, partly = np.random.default_rng(0).permuted(distinct, axis=0), distinct.copy()
+    varied = np.argmin([(np.unique(column, return_counts=True)[1] ** 2).sum() for column in distinct.T])
+    partly[:, varied] = shuffled[:, varied]
+    return len(distinct) - min(len({row.tobytes() for row in table}) for table in (shuffled, partly))
+
+
+def clump_size(training: Training) -> int | None:
+    """The usual size of tight clumps of one class, if many rows lie in them.
+
+    Where rows are spread smoothly, j log(d[j + 1] / d[j]) has the same exponential distribution for each j-th nearest
+    row, whatever the dimension. The edge of a clump is an outlier among these gaps.
+    """
+    numbers = training.values[:, [not feature.categories for feature in training.schema.features]]
+    distinct = np.diff(site_of_each_row(np.nan_to_num(numbers, nan=np.inf)), prepend=-1) > 0
+    numbers, labels = np.ma.masked_invalid(numbers[distinct]), training.labels[distinct]
+    if len(labels) <= 2 * _LARGEST_CLUMP:
+        return None
+    points = ((numbers - numbers.mean(axis=0)) / numbers.std(axis=0)).filled(0)
+    probes = evenly_spaced(len(points), min(max(_MOST_TERMS // len(points), _FEWEST_PROBES), _PROBES))
+    lengths, nearest = np.einsum("ij,ij->i", points, points), np.empty((len(probes), _LARGEST_CLUMP + 1), np.int64)
+    for row, probe in zip(nearest, probes, strict=True):
+        row[:] = np.argpartition(lengths - 2 * (points @ points[probe]), _LARGEST_CLUMP)[: _LARGEST_CLUMP + 1]
+    distances = np.linalg.norm(points[nearest] - points[probes, None], axis=2)
+    nearest = np.take_along_axis(nearest, np.argsort(distances, axis=1), 1)
+    gaps = np.diff(np.log(np.sort(distances, axis=1)[:, 1:] + 1e-12), axis=1) * np.arange(1, _LARGEST_CLUMP)
+    sizes = gaps.argmax(axis=1) + 2
+    pure = np.cumprod(labels[nearest] == labels[probes, None], axis=1).sum(axis=1) >= sizes
+    # A small class that lies apart is a clump too, and needs no warning.
+    is_part = 3 * sizes <= np.bincount(labels)[labels[probes]]
+    clumped = (gaps.max(axis=1) > _CLEAR_GAP * np.median(gaps[gaps > 1e-9])) & pure & is_part
+    return int(np.median(sizes[clumped])) if clumped.mean() > _CLUMPED_SHARE else None

@@ -1,0 +1,47 @@
+"""What `predict` is asked for. The command line imports this, so it imports no numerical package."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from knnbayes.settings import check_choice, check_number, check_share
+from knnbayes.support.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    interval: str | None = None
+    level: float = 0.95
+    sets: bool = False
+    by_class: bool = False
+    novelty: bool = False
+    explain: int = 0
+    costs: Mapping[str, Any] | None = None
+    per_group: bool = False
+    reject: float | None = None
+    prevalence: Mapping[Any, Any] | str | None = None
+    """Shares by class, or `estimate`."""
+
+    def __post_init__(self) -> None:
+        if self.interval is not None:
+            check_choice("--interval", self.interval, ("confidence", "posterior"))
+        check_share("--level", self.level)
+        check_number("--explain", self.explain, int, 0, 1_000)
+        if self.by_class and not self.sets:
+            raise InputError("--by-class is for prediction sets: add --sets")
+        if self.reject is not None:
+            check_share("--reject", self.reject, "0.05")
+        if not (isinstance(self.prevalence, Mapping | None) or str(self.prevalence) == "estimate"):
+            raise InputError(f"prevalence must be a dict of shares by class, or 'estimate', not {self.prevalence!r}")
+
+
+def parse_prevalence(entries: Sequence[str] | None) -> dict[str, str] | str | None:
+    if not entries or list(entries) == ["estimate"]:
+        return entries[0] if entries else None
+    pairs = [entry.rpartition("=") for entry in entries]
+    if not all(name for name, _, _ in pairs):
+        raise InputError("--prevalence takes CLASS=SHARE, such as ill=0.05, or else the one word estimate")
+    shares = {name.strip(): share.strip() for name, _, share in pairs}
+    if len(shares) < len(pairs):
+        raise InputError("--prevalence names a class twice")
+    return shares

@@ -1,0 +1,78 @@
+"""One answer for a group from all its rows.
+
+If a group has one class, each of its m rows is evidence for it, but they share much of their error:
+
+    log odds  =  prior log odds  +  m / (1 + (m - 1) r)  *  the rows' mean log likelihood ratio.
+
+At a correlation r of 1 they count as one row, and at 0 as m. If a group's rows can differ in class, the answer is for
+one of them taken at random: their mean probability.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.uncertainty.conformal import HeldOut
+
+_CORRELATIONS = np.linspace(1, 0, 21)
+_CLEAR_GAIN = 2.0
+"""The rows are taken to be as alike as the held-out groups allow: within this of the best log likelihood."""
+_MOST_MIXED_SHARE = 0.1
+"""A few groups of several classes are likelier to be slips than the design."""
+_LEAST_PROBABILITY = 1e-6
+"""Without a floor, one row's vote of 0 would overrule all the others."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Probabilities have classes on their second axis, and may have draws on a third."""
+
+    shares: Floats
+    correlation: float | None
+    """None for groups that can have several classes."""
+
+    def note(self) -> str:
+        if self.correlation is None:
+            return "Training groups can hold several classes, so a group gets the mean of its rows' probabilities."
+        if self.correlation == 1:
+            return "A group's rows count as one witness, since no held-out groups show that they tell more."
+        return (
+            f"A group's rows count as witnesses with a correlation of {self.correlation:.2f}, as held-out groups show."
+        )
+
+    def evidence(self, probabilities: Floats) -> Floats:
+        """What is averaged over a group's rows."""
+        return probabilities if self.correlation is None else np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
+
+    def probabilities(self, mean_evidence: Floats, sizes: Ints) -> Floats:
+        if self.correlation is None:
+            return mean_evidence
+        trailing = (1,) * (mean_evidence.ndim - 2)
+        prior = np.log(np.maximum(self.shares, _LEAST_PROBABILITY)).reshape(-1, *trailing)
+        witnesses = (sizes / (1 + (sizes - 1) * self.correlation)).reshape(-1, 1, *trailing)
+        return softmax(prior + witnesses * (mean_evidence - prior), axis=1)
+
+    def held_out(self, rows: HeldOut) -> HeldOut:
+        """A case for each class of each group, weighted by its share of the group's rows."""
+        units, sizes = np.unique(rows.units, return_inverse=True, return_counts=True)[1:]
+        pooled = self.probabilities(mean_by_unit(self.evidence(rows.probabilities), units), sizes)
+        (unit, label), counts = np.unique([units, rows.labels], axis=1, return_counts=True)
+        return HeldOut(pooled[unit], label, unit, counts / sizes[unit])
+
+
+def fit_pool(rows: HeldOut, shares: Floats) -> Pool:
+    """Without groups in training nothing shows that a second row adds anything, and the correlation comes out as 1."""
+    cases = Pool(shares, None).held_out(rows)
+    if np.mean(np.bincount(cases.units) > 1) > _MOST_MIXED_SHARE:
+        return Pool(shares, None)
+    pools = [Pool(shares, float(correlation)) for correlation in _CORRELATIONS]
+    fits = np.array([cases.weights @ np.log(pool.held_out(rows).own() + 1e-300) for pool in pools])
+    return pools[np.argmax(fits >= fits.max() - _CLEAR_GAIN)]
+
+
+def mean_by_unit(values: Floats, units: Ints) -> Floats:
+    """`units` count from 0 with none left out."""
+    order, sizes = np.argsort(units, kind="stable"), np.bincount(units)
+    return (np.add.reduceat(values[order], np.cumsum(sizes) - sizes).T / sizes).T
