@@ -96,6 +96,10 @@ class Classifier(ABC):
         """Posterior draws of named parameters, each (chain, draw)."""
         return {}
 
+    def log_likelihood(self, rows: Rows, findings: Findings) -> Floats | None:
+        """(chain, draw, row): the log probability of each label given the others, under each of those draws."""
+        return None
+
     def coordinate_relevance(self) -> Floats | None:
         """How much each coordinate of the points matters, in shares."""
         return None

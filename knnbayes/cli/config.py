@@ -28,14 +28,15 @@ def load_config(ctx: typer.Context, path: Path | None) -> Path | None:
         parameter = parameters[key]
         if value is None:
             continue
-        values = value if isinstance(value, list) and parameter.multiple else [value]
+        several = parameter.multiple or parameter.nargs < 0
+        values = value if isinstance(value, list) and several else [value]
         if not all(isinstance(item, str) for item in values):
-            raise InputError(f"{path}: {typed!r} takes {'a list of values' if parameter.multiple else 'one value'}")
+            raise InputError(f"{path}: {typed!r} takes {'a list of values' if several else 'one value'}")
         if parameter.name in defaults:
             raise InputError(f"{path}: {typed!r} sets an option that is already set")
         if f"--{key}" in parameter.secondary_opts:
             values = [_OPPOSITES.get(value.lower(), value)]
-        defaults[parameter.name] = values if parameter.multiple else values[0]
+        defaults[parameter.name] = values if several else values[0]
     ctx.default_map = defaults
     return path
 
@@ -44,10 +45,12 @@ def config_text(ctx: typer.Context, values: dict[str, Any]) -> str:
     """YAML that repeats the run. An option that follows the data is null."""
     import yaml
 
-    def plain(value: Any) -> Any:
-        return str(value) if isinstance(value, Path) else list(value) if isinstance(value, tuple) else value
+    def plain(value: Any, is_argument: bool = False) -> Any:
+        if isinstance(value, tuple | list):
+            return plain(value[0]) if is_argument and len(value) == 1 else [plain(item) for item in value]
+        return str(value) if isinstance(value, Path) else value
 
-    settings = {_keys(parameter)[0]: plain(values[parameter.name]) for parameter in _settings(ctx)}
+    settings = {_keys(parameter)[0]: plain(values[parameter.name], parameter.nargs < 0) for parameter in _settings(ctx)}
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
 
 

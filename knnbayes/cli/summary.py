@@ -4,38 +4,65 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
+from typer import Argument
+
 from knnbayes.cli.console import visible
-from knnbayes.cli.options import Common, ModelFile, option
+from knnbayes.cli.options import Common, option
 from knnbayes.cli.output import check_outputs, console, rich_table, shown, text_output
 
 if TYPE_CHECKING:
     from knnbayes.pipeline.model import StoredModel
 
-EXAMPLES = ("knnbayes summary train.dnn.h5", "knnbayes summary train.dnn.h5 --format json | jq .parameters.beta.mean")
+EXAMPLES = (
+    "knnbayes summary train.dnn.h5",
+    "knnbayes summary train.dnn.h5 --format json | jq .parameters.beta.mean",
+    "knnbayes summary gaussian.h5 step.h5 train.auto.h5",
+)
 _BARS, _BINS, _MOST_LISTED = " ▁▂▃▄▅▆▇█", 40, 12
 
 
 def summary(
     *,
-    model_file: ModelFile,
+    model_file: Annotated[list[Path], Argument(help="A model file, or several to compare.", metavar="MODEL.h5...")],
     format: Annotated[Literal["table", "json"], option("table is for people, and json for programs.")] = "table",
     output: Annotated[
         Path | None, option("Write here and not to standard output.", "--output", "-o", metavar="FILE")
     ] = None,
     common: Common,
 ) -> None:
-    """Show what a model found, and how far it can be trusted."""
-    check_outputs([output], [model_file, common.config])
+    """Show what a model found, and how far it can be trusted. Or compare several models."""
+    check_outputs([output], [*model_file, common.config])
 
     from knnbayes.pipeline.describe import summarise
+    from knnbayes.pipeline.ranking import compare_models
     from knnbayes.store.hdf5 import load_model
 
-    model = load_model(model_file)
+    models = [load_model(path) for path in model_file]
+    facts = summarise(models[0]) if len(models) == 1 else compare_models(list(map(str, model_file)), models)
     with text_output(output) as stream:
         if format == "json":
-            print(json.dumps(summarise(model), indent=2, allow_nan=False), file=stream)
+            print(json.dumps(facts, indent=2, allow_nan=False), file=stream)
+        elif isinstance(facts, dict):
+            _print_tables(models[0], facts, stream)
         else:
-            _print_tables(model, summarise(model), stream)
+            _print_comparison(facts, stream)
+
+
+def _print_comparison(rows: list[dict[str, Any]], stream: TextIO) -> None:
+    def estimates(key: str, decimals: int) -> list[str]:
+        parts = [[f"{row[name]:.{decimals}f}" for name in (key, f"{key}_se") if row[name] is not None] for row in rows]
+        return [" ± ".join(numbers) or "-" for numbers in parts]
+
+    columns = {key: [row[key] for row in rows] for key in ("file", "model")}
+    columns["log evidence"] = estimates("log_evidence", 2)
+    columns["log Bayes factor"] = estimates("log_bayes_factor", 2)
+    columns["Bayes factor"] = [row["bayes_factor"] for row in rows]
+    columns["log score"], columns["gap"] = estimates("log_score", 3), estimates("log_score_gap", 3)
+    console(stream).print(rich_table(columns))
+    print(
+        "\nBayes factors and gaps are against the best model. Higher is better, and ± is a standard error.", file=stream
+    )
+    print("The log score is the mean log probability of a held-out label, and its gap is paired.", file=stream)
 
 
 def _print_tables(model: "StoredModel", facts: dict[str, Any], stream: TextIO) -> None:
@@ -70,6 +97,8 @@ def _print_tables(model: "StoredModel", facts: dict[str, Any], stream: TextIO) -
         line(f"Likeliest k: {', '.join(f'{k} ({share:.0%})' for k, share in likeliest)}")
     if facts["calibration"]:
         line(f"Calibration slope: {shown(facts['calibration']['slope'])}")
+    if moves := facts["prior_sensitivity"]:
+        table(_sensitivity_columns(moves, list(facts["parameters"])))
     for heading, key in (("metric", "metric_shares"), ("feature", "feature_relevance")):
         if shares := list((facts[key] or {}).items())[:_MOST_LISTED]:
             names, values = zip(*shares, strict=True)
@@ -79,6 +108,19 @@ def _print_tables(model: "StoredModel", facts: dict[str, Any], stream: TextIO) -
         line(f"Figures: {_pairs(facts['figures'])}")
     for text in facts["notes"] + [f"Warning: {warning}" for warning in facts["warnings"]]:
         line(text)
+
+
+def _sensitivity_columns(moves: list[dict[str, Any]], parameters: list[str]) -> dict[str, Any]:
+    def mean(move: dict[str, Any], name: str) -> str:
+        return "-" if move["unsound"] else f"{shown(move['means'][name])} ({move['shifts'][name]:+z.1f} sd)"
+
+    changes = [move["log_evidence_change"] for move in moves]
+    return {
+        "prior sensitivity": [f"{move['bound']} {shown(move['from'])} to {shown(move['to'])}" for move in moves],
+        **{f"mean {name}": [mean(move, name) for move in moves] for name in parameters},
+        "log evidence": ["-" if change is None else f"{change:+z.2f}" for change in changes],
+        "": [f"refit: {move['unsound']}" if move["unsound"] else "" for move in moves],
+    }
 
 
 def _histogram(draws: Any) -> str:

@@ -41,10 +41,13 @@ def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Wo
         if fitted.learned_metric:
             fitted.findings.notes.append("The held-out scores do not learn the metric again, so they may flatter it.")
     distances = nearest_distances(fitted.rows, distance_of(settings))
+    pointwise = fitted.classifier.log_likelihood(fitted.mapped_rows, fitted.findings)
+    if pointwise is not None:
+        pointwise = pointwise.take(np.argsort(training.row_numbers), axis=2)
     announce(fitted.findings)
     fitted.findings.notes[:0], fitted.findings.warnings[:0] = design.notes, design.warnings
     learns_metrics = bool(fitted.learned_metric or fitted.classifier.coordinate_relevance() is not None)
-    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, learns_metrics)
+    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, learns_metrics, pointwise)
 
 
 def check_trainable(training: Training, settings: Settings) -> None:

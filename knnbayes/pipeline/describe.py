@@ -8,6 +8,7 @@ import numpy as np
 from knnbayes.pipeline.build import held_out_method
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import losses
+from knnbayes.pipeline.sensitivity import prior_sensitivity
 
 _FIGURES_SHOWN_ELSEWHERE = ("ess_", "rhat_", "mple_")
 
@@ -33,6 +34,7 @@ def summarise(model: StoredModel) -> dict[str, Any]:
         "notes": list(fitted.findings.notes),
         "warnings": list(fitted.findings.warnings),
         "held_out": _held_out_scores(model),
+        "prior_sensitivity": prior_sensitivity(model),
     } | fitted.classifier.summary(figures, training.class_codes)
 
 

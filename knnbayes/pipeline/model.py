@@ -22,3 +22,5 @@ class StoredModel:
     """From evenly spaced training rows to the nearest row of another group."""
     learned_novelty: bool
     """Whether novelty is measured in learned metrics, and not by that distance."""
+    log_likelihood: Floats | None = None
+    """(chain, draw, row), for other programs, so with the rows in the order of the user's table."""

@@ -31,6 +31,7 @@ def model_record(model: StoredModel) -> Record:
         "learned_metric": learned,
         "held_out": {"rows": model.held_out_rows, "probabilities": model.held_out},
         "novelty": {"distances": model.nearest_distances, "learned": model.learned_novelty},
+        "log_likelihood": None if model.log_likelihood is None else {"y": model.log_likelihood},
         **fitted.classifier.record(),
     }
     parts["findings"] |= {"notes": tuple(findings.notes), "warnings": tuple(findings.warnings)}
@@ -70,7 +71,8 @@ def restore_model(record: Record) -> StoredModel:
     if len(distances) > count:
         raise ValueError("it has more novelty distances than rows")
     fitted = Fitted(preparation, rows, metric, mapped_rows, classifier, findings)
-    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, parts["novelty"]["learned"])
+    learned, pointwise = parts["novelty"]["learned"], parts.get("log_likelihood", {}).get("y")
+    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, learned, pointwise)
 
 
 def _columns_record(training: Training) -> Record:

@@ -36,6 +36,15 @@ class Posterior:
         return beta, reach
 
 
+def reach_nodes(reaches: Floats, rule: int, refinement: int = 1) -> tuple[Floats, Floats]:
+    """The reaches at which fields are worked out, and each draw's place among them, as a fractional index."""
+    nodes = np.unique(reaches)
+    node_count = refinement * _RHO_NODES * (4 if rule == STEP else 1)
+    if rule != NEAREST and len(nodes) > node_count:
+        nodes = np.unique(np.quantile(reaches, (1 - np.cos(np.linspace(0, np.pi, node_count))) / 2))
+    return nodes, np.interp(np.log(reaches), np.log(nodes), np.arange(len(nodes)))
+
+
 class PottsPredictor:
     """Fields are exact at every k that was drawn. In rho they are interpolated between quantiles of the draws."""
 
@@ -43,11 +52,7 @@ class PottsPredictor:
         self, posterior: Posterior, rule: int, joiner_at: Callable[[Floats], Joiner], classes: int, refinement: int
     ) -> None:
         self._betas, reaches = posterior.thinned(refinement * _MOST_DRAWS)
-        nodes = np.unique(reaches)
-        node_count = refinement * _RHO_NODES * (4 if rule == STEP else 1)
-        if rule != NEAREST and len(nodes) > node_count:
-            nodes = np.unique(np.quantile(reaches, (1 - np.cos(np.linspace(0, np.pi, node_count))) / 2))
-        self._places = np.interp(np.log(reaches), np.log(nodes), np.arange(len(nodes)))
+        nodes, self._places = reach_nodes(reaches, rule, refinement)
         self._node_weights = np.bincount(np.round(self._places).astype(int), self._betas, len(nodes)).astype(float)
         self._joiner, self._block = joiner_at(nodes), max(_CELLS_PER_BLOCK // (len(reaches) * classes + _MOST_DRAWS), 1)
 

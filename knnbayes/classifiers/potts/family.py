@@ -8,8 +8,9 @@ from scipy.special import softmax
 
 from knnbayes.classifiers.potts.conditional import Posterior, PottsPredictor
 from knnbayes.classifiers.potts.inference import sample_posterior
+from knnbayes.classifiers.potts.pointwise import log_conditionals
 from knnbayes.classifiers.potts.prior import default_prior, k_range, kernel_neighbours
-from knnbayes.classifiers.protocol import Classifier, Job, distance_of
+from knnbayes.classifiers.protocol import Classifier, Findings, Job, distance_of
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import Graph, graph_record, representatives, restore_graph
 from knnbayes.neighbours.joining import Joiner
@@ -71,6 +72,9 @@ class PottsClassifier(Classifier):
 
     def parameter_draws(self) -> dict[str, np.ndarray]:
         return self.posterior.parameters()
+
+    def log_likelihood(self, rows: Rows, findings: Findings) -> Floats | None:
+        return log_conditionals(self.graph, self.rule, rows.class_count, self.symmetric, self.posterior, findings)
 
     def joint_distribution(self, rows: Rows) -> Target | None:
         return Target(self.graph, self.rule, rows.class_count, Box(0.0, 0.0, 0.0, 0.0)) if self.symmetric else None
