@@ -20,7 +20,11 @@ _PROBES, _FEWEST_PROBES, _MOST_TERMS = 200, 20, 10_000_000
 _LARGEST_CLUMP = 24
 _CLEAR_GAP = 10.0
 """In median gaps. Of rows spread smoothly, about 2% have one so large among their nearest."""
-_CLUMPED_SHARE = 0.35
+_SHARE_IN_CLUMPS, _SHARE_IN_RUNS = 0.4, 0.75
+"""Runs need more, since sorting by size puts over half the rows beside their nearest where all columns follow size."""
+_COMMONEST_VALUE = 0.2
+"""A column with one value in more of the rows makes clumps by itself."""
+_COLUMNS_TO_RULE_OUT_SORTING = 4
 
 
 def find_copies(training: Training) -> Ints | None:
@@ -31,10 +35,8 @@ def find_copies(training: Training) -> Ints | None:
     site_sizes, run_sizes = np.bincount(sites), np.bincount(runs)
     if len(run_sizes) < _FEWEST_DISTINCT_ROWS:
         return None
-    repeated, pure = (
-        np.count_nonzero(site_sizes > 1),
-        np.count_nonzero(site_sizes[sites[np.diff(runs, prepend=-1) > 0]][run_sizes > 1] == run_sizes[run_sizes > 1]),
-    )
+    repeated = np.count_nonzero(site_sizes > 1)
+    pure = np.count_nonzero((site_sizes > 1) & (np.bincount(sites[np.diff(runs, prepend=-1) > 0]) == 1))
     if pure >= max(_LEAST_AGREEMENT * repeated, _FEWEST_REPEATS):
         by_chance = _chance_repeats(cells[np.diff(sites, prepend=-1) > 0])
         if pure >= _TIMES_CHANCE * by_chance + _FEWEST_REPEATS:
@@ -51,17 +53,25 @@ def _chance_repeats(distinct: Floats) -> int:
     return len(distinct) - min(len({row.tobytes() for row in table}) for table in (shuffled, partly))
 
 
-def clump_size(training: Training) -> int | None:
-    """The usual size of tight clumps of one class, if many rows lie in them.
+def is_clumped(training: Training) -> bool:
+    """Whether most rows lie in tight clumps of one class, by the columns that vary continuously.
 
     Where rows are spread smoothly, j log(d[j + 1] / d[j]) has the same exponential distribution for each j-th nearest
     row, whatever the dimension. The edge of a clump is an outlier among these gaps.
     """
     numbers = training.values[:, [not feature.categories for feature in training.schema.features]]
+    tops = [
+        np.unique(column, return_counts=True)[1].max() for column in numbers[evenly_spaced(len(numbers), _PROBES)].T
+    ]
+    numbers = numbers[:, np.less(tops, _COMMONEST_VALUE * min(len(numbers), _PROBES))]
     distinct = np.diff(site_of_each_row(np.nan_to_num(numbers, nan=np.inf)), prepend=-1) > 0
-    numbers, labels = np.ma.masked_invalid(numbers[distinct]), training.labels[distinct]
+    numbers, labels, places = (
+        np.ma.masked_invalid(numbers[distinct]),
+        training.labels[distinct],
+        training.row_numbers[distinct],
+    )
     if len(labels) <= 2 * _LARGEST_CLUMP:
-        return None
+        return False
     points = ((numbers - numbers.mean(axis=0)) / numbers.std(axis=0)).filled(0)
     probes = evenly_spaced(len(points), min(max(_MOST_TERMS // len(points), _FEWEST_PROBES), _PROBES))
     lengths, nearest = np.einsum("ij,ij->i", points, points), np.empty((len(probes), _LARGEST_CLUMP + 1), np.int64)
@@ -75,4 +85,9 @@ def clump_size(training: Training) -> int | None:
     # A small class that lies apart is a clump too, and needs no warning.
     is_part = 3 * sizes <= np.bincount(labels)[labels[probes]]
     clumped = (gaps.max(axis=1) > _CLEAR_GAP * np.median(gaps[gaps > 1e-9])) & pure & is_part
-    return int(np.median(sizes[clumped])) if clumped.mean() > _CLUMPED_SHARE else None
+    # Repeated measures are mostly written one below the other. In few columns, sorting the table would do that too.
+    in_runs = (np.abs(places[nearest[:, 1]] - places[probes]) <= 2) & (labels[nearest[:, 1]] == labels[probes])
+    in_runs &= (np.bincount(labels)[labels[probes]] > _LARGEST_CLUMP) & (
+        points.shape[1] >= _COLUMNS_TO_RULE_OUT_SORTING
+    )
+    return bool(clumped.mean() > _SHARE_IN_CLUMPS or in_runs.mean() > _SHARE_IN_RUNS)

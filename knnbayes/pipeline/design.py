@@ -7,7 +7,7 @@ import numpy as np
 
 from knnbayes.classifiers.protocol import Findings
 from knnbayes.features.dataset import Training, arrange
-from knnbayes.features.repeats import clump_size, find_copies
+from knnbayes.features.repeats import is_clumped, find_copies
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import counted, listed
 from knnbayes.tables.schema import LabelledTable
@@ -30,9 +30,9 @@ def study_design(table: LabelledTable) -> tuple[Training, Findings]:
             "Each is held out with its copies, and is not their neighbour. "
             "If they are separate cases, give --group a column that numbers the rows."
         )
-    elif size := clump_size(training):
+    elif is_clumped(training):
         findings.warnings.append(
-            f"Many rows come in tight clumps of one class, about {size} to a clump. If those are repeated measures of "
+            "Many rows come in tight clumps of one class. If those are repeated measures of "
             "one sample or subject, name its column with --group, or every score will be too good."
         )
     return training, findings
