@@ -7,7 +7,7 @@ import numpy as np
 
 from knnbayes.classifiers.protocol import Findings
 from knnbayes.features.dataset import Training, arrange
-from knnbayes.features.repeats import is_clumped, find_copies
+from knnbayes.features.repeats import find_copies, is_clumped
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import counted, listed
 from knnbayes.tables.schema import LabelledTable
