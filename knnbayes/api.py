@@ -142,15 +142,19 @@ def crossval(
     repeats: int | None = None,
     train_fraction: float | None = None,
     train_size: int | None = None,
+    costs: Mapping[str, Mapping[str, float]] | None = None,
+    per_class: bool = False,
     seed: int | None = None,
     jobs: int | None = None,
 ) -> dict[str, np.ndarray]:
-    """The columns that `knnbayes crossval` writes, with a row for each of `models`."""
+    """The columns that `knnbayes crossval` writes, with a row for each of `models`, or those of `--per-class`."""
     (training, design), runner = study_design(_labelled(data, labels)), Runner(_workers(jobs))
     announce(design)
     splits = plan_splits(training.labels, training.groups, folds, repeats, train_fraction, train_size)
     with threadpool_limits(1):
-        return comparing.crossval(training, list(models or [Settings()]), splits, resolve_seed(seed), runner).scores()
+        entrants = list(models or [Settings()])
+        comparison = comparing.crossval(training, entrants, splits, resolve_seed(seed), runner, costs=costs)
+    return comparison.per_class() if per_class else comparison.scores()
 
 
 def _workers(jobs: int | None) -> Workers:

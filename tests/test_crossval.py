@@ -1,11 +1,68 @@
 """`crossval`, and the held-out scores of `fit` and `summary`."""
 
+import re
+import sys
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+from sklearn import metrics
+from sklearn.calibration import calibration_curve
+from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from tests.support import blobs, write_table
+import knnbayes
+from knnbayes.studies.estimates import Design
+from knnbayes.studies.performance import Performance
+from tests.support import SAMPLES, Result, blobs, write_table
+
+TRAIN = SAMPLES / "train.csv"
+
+
+def written(path):
+    return Result(Path(path).read_text(), "")
+
+
+def test_leave_one_out_agrees_with_scikit_learn(cli):
+    points, labels = blobs(40, 3)
+    points *= [1, 100, 0.01]
+    files = ["--predictions", "p.csv", "--confusion", "c.csv", "--k-curve", "k.csv"]
+    result = cli(
+        "crossval",
+        write_table("t.csv", points, labels),
+        "--model",
+        "knn",
+        "--k",
+        5,
+        "--no-calibrate",
+        "--folds",
+        "loo",
+        *files,
+    )
+    peer = make_pipeline(StandardScaler(), KNeighborsClassifier(5))
+    expected = cross_val_predict(peer, points, labels, cv=LeaveOneOut(), method="predict_proba")
+    wrong, (row,) = expected.argmax(axis=1) != (labels == "b"), result.rows
+    assert written("p.csv").numbers() == pytest.approx(expected)
+    assert list(row)[:6] == ["model", "method", "error", "error_se", "brier", "log_loss"]
+    assert float(row["error"]) == wrong.mean() == pytest.approx(written("k.csv").numbers("error")[4, 0])
+    assert float(row["error_se"]) == pytest.approx(wrong.std(ddof=1) / 40**0.5)
+    assert float(row["brier"]) == pytest.approx(2 * ((expected[:, 1] - (labels == "b")) ** 2).mean())
+    assert np.trace(written("c.csv").numbers("predicted_")) == 40 - wrong.sum()
+
+
+def test_a_models_score_depends_on_neither_its_company_nor_the_threads(cli, models):
+    options = ["--train-fraction", 0.3, "--repeats", 3, "--seed", 4]
+    together = cli("crossval", TRAIN, "--model", "knn", "--model", "dnn:pseudo", *options, "--jobs", 2).rows
+    (alone,) = cli("crossval", models("dnn"), *options, "--jobs", 1).rows
+    assert [name for name in alone if alone[name] != together[1][name] and "gap" not in name] == []
+    assert [row["method"] for row in together] == ["loo", "pseudo"]
 
 
 def test_fit_and_summary_give_held_out_scores_beside_guessing(cli):
@@ -19,3 +76,126 @@ def test_fit_and_summary_give_held_out_scores_beside_guessing(cli):
     for text in (said, cli("summary", "t.knn.h5").out):
         assert f"error {error:.1%}" in text and "guessing gives 65.9%" in text and "one row at a time" in text
     assert "whole fit on 5 folds" in cli("fit", "t.csv", "--model", "knn", "--metric", "learned").err
+
+
+def apart(count):
+    """Independent test rows."""
+    return Design(np.arange(count), np.zeros(count, int), crossed=False)
+
+
+def peer_figures(truth, said, probabilities, classes):
+    """From scikit-learn, on one model's out-of-fold predictions."""
+    guess = DummyClassifier().fit(probabilities, truth)
+    members = truth[:, None] == classes
+    if len(classes) == 2:
+        stated, happened = probabilities[:, 1], members[:, 1]
+    else:
+        stated, happened = probabilities.max(axis=1), classes[probabilities.argmax(axis=1)] == truth
+    observed, mean = calibration_curve(happened, stated, n_bins=10)
+    counts = np.histogram(stated, 10, (0, 1))[0]
+    return {
+        "error": 1 - metrics.accuracy_score(truth, said),
+        "log_loss": metrics.log_loss(truth, probabilities),
+        "auc": metrics.roc_auc_score(members, probabilities),
+        "balanced_error": 1 - metrics.balanced_accuracy_score(truth, said),
+        "calibration_error": np.average(abs(observed - mean), weights=counts[counts > 0]),
+        "chance_error": 1 - guess.score(probabilities, truth),
+        "chance_brier": len(classes) * metrics.mean_squared_error(members, guess.predict_proba(probabilities)),
+        "brier": len(classes) * metrics.mean_squared_error(members, probabilities),
+    }
+
+
+@pytest.mark.parametrize("class_count", [2, 3])
+def test_every_figure_agrees_with_scikit_learn(cli, class_count):
+    points, labels = blobs(120, 2, class_count, apart=0.9)
+    kept = (labels != "b") | (np.arange(120) < 70)
+    table, classes = write_table("t.csv", points[kept], labels[kept]), np.unique(labels)
+    Path("costs.yaml").write_text("b: {a: 4}")
+    options = ["--model", "knn", "--model", "pknn", "--folds", 3, "--repeats", 2, "--seed", 1, "--costs", "costs.yaml"]
+    cli("crossval", table, *options, "--predictions", "p.csv", "--per-class", "c.csv", "-o", "s.csv")
+    scores, cases, by_class = (pd.read_csv(name, index_col="model") for name in ("s.csv", "p.csv", "c.csv"))
+    costs = 1 - np.eye(class_count)
+    costs[1, 0] = 4
+    for model, row in scores.iterrows():
+        truth, said = (cases.loc[model, column].to_numpy(str) for column in ("truth", "prediction"))
+        probabilities = cases.loc[model].filter(like="p_").to_numpy()
+        assert (said == classes[(probabilities @ costs).argmin(axis=1)]).all()
+        expected = peer_figures(truth, said, probabilities, classes)
+        expected["cost"] = (metrics.confusion_matrix(truth, said) * costs).sum() / len(truth)
+        expected["brier_gap"] = expected["brier"] - scores["brier"].min()
+        assert dict(row[list(expected)]) == pytest.approx(expected, abs=1e-6)
+        assert all(row[f"{name}_lower"] <= row[name] <= row[f"{name}_upper"] for name in expected)
+        precision, recall, _, support = metrics.precision_recall_fscore_support(truth, said)
+        specificity = [metrics.recall_score(truth != name, said != name) for name in classes]
+        areas = metrics.roc_auc_score(truth[:, None] == classes, probabilities, average=None)
+        own = by_class.loc[model, ["rows", "sensitivity", "specificity", "precision", "auc"]].to_numpy().T
+        assert own == pytest.approx(np.array([support / 2, recall, specificity, precision, areas]))
+
+    entrants = [knnbayes.Settings(model=model) for model in scores.index]
+    same = {"folds": 3, "repeats": 2, "seed": 1, "costs": {"b": {"a": 4}}}
+    assert knnbayes.crossval(table, None, entrants, **same)["cost"] == pytest.approx(scores["cost"])
+    assert knnbayes.crossval(table, None, entrants, per_class=True, **same)["auc"] == pytest.approx(by_class["auc"])
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 8)), max_size=40))
+def test_curves_and_their_area_agree_with_scikit_learn_under_ties(cases):
+    truth, votes = np.transpose([*cases, (0, 3), (1, 3)])
+    performance = Performance(truth, np.column_stack([8 - votes, votes]) / 8, apart(len(truth)))
+    curves, area = performance.curves(1), performance.auc()
+    false_alarms, sensitivity, _ = metrics.roc_curve(truth, votes, drop_intermediate=False)
+    assert np.allclose([curves.false_alarms, curves.sensitivity], [false_alarms[1:], sensitivity[1:]])
+    assert curves.precision == pytest.approx(metrics.precision_recall_curve(truth, votes)[0][-2::-1])
+    assert 0 <= area.lower <= area.value <= area.upper <= 1
+    assert area.value == pytest.approx(metrics.roc_auc_score(truth, votes))
+
+
+@given(st.lists(st.booleans(), min_size=2, max_size=60), st.integers(1, 4))
+def test_a_share_has_the_exact_interval_however_often_its_units_are_copied(hits, copies):
+    units = np.tile(np.arange(len(hits)), copies)
+    estimate = Design(units, np.zeros_like(units), crossed=False).mean(np.array(hits)[units])
+    assert estimate[2:] == pytest.approx(tuple(binomtest(sum(hits), len(hits)).proportion_ci()), abs=1e-8)
+
+
+def simulated(rng, groups, size, design):
+    """Two equally good and overconfident models, on groups whose rows resemble one another."""
+    truth = np.repeat(rng.random(groups) < 0.35, size).astype(int)
+    noise = 0.9 * np.repeat(rng.normal(size=(2, groups)), size, axis=1) + 0.19**0.5 * rng.normal(size=(2, len(truth)))
+    chances = 1 / (1 + np.exp(-2.5 * (1.5 * truth - 0.75 + noise)))
+    return [Performance(truth, np.column_stack([1 - chance, chance]), design) for chance in chances]
+
+
+@pytest.mark.parametrize(("size", "respected"), [(1, True), (8, True), (8, False)])
+def test_intervals_cover_only_if_groups_are_respected(size, respected):
+    def figures(first, second):
+        names = "error", "brier", "log_loss", "auc", "balanced_error", "calibration_error"
+        return [*(getattr(first, name)() for name in names), *first.by_class[1].values(), first.brier_gap(second)]
+
+    rng, units = np.random.default_rng(0), np.arange(60 * size) // (size if respected else 1)
+    truth = np.array(figures(*simulated(rng, 100_000, 1, apart(100_000))))[:, 0]
+    design = Design(units, np.zeros_like(units), crossed=False)
+    found = np.array([figures(*simulated(rng, 60, size, design)) for _ in range(150)])
+    coverage = ((found[..., 2] <= truth) & (truth <= found[..., 3])).mean(axis=0)
+    assert coverage.min() >= 0.9 if respected else np.median(coverage) < 0.75
+
+
+@pytest.mark.parametrize("width", [50, 80, 200])
+def test_a_terminal_gets_tables_that_fit_and_a_verdict(cli, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    result = cli("crossval", TRAIN, "--model", "knn", "--model", "pknn", "--folds", 2, "--seed", 1)
+    lines = re.sub("\x1b.*?m", "", result.out).splitlines()
+    assert max(map(len, lines)) <= width and len(re.findall(r"\d \(-?\d\.\d{3}, \d\.\d{3}\)", result.out)) == 16
+    assert "guessing" in result.out and "is not clearly better than" in result.err
+
+
+def test_a_lone_model_is_judged_against_guessing(cli):
+    assert "knn is clearly better than guessing" in cli("crossval", TRAIN, "--model", "knn", "--folds", 2).err
+    noise = write_table("t.csv", *blobs(60, apart=0))
+    assert "knn is not clearly better than guessing" in cli("crossval", noise, "--model", "knn", "--seed", 1).err
+
+
+def test_wrong_costs_are_refused(refused):
+    Path("costs.yaml").write_text("ill: {well: 4}")
+    assert "'ill'" in refused("crossval", TRAIN, "--costs", "costs.yaml")
+    assert "is an input" in refused("crossval", TRAIN, "--costs", "costs.yaml", "--per-class", "costs.yaml")

@@ -5,10 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 
 from knnbayes.plots.canvas import look
 from knnbayes.plots.plane import plane_of
+from knnbayes.plots.validation_figure import draw_reliability
 from knnbayes.store.hdf5 import load_model
+from knnbayes.studies.estimates import Design
+from knnbayes.studies.performance import Performance
 from tests.support import SAMPLES, blobs, write_table
 
 
@@ -25,7 +31,38 @@ def test_model_pictures(cli, models, model, axis):
 def test_the_map_is_in_the_units_of_the_table(models):
     model = load_model(models("dnn"))
     plane = plane_of(model)
-    assert np.allclose(plane.origin + plane.places @ plane.axes, model.fitted.rows.points)
+    assert plane.is_whole_space and np.array_equal(plane.places, model.training.values)
+
+
+@pytest.mark.parametrize("options", [["--model", "knn", "--metric", "learned"]])
+def test_many_features_are_drawn_in_the_learned_metric(cli, options):
+    # The classes differ only across a long thin cloud, which the table's own principal components run along.
+    points, labels = blobs(90, 6, apart=0)
+    points[:, :3] += 8 * np.random.default_rng(1).normal(size=(90, 1))
+    points[:, 3:] += 8 * np.random.default_rng(2).normal(size=(90, 1))
+    points[:, 0] += 6 * (labels == "b")
+
+    def agreement(*options):
+        cli("fit", write_table("t.csv", points, labels), *options, "--seed", 1, "-o", "m.h5")
+        plane = plane_of(load_model(Path("m.h5")))
+        assert (
+            np.mean(plane.predicted != plane.truth)
+            == cli("summary", "m.h5", "--format", "json").json["held_out"]["error"]
+        )
+        return cross_val_score(KNeighborsClassifier(), plane.places, plane.truth).mean()
+
+    assert agreement(*options) > 0.9 > 0.75 > agreement("--model", "knn")
+
+
+def test_the_reliability_of_two_classes_is_about_one_with_counts_and_intervals():
+    chances, truth = np.repeat([0.25, 0.85], [30, 10]), np.arange(40) >= 27
+    design = Design(np.arange(40), np.zeros(40, int), crossed=False)
+    performance = Performance(truth.astype(int), np.column_stack([1 - chances, chances]), design)
+    diagram = draw_reliability(figure := Figure(), [performance], ("well", "ill"))
+    ((marks, _, (reaches,)),), counts = diagram.containers, figure.axes[1]
+    assert marks.get_xydata() == pytest.approx(np.array([[0.25, 0.1], [0.85, 1]]))
+    assert reaches.get_segments()[1][:, 1] == pytest.approx([0.025**0.1, 1])
+    assert [bar.get_height() for bar in counts.patches] == [30, 10] and counts.get_xlabel() == "Probability of ill"
 
 
 @pytest.mark.parametrize("features", [1, 5])

@@ -1,4 +1,4 @@
-"""`crossval`, `bootstrap` and `simulate`."""
+"""Splits, `bootstrap` and `simulate`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import Splits, inner_folds, resample
@@ -19,40 +15,7 @@ from knnbayes.store.hdf5 import load_model
 from knnbayes.studies.percentiles import resampling
 from knnbayes.studies.scenarios import load_scenario
 from tests import naive
-from tests.support import MODELS, SAMPLES, Result, blobs, read_rows, write_table
-
-TRAIN = SAMPLES / "train.csv"
-
-
-def written(path):
-    return Result(Path(path).read_text(), "")
-
-
-def test_leave_one_out_agrees_with_scikit_learn(cli):
-    points, labels = blobs(40, 3)
-    points *= [1, 100, 0.01]
-    files = ["--predictions", "p.csv", "--confusion", "c.csv", "--k-curve", "k.csv"]
-    result = cli(
-        "crossval",
-        write_table("t.csv", points, labels),
-        "--model",
-        "knn",
-        "--k",
-        5,
-        "--no-calibrate",
-        "--folds",
-        "loo",
-        *files,
-    )
-    peer = make_pipeline(StandardScaler(), KNeighborsClassifier(5))
-    expected = cross_val_predict(peer, points, labels, cv=LeaveOneOut(), method="predict_proba")
-    wrong, (row,) = expected.argmax(axis=1) != (labels == "b"), result.rows
-    assert written("p.csv").numbers() == pytest.approx(expected)
-    assert list(row)[:6] == ["model", "method", "error", "error_se", "brier", "log_loss"]
-    assert float(row["error"]) == wrong.mean() == pytest.approx(written("k.csv").numbers("error")[4, 0])
-    assert float(row["error_se"]) == pytest.approx(wrong.std(ddof=1) / 40**0.5)
-    assert float(row["brier"]) == pytest.approx(2 * ((expected[:, 1] - (labels == "b")) ** 2).mean())
-    assert np.trace(written("c.csv").numbers("predicted_")) == 40 - wrong.sum()
+from tests.support import MODELS, SAMPLES, blobs, read_rows, write_table
 
 
 @given(st.lists(st.integers(0, 3), min_size=8, max_size=60), st.integers(2, 7), st.integers(0, 99))
@@ -78,13 +41,6 @@ def test_no_split_or_resample_divides_a_group(rows, seed):
     assert (np.sum(folds, axis=0) == 1).all() and all(map(np.any, folds)) and 0 < taught.sum() < len(labels)
     for part in (*folds, inner, taught, copies):
         assert len(set(zip(groups, part, strict=True))) == len(set(groups))
-
-
-def test_a_models_score_depends_on_neither_its_company_nor_the_threads(cli, models):
-    options = ["--train-fraction", 0.3, "--repeats", 3, "--seed", 4]
-    together = cli("crossval", TRAIN, "--model", "knn", "--model", "dnn:pseudo", *options, "--jobs", 2).rows
-    assert together[1:] == cli("crossval", models("dnn"), *options, "--jobs", 1).rows
-    assert [row["method"] for row in together] == ["loo", "pseudo"]
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -1,5 +1,7 @@
 """`knnbayes crossval`."""
 
+import logging
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from knnbayes.cli.options import Common, CsvOutput, Fitting, PlotFile, Study, TrainingReading, given, option
-from knnbayes.cli.output import check_outputs, write_results
+from knnbayes.cli.output import check_outputs, console, rich_table, write_results
 from knnbayes.plots.canvas import check_plot_file
 from knnbayes.settings import MODELS, Settings, either, settings_for_each
 from knnbayes.store.kinds import is_hdf5
@@ -15,11 +17,24 @@ from knnbayes.support.errors import InputError
 
 if TYPE_CHECKING:
     from knnbayes.features.dataset import Training
+    from knnbayes.studies.comparison import Comparison
+
+log = logging.getLogger(__name__)
 
 EXAMPLES = (
     "knnbayes crossval train.csv --model knn --model dnn --model auto",
     "knnbayes crossval train.csv --model bknn:pseudo --train-fraction 0.25 --repeats 20 --plot errors.png",
 )
+_HEADINGS = {
+    "error": "error",
+    "brier": "Brier score",
+    "brier_gap": "Brier gap to the best",
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "balanced_error": "balanced error",
+    "calibration_error": "calibration error",
+    "cost": "cost",
+}
 
 
 def crossval(
@@ -41,8 +56,14 @@ def crossval(
     train_fraction: Annotated[float | None, option("Train on this share of the rows, and test on the rest.")] = None,
     train_size: Annotated[int | None, option("Train on this many rows, and test on the rest.")] = None,
     confusion: Annotated[Path | None, option("Write the confusion matrix here.", metavar="FILE")] = None,
+    per_class: Annotated[
+        Path | None, option("Write each class's sensitivity, specificity, precision and AUC here.", metavar="FILE")
+    ] = None,
     predictions: Annotated[Path | None, option("Write the out-of-fold predictions here.", metavar="FILE")] = None,
     k_curve: Annotated[Path | None, option("Write the majority vote's error at each k here.", metavar="FILE")] = None,
+    costs: Annotated[
+        Path | None, option("Predict the class of least expected cost, and score the cost.", metavar="FILE.yaml")
+    ] = None,
     plot: PlotFile = None,
     output: CsvOutput,
     fitting: Fitting,
@@ -51,20 +72,29 @@ def crossval(
     common: Common,
 ) -> None:
     """Compare models on rows that they have not seen."""
-    check_outputs([output.output, confusion, predictions, k_curve, plot, study.checkpoint], [table, common.config])
+    outputs = [output.output, confusion, per_class, predictions, k_curve, plot, study.checkpoint]
+    check_outputs(outputs, [table, costs, common.config])
     if plot:
         check_plot_file(plot)
     training, models = _entrants(table, model, fitting, reading)
 
     from knnbayes.features.splits import plan_splits
     from knnbayes.studies.comparison import crossval
+    from knnbayes.support.yamlfile import read_mapping
+    from knnbayes.uncertainty.costs import COSTS_LAYOUT
 
+    prices = read_mapping(costs, COSTS_LAYOUT) if costs else None
     splits = plan_splits(training.labels, training.groups, folds, repeats, train_fraction, train_size)
     with study.runner(common) as runner:
-        comparison = crossval(training, models, splits, common.shown_seed(), runner, with_curve=bool(k_curve or plot))
-    write_results(comparison.scores(), output)
+        comparison = crossval(training, models, splits, common.shown_seed(), runner, bool(k_curve or plot), prices)
+    if output.output is None and sys.stdout.isatty():
+        _print_scores(comparison)
+    else:
+        write_results(comparison.scores(), output)
+    log.info(comparison.verdict())
     for path, columns in (
         (confusion, comparison.confusion),
+        (per_class, comparison.per_class),
         (predictions, comparison.predictions),
         (k_curve, comparison.curve),
     ):
@@ -76,16 +106,39 @@ def crossval(
         plot_comparison(comparison, plot)
 
 
+def _print_scores(comparison: "Comparison") -> None:
+    """As many figures side by side as the terminal has room for, and the others in further tables."""
+    figures, screen, gutter = comparison.figures, console(sys.stdout), 2
+    tables: list[dict[str, list[str]]] = []
+    for name, heading in _HEADINGS.items():
+        if name not in figures or (name == "brier_gap" and len(comparison.names) == 1):
+            continue
+        column = {heading: [each.worded() for each in figures[name] + figures.get(f"chance_{name}", [])[:1]]}
+        widths = (
+            [max(map(len, [key, *cells])) + gutter for key, cells in (tables[-1] | column).items()] if tables else []
+        )
+        if not tables or sum(widths) > screen.width:
+            tables.append({"model": [*comparison.titles, "guessing"]})
+        tables[-1] |= column
+    for table in tables:
+        height = max(map(len, list(table.values())[1:]))
+        screen.print(rich_table({heading: [*cells, ""][:height] for heading, cells in table.items()}))
+        screen.print()
+    screen.print(f"In brackets: 95% intervals over {'rows' if comparison.training.groups is None else 'groups'}.")
+
+
 def _entrants(
     source: str, names: list[str] | None, fitting: Fitting, reading: TrainingReading
 ) -> tuple["Training", list[Settings]]:
     if not is_hdf5(Path(source)):
         models = settings_for_each(names or ["auto"], given(fitting))
 
-        from knnbayes.features.dataset import arrange
+        from knnbayes.pipeline.design import announce, study_design
         from knnbayes.tables.training import read_training
 
-        return arrange(read_training(source, reading.table_format(), reading.roles(), reading.missing)), models
+        training, design = study_design(read_training(source, reading.table_format(), reading.roles(), reading.missing))
+        announce(design)
+        return training, models
 
     from knnbayes.store.hdf5 import load_model
 

@@ -1,41 +1,134 @@
-"""A plane through the training rows, on which predictions can be drawn."""
+"""Maps of a model. Two features are drawn whole. Of more, no slice is true to the rows, so the rows are drawn alone."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.linalg import eigh
 
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.metrics.maps import squared_distances
+from knnbayes.pipeline.classify import Forecaster
 from knnbayes.pipeline.model import StoredModel
-from knnbayes.support.arrays import Floats
+from knnbayes.pipeline.request import Request
+from knnbayes.pipeline.results import first_best
+from knnbayes.plots.canvas import key_below, look, printable
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.tables.schema import QueryBlock
 
-_MOST_ROWS = 1_000
+_MOST_ROWS, _GRID = 1_000, 70
+_TAG = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 0.4}
+# Pale and grey, so that colour is left to the classes.
+_SHADING = {"cmap": "Greys", "vmin": 0, "vmax": 1, "alpha": 0.65, "rasterized": True}
 
 
 @dataclass(frozen=True)
 class Plane:
-    """The place p on the page is the point `origin + p @ axes` among the prepared points."""
+    """Where some of the training rows lie on the page. Classes are in the schema's order."""
 
-    origin: Floats
-    axes: Floats
+    rows: Ints
     places: Floats
-    """Of the rows that are shown."""
-    labels: np.ndarray
+    truth: Ints
+    predicted: Ints
+    """What each row is given when its own label is held out."""
     names: tuple[str, str]
+    caption: str
     is_whole_space: bool
+
+    @property
+    def mark_size(self) -> float:
+        return float(np.clip(6_000 / len(self.rows), 8, 24))
 
 
 def plane_of(model: StoredModel) -> Plane:
-    """The two features themselves if that is all there are, or else the first two principal components."""
-    training, fitted = model.training, model.fitted
-    shown = np.linspace(0, len(training.labels) - 1, min(len(training.labels), _MOST_ROWS)).astype(int)
-    features, labels = training.schema.features, training.schema_labels[shown]
-    if len(features) == 2 and not any(f.categories for f in features) and not fitted.preparation.unit_length:
-        corners = fitted.preparation.apply(np.array([[0.0, 0], [1, 0], [0, 1]]))
-        names = features[0].name, features[1].name
-        return Plane(corners[0], corners[1:] - corners[0], training.values[shown], labels, names, True)
-    points = fitted.rows.points[shown]
-    centre, axes = points.mean(axis=0), np.zeros((2, points.shape[1]))
-    components = np.linalg.svd(points - centre, full_matrices=False)[2][:2]
-    axes[: len(components)] = components
-    return Plane(
-        centre, axes, (points - centre) @ axes.T, labels, ("Principal component 1", "Principal component 2"), False
-    )
+    """The two features themselves if that is all there are, or else two principal components in the model's metric."""
+    training, shown = model.training, evenly_spaced(len(model.held_out_rows), _MOST_ROWS)
+    rows, features = model.held_out_rows[shown], training.schema.features
+    classes = training.schema_labels[rows], first_best(model.held_out[shown][:, training.class_codes])
+    sample = f"{len(rows):,} of the rows" if len(rows) < len(training.labels) else "The rows"
+    if len(features) == 2 and not any(feature.categories for feature in features):
+        names = printable(features[0].name), printable(features[1].name)
+        return Plane(rows, training.values[rows], *classes, names, f"{sample}, by their two features", True)
+
+    points, metrics = model.fitted.mapped_rows.points[rows], model.fitted.classifier.learned_metrics()
+    blend = sum(share * _products(metric.separations(*[metric.apply(points)] * 2)) for share, metric in metrics)
+    products = blend if metrics else _products(squared_distances(*[points - points.mean(axis=0)] * 2))
+    spreads, directions = eigh(products, subset_by_index=[len(rows) - 2, len(rows) - 1])
+    places = (directions * np.sqrt(len(rows) * spreads.round(12).clip(0)))[:, ::-1]
+    space = "the learned metric" if metrics or model.fitted.learned_metric else "the space of their features"
+    caption = f"{sample} in {space}. These two directions hold {spreads.sum():.0%} of their spread"
+    return Plane(rows, places, *classes, ("Principal component 1", "Principal component 2"), caption, False)
+
+
+def draw_maps(panel: Any, model: StoredModel, level: float) -> None:
+    """What is predicted, and beside it the width of the confidence interval."""
+    plane, classes, both = plane_of(model), model.training.schema.classes, panel.subplots(1, 2)
+    both[1].set(title=f"Width of its {level:.0%} confidence interval")
+    if plane.is_whole_space:
+        _whole_space(panel, both, plane, model, level)
+        return
+    draw_rows(panel, both[0], plane, classes)
+    widths = _predict(model, model.training.values[plane.rows], level)[1][np.arange(len(plane.rows)), plane.predicted]
+    order = np.argsort(widths)
+    dots = both[1].scatter(*plane.places[order].T, plane.mark_size, widths[order], cmap="cividis_r", vmin=0)
+    panel.colorbar(dots, ax=both[1])
+    both[0].set(title="Class predicted with the row held out")
+    both[1].set(xlabel=plane.names[0])
+    panel.suptitle(plane.caption, fontsize=9)
+
+
+def draw_rows(panel: Any, axes: Any, plane: Plane, classes: tuple[str, ...]) -> None:
+    """Each row in the colour of its held-out prediction, with a ring where that is wrong."""
+    wrong = plane.places[plane.predicted != plane.truth]
+    marks = _scatter(axes, plane, plane.predicted, len(classes))
+    rings = axes.scatter(*wrong.T, 3 * plane.mark_size, facecolors="none", edgecolors="0.15", linewidths=0.5)
+    key_below(panel, [*marks, rings], [*classes, "wrong"])
+
+
+def _predict(model: StoredModel, values: Floats, level: float) -> tuple[Floats, Floats]:
+    """The probabilities, and the widths of their confidence intervals."""
+    _, prediction = next(Forecaster(model, Request(interval="confidence", level=level)).answers([QueryBlock(values)]))
+    assert prediction.lower is not None and prediction.upper is not None
+    return prediction.probabilities, prediction.upper - prediction.lower
+
+
+def _products(squares: Floats) -> Floats:
+    """Classical scaling: the inner products of centred points at these squared distances, scaled to a trace of 1."""
+    means = squares.mean(axis=0)
+    products = means + means[:, None] - means.mean() - squares
+    return products / (np.trace(products) or 1)
+
+
+def _scatter(axes: Any, plane: Plane, labels: Ints, class_count: int) -> list[Any]:
+    axes.set(xlabel=plane.names[0], ylabel=plane.names[1])
+    return [
+        axes.scatter(*plane.places[labels == label].T, plane.mark_size, linewidths=0, **look(label))
+        for label in range(class_count)
+    ]
+
+
+def _whole_space(panel: Any, both: Any, plane: Plane, model: StoredModel, level: float) -> None:
+    classes = model.training.schema.classes
+    low, high = np.nanmin(plane.places, axis=0), np.nanmax(plane.places, axis=0)
+    margin = np.where(high > low, 0.05 * (high - low), 1)
+    across, up = np.linspace(low - margin, high + margin, _GRID).T
+    places = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    probabilities, widths = _predict(model, places, level)
+    winners, two = first_best(probabilities), len(classes) == 2
+    shown = np.arange(len(places)), np.ones_like(winners) if two else winners
+    for axes, values in zip(both, (probabilities, widths), strict=True):
+        panel.colorbar(axes.pcolormesh(across, up, values[shown].reshape(_GRID, _GRID), **_SHADING), ax=axes)
+        for label in np.unique(winners)[1:]:
+            lead = probabilities[:, label] - np.delete(probabilities, label, axis=1).max(axis=1)
+            axes.contour(across, up, lead.reshape(_GRID, _GRID), [0], colors="black", linewidths=0.6)
+        marks = _scatter(axes, plane, plane.truth, len(classes))
+        for label in np.flatnonzero(np.bincount(winners) > _GRID) if not two else ():
+            axes.text(
+                *_middle(places[winners == label]), printable(classes[label]), ha="center", va="center", bbox=_TAG
+            )
+    both[0].set(title=f"Probability of {printable(classes[1]) if two else 'the likeliest class'}")
+    key_below(panel, marks, list(classes))
+
+
+def _middle(places: Floats) -> Floats:
+    return places[np.argmin(np.abs(places - np.median(places, axis=0)).sum(axis=1))]

@@ -1,42 +1,101 @@
-"""The picture of a cross-validation: error against k, and reliability."""
+"""Pictures of held-out predictions: error against k, reliability, and ROC and precision-recall curves."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from knnbayes.plots.canvas import canvas, look
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.plots.canvas import COLOURS, canvas, look, printable
 from knnbayes.studies.comparison import Comparison
-from knnbayes.support.arrays import Floats
+from knnbayes.studies.performance import BINS, Performance
 
-_BINS, _FEWEST_IN_BIN = 10, 15
 _DASHES = ("--", "-.", ":")
+_GUIDE = {"color": "0.6", "linewidth": 0.8, "linestyle": ":"}
+_UNIT_RANGE = (-0.02, 1.02)
+_MOST_CORNERS = 1_000
+"""Of a curve. More cannot be seen."""
+_MOST_NAMED_CURVES = 4
 
 
 def plot_comparison(comparison: Comparison, path: Path) -> None:
-    with canvas(path, 10, 4.9) as figure:
-        errors, reliability = figure.subplots(1, 2)
-        curve, scores = comparison.curve(), comparison.scores()
+    with canvas(path, 10, 5.2) as figure:
+        left, right = figure.subfigures(1, 2)
+        errors, curve = left.subplots(), comparison.curve()
         errors.plot(curve["k"], curve["error"], color="grey", marker=".", label="majority vote at each k")
-        reliability.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
-        happened = comparison.truth[:, None] == np.arange(comparison.training.class_count)
         for number, (model, method) in enumerate(comparison.names):
-            label = f"{model} ({method})"
-            errors.axhline(
-                scores["error"][number], color=look(number)["color"], linestyle=_DASHES[number % 3], label=label
-            )
-            _reliability(reliability, comparison.probabilities[number].ravel(), happened.ravel(), label, number)
+            error, style = comparison.figures["error"][number].value, _DASHES[number % len(_DASHES)]
+            errors.axhline(error, color=look(number)["color"], linestyle=style, label=f"{model} ({method})")
         errors.set(xlabel="k", ylabel="Held-out error", title="Error against k")
-        reliability.set(xlabel="Predicted probability", ylabel="Share that were of that class", title="Reliability")
-        for axes in (errors, reliability):
-            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2)
+        left.legend(loc="outside lower center", ncols=2)
+        diagram = draw_reliability(right, comparison.performances, comparison.training.schema.classes)
+        diagram.set(title="Reliability")
+        right.legend(diagram.containers, comparison.titles, loc="outside lower center", ncols=3)
 
 
-def _reliability(axes: Any, probabilities: Floats, happened: np.ndarray, label: str, number: int) -> None:
-    bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
-    for sparse in range(_BINS - 1):
-        if np.sum(bins == sparse) < _FEWEST_IN_BIN:
-            bins[bins == sparse] += 1
-    counts = np.bincount(bins)
-    means = [np.bincount(bins, values)[counts > 0] / counts[counts > 0] for values in (probabilities, happened)]
-    axes.plot(*means, markersize=4, linewidth=1, label=label, **look(number))
+def draw_reliability(panel: Any, performances: list[Performance], classes: tuple[str, ...]) -> Any:
+    """How often each probability came true, with 95% intervals, over the count of each bin. Gives the upper axes."""
+    diagram, counts = panel.subplots(2, 1, sharex=True, height_ratios=[4, 1])
+    diagram.plot([0, 1], [0, 1], **_GUIDE)
+    width = 0.9 / BINS / len(performances)
+    for number, performance in enumerate(performances):
+        places, stated, observed, cases = map(np.array, zip(*performance.reliability(), strict=True))
+        shares, _, lower, upper = observed.T
+        reaches = np.maximum([shares - lower, upper - shares], 0)
+        diagram.errorbar(stated, shares, reaches, markersize=4, linewidth=0, elinewidth=0.8, **look(number))
+        left = (places + 0.05) / BINS + number * width
+        bars = counts.bar(left, cases, width, align="edge", color=look(number)["color"], alpha=0.6)
+        if len(performances) == 1:
+            counts.bar_label(bars, fontsize=7)
+    positive = performances[0].positive
+    subject = "the likeliest class" if positive is None else printable(classes[positive])
+    diagram.set(ylabel="Share that came true", xlim=_UNIT_RANGE, ylim=_UNIT_RANGE)
+    counts.set(xlabel=f"Probability of {subject}", ylabel="Count")
+    counts.margins(y=0.4)
+    return diagram
+
+
+def draw_roc(panel: Any, performance: Performance, classes: tuple[str, ...]) -> None:
+    axes = panel.subplots()
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+    for label, style in _curve_styles(performance, classes).items():
+        sensitivity, false_alarms, _ = _corners(performance, label)
+        axes.plot([0, *false_alarms], [0, *sensitivity], **style)
+    _finish(axes, "False alarms (1 - specificity)", "Sensitivity", "lower right")
+
+
+def draw_precision(panel: Any, performance: Performance, classes: tuple[str, ...]) -> None:
+    axes = panel.subplots()
+    if performance.positive is not None:
+        axes.axhline(np.mean(performance.truth == performance.positive), **_GUIDE)
+    for label, style in _curve_styles(performance, classes).items():
+        sensitivity, _, precision = _corners(performance, label)
+        axes.step([0, *sensitivity], [precision[0], *precision], where="pre", **style)
+    _finish(axes, "Recall (sensitivity)", "Precision", "lower left")
+
+
+def _corners(performance: Performance, label: int) -> np.ndarray:
+    """The curves at the thresholds next to a member of the class. In between, an ROC curve is straight."""
+    curves = np.array(performance.curves(label))
+    rises = np.diff(curves[0], prepend=0) > 0
+    corners = np.flatnonzero(rises | np.append(rises[1:], True))
+    return curves[:, corners[evenly_spaced(len(corners), _MOST_CORNERS)]]
+
+
+def _curve_styles(performance: Performance, classes: tuple[str, ...]) -> dict[int, dict[str, Any]]:
+    """The positive class of two. Of many, the hardest are named, and the others grey."""
+    labels = (
+        np.flatnonzero(performance.class_cases).tolist() if performance.positive is None else [performance.positive]
+    )
+    if len(labels) > len(COLOURS):
+        labels.sort(key=lambda label: performance.by_class[label]["auc"].value)
+    named = labels if len(labels) <= len(COLOURS) else labels[:_MOST_NAMED_CURVES]
+    return {label: {"color": "0.8", "linewidth": 0.6} for label in labels[len(named) :]} | {
+        label: {"color": colour, "linewidth": 1.3, "label": f" {printable(classes[label])}"}
+        for label, colour in zip(named, COLOURS, strict=False)
+    }
+
+
+def _finish(axes: Any, across: str, up: str, corner: str) -> None:
+    axes.set(xlabel=across, ylabel=up, xlim=_UNIT_RANGE, ylim=_UNIT_RANGE)
+    axes.legend(loc=corner, handlelength=1.2, handletextpad=0.3, labelspacing=0.3)

@@ -1,6 +1,9 @@
 """Compare models on the same splits. All preparation is fitted inside each split."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import Any, cast
 
 import numpy as np
@@ -9,15 +12,24 @@ from knnbayes.classifiers.knn import VoteClassifier
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import Splits
 from knnbayes.pipeline.build import check_trainable, fit_rows
-from knnbayes.pipeline.results import first_best, losses, plain_prediction
+from knnbayes.pipeline.results import Prediction
 from knnbayes.settings import Settings
 from knnbayes.store.checkpoint import Outcome
+from knnbayes.studies.estimates import Design, Estimate
+from knnbayes.studies.performance import Performance
 from knnbayes.studies.replicates import Runner, relay_warnings, warn_of_lone_rows
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.memory import check_memory
 from knnbayes.support.seeds import fresh_seed, stream
+from knnbayes.uncertainty.costs import cost_matrix
 
 Columns = dict[str, Any]
+
+_OWN_FIGURES = ("error", "brier", "log_loss", "auc", "balanced_error", "calibration_error")
+_FIRST_COLUMNS = (
+    *("error", "error_se", "brier", "log_loss", "brier_se", "log_loss_se"),
+    *("auc", "balanced_error", "calibration_error", "chance_error", "chance_brier", "brier_gap", "brier_gap_se"),
+)
 
 
 @dataclass(frozen=True)
@@ -63,55 +75,70 @@ class Comparison:
     """The model and the method of each entrant."""
     rows: Ints
     split_numbers: Ints
-    probabilities: Floats
-    """(entrants, cases, classes)."""
+    performances: list[Performance]
+    """Of each entrant."""
     errors_by_k: Floats | None
 
     @property
-    def truth(self) -> Ints:
-        return self.training.schema_labels[self.rows]
+    def titles(self) -> list[str]:
+        """What to call the entrants in a sentence or a legend."""
+        models = [model for model, _ in self.names]
+        return [model if models.count(model) == 1 else f"{model}:{method}" for model, method in self.names]
+
+    @cached_property
+    def figures(self) -> dict[str, list[Estimate]]:
+        """Each figure of each entrant, in the order of the columns."""
+        entrants, guess = self.performances, self.performances[0].guessing()
+        figures = {name: [getattr(entrant, name)() for entrant in entrants] for name in _OWN_FIGURES}
+        best = entrants[int(np.argmin([brier.value for brier in figures["brier"]]))]
+        figures["chance_error"] = [guess.error()] * len(entrants)
+        figures["chance_brier"] = [guess.brier()] * len(entrants)
+        figures["brier_gap"] = [entrant.brier_gap(best) for entrant in entrants]
+        return figures | ({} if best.costs is None else {"cost": [entrant.cost() for entrant in entrants]})
 
     def scores(self) -> Columns:
-        """A standard error treats the table's rows, each averaged over its repeats, as the sample."""
-        tests = np.bincount(self.rows)
-        means, errors = [], []
-        for probabilities in self.probabilities:
-            cases = losses(probabilities, self.truth)
-            by_row = np.array([np.bincount(self.rows, loss)[tests > 0] / tests[tests > 0] for loss in cases.T])
-            means.append(cases.mean(axis=0))
-            errors.append(
-                by_row.std(axis=1, ddof=1) / np.sqrt(by_row.shape[1]) if by_row.shape[1] > 1 else [np.nan] * 3
-            )
-        (error, brier, log_loss), (error_se, brier_se, log_loss_se) = np.transpose(means), np.transpose(errors)
-        return self._entrants(1) | {
-            "error": error,
-            "error_se": error_se,
-            "brier": brier,
-            "log_loss": log_loss,
-            "brier_se": brier_se,
-            "log_loss_se": log_loss_se,
-        }
+        columns = _spelt_out(self.figures, "value", "se", "lower", "upper")
+        names = [*_FIRST_COLUMNS, *_spelt_out(self.figures, "value", "lower", "upper")]
+        return self._entrants(1) | {name: columns[name] for name in names}
+
+    def per_class(self) -> Columns:
+        classes = self.training.schema.classes
+        found = [figures for entrant in self.performances for figures in entrant.by_class]
+        sizes = np.bincount(self.training.schema_labels[np.unique(self.rows)], minlength=len(classes))
+        tested = {"class": np.array(classes * len(self.names), object), "rows": np.tile(sizes, len(self.names))}
+        figures = {name: [each[name] for each in found] for name in found[0]}
+        return self._entrants(len(classes)) | tested | _spelt_out(figures, "value", "lower", "upper")
+
+    def verdict(self) -> str:
+        """Whether the best entrant is clearly better than the next, which for a lone entrant is guessing."""
+        field = sorted(zip(self.titles, self.performances, strict=True), key=lambda pair: pair[1].brier().value)
+        (winner, best), (rival, second) = [*field, ("guessing", self.performances[0].guessing())][:2]
+        gap = second.brier_gap(best)
+        return (
+            f"{winner} is {'clearly' if gap.lower > 0 else 'not clearly'} better than {rival}: its Brier score is "
+            f"{'higher' if gap.value < 0 else 'lower'} by {abs(gap.value):.2g}, "
+            f"with a standard error of {gap.se:.2g}."
+        )
 
     def confusion(self) -> Columns:
-        classes = self.training.schema.classes
-        counts = np.zeros((len(self.names), len(classes), len(classes)), np.int64)
-        for table, probabilities in zip(counts, self.probabilities, strict=True):
-            np.add.at(table, (self.truth, first_best(probabilities)), 1)
-        predicted = {f"predicted_{name}": counts[..., place].ravel() for place, name in enumerate(classes)}
+        classes, counts = self.training.schema.classes, np.vstack([each.confusion() for each in self.performances])
+        predicted = {f"predicted_{name}": counts[:, place] for place, name in enumerate(classes)}
         return self._entrants(len(classes)) | {"truth": classes * len(self.names)} | predicted
 
     def predictions(self) -> Columns:
         classes, times = self.training.schema.classes, len(self.names)
         repeats, folds = np.divmod(self.split_numbers, self.splits.folds)
-        order = np.lexsort((self.training.row_numbers[self.rows], repeats))
+        order, names = np.lexsort((self.training.row_numbers[self.rows], repeats)), np.array(classes, object)
         cases = {
             "repeat": np.tile(repeats[order] + 1, times),
             "fold": np.tile(folds[order] + 1, times),
             "id": self.training.row_names(self.rows[order]) * times,
-            "truth": np.tile(np.array(classes, object)[self.truth[order]], times),
+            "truth": np.tile(names[self.performances[0].truth[order]], times),
         }
-        stacked = self.probabilities[:, order].reshape(-1, len(classes))
-        return self._entrants(len(order)) | cases | plain_prediction(classes, stacked).columns()
+        labels = np.concatenate([names[each.predicted[order]] for each in self.performances])
+        stacked = np.concatenate([each.probabilities[order] for each in self.performances])
+        prediction = Prediction(classes=classes, labels=labels, probabilities=stacked)
+        return self._entrants(len(order)) | cases | prediction.columns()
 
     def curve(self) -> Columns:
         assert self.errors_by_k is not None
@@ -123,8 +150,15 @@ class Comparison:
 
 
 def crossval(
-    training: Training, models: list[Settings], splits: Splits, seed: int, runner: Runner, with_curve: bool = False
+    training: Training,
+    models: list[Settings],
+    splits: Splits,
+    seed: int,
+    runner: Runner,
+    with_curve: bool = False,
+    costs: Mapping[str, Any] | None = None,
 ) -> Comparison:
+    matrix = None if costs is None else cost_matrix(costs, training.schema.classes)
     for settings in models:
         check_trainable(training, settings)
     cases = splits.repeats * len(training.labels) * len(models)
@@ -141,9 +175,23 @@ def crossval(
     if with_curve:
         length = min(len(result["errors"]) for result in by_model[0])
         curve = np.average([result["errors"][:length] for result in by_model[0]], 0, list(map(len, tested)))
-    probabilities = np.array([np.concatenate([result["probabilities"] for result in results]) for results in by_model])
-    split_numbers = np.repeat(np.arange(len(splits)), list(map(len, tested)))
-    return Comparison(training, splits, names, np.concatenate(tested), split_numbers, probabilities, curve)
+    rows, split_numbers = np.concatenate(tested), np.repeat(np.arange(len(splits)), list(map(len, tested)))
+    units, truth = rows if training.groups is None else training.groups[rows], training.schema_labels[rows]
+    design = Design(units, split_numbers // splits.folds, crossed=len(splits) > 1)
+    performances = [
+        Performance(truth, np.concatenate([result["probabilities"] for result in results]), design, matrix)
+        for results in by_model
+    ]
+    return Comparison(training, splits, names, rows, split_numbers, performances, curve)
+
+
+def _spelt_out(figures: dict[str, list[Estimate]], *parts: str) -> Columns:
+    """The figures' values under their own names, and then their other parts, as in `error_lower`."""
+    pairs = sorted(product(figures, parts), key=lambda pair: pair[1] != "value")
+    return {
+        f"{name}_{part}".removesuffix("_value"): np.array([getattr(each, part) for each in figures[name]])
+        for name, part in pairs
+    }
 
 
 def _curve_settings(models: list[Settings]) -> Settings:

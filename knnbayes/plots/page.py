@@ -1,0 +1,155 @@
+"""The report: an assessment and its pictures, set in templates/report.html as one page that needs no other file."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from knnbayes.features.dataset import Training
+from knnbayes.pipeline.describe import held_out_sentences, summarise
+from knnbayes.plots.canvas import embedded
+from knnbayes.plots.plane import Plane, draw_rows, plane_of
+from knnbayes.plots.posterior_figure import draw_errors, draw_parameter
+from knnbayes.plots.validation_figure import draw_precision, draw_reliability, draw_roc
+from knnbayes.settings import Settings
+from knnbayes.studies.assessment import DOUBTED_BELOW, SET_LEVEL, Assessment, checksum, separation
+from knnbayes.studies.pitfalls import pitfalls
+from knnbayes.support.arrays import Ints
+from knnbayes.support.wording import counted
+from knnbayes.support.workers import Workers
+from knnbayes.version import __version__
+
+_THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_SQUARE, _LOW = (3.5, 3.3), (3.5, 2.0)
+"""In inches. A phone shows one such picture at its true size, and a sheet of paper two."""
+
+
+def report_page(assessment: Assessment, file_name: str, warnings: list[str], workers: Workers) -> str:
+    """`warnings` are those that were given while the assessment was made."""
+    model, performance = assessment.model, assessment.performance
+    facts, plane, positive = summarise(model), plane_of(model), performance.positive
+    pictures: dict[str, str] = {}
+    drawings = _drawings(assessment, plane, facts)
+    for name, (draw, size) in drawings.items():
+        workers.report("Drawing", len(pictures), len(drawings))
+        pictures[name] = embedded(draw, *size)
+
+    templates = Environment(
+        loader=PackageLoader("knnbayes.plots"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters |= {"counted": counted, "number": _number, "percent": _percent, "score": _score}
+    return templates.get_template("report.html").render(
+        assessment=assessment,
+        performance=performance,
+        facts=facts,
+        classes=model.training.schema.classes,
+        table=_table(model.training),
+        file_name=file_name,
+        pictures=pictures,
+        plane=plane,
+        pitfalls=pitfalls(assessment),
+        warnings=facts["warnings"] + warnings,
+        confusions=_commonest_mistakes(performance.confusion()),
+        thresholds={
+            least: performance.rates(positive, performance.probabilities[:, positive] >= least) for least in _THRESHOLDS
+        }
+        if positive is not None
+        else {},
+        relevance=facts["feature_relevance"] or _separations(model.training),
+        held_out=held_out_sentences(facts["held_out"]),
+        commands=[shlex.join(words) for words in _commands(assessment, file_name)],
+        checksum=checksum(model.training),
+        version=__version__,
+        set_level=SET_LEVEL,
+        doubted_below=DOUBTED_BELOW,
+    )
+
+
+def _drawings(
+    assessment: Assessment, plane: Plane, facts: dict[str, Any]
+) -> dict[str, tuple[Callable[[Any], Any], tuple[float, float]]]:
+    performance, classifier = assessment.performance, assessment.model.fitted.classifier
+    classes = assessment.model.training.schema.classes
+    drawings: dict[str, Any] = {
+        "reliability": (lambda panel: draw_reliability(panel, [performance], classes), _SQUARE),
+        "rows": (lambda panel: draw_rows(panel, panel.subplots(), plane, classes), (4.8, 4.6)),
+    }
+    if np.count_nonzero(performance.class_cases) > 1:
+        drawings["roc"] = partial(draw_roc, performance=performance, classes=classes), _SQUARE
+        drawings["precision"] = partial(draw_precision, performance=performance, classes=classes), _SQUARE
+    for name, draws in classifier.parameter_draws().items():
+        drawings[name] = partial(_trace_over_density, name=name, draws=draws), _SQUARE
+    if (errors := classifier.error_curve()) is not None:
+        drawings["errors"] = partial(draw_errors, errors=errors, k=facts["parameters"]["k"]["mean"]), _LOW
+    return drawings
+
+
+def _trace_over_density(panel: Any, name: str, draws: np.ndarray) -> None:
+    trace, density = panel.subplots(2)
+    draw_parameter(trace, density, name, draws)
+
+
+def _table(training: Training) -> dict[str, Any]:
+    """How the training table was read, as far as the model remembers."""
+    schema, gaps = training.schema, np.isnan(training.values)
+    for place, feature in enumerate(schema.features):
+        if feature.categories[:1] == ("",):
+            gaps[:, place] |= training.values[:, place] == 0
+    used = {schema.label, schema.id, schema.group, *(feature.name for feature in schema.features)}
+    return {
+        "schema": schema,
+        "numbers": [each.name for each in schema.features if not each.categories and not each.is_date],
+        "categories": [each.name for each in schema.features if each.categories],
+        "dates": [each.name for each in schema.features if each.is_date],
+        "ignored": [name for name in schema.columns if name not in used],
+        "groups": None if training.groups is None else len(np.unique(training.groups)),
+        "gaps": int(gaps.sum()),
+        "rows_with_gaps": int(gaps.any(axis=1).sum()),
+        "skipped": int(training.row_numbers.max()) - len(training.labels),
+    }
+
+
+def _commonest_mistakes(confusion: Ints) -> list[tuple[int, int, int]]:
+    """The count, the true class and the predicted class of each kind."""
+    mistakes = [(confusion[true, said], true, said) for true, said in np.argwhere(confusion) if true != said]
+    return sorted(mistakes, key=lambda mistake: -mistake[0])
+
+
+def _separations(training: Training) -> dict[str, float]:
+    shares = separation(training)
+    return {training.schema.features[place].name: shares[place] for place in np.argsort(-shares, kind="stable")}
+
+
+def _commands(assessment: Assessment, file_name: str) -> tuple[list[str], list[str]]:
+    """The words of the `fit` and the `report` that would make this page again."""
+    model = assessment.model
+    schema, words = model.training.schema, ["knnbayes", "fit", "TABLE"]
+    changed = {name: value for name, value in asdict(model.settings).items() if value != getattr(Settings, name)}
+    for name, value in ({"label": schema.label, "id": schema.id, "group": schema.group} | changed).items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif value is not None:
+            words += [f"--{flag}", str(value)]
+    for flag, values in (("--drop", _table(model.training)["ignored"]), ("--na", schema.gap_spellings)):
+        words += [word for value in values for word in (flag, value)]
+    evidence = ["--test", assessment.test.name] if assessment.test else ["--seed", str(assessment.seed)]
+    return [*words, "--seed", str(model.seed), "-o", file_name], ["knnbayes", "report", file_name, *evidence]
+
+
+def _number(value: float | None) -> str:
+    if value is None or np.isnan(value):
+        return "\N{EN DASH}"
+    return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
+
+
+def _percent(share: float) -> str:
+    return "\N{EN DASH}" if np.isnan(share) else f"{100 * share:z.1f}%"
+
+
+def _score(value: float) -> str:
+    return "\N{EN DASH}" if np.isnan(value) else f"{value:z.3f}"

@@ -1,0 +1,173 @@
+"""How well one model did on cases that it had not seen: its scores with their intervals, and its curves."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from knnbayes.pipeline.results import first_best, losses
+from knnbayes.studies.estimates import UNDEFINED, Design, Estimate
+from knnbayes.support.arrays import Flags, Floats, Ints
+
+BINS = 10
+_WORST_BRIER = 2.0
+
+
+class Bin(NamedTuple):
+    """Cases that were given about the same probability."""
+
+    number: int
+    probability: float
+    observed: Estimate
+    cases: int
+
+
+class Curves(NamedTuple):
+    """One class against the rest, as the threshold on its probability falls through every value that was given."""
+
+    sensitivity: Floats
+    false_alarms: Floats
+    precision: Floats
+
+
+@dataclass(frozen=True)
+class Performance:
+    truth: Ints
+    probabilities: Floats
+    """(cases, classes)."""
+    design: Design
+    costs: Floats | None = None
+    """(true, predicted). With these, the prediction is the class of least expected cost, as in `predict`."""
+
+    @cached_property
+    def predicted(self) -> Ints:
+        return first_best(self.probabilities if self.costs is None else -self.probabilities @ self.costs)
+
+    @cached_property
+    def losses(self) -> Floats:
+        return losses(self.probabilities, self.truth, self.predicted)
+
+    @cached_property
+    def class_cases(self) -> Ints:
+        return np.bincount(self.truth, minlength=self.probabilities.shape[1])
+
+    @property
+    def positive(self) -> int | None:
+        """Of two classes, the one that curves and thresholds are about: the rarer, or else the second."""
+        return int(self.class_cases[1] <= self.class_cases[0]) if len(self.class_cases) == 2 else None
+
+    def error(self) -> Estimate:
+        return self.design.mean(self.losses[:, 0])
+
+    def brier(self) -> Estimate:
+        return self.design.mean(self.losses[:, 1], high=_WORST_BRIER)
+
+    def log_loss(self) -> Estimate:
+        """It has no worst value. The unseen unit is given the worst that was seen, or that of odds of 1 to them all."""
+        return self.design.mean(self.losses[:, 2], high=max(self.losses[:, 2].max(), np.log1p(self.design.unit_count)))
+
+    def cost(self) -> Estimate:
+        assert self.costs is not None
+        return self.design.mean(self.costs[self.truth, self.predicted], low=self.costs.min(), high=self.costs.max())
+
+    def balanced_error(self) -> Estimate:
+        """The mean of the error rates of the classes that were tested."""
+        wrong, tested = self.losses[:, 0], np.flatnonzero(self.class_cases)
+        rates = np.bincount(self.truth, wrong, len(self.class_cases)) / np.maximum(self.class_cases, 1)
+        influence = (wrong - rates[self.truth]) / self.class_cases[self.truth] / len(tested)
+        return self.design.bounded(float(rates[tested].mean()), influence, len(tested) * self._fewest_units())
+
+    def auc(self) -> Estimate:
+        """The mean, over the classes that were tested, of each against the rest."""
+        tested = np.flatnonzero(self.class_cases)
+        if len(tested) < 2:
+            return UNDEFINED
+        value, influence = 0.0, np.zeros(len(self.truth))
+        for label in tested:
+            area, part = _area(self.probabilities[:, label], self.truth == label)
+            value, influence = value + area / len(tested), influence + part / len(tested)
+        # A unit is all of its own class's positives, and one among the negatives of each other class.
+        return self.design.bounded(value, influence, len(tested) / 2 * self._fewest_units())
+
+    def calibration_error(self) -> Estimate:
+        """The mean gap between probability and frequency in ten bins. Noise widens every gap, and the interval allows
+        for that: its lower end is lowered by the gaps that a perfectly calibrated model would show."""
+        stated, happened, bins = self._claims(None if self.positive is None else 1)
+        surprises = (happened - stated) / len(stated)
+        gaps = np.bincount(bins, surprises)
+        value = float(np.abs(gaps).sum())
+        influence = np.where(gaps < 0, -1, 1)[bins] * surprises - value / len(stated)
+        estimate = self.design.bounded(value, influence, self.design.effective_units())
+        spreads = [self.design.variance((bins == b) * surprises - gaps[b] / len(stated)) for b in np.unique(bins)]
+        return estimate._replace(lower=float(np.fmax(estimate.lower - np.sqrt(2 / np.pi * np.array(spreads)).sum(), 0)))
+
+    def reliability(self) -> list[Bin]:
+        stated, happened, bins = self._claims(self.positive)
+        members = {number: bins == number for number in np.unique(bins).tolist()}
+        return [
+            Bin(number, stated[among].mean(), self.design.mean(happened, among), int(among.sum()))
+            for number, among in members.items()
+        ]
+
+    def guessing(self, shares: Floats | None = None) -> "Performance":
+        """Of giving every case these class shares, or else those of the cases."""
+        shares = self.class_cases / len(self.truth) if shares is None else shares
+        return replace(self, probabilities=np.broadcast_to(shares, self.probabilities.shape), costs=None)
+
+    def brier_gap(self, other: "Performance") -> Estimate:
+        """How much worse this is than another model on the same cases."""
+        return self.design.difference(self.losses[:, 1] - other.losses[:, 1])
+
+    @cached_property
+    def by_class(self) -> list[dict[str, Estimate]]:
+        """The sensitivity, specificity, precision and AUC of each class against the rest."""
+        return [self._of_class(label) for label in range(len(self.class_cases))]
+
+    def _of_class(self, label: int) -> dict[str, Estimate]:
+        members, area = self.truth == label, UNDEFINED
+        if 0 < members.sum() < len(members):
+            units = min(self.design.effective_units(members), self.design.effective_units(~members))
+            area = self.design.bounded(*_area(self.probabilities[:, label], members), units)
+        return self.rates(label, self.predicted == label) | {"auc": area}
+
+    def rates(self, label: int, called: Flags) -> dict[str, Estimate]:
+        """Of the rule that gives the class to the cases `called`."""
+        members = self.truth == label
+        return {
+            "sensitivity": self.design.mean(called, members),
+            "specificity": self.design.mean(~called, ~members),
+            "precision": self.design.mean(members, called),
+        }
+
+    def curves(self, label: int) -> Curves:
+        """For a class that some of the cases have, and not all."""
+        levels = np.unique(-self.probabilities[:, label], return_inverse=True)[1]
+        called, hits = np.cumsum(np.bincount(levels)), np.cumsum(np.bincount(levels, self.truth == label))
+        return Curves(hits / hits[-1], (called - hits) / (called[-1] - hits[-1]), hits / called)
+
+    def confusion(self) -> Ints:
+        """(true, predicted)."""
+        count = len(self.class_cases)
+        return np.bincount(self.truth * count + self.predicted, minlength=count**2).reshape(count, count)
+
+    def _fewest_units(self) -> float:
+        return min(self.design.effective_units(self.truth == label) for label in np.flatnonzero(self.class_cases))
+
+    def _claims(self, label: int | None) -> tuple[Floats, Flags, Ints]:
+        """The probability of this class, or else of each case's likeliest; whether that was true; and its bin."""
+        claimed = first_best(self.probabilities) if label is None else np.full(len(self.truth), label)
+        stated = self.probabilities[np.arange(len(claimed)), claimed]
+        # Rounding keeps a vote of 3 in 10 in one bin, however its shares were summed.
+        return stated, claimed == self.truth, np.searchsorted(np.arange(1, BINS) / BINS, stated.round(12))
+
+
+def _area(scores: Floats, members: Flags) -> tuple[float, Floats]:
+    """The chance that a member scores above a non-member, ties counting half, and DeLong's influence of each case."""
+    levels = np.unique(scores.round(12), return_inverse=True)[1]
+    inside, outside = (np.bincount(levels, side) / side.sum() for side in (members, ~members))
+    placements = np.where(
+        members, (np.cumsum(outside) - outside / 2)[levels], (1 - np.cumsum(inside) + inside / 2)[levels]
+    )
+    area = float(placements[members].mean())
+    return area, (placements - area) / np.where(members, members.sum(), (~members).sum())
