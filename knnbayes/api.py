@@ -1,15 +1,15 @@
 """The library interface. docs/library.md describes it; everything outside `knnbayes.__all__` is private."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from knnbayes.features.splits import plan_splits
+from knnbayes.pipeline.batches import joined
 from knnbayes.pipeline.build import build_model
 from knnbayes.pipeline.classify import Forecaster
 from knnbayes.pipeline.describe import summarise
@@ -17,22 +17,22 @@ from knnbayes.pipeline.design import announce, study_design
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Prediction
-from knnbayes.settings import Settings, check_number, resolve_seed
+from knnbayes.settings import Settings, check_number, check_texts, resolve_seed
 from knnbayes.store.hdf5 import load_model, save_model
 from knnbayes.studies import comparison as comparing
 from knnbayes.studies import percentiles as bootstrapping
 from knnbayes.studies.replicates import Runner
-from knnbayes.support.arrays import Floats
+from knnbayes.support.blas import one_blas_thread
 from knnbayes.support.errors import InputError
 from knnbayes.support.workers import Workers, available_cores
-from knnbayes.tables.frames import table_from_columns, values_from_columns
-from knnbayes.tables.hints import ColumnRoles
+from knnbayes.tables.frames import given_column
+from knnbayes.tables.hints import ColumnRoles, TableFormat
 from knnbayes.tables.queries import read_queries
 from knnbayes.tables.schema import LabelledTable, QueryBlock
 from knnbayes.tables.training import read_training
 
 Data = Any
-"""The path of a table, a data frame, a dict of columns, or a two-dimensional array."""
+"""The path of a table, a data frame, an Arrow table, a dict of columns, or a two-dimensional array."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,7 +60,8 @@ class Model:
 
     def summary(self) -> dict[str, Any]:
         """What `knnbayes summary --format json` prints."""
-        return summarise(self._stored)
+        with one_blas_thread():
+            return summarise(self._stored)
 
     def predict(
         self,
@@ -77,15 +78,19 @@ class Model:
         groups: Any = None,
         reject: float | None = None,
         prevalence: Mapping[str, float] | str | None = None,
+        na: Any = None,
+        transpose: bool = False,
+        keep: Any = None,
     ) -> Prediction:
         """The options are those of `knnbayes predict`."""
         asked = {"sets": sets, "by_class": by_class, "novelty": novelty, "per_group": per_group}
         request = Request(
             interval=interval, level=level, explain=explain, costs=costs, reject=reject, prevalence=prevalence, **asked
         )
-        block = QueryBlock(self._values(data), groups=None if groups is None else tuple(map(str, groups)))
-        ((_, prediction),) = Forecaster(self._stored, request).answers([block])
-        return prediction
+        block = self._queries(data, na, transpose, keep, groups)
+        with one_blas_thread():
+            ((block, prediction),) = Forecaster(self._stored, request).answers([block])
+        return replace(prediction, kept=block.kept or None)
 
     def bootstrap(
         self,
@@ -93,13 +98,19 @@ class Model:
         *,
         replicates: int = 500,
         level: float = 0.95,
+        na: Any = None,
+        transpose: bool = False,
+        keep: Any = None,
         seed: int | None = None,
         jobs: int | None = None,
     ) -> Prediction:
         """Intervals from repeating the whole fit on resamples of the training rows."""
-        values, runner = self._values(data), Runner(_workers(jobs))
-        with threadpool_limits(1):
-            return bootstrapping.bootstrap(self._stored, values, replicates, level, resolve_seed(seed), runner)
+        block, runner = self._queries(data, na, transpose, keep), Runner(_workers(jobs))
+        with one_blas_thread():
+            prediction = bootstrapping.bootstrap(
+                self._stored, block.values, replicates, level, resolve_seed(seed), runner
+            )
+        return replace(prediction, kept=block.kept or None)
 
     def save(self, path: str | PathLike[str]) -> None:
         save_model(self._stored, Path(path))
@@ -107,11 +118,18 @@ class Model:
     def __repr__(self) -> str:
         return f"<knnbayes.Model {self.settings.model}: {len(self.features)} features, {len(self.classes)} classes>"
 
-    def _values(self, data: Data) -> Floats:
-        schema = self._stored.training.schema
-        if isinstance(data, str | PathLike):
-            return np.concatenate([block.values for block in read_queries(Path(data), schema)])
-        return values_from_columns(_columns(data, self.features), schema)
+    def _queries(self, data: Data, na: Any, transpose: bool, keep: Any, groups: Any = None) -> QueryBlock:
+        training, (column, each) = self._stored.training, _name_or_values(groups)
+        blocks = read_queries(
+            data,
+            training.schema,
+            TableFormat(transpose=transpose, na=check_texts("na", na)),
+            group_column=column,
+            keep=check_texts("keep", keep),
+            training_values=training.values,
+        )
+        block = joined(blocks, 0, "a prediction", "split the table")
+        return block if each is None else replace(block, groups=tuple(given_column(each, len(block.values), "group")))
 
 
 def fit(
@@ -119,13 +137,15 @@ def fit(
     labels: Any = None,
     settings: Settings | None = None,
     *,
+    groups: Any = None,
     seed: int | None = None,
     jobs: int | None = None,
 ) -> Model:
-    """Fit a model. `labels` is each row's class, or the name of the column that has them."""
-    table = _labelled(data, labels)
-    with threadpool_limits(1):
-        return Model(build_model(table, settings or Settings(), resolve_seed(seed), _workers(jobs)))
+    """Fit a model. `labels` and `groups` are each row's class and group, or the names of the columns that have them."""
+    settings = _checked(Settings() if settings is None else settings)
+    table = _labelled(data, labels, groups, settings)
+    with one_blas_thread():
+        return Model(build_model(table, settings, resolve_seed(seed), _workers(jobs)))
 
 
 def load(path: str | PathLike[str]) -> Model:
@@ -138,6 +158,7 @@ def crossval(
     labels: Any = None,
     models: Sequence[Settings] | None = None,
     *,
+    groups: Any = None,
     folds: int | str | None = None,
     repeats: int | None = None,
     train_fraction: float | None = None,
@@ -148,11 +169,13 @@ def crossval(
     jobs: int | None = None,
 ) -> dict[str, np.ndarray]:
     """The columns that `knnbayes crossval` writes, with a row for each of `models`, or those of `--per-class`."""
-    (training, design), runner = study_design(_labelled(data, labels)), Runner(_workers(jobs))
+    entrants = [_checked(each) for each in ([models] if isinstance(models, Settings | str) else models or [Settings()])]
+    if len({(each.na, each.numeric, each.transpose) for each in entrants}) > 1:
+        raise InputError("the models share one table: give them the same na, numeric and transpose")
+    (training, design), runner = study_design(_labelled(data, labels, groups, entrants[0])), Runner(_workers(jobs))
     announce(design)
     splits = plan_splits(training.labels, training.groups, folds, repeats, train_fraction, train_size)
-    with threadpool_limits(1):
-        entrants = list(models or [Settings()])
+    with one_blas_thread():
         comparison = comparing.crossval(training, entrants, splits, resolve_seed(seed), runner, costs=costs)
     return comparison.per_class() if per_class else comparison.scores()
 
@@ -161,26 +184,23 @@ def _workers(jobs: int | None) -> Workers:
     return Workers(available_cores() if jobs is None else check_number("jobs", jobs, int, 1, 1_024))
 
 
-def _labelled(data: Data, labels: Any) -> LabelledTable:
-    if isinstance(data, str | PathLike):
-        if not isinstance(labels, str | None):
-            raise InputError("with the path of a table, labels must be the name of a column, or None")
-        return read_training(Path(data), roles=ColumnRoles(label=labels))
-    columns = _columns(data, None)
-    classes = columns.pop(labels, None) if isinstance(labels, str) else labels
-    if classes is None:
-        raise InputError(f"labels must be each row's class, or the name of a column, not {labels!r}")
-    return table_from_columns(columns, list(classes))
+def _checked(settings: Any) -> Settings:
+    if not isinstance(settings, Settings):
+        example = settings if isinstance(settings, str) else "dnn"
+        raise InputError(
+            f"pass a knnbayes.Settings, such as Settings(model={example!r}), not {type(settings).__name__}"
+        )
+    return settings
 
 
-def _columns(data: Data, names: Sequence[str] | None) -> dict[str, Any]:
-    """Columns by name. Those of an array take `names` in order, or else x1, x2, ..."""
-    if isinstance(data, Mapping) or hasattr(data, "columns"):
-        keys = list(data if isinstance(data, Mapping) else data.columns)
-        if len(set(map(str, keys))) < len(keys):
-            raise InputError("two columns have the same name")
-        return {str(key): data[key] for key in keys}
-    array = np.asarray(data, dtype=None if hasattr(data, "dtype") else object)
-    if array.ndim != 2 or (names and array.shape[1] != len(names)):
-        raise InputError(f"an array must be shaped (rows, {len(names) if names else 'features'}), not {array.shape}")
-    return dict(zip(names or [f"x{place + 1}" for place in range(array.shape[1])], array.T, strict=True))
+def _name_or_values(column: Any) -> tuple[str | None, Any]:
+    return (column, None) if isinstance(column, str) else (None, column)
+
+
+def _labelled(data: Data, labels: Any, groups: Any, settings: Settings) -> LabelledTable:
+    if labels is None and isinstance(data, np.ndarray | list):
+        raise InputError("labels must be each row's class: an array has only features")
+    (label, labels), (group, groups) = _name_or_values(labels), _name_or_values(groups)
+    table_format = TableFormat(transpose=settings.transpose, na=settings.na or ())
+    roles = ColumnRoles(label, group=group, numeric=settings.numeric or ())
+    return read_training(data, table_format, roles, labels=labels, groups=groups)

@@ -10,7 +10,7 @@ import numpy as np
 
 from knnbayes import api
 from knnbayes.pipeline.results import first_best
-from knnbayes.settings import OPTIONS, Settings
+from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats
 from knnbayes.support.workers import available_cores
 
@@ -50,8 +50,9 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     __init__.__signature__ = _SIGNATURE  # type: ignore[attr-defined]
 
-    def fit(self, X: Any, y: Any) -> Self:
-        settings = Settings(**{name: getattr(self, name) for name in OPTIONS})
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` is each row's sample, subject or batch, or the name of the column of X that has it."""
+        settings = Settings(**{name: getattr(self, name) for name in asdict(Settings())})
         validate_data(self, X, y, skip_check_array=True)
         X = _checked(X)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
@@ -62,7 +63,7 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         state, jobs = self.random_state, self.n_jobs or 1
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
         jobs = jobs if jobs > 0 else max(available_cores() + 1 + jobs, 1)
-        self.model_ = api.fit(X, [names[code] for code in codes], settings, seed=seed, jobs=jobs)
+        self.model_ = api.fit(X, [names[code] for code in codes], settings, groups=groups, seed=seed, jobs=jobs)
         self._order = [self.model_.classes.index(name) for name in names]
         return self
 

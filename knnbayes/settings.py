@@ -79,8 +79,16 @@ class Settings:
     aux_sampler: str | None = _option(_CHAINS, "", "cluster", str, ("cluster", "gibbs", "perfect"))
     aux_sweeps: int | None = _option(_CHAINS, "Sweeps for each labelling.", "measured", int, _LENGTH)
     calibrate: bool = _option(_MODEL, "Whether knn turns votes into probabilities.", "calibrate", bool, default=True)
+    # How the table is read. The command line has these among its options for tables.
+    na: tuple[str, ...] | None = None
+    numeric: tuple[str, ...] | None = None
+    transpose: bool = False
 
     def __post_init__(self) -> None:
+        for name in ("na", "numeric"):
+            object.__setattr__(self, name, check_texts(name, getattr(self, name)) or None)
+        if not isinstance(self.transpose, bool):
+            raise InputError(f"transpose must be true or false, not {self.transpose!r}")
         for name, option in OPTIONS.items():
             value = getattr(self, name)
             if value is None and getattr(Settings, name) is None:
@@ -106,7 +114,9 @@ class Settings:
             raise InputError("--aux-sampler is for the exact methods of dnn and bknn, which alone draw labellings")
 
 
-OPTIONS: dict[str, Declaration] = {each.name: each.metadata["declaration"] for each in fields(Settings)}
+OPTIONS: dict[str, Declaration] = {
+    each.name: each.metadata["declaration"] for each in fields(Settings) if each.metadata
+}
 _USERS = {name: [model for model, kind in MODELS.items() if name in kind.options] for name in OPTIONS}
 _MODELS_THAT_USE = {name: models for name, models in _USERS.items() if models}
 
@@ -171,6 +181,20 @@ def check_number(option: str, value: Any, kind: type, low: float, high: float) -
             f"{option} must be a {'whole ' * (kind is int)}number from {shown[0]} to {shown[1]}, not {value!r}"
         )
     return kind(value)
+
+
+def check_texts(option: str, values: Any) -> tuple[str, ...]:
+    """What a repeatable option takes in the library: nothing, one text or number, or several."""
+    values = (
+        ()
+        if values is None
+        else [values]
+        if isinstance(values, str) or not isinstance(values, Iterable)
+        else list(values)
+    )
+    if not all(isinstance(value, str | Real) for value in values):
+        raise InputError(f"{option} must be a text, a number or a list of them, not {values!r}")
+    return tuple(map(str, values))
 
 
 def check_share(option: str, value: float, example: str = "0.9") -> None:

@@ -67,8 +67,8 @@ def test_parquet(files):
     pq.write_table(pa.table(columns), files.path)
     table = files.train(None)
     assert (table.ids, table.schema.classes) == (("7", "8", "9"), ("False", "True"))
-    for values in (table.values, files.blocks(None, table.schema)[0].values):
-        np.testing.assert_array_equal(values, [[1 / 3, 0], [np.nan, np.nan], [np.nan, 0]])
+    for values, blank in ((table.values, 0), (files.blocks(None, table.schema)[0].values, np.nan)):
+        np.testing.assert_array_equal(values, [[1 / 3, 1], [np.nan, blank], [np.nan, 1]])
 
 
 def test_a_missing_extra_is_named(files, monkeypatch):
@@ -112,7 +112,7 @@ def test_the_docs_state_every_limit():
 
 def test_imports_stay_light():
     script = (
-        "import sys, knnbayes.tables.options; assert 'numpy' not in sys.modules;"
+        "import sys, knnbayes.tables.hints; assert 'numpy' not in sys.modules;"
         "import knnbayes.tables.training, knnbayes.tables.queries, knnbayes.tables.frames;"
         "assert not {'pandas', 'pyarrow', 'python_calamine'} & set(sys.modules)"
     )

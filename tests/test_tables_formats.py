@@ -47,7 +47,7 @@ WITH_HEADER = {
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "gzip": gzip.compress(CLEAN.encode()),
-    "blank rows": "\n" + CLEAN.replace("a\n", "a\n\n  \n,,\n") + ",,\n",
+    "blank rows": "\n" + CLEAN.replace("a\n", "a\n\n  \n") + ",,\n",
     "title": "Flowers\n\n" + CLEAN,
     "title with commas": "Flowers, measured in May, 2024\n\n" + CLEAN,
     "padded title": "Flowers,,\n,,\n" + CLEAN,

@@ -1,19 +1,13 @@
 """The CSV writer."""
 
-import io
-
 import numpy as np
 import pytest
 
-from knnbayes.tables.writing import CsvWriter
+from knnbayes.tables.writing import delimited_text
 
 
 def written(*blocks, verbatim=False):
-    stream = io.StringIO()
-    writer = CsvWriter(stream, verbatim)
-    for block in blocks:
-        writer.write(block)
-    return stream.getvalue()
+    return "".join(delimited_text(blocks, verbatim))
 
 
 def test_one_header_then_rows():

@@ -1,6 +1,6 @@
 """`knnbayes bootstrap`."""
 
-from knnbayes.cli.options import Common, CsvOutput, Level, ModelFile, QueryTable, Reading, Replicates, Study
+from knnbayes.cli.options import Common, CsvOutput, Keep, Level, ModelFile, QueryTable, Reading, Replicates, Study
 from knnbayes.cli.output import check_outputs, write_csv
 
 EXAMPLES = (
@@ -15,21 +15,21 @@ def bootstrap(
     table: QueryTable,
     replicates: Replicates = 500,
     level: Level = 0.95,
+    keep: Keep = None,
     output: CsvOutput,
     reading: Reading,
     study: Study,
     common: Common,
 ) -> None:
-    """Write intervals from repeating the model's whole fit on resamples, as CSV."""
+    """Write intervals from repeating the model's whole fit on resamples."""
     check_outputs([output.output, study.checkpoint], [model_file, table, common.config])
 
     from knnbayes.cli.answers import Answers
     from knnbayes.store.hdf5 import load_model
     from knnbayes.studies.percentiles import bootstrap, gather
-    from knnbayes.tables.queries import read_queries
 
     model, answers = load_model(model_file), Answers()
-    blocks = read_queries(table, model.training.schema, reading.table_format(), reading.id, reading.missing)
+    blocks = reading.queries(table, model.training, keep)
     queries = gather(blocks, model.training.class_count, replicates)
     with study.runner(common) as runner:
         prediction = bootstrap(model, queries.values, replicates, level, common.shown_seed(), runner)

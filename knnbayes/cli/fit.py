@@ -29,7 +29,7 @@ def fit(
     common: Common,
 ) -> None:
     """Fit a model to a table, and save it as an HDF5 file."""
-    settings = Settings(model=model, **given(fitting))
+    settings = Settings(model=model, **given(fitting), **reading.settings())
     stem = "stdin" if train == "-" else Path(train.removesuffix(".gz")).stem
     output = output or Path(f"{stem}.{model}.h5")
     if str(output) == "-":

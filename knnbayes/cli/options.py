@@ -16,7 +16,9 @@ from knnbayes.support.workers import Workers, available_cores
 from knnbayes.tables.hints import ColumnRoles, TableFormat
 
 if TYPE_CHECKING:
+    from knnbayes.features.dataset import Training
     from knnbayes.studies.replicates import Runner
+    from knnbayes.tables.schema import QueryBlock
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,9 @@ def option(text: str, *names: str, panel: str | None = None, default: str | None
 
 ModelFile = Annotated[Path, Argument(help="A model file that fit wrote.", metavar="MODEL.h5")]
 QueryTable = Annotated[str, Argument(help="The rows to predict, or - for standard input.", metavar="TABLE")]
+Keep = Annotated[
+    list[str] | None, option("Copy this column of the table to the output, or all. Repeatable.", metavar="COL")
+]
 Level = Annotated[float, option("The level of intervals and sets.")]
 Replicates = Annotated[int, option("How many bootstrap resamples to fit.")]
 ScenarioName = Annotated[
@@ -88,7 +93,13 @@ class Study:
 @dataclass
 class CsvOutput:
     output: Annotated[
-        Path | None, option("Write here and not to standard output.", "--output", "-o", metavar="FILE")
+        Path | None,
+        option(
+            "Write here: csv, tsv, json, jsonl, parquet or xlsx, with .gz to pack text.",
+            "--output",
+            "-o",
+            metavar="FILE",
+        ),
     ] = None
     verbatim: Annotated[bool, option("Do not guard text such as =1+1 against spreadsheets.", "--verbatim")] = False
 
@@ -96,6 +107,9 @@ class CsvOutput:
 @dataclass
 class Reading:
     id: Annotated[str | None, option("The column that names the rows.", panel=_TABLE, metavar="COL")] = None
+    group: Annotated[
+        str | None, option("The column that names each row's sample, subject or batch.", panel=_TABLE, metavar="COL")
+    ] = None
     missing: Annotated[
         Literal["impute", "drop", "error"],
         option("Gaps: impute, error, or drop (training rows only).", metavar="NAME", panel=_TABLE),
@@ -107,9 +121,21 @@ class Reading:
         None
     )
     sheet: Annotated[str | None, option("A workbook's sheet, by name or by position from 1.", panel=_TABLE)] = None
+    transpose: Annotated[bool, option("The samples are columns.", "--transpose", panel=_TABLE)] = False
+    na: Annotated[
+        list[str] | None,
+        option("One more spelling of a gap, such as -999. Repeatable.", "--na", panel=_TABLE, metavar="VALUE"),
+    ] = None
 
     def table_format(self) -> TableFormat:
-        return TableFormat(self.separator, self.decimal, self.encoding, self.header, self.sheet)
+        gaps = tuple(self.na or ())
+        return TableFormat(self.separator, self.decimal, self.encoding, self.header, self.sheet, self.transpose, gaps)
+
+    def queries(self, table: str, training: "Training", keep: list[str] | None = None) -> Iterator["QueryBlock"]:
+        from knnbayes.tables.queries import read_queries
+
+        more: dict[str, Any] = {"group_column": self.group, "keep": keep or (), "training_values": training.values}
+        return read_queries(table, training.schema, self.table_format(), self.id, self.missing, **more)
 
 
 @dataclass
@@ -127,9 +153,18 @@ class TrainingReading(Reading):
     categorical: Annotated[
         list[str] | None, option("A column whose numbers are categories. Repeatable.", panel=_TABLE, metavar="COL")
     ] = None
+    numeric: Annotated[
+        list[str] | None,
+        option("A feature, whatever it looks like. Dates become days. Repeatable.", panel=_TABLE, metavar="COL"),
+    ] = None
 
     def roles(self) -> ColumnRoles:
-        return ColumnRoles(self.label, self.id, tuple(self.drop or ()), tuple(self.categorical or ()))
+        drop, categorical, numeric = (tuple(names or ()) for names in (self.drop, self.categorical, self.numeric))
+        return ColumnRoles(self.label, self.id, drop, categorical, self.group, numeric)
+
+    def settings(self) -> dict[str, Any]:
+        """Those of the options that are fields of `Settings` too."""
+        return {"na": self.na, "numeric": self.numeric, "transpose": self.transpose}
 
 
 def _model_option(name: str) -> tuple[str, Any, None]:

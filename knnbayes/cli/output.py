@@ -14,6 +14,7 @@ from knnbayes.cli.options import CsvOutput
 from knnbayes.store.kinds import is_hdf5, is_model
 from knnbayes.support.atomic import is_stream, replacing
 from knnbayes.support.errors import InputError
+from knnbayes.tables.hints import writer_for
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -35,6 +36,8 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | 
             raise InputError(f"{path} exists and is not a model file, so it is not replaced: name another with -o")
         if not model and is_hdf5(path):
             raise InputError(f"{path} is a model or another HDF5 file, so it is not replaced: name another output")
+        if not model:
+            writer_for(path)
         if path.exists() and not os.access(path, os.W_OK):
             raise InputError(f"cannot write {path}: it is read-only")
         try:
@@ -65,20 +68,21 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
 
 
 def write_csv(blocks: Iterable[Mapping[str, Any]], output: CsvOutput) -> None:
-    from knnbayes.tables.writing import CsvWriter
+    """A file in the format of its suffix, or CSV on standard output."""
+    from knnbayes.tables.writing import delimited_text, write_table
 
-    with text_output(output.output) as stream:
-        writer = CsvWriter(stream, output.verbatim)
-        for block in blocks:
-            if stream.isatty():
-                block = {
-                    visible(name): [visible(v) if isinstance(v, str) else v for v in block[name]] for name in block
-                }
-            writer.write(block)
+    if output.output is not None and str(output.output) != "-":
+        return write_table(blocks, output.output, output.verbatim)
+    with text_output(None) as stream:
+        stream.writelines(delimited_text(map(_harmless, blocks) if stream.isatty() else blocks, output.verbatim))
+
+
+def _harmless(block: Mapping[str, Any]) -> dict[str, Any]:
+    return {visible(name): [visible(cell) if isinstance(cell, str) else cell for cell in block[name]] for name in block}
 
 
 def write_results(columns: Mapping[str, Any], output: CsvOutput) -> None:
-    """A table on a terminal, and CSV anywhere else. A closed pipe does not stop the command's other outputs."""
+    """A table on a terminal, and CSV or the named format anywhere else. A closed pipe does not stop the command's other outputs."""
     if output.output is None and sys.stdout.isatty():
         console(sys.stdout).print(rich_table(columns))
     else:

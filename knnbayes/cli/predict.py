@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from knnbayes.cli.options import Common, CsvOutput, Level, ModelFile, QueryTable, Reading, option
+from knnbayes.cli.options import Common, CsvOutput, Keep, Level, ModelFile, QueryTable, Reading, option
 from knnbayes.cli.output import check_outputs, write_csv
 from knnbayes.pipeline.request import Request, parse_prevalence
 
@@ -36,18 +36,18 @@ def predict(
         list[str] | None,
         option("A class's share where the model is used, or estimate. Repeatable.", metavar="CLASS=SHARE"),
     ] = None,
+    keep: Keep = None,
     output: CsvOutput,
     reading: Reading,
     common: Common,
 ) -> None:
-    """Write class probabilities for each row of a table, as CSV."""
+    """Write class probabilities for each row of a table."""
     check_outputs([output.output], [model_file, table, costs, common.config])
 
     from knnbayes.cli.answers import Answers
     from knnbayes.pipeline.classify import Forecaster
     from knnbayes.store.hdf5 import load_model
     from knnbayes.support.yamlfile import read_mapping
-    from knnbayes.tables.queries import read_queries
     from knnbayes.uncertainty.costs import COSTS_LAYOUT
 
     request = Request(
@@ -65,6 +65,6 @@ def predict(
     model, answers = load_model(model_file), Answers()
     with common.workers() as workers:
         forecaster = Forecaster(model, request, workers)
-    blocks = read_queries(table, model.training.schema, reading.table_format(), reading.id, reading.missing)
+    blocks = reading.queries(table, model.training, keep)
     write_csv((answers.columns(*answer) for answer in forecaster.answers(blocks)), output)
     answers.report()

@@ -50,7 +50,6 @@ def report(
     from knnbayes.store.hdf5 import load_model
     from knnbayes.studies.assessment import assess_by_crossval, assess_on_table
     from knnbayes.studies.replicates import Runner
-    from knnbayes.tables.queries import read_queries
 
     model, collector, library = load_model(model_file), _Collector(), logging.getLogger("knnbayes")
     with common.workers() as workers:
@@ -59,7 +58,7 @@ def report(
             if test is None:
                 assessment = assess_by_crossval(model, common.shown_seed(), Runner(workers))
             else:
-                blocks = read_queries(test, model.training.schema, reading.table_format(), reading.id, reading.missing)
+                blocks = reading.queries(test, model.training)
                 assessment = assess_on_table(model, Path(test).name, blocks)
         finally:
             library.removeHandler(collector)

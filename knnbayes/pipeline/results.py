@@ -39,6 +39,8 @@ class Prediction:
     """The group of each answer, if there is one answer for each."""
     prevalence: dict[str, tuple[float, float, float]] | None = None
     """Each class's estimated share, and the ends of its interval."""
+    kept: dict[str, list[str]] | None = None
+    """The cells of the input columns that were asked for."""
 
     def columns(self) -> dict[str, Any]:
         """The columns that `knnbayes predict` writes. `pandas.DataFrame` takes them as they are."""
@@ -63,7 +65,8 @@ class Prediction:
             columns |= {f"weight_{name}": self.explanation.class_weights[:, at] for at, name in enumerate(self.classes)}
         if self.novel is not None:
             columns["novel"] = np.where(self.novel, "yes", "no").astype(object)
-        return columns
+        kept = {f"input_{name}" if name in columns else name: cells for name, cells in (self.kept or {}).items()}
+        return kept | columns
 
 
 def first_best(scores: Floats) -> Ints:

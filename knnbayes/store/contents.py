@@ -81,6 +81,7 @@ def _columns_record(training: Training) -> Record:
         "features": tuple(feature.name for feature in schema.features),
         "categories": {str(place): feature.categories or None for place, feature in enumerate(schema.features)},
         "dates": np.flatnonzero([feature.is_date for feature in schema.features]),
+        "day_first": {str(place): feature.day_first for place, feature in enumerate(schema.features)},
         "feature_order": training.column_order,
         "classes": tuple(schema.classes[place] for place in np.argsort(training.class_codes)),
         "class_order": training.class_codes,
@@ -95,10 +96,10 @@ def _columns_record(training: Training) -> Record:
 
 def _restore_training(columns: Record, rows: Record) -> Training:
     categories, codes = columns.get("categories", {}), columns["class_order"]
-    dates = set(columns.get("dates", ()))
+    dates, day_first = set(columns.get("dates", ())), columns.get("day_first", {})
     schema = Schema(
         features=tuple(
-            Feature(name, categories.get(str(place), ()), place in dates)
+            Feature(name, categories.get(str(place), ()), place in dates, day_first.get(str(place)))
             for place, name in enumerate(columns["features"])
         ),
         classes=tuple(columns["classes"][code] for code in codes),

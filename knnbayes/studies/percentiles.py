@@ -10,6 +10,7 @@ from knnbayes.classifiers.protocol import distance_of
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import resample
 from knnbayes.neighbours.search import Searcher
+from knnbayes.pipeline.batches import joined
 from knnbayes.pipeline.build import fit_rows
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import Prediction, plain_prediction
@@ -64,15 +65,9 @@ def _check_size(rows: int, classes: int, replicates: int) -> None:
 
 def gather(blocks: Iterable[QueryBlock], classes: int, replicates: int) -> QueryBlock:
     """Each resample is fitted once, so all the rows are held together. Too many are refused as they come."""
-    parts, rows = [], 0
-    for block in blocks:
-        parts.append(block)
-        rows += len(block.values)
-        _check_size(rows, classes, replicates)
-    labels = [part.labels for part in parts if part.labels is not None]
-    ids = tuple(name for part in parts for name in part.ids or ())
-    values = np.concatenate([part.values for part in parts])
-    return QueryBlock(values, parts[0].id_column, ids, np.concatenate(labels) if labels else None)
+    return joined(
+        blocks, 12 * replicates * classes, f"{replicates:,} replicates", "split the table, or lower --replicates"
+    )
 
 
 def bootstrap(

@@ -1,6 +1,7 @@
 """Pieces of the one-line messages about tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 def quoted(text: str) -> str:
@@ -17,3 +18,29 @@ def listed(texts: Iterable[str], most: int = 8) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+class RowTally:
+    """Counts the rows that a message is about, and names the first few by their lines or ids."""
+
+    _NAMED = 5
+
+    def __init__(self, word: str, rows: Sequence[Any] | Any = ()) -> None:
+        self.count, self._word = 0, word
+        self._first: list[str] = []
+        self.add(rows)
+
+    def add(self, rows: Sequence[Any] | Any) -> None:
+        self.count += len(rows)
+        self._first += (
+            quoted(row) if isinstance(row, str) else str(row) for row in rows[: self._NAMED - len(self._first)]
+        )
+
+    @property
+    def counted(self) -> str:
+        return counted(self.count, "row")
+
+    @property
+    def places(self) -> str:
+        """Such as `lines 3, 8` or `id 'k7'`."""
+        return f"{self._word}{'s' * (self.count != 1)} {', '.join(self._first)}{', ...' * (self.count > self._NAMED)}"

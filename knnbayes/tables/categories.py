@@ -3,15 +3,14 @@
 import logging
 import math
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from knnbayes.support.arrays import Floats
 from knnbayes.support.wording import listed
-from knnbayes.tables import limits
-from knnbayes.tables.numbers import GAPS, any_number
+from knnbayes.tables.numbers import Gaps, any_number
 
 log = logging.getLogger(__name__)
 
@@ -27,51 +26,55 @@ def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(numbers, key=lambda label: (numbers[label], label)))
 
 
-def sorted_categories(cells: Iterable[str], subject: str) -> tuple[str, ...]:
-    categories = set(cells) - GAPS
-    limits.CATEGORIES.check(len(categories), subject)
-    return tuple(sorted(categories))
-
-
 def _plain_spelling(text: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".,;")
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".,;:!")
+
+
+def _meaning(text: str) -> str | float:
+    """The same for 1 and 1.0, and for `TRUE`, `True` and `true.`: spreadsheets and data frames rewrite such cells."""
+    number = any_number(text)
+    if number is None and (number := any_number(plain := _plain_spelling(text))) is None:
+        return plain or text
+    return number
+
+
+def _by_meaning(texts: Iterable[str]) -> dict[str | float, list[str]]:
+    groups: defaultdict[str | float, list[str]] = defaultdict(list)
+    for text in texts:
+        groups[_meaning(text)].append(text)
+    return groups
 
 
 def warn_of_lookalikes(texts: Sequence[str], subject: str) -> None:
-    groups: defaultdict[str | float, list[str]] = defaultdict(list)
-    for text in texts:
-        number = any_number(text)
-        groups[_plain_spelling(text) if number is None else number].append(text)
-    if alike := [text for group in groups.values() if len(group) > 1 for text in group]:
+    if alike := [text for group in _by_meaning(texts).values() if len(group) > 1 for text in group]:
         log.warning(f"{subject}: {listed(alike)} differ only by letter case or spelling, and stay apart")
 
 
 class Codebook:
-    """The position of each text in a list: NaN for a gap, and UNSEEN for a text that is not there.
+    """The position of each text in a list, or of the only one with the same meaning, or else UNSEEN.
 
-    A number finds its equal (1.0 finds 1), because spreadsheets and data frames rewrite numbers.
+    A gap has the position of "" if that is in the list, and is NaN otherwise.
     """
 
-    def __init__(self, texts: Sequence[str]) -> None:
-        self._codes = dict.fromkeys(GAPS, math.nan) | {text: float(code) for code, text in enumerate(texts)}
-        numbers = [any_number(text) for text in texts]
-        counts = Counter(numbers)
-        self._by_number = {
-            number: code for code, number in enumerate(numbers) if number is not None and counts[number] == 1
-        }
-        self.unseen_count = 0
-        self.unseen_examples: dict[str, None] = {}
+    def __init__(self, texts: Sequence[str], gaps: Gaps) -> None:
+        self._codes, self._gaps = {text: float(code) for code, text in enumerate(texts)}, gaps
+        self._by_meaning = _by_meaning(texts)
+        self.unseen: dict[str, None] = {}
+        self.respelt: dict[str, str] = {}
 
     def code(self, cell: str) -> float:
         if cell in self._codes:
             return self._codes[cell]
-        number = any_number(cell) if self._by_number else None
-        return UNSEEN if number is None else self._by_number.get(number, UNSEEN)
+        if cell in self._gaps:
+            return self._codes.get("", math.nan)
+        alike = self._by_meaning.get(_meaning(cell), [])
+        if len(self.unseen) + len(self.respelt) < MOST_EXAMPLES:
+            if len(alike) == 1:
+                self.respelt[cell] = alike[0]
+            else:
+                self.unseen[cell] = None
+        return self._codes[alike[0]] if len(alike) == 1 else UNSEEN
 
     def encode(self, cells: Sequence[str]) -> Floats:
         known = {cell: self.code(cell) for cell in dict.fromkeys(cells)}
-        codes = np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
-        self.unseen_count += int((codes == UNSEEN).sum())
-        if len(self.unseen_examples) < MOST_EXAMPLES:
-            self.unseen_examples |= {cell: None for cell, code in known.items() if code == UNSEEN}
-        return codes
+        return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))

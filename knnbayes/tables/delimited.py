@@ -22,7 +22,7 @@ _WIDE_GAP = re.compile(r"\s{2,}")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
 _CONTROL_CHARACTERS = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1e]")
 _OTHER_FORMATS = re.compile(
-    r'\s*(?:(?P<JSON>\{\s*"|\[\s*[\[{])|(?P<HTML><!doctype|<html|<table)|(?P<XML><\?xml)|(?P<ARFF>@relation))',
+    r'\s*(?:(?P<JSON>\{\s*"|\[\s*[\[{])|(?P<HTML><!doctype|<html|<table)|(?P<XML><\?xml))',
     re.IGNORECASE,
 )
 
@@ -70,7 +70,7 @@ def _only_wide_gaps_separate(lines: list[str]) -> bool:
 
 
 def split_rows(lines: Iterator[str], separator: str | None, source: str) -> tuple[str, Iterator[Row]]:
-    """The separator, and the rows that are not blank lines."""
+    """The separator, and the rows. A blank line is one empty cell."""
     sample: list[str] = []
     size = filled = 0
     for line in lines:
@@ -102,11 +102,11 @@ def _rows(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]:
             if reader.line_num > start and _has_swallowed_rows(cells, separator):
                 raise csv.Error
             cells = list(map(str.strip, cells))
-            if len(cells) > 1 or any(cells):
+            if any(cells):
                 last_filled = start
-                yield start, cells
             else:
                 limits.BLANK_RUN.check(start - last_filled, source)
+            yield start, cells or [""]
             start = reader.line_num + 1
     except csv.Error:
         raise InputError(

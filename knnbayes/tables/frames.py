@@ -1,138 +1,179 @@
-"""Tables that are already in memory, as a mapping from names to columns."""
+"""Sources whose columns have types: data frames, dicts, arrays, Arrow tables and Parquet files."""
 
-import logging
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from knnbayes.support.arrays import Floats
-from knnbayes.support.errors import InputError
-from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.support.errors import InputError, import_extra
+from knnbayes.support.wording import counted, quoted
 from knnbayes.tables import limits
-from knnbayes.tables.categories import Codebook, sorted_classes
-from knnbayes.tables.matching import locate_names
-from knnbayes.tables.numbers import check_magnitudes, is_number_gap, parse_number
-from knnbayes.tables.schema import Feature, LabelledTable, Schema
+from knnbayes.tables.grid import Block, Declared, Grid, block_rows, cell_text
+from knnbayes.tables.sources import Source, clean_text, reader_faults, seekable_stream
 
-log = logging.getLogger(__name__)
-
-Column = Sequence[Any] | np.ndarray
-
-
-def table_from_columns(
-    columns: Mapping[str, Column], labels: Sequence[str], classes: Sequence[str] | None = None
-) -> LabelledTable:
-    """Every column becomes a feature: numbers stay numbers, text becomes categories, NaN and None are gaps."""
-    arrays = _arrays(columns)
-    if not arrays:
-        raise InputError("the table has no feature columns")
-    rows = len(next(iter(arrays.values())))
-    if len(labels) != rows:
-        raise InputError(f"the table has {counted(rows, 'row')} but {counted(len(labels), 'label')}")
-    limits.ROWS.check(rows, "the table")
-    limits.COLUMNS.check(len(arrays), "the table")
-    limits.CELLS.check(rows * len(arrays), "the table")
-    if any(map(_is_gap, labels)):
-        raise InputError("some labels are missing: leave those rows out")
-    texts = [str(label) for label in labels]
-    limits.CLASSES.check(len(set(texts if classes is None else classes)), "the table")
-    class_list = sorted_classes(texts) if classes is None else tuple(map(str, classes))
-    positions = {label: position for position, label in enumerate(class_list)}
-    if len(positions) < len(class_list):
-        raise InputError(f"the classes {listed(class_list)} are not all different")
-    if unknown := set(texts) - set(positions):
-        raise InputError(f"the labels {listed(sorted(unknown))} are not among the classes {listed(class_list)}")
-    if len(class_list) < 2 or not rows:
-        raise InputError(f"training needs two classes or more, but the labels have {'one class' if rows else 'none'}")
-    label = "class"
-    while label in arrays:
-        label += "_"
-    features = tuple(_feature(name, array) for name, array in arrays.items())
-    schema = Schema(features, class_list, label, columns=(*arrays, label))
-    values = np.stack([_values(feature, arrays[feature.name]) for feature in features], axis=1)
-    return LabelledTable(schema, values, np.array([positions[text] for text in texts]), np.arange(1, rows + 1))
+PARQUET_SIGNATURE = b"PAR1\x15"
+IN_MEMORY = "the table"
+_EXACT_INTEGERS = 2**53
+_NO_FRACTION = re.compile(r"\.0+$")
 
 
-def values_from_columns(columns: Mapping[str, Column], schema: Schema) -> Floats:
-    """The schema's features, found by name and coded as in `QueryBlock.values`."""
-    keys = list(columns)
-    names = [feature.name for feature in schema.features]
-    found = locate_names(names, [str(key) for key in keys], schema.columns, "the table")
-    if absent := [name for name in names if name not in found]:
-        raise InputError(f"the table lacks {counted(len(absent), 'column')} that the model needs: {listed(absent)}")
-    arrays = _arrays({name: columns[keys[found[name]]] for name in names})
-    return np.stack([_values(feature, arrays[feature.name]) for feature in schema.features], axis=1)
+def typed_column(column: Any, name: str = "") -> np.ndarray:
+    """An array of numbers, of booleans, or of text with "" for a gap."""
+    if type(column).__module__.startswith("pyarrow"):
+        column = _from_arrow(column)
+    if np.ma.is_masked(column):
+        column = np.where(
+            np.ma.getmaskarray(column), _objects(None), _objects(typed_column(np.ma.getdata(column), name))
+        )
+    array = np.asarray(column) if hasattr(column, "dtype") else np.array(column, object)
+    if array.ndim != 1 or array.dtype.kind in "cV":
+        raise InputError(f"column {quoted(name)} must hold one real number or one text for each row")
+    if array.dtype.kind == "M":
+        stamps = (_NO_FRACTION.sub("", stamp).replace("T", " ") for stamp in np.datetime_as_string(array).tolist())
+        return np.where(np.isnat(array), "", _objects(list(stamps)))
+    if array.dtype.kind == "m":
+        return array / np.timedelta64(1, "D")
+    if array.dtype.kind == "f" and array.itemsize < 8:
+        return array.astype(np.dtypes.StringDType()).astype(np.float64)  # 0.1 as it is printed, as in a text file.
+    if array.dtype.kind in "biuf":
+        return array
+    values = [None if _is_gap(value) else value for value in array.tolist()]
+    if all(value is None or _is_number(value) for value in values):
+        return np.array(values, np.float64)
+    return _objects([plain_text(value) for value in values])
 
 
-def _arrays(columns: Mapping[str, Column]) -> dict[str, np.ndarray]:
-    arrays = {}
-    for name in columns:
-        column = columns[name]
-        array = np.asarray(column, dtype=None if hasattr(column, "dtype") else object)
-        if array.ndim != 1 or array.dtype.kind in "cmMV":
-            raise InputError(f"column {quoted(str(name))} must hold one real number or one text for each row")
-        arrays[str(name)] = array
-    if len({len(array) for array in arrays.values()}) > 1:
-        raise InputError("the columns of the table differ in length")
-    return arrays
+def plain_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    return "" if value is None else clean_text(cell_text(value)).strip()
+
+
+def _objects(values: Any) -> np.ndarray:
+    return np.array(values, object)
 
 
 def _is_gap(value: Any) -> bool:
-    if isinstance(value, str):
-        return not value
-    return value is None or type(value).__name__ == "NAType" or value != value
+    if isinstance(value, Real | Decimal):
+        return value != value
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
-def _is_real(value: Any) -> bool:
-    return isinstance(value, Real | Decimal | np.bool_)
+def _is_number(value: Any) -> bool:
+    if isinstance(value, int | np.integer):
+        return not isinstance(value, bool) and abs(int(value)) <= _EXACT_INTEGERS
+    return isinstance(value, Real | Decimal)
 
 
-def _texts(array: np.ndarray) -> list[str]:
-    return ["" if _is_gap(value) else str(value) for value in array.tolist()]
+def _from_arrow(column: Any) -> Any:
+    """Python has no times finer than a microsecond, so pyarrow would need pandas to make objects of them."""
+    import pyarrow as arrow
+
+    if arrow.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    kind = column.type
+    if arrow.types.is_time(kind):
+        return column.cast(arrow.string()).to_pylist()
+    if arrow.types.is_floating(kind) or arrow.types.is_timestamp(kind) or arrow.types.is_duration(kind):
+        return column.to_numpy(zero_copy_only=False)
+    if arrow.types.is_integer(kind) and not column.null_count:
+        return column.to_numpy(zero_copy_only=False)
+    return np.fromiter(column.to_pylist(), object, len(column))
 
 
-def _feature(name: str, array: np.ndarray) -> Feature:
-    if array.dtype.kind in "biuf":
-        return Feature(name)
-    filled = [value for value in array.tolist() if not _is_gap(value)]
-    if 2 * sum(map(_is_real, filled)) >= len(filled):
-        return Feature(name)
-    categories = set(map(str, filled))
-    limits.CATEGORIES.check(len(categories), f"column {quoted(name)}")
-    return Feature(name, tuple(sorted(categories)))
+def parquet_grid(source: Source, is_training: bool) -> Grid:
+    parquet = import_extra("pyarrow.parquet", "formats", f"reading the Parquet file {source.name}")
+    fault = f"{source.name} is a Parquet file that is cut short or damaged, or has a type that cannot be read"
+    with reader_faults(fault):
+        file = parquet.ParquetFile(seekable_stream(source), buffer_size=1 << 16, pre_buffer=False)
+        schema = file.schema_arrow
+        limits.check_size(file.metadata.num_rows * is_training, len(schema.names), source.name)
+        header, declared = _arrow_header(schema)
+
+    def blocks() -> Iterator[Block]:
+        with reader_faults(fault):
+            batches = file.iter_batches(batch_size=max(64, block_rows(len(header))), use_threads=False)
+            start = 0
+            for batch in [file.read(use_threads=False)] if is_training else batches:
+                rows = np.arange(start, start := start + batch.num_rows)
+                yield Block(rows + 1, _arrow_columns(batch, schema, rows))
+
+    return Grid(source.name, header, blocks(), has_types=True, declared=declared)
 
 
-def _values(feature: Feature, array: np.ndarray) -> Floats:
-    def locate(row: int) -> str:
-        return f"row {row + 1}, column {quoted(feature.name)}"
+def _pandas_index(schema: Any) -> tuple[list[str], list[dict[str, Any]]]:
+    """The levels of a data frame's index that are stored as columns, and the named ones that are only a range."""
+    levels = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = [level for level in levels if isinstance(level, dict) and level["name"] not in (None, *schema.names)]
+    return [level for level in levels if level in schema.names], ranges
 
-    if feature.categories:
-        codebook = Codebook(feature.categories)
-        codes = codebook.encode(_texts(array))
-        if codebook.unseen_count:
-            log.warning(
-                f"column {quoted(feature.name)} has a category that training never saw in "
-                f"{counted(codebook.unseen_count, 'row')}: {listed(codebook.unseen_examples)}"
-            )
-        return codes
-    if array.dtype.kind in "biuf":
-        values = array.astype(np.float64)
+
+def _arrow_header(schema: Any) -> tuple[tuple[str, ...], Declared]:
+    stored, ranges = _pandas_index(schema)
+    names = [*schema.names, *(level["name"] for level in ranges)]
+    ids = (*map(names.index, stored), *range(len(schema.names), len(names)))
+    return tuple(map(plain_text, names)), Declared(ids=ids)
+
+
+def _arrow_columns(table: Any, schema: Any, rows: np.ndarray) -> list[np.ndarray]:
+    columns = [typed_column(column, name) for name, column in zip(schema.names, table.columns, strict=True)]
+    return columns + [level["start"] + level["step"] * rows for level in _pandas_index(schema)[1]]
+
+
+def memory_grid(data: Any, array_names: Sequence[Sequence[str]] = ()) -> Grid:
+    """An array's columns are all features. They take the first of `array_names` that fits, or else x1, x2, ..."""
+    declared = Declared()
+    if hasattr(data, "column_names"):
+        header, declared = _arrow_header(data.schema)
+        with reader_faults("the Arrow table has a type that cannot be read"):
+            columns = _arrow_columns(data, data.schema, np.arange(data.num_rows))
+    elif isinstance(data, Mapping) or hasattr(data, "columns"):
+        keys = list(data if isinstance(data, Mapping) else data.columns)
+        if len(set(map(str, keys))) < len(keys):
+            raise InputError("two columns have the same name")
+        named = {str(key): data[key] for key in keys}
+        for name in getattr(getattr(data, "index", None), "names", ()):
+            if name is not None and str(name) not in named:
+                declared = Declared(ids=(*declared.ids, len(named)))
+                named[str(name)] = data.index.get_level_values(name)
+        header, columns = tuple(named), [typed_column(column, name) for name, column in named.items()]
     else:
-        numbers = [_number(value) for value in array.tolist()]
-        if None in numbers:
-            row = numbers.index(None)
-            raise InputError(f"{locate(row)}: {quoted(str(array[row]))} is not a number: correct it, or make it NaN")
-        values = np.array(numbers, dtype=np.float64)
-    check_magnitudes(values, locate)
-    return values
+        header, columns = _array_columns(data, array_names)
+        declared = Declared(features=frozenset(range(len(header))))
+    if not columns:
+        raise InputError("the table has no feature columns")
+    if len({len(column) for column in columns}) > 1:
+        raise InputError("the columns of the table differ in length")
+    block = Block(np.arange(1, len(columns[0]) + 1), columns)
+    return Grid(IN_MEMORY, header, iter([block]), has_types=True, declared=declared)
 
 
-def _number(value: Any) -> float | None:
-    if _is_gap(value) or (isinstance(value, str) and is_number_gap(value)):
-        return np.nan
-    if _is_real(value):
-        return float(value)
-    return parse_number(value.strip(), ".") if isinstance(value, str) and "," not in value else None
+def _array_columns(data: Any, choices: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], list[np.ndarray]]:
+    if hasattr(data, "toarray"):
+        raise InputError("a sparse matrix is not accepted: pass the dense array that its toarray() gives")
+    array = data if np.ma.isMaskedArray(data) else np.asarray(data, dtype=None if hasattr(data, "dtype") else object)
+    fitting = [names for names in choices if array.shape[1:] == (len(names),)]
+    if array.ndim != 2 or (choices and not fitting):
+        width = len(choices[0]) if choices else "features"
+        raise InputError(
+            f"an array must be shaped (rows, {width}), not {array.shape}: pass one such, a data frame or a path"
+        )
+    if array.dtype.kind in "biuf":
+        array = np.ma.filled(array.astype(np.float64), np.nan)
+    names = tuple(fitting[0] if choices else (f"x{place + 1}" for place in range(array.shape[1])))
+    return names, [typed_column(column, name) for name, column in zip(names, array.T, strict=True)]
+
+
+def given_column(values: Any, rows: int, noun: str) -> np.ndarray:
+    """Each row's label or group as text, with "" for none."""
+    array = values if np.ma.isMaskedArray(values) else np.asarray(values, None if hasattr(values, "dtype") else object)
+    if array.ndim == 0 and isinstance(values, Iterator):
+        array = _objects(list(values))
+    if array.ndim == 0 or array.size != len(array):
+        raise InputError(f"{noun}s must be one {noun} for each row or the name of a column, not shaped {array.shape}")
+    if len(array) != rows:
+        raise InputError(f"the table has {counted(rows, 'row')} but {counted(len(array), noun)}")
+    return _objects(["" if _is_gap(value) else str(value) for value in array.ravel()])

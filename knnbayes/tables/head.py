@@ -21,6 +21,13 @@ class Expected:
 
     name_keys: frozenset[str] = frozenset()
     categories: frozenset[str] = frozenset()
+    gap_spellings: tuple[str, ...] = ()
+    array_names: tuple[tuple[str, ...], ...] = ()
+    """What the columns of a bare array may be, told apart by their number."""
+
+    @property
+    def is_training(self) -> bool:
+        return not self.name_keys
 
 
 def trimmed(cells: list[str]) -> list[str]:

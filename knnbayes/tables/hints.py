@@ -1,11 +1,28 @@
 """What a user can say about a table. The command line imports this, so it imports no numerical package."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
 
-from knnbayes.support.errors import InputError
+from knnbayes.support.errors import InputError, import_extra
 
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 DECIMAL_WORDS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
+_OUTPUT_FORMATS = ("tsv", "json", "jsonl", "parquet", "xlsx")
+_WRITERS = {"parquet": "pyarrow.parquet", "xlsx": "xlsxwriter"}
+
+
+def output_format(path: Path) -> tuple[str, bool]:
+    """The format that a file's name asks for, and whether it is gzipped."""
+    name = path.name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix[1:]
+    return suffix if suffix in _OUTPUT_FORMATS else "csv", name.endswith(".gz")
+
+
+def writer_for(path: Path) -> ModuleType | None:
+    """The library that a format needs, if any."""
+    module = _WRITERS.get(output_format(path)[0])
+    return import_extra(module, "formats", f"writing {path}") if module else None
 
 
 @dataclass(frozen=True)
@@ -19,6 +36,9 @@ class TableFormat:
     header: bool | None = None
     sheet: str | None = None
     """A workbook's sheet, by name or by position from 1."""
+    transpose: bool = False
+    na: tuple[str, ...] = ()
+    """More spellings of a gap."""
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -50,3 +70,4 @@ class ColumnRoles:
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     group: str | None = None
+    numeric: tuple[str, ...] = ()

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 class Layout:
     header: list[str] | None
     """As wide as the table, with "" for an unnamed column."""
-    header_cells: list[str] | None
+    header_cells: list[list[str]]
     """The header as it stands in the file, to know it when it is repeated."""
     first_line: int
     width: int
@@ -144,7 +144,7 @@ def find_layout(rows: list[Row], has_header: bool | None, expected: Expected, so
         title = quoted(" ".join(titles[0]).strip())
         log.info(f"{source}: skipped {counted(len(titles), 'line')} above the table, from {title}")
     if header is None:
-        return Layout(None, None, first_line, sample.width, sample.used_width, sample.number_columns)
+        return Layout(None, [], first_line, sample.width, sample.used_width, sample.number_columns)
     names = _header_names(header, sample, first_line, source)
     used_width = min(len(names), max(len(trimmed(names)), sample.used_width))
-    return Layout(names, header[1], first_line, len(names), used_width, sample.number_columns)
+    return Layout(names, [header[1]], first_line, len(names), used_width, sample.number_columns)

@@ -3,14 +3,14 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.tables.categories import UNSEEN, Codebook
-from knnbayes.tables.grid import Grid
+from knnbayes.tables.grid import Block, Grid, texts
 from knnbayes.tables.names import ID_ENDING, ID_NAMES, find_column, name_key
-from knnbayes.tables.numbers import is_number, is_number_gap
+from knnbayes.tables.numbers import Gaps, is_number, is_reading
 from knnbayes.tables.schema import Schema
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ class Match:
     features: list[int]
     label: int | None
     id: int | None
+    group: int | None = None
 
 
 def locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[str], source: str) -> dict[str, int]:
@@ -45,30 +46,43 @@ def locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[s
     return found
 
 
-def match_columns(grid: Grid, schema: Schema, id_column: str | None, sample: Sequence[list[str]]) -> Match:
+def match_columns(grid: Grid, schema: Schema, id_column: str | None, group_column: str | None, first: Block) -> Match:
     given_id = None if id_column is None else find_column(grid.names, id_column, "--id", grid.source)
+    if group_column is None:
+        return _match(grid, schema, given_id, first)
+    group = find_column(grid.names, group_column, "--group", grid.source)
+    match = _match(grid, schema, given_id, first)
+    return replace(match, group=group, id=None if match.id == group != given_id else match.id)
+
+
+def _match(grid: Grid, schema: Schema, given_id: int | None, first: Block) -> Match:
     features = [feature.name for feature in schema.features]
     if grid.has_header:
-        wanted = [*features, schema.label, *([schema.id] if schema.id else [])]
+        wanted = [*features, *filter(None, (schema.label, schema.id, schema.group))]
         found = locate_names(wanted, grid.names, schema.columns, grid.source)
         absent = [name for name in features if name not in found]
         if not absent:
-            indices, label = [found[name] for name in features], found.get(schema.label)
+            indices, label, group = (
+                [found[name] for name in features],
+                found.get(schema.label),
+                found.get(schema.group or ""),
+            )
             if given_id is None:
-                given_id = found.get(schema.id or "", _id_by_name(grid, {*indices, label}, sample))
-            return Match(indices, label, given_id)
+                given_id = found.get(schema.id or "", _id_by_name(grid, {*indices, label, group}, first))
+            return Match(indices, label, given_id, group)
         if schema.has_header:
+            is_transposed = not set(absent).isdisjoint(texts(first.columns[0]))
             raise InputError(
                 f"{grid.source} lacks {counted(len(absent), 'column')} that the model needs: {listed(absent)}; "
-                f"it has {listed(grid.names)}"
+                + ("if its samples are columns, give --transpose" if is_transposed else f"it has {listed(grid.names)}")
             )
-    return _match_by_position(grid, schema, given_id, sample)
+    return _match_by_position(grid, schema, given_id, first)
 
 
-def _id_by_name(grid: Grid, taken: set[int | None], sample: Sequence[list[str]]) -> int | None:
+def _id_by_name(grid: Grid, taken: set[int | None], first: Block) -> int | None:
     free = [(index, name) for index, name in enumerate(grid.header) if index not in taken]
-    named = [index for index, name in free if name_key(name) in ID_NAMES]
-    unnamed = [index for index, name in free if not name and all(row[index] for row in sample)]
+    named = [index for index, name in free if name_key(name) in ID_NAMES or index in grid.declared.ids]
+    unnamed = [index for index, name in free if not name and all(texts(first.columns[index]))]
     return next(iter(named or unnamed or [index for index, name in free if ID_ENDING.search(name)]), None)
 
 
@@ -76,21 +90,23 @@ def _arrangements(schema: Schema, without_id: bool) -> list[tuple[str, ...]]:
     """The training file's columns in their order, with or without the label, the id and the dropped ones."""
     features = [feature.name for feature in schema.features]
     columns = schema.columns or (*features, schema.label)
-    dropped = set(columns) - {*features, schema.label, schema.id}
+    dropped = set(columns) - {*features, schema.label, schema.id, schema.group}
     omissions = [
-        {label, identifier, *others}
+        {label, identifier, group, *others}
         for label in (None, schema.label)
         for identifier in ((schema.id,) if without_id else (None, schema.id))
+        for group in (None, schema.group)
         for others in (set(), dropped)
     ]
     return list(dict.fromkeys(tuple(name for name in columns if name not in omitted) for omitted in omissions))
 
 
-def _match_by_position(grid: Grid, schema: Schema, given_id: int | None, sample: Sequence[list[str]]) -> Match:
+def _match_by_position(grid: Grid, schema: Schema, given_id: int | None, first: Block) -> Match:
+    sample = [texts(column) for column in first.columns]
     if given_id is None and grid.has_header:
-        given_id = _id_by_name(grid, {index for index, name in enumerate(grid.header) if index and not name}, sample)
+        given_id = _id_by_name(grid, {index for index, name in enumerate(grid.header) if index and not name}, first)
     everything = [index for index in range(len(grid.header)) if index != given_id]
-    filled = [index for index in everything if grid.header[index] or any(row[index] for row in sample)]
+    filled = [index for index in everything if grid.header[index] or any(sample[index])]
     without_trailing = [index for index in everything if index <= max(filled, default=0)]
     for indices in (everything, without_trailing, filled):
         matches = []
@@ -98,9 +114,8 @@ def _match_by_position(grid: Grid, schema: Schema, given_id: int | None, sample:
             if len(arrangement) == len(indices):
                 at = dict(zip(arrangement, indices, strict=True))
                 identifier = at.get(schema.id or "", given_id)
-                matches.append(
-                    Match([at[feature.name] for feature in schema.features], at.get(schema.label), identifier)
-                )
+                places = [at[feature.name] for feature in schema.features]
+                matches.append(Match(places, at.get(schema.label), identifier, at.get(schema.group or "")))
         if matches and (indices == filled or any(set(match.features) <= set(filled) for match in matches)):
             break
     else:
@@ -116,24 +131,30 @@ def _match_by_position(grid: Grid, schema: Schema, given_id: int | None, sample:
     return match
 
 
-def _has_right_kinds(match: Match, schema: Schema, rows: Sequence[list[str]]) -> bool:
+def _has_right_kinds(match: Match, schema: Schema, sample: Sequence[Sequence[str]]) -> bool:
     """Whether every feature's place holds a number or a known category, as it should, in at least one row."""
+    gaps = Gaps(schema.gap_spellings)
     for feature, index in zip(schema.features, match.features, strict=True):
-        cells = [row[index] for row in rows if not is_number_gap(row[index])]
-        if cells and not any(cell in feature.categories or is_number(cell) for cell in cells):
+        cells = [cell for cell in sample[index][:20] if not gaps.among_numbers(cell)]
+        codebook = Codebook(feature.categories, gaps)
+        if (
+            cells
+            and not feature.is_date
+            and not any(codebook.code(cell) != UNSEEN or is_reading(cell) for cell in cells)
+        ):
             return False
     return True
 
 
-def _choose(matches: list[Match], schema: Schema, sample: Sequence[list[str]], source: str) -> Match:
+def _choose(matches: list[Match], schema: Schema, sample: Sequence[Sequence[str]], source: str) -> Match:
     """Tell the arrangements of one width apart by their cells, above all by whether the label's place holds classes."""
-    classes = Codebook(schema.classes)
+    classes = Codebook(schema.classes, Gaps(schema.gap_spellings))
     has_rivals = len(matches) > 1
     if has_rivals:
-        matches = [match for match in matches if _has_right_kinds(match, schema, sample[:20])] or matches
+        matches = [match for match in matches if _has_right_kinds(match, schema, sample)] or matches
 
     def holds_classes(index: int) -> bool:
-        cells = [row[index] for row in sample]
+        cells = sample[index]
         known = sum(classes.code(cell) != UNSEEN for cell in cells)
         if has_rivals:
             return known >= 0.9 * len(cells)
@@ -141,7 +162,7 @@ def _choose(matches: list[Match], schema: Schema, sample: Sequence[list[str]], s
 
     labelled = [match for match in matches if match.label is not None and holds_classes(match.label)]
     unlabelled = [match for match in matches if match.label is None]
-    may_be_chance = len(sample) < ROWS_TO_TRUST_NUMERIC_LABELS and all(map(is_number, schema.classes))
+    may_be_chance = len(sample[0]) < ROWS_TO_TRUST_NUMERIC_LABELS and all(map(is_number, schema.classes))
     likely = labelled + unlabelled if may_be_chance else labelled or unlabelled
     if not likely or any(match.features != likely[0].features for match in likely):
         raise InputError(

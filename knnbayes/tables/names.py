@@ -49,3 +49,9 @@ def find_column(names: Sequence[str], wanted: str, option: str, source: str) -> 
     nearest = difflib.get_close_matches(wanted, names, n=1)
     hint = f"did you mean {quoted(nearest[0])}?" if nearest else f"its {len(names):,} columns are {listed(names)}"
     raise InputError(f"{source}: {option} {quoted(wanted)} is not a column; {hint}")
+
+
+def find_columns(names: Sequence[str], wanted: Sequence[str], option: str, source: str) -> list[int]:
+    """Each entry is one column, or several with commas between them."""
+    parts = [part for entry in wanted for part in ([entry] if entry in names else str(entry).split(","))]
+    return list(dict.fromkeys(find_column(names, part, option, source) for part in parts))

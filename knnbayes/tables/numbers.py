@@ -4,8 +4,9 @@ import logging
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,7 @@ _MARK_NAMES = {".": "point", ",": "comma"}
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u221e": "inf"})
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+_BOUND = re.compile(r"(?:(?P<below><=?|≤)|>=?|≥) *(?P<limit>.+)")
 _EITHER_MARK = re.compile(r"[^\d.,]*[1-9]\d{0,2}([.,])\d{3}[^\d.,]*")
 
 
@@ -61,8 +63,51 @@ def is_number(cell: str) -> bool:
     return _GRAMMARS["."].fullmatch(cell) is not None or any_number(cell) is not None
 
 
+def parse_bound(cell: str, decimal: str) -> float | None:
+    """What stands in for a reading beyond a limit of detection: half the limit below it, and the limit above it."""
+    match = _BOUND.fullmatch(cell)
+    limit = parse_number(match["limit"], decimal) if match else None
+    return limit / 2 if match and match["below"] and limit and limit > 0 else limit
+
+
+def _without_bound(cell: str) -> str:
+    return cell.lstrip("<>=≤≥ ") if cell.startswith(("<", ">", "≤", "≥")) else cell
+
+
+def is_reading(cell: str) -> bool:
+    """A number, or a limit such as <0.05."""
+    return is_number(_without_bound(cell))
+
+
 def is_number_gap(cell: str) -> bool:
     return cell.lower() in NUMBER_GAPS
+
+
+class Gaps:
+    """The spellings of a gap, with the user's own. Theirs match in any letter case, and -999 matches -999.0."""
+
+    def __init__(self, spellings: Sequence[str] = ()) -> None:
+        self.numbers = [number for number in map(any_number, map(str.strip, spellings)) if number is not None]
+        self._texts = {spelling.strip().casefold() for spelling in spellings}
+
+    def __contains__(self, cell: str) -> bool:
+        return cell in GAPS or self.is_own(cell)
+
+    def is_own(self, cell: str) -> bool:
+        if not self._texts:
+            return False
+        return cell.casefold() in self._texts or bool(self.numbers and any_number(cell) in self.numbers)
+
+    def among_numbers(self, cell: str) -> bool:
+        return is_number_gap(cell) or self.is_own(cell)
+
+
+class Readings(NamedTuple):
+    values: Floats
+    """NaN for gaps and words."""
+    words: Flags
+    bounds: Flags
+    """The cells such as <0.05."""
 
 
 def check_magnitudes(values: Floats, locate: Locate) -> None:
@@ -78,36 +123,45 @@ def check_magnitudes(values: Floats, locate: Locate) -> None:
 class NumberReader:
     """Reads the numbers of one table, which has one decimal mark: the given one, or the one its cells show."""
 
-    def __init__(self, decimal: str | None, separator: str | None) -> None:
+    def __init__(self, decimal: str | None, separator: str | None, gaps: Gaps) -> None:
         self.decimal = decimal
-        self._separator = separator
+        self._separator, self._gaps = separator, gaps
         self._has_warned = False
 
     def learn_decimal(self, cells: Sequence[str]) -> None:
         """Settle the mark by the cells that are numbers under one mark only, such as 1,5 or 0.25."""
         if self.decimal:
             return
-        has_commas = "," in "".join(cells)
+        text = "".join(cells)
+        has_commas = "," in text
         lead_of_point = 0
-        for cell in cells:
+        for cell in cells if has_commas or "." in text else ():
             if "." in cell or "," in cell:
+                cell = _without_bound(cell)
                 lead_of_point += (parse_number(cell, ",") is None) - (parse_number(cell, ".") is None)
                 if abs(lead_of_point) >= (1000 if has_commas else 1):
                     break
         if lead_of_point:
             self.decimal = "." if lead_of_point > 0 else ","
 
-    def read(self, cells: Sequence[str], locate: Locate) -> tuple[Floats, Flags]:
-        """The values, with NaN for gaps and words, and which of the cells are words."""
+    def read(self, cells: Sequence[str], locate: Locate) -> Readings:
         plain = self._read_plain(cells)
         if plain is not None:
-            return plain, np.zeros(len(cells), dtype=bool)
+            return self.readings(plain)
         meanings = {cell: self._read_one(cell) for cell in dict.fromkeys(cells)}
-        values = np.array([meanings[cell] for cell in cells], dtype=np.float64)
-        words = np.array([meanings[cell] is None for cell in cells], dtype=bool)
+        odd = {cell: parse_bound(cell, self.decimal or ".") for cell, value in meanings.items() if value is None}
+        numbers = {cell: math.nan if value is None else value for cell, value in (meanings | odd).items()}
+        values = np.fromiter(map(numbers.__getitem__, cells), np.float64, len(cells))
+        is_odd = np.fromiter(map(odd.__contains__, cells), bool, len(cells))
         if self.decimal is None:
-            self._check_unambiguous(cells, locate)
-        return values, words
+            self._check_unambiguous(meanings, lambda cell: locate(cells.index(cell)))
+        return Readings(values, is_odd & np.isnan(values), is_odd & ~np.isnan(values))
+
+    def readings(self, values: Floats) -> Readings:
+        """Of cells that are all numbers."""
+        if self._gaps.numbers:
+            values[np.isin(values, self._gaps.numbers)] = np.nan
+        return Readings(values, *np.zeros((2, len(values)), dtype=bool))
 
     def _read_plain(self, cells: Sequence[str]) -> Floats | None:
         """The fast path, for cells that `float` reads as a person would."""
@@ -126,23 +180,23 @@ class NumberReader:
         return self.decimal == "," or (self.decimal is None and self._separator in (";", "\t"))
 
     def _read_one(self, cell: str) -> float | None:
-        return math.nan if is_number_gap(cell) else parse_number(cell, self.decimal or ".")
+        return math.nan if self._gaps.among_numbers(cell) else parse_number(cell, self.decimal or ".")
 
-    def _check_unambiguous(self, cells: Sequence[str], locate: Locate) -> None:
-        for index, cell in enumerate(cells):
+    def _check_unambiguous(self, cells: Iterable[str], locate: Callable[[str], str]) -> None:
+        for cell in cells:
             match = _EITHER_MARK.fullmatch(cell)
-            if not match or not is_number(cell):
+            if not match or (self._has_warned and match[1] == ".") or not is_reading(cell):
                 continue
-            doubt = f"{locate(index)}: {quoted(cell)} may hold a decimal mark or a thousands separator"
+            doubt = f"{locate(cell)}: {quoted(cell)} may hold a decimal mark or a thousands separator"
             if match[1] == "," or self._separator == ";":
                 raise InputError(f"{doubt}: name the decimal mark with --decimal point or --decimal comma")
-            if self._separator == "\t" and not self._has_warned:
+            if self._separator == "\t":
                 log.warning(f"{doubt}; it is read as a decimal point, unless you give --decimal comma")
-                self._has_warned = True
+            self._has_warned = True
 
     def refusal(self, cell: str, place: str, remedy: str) -> InputError:
         """The error for a word where a number belongs."""
-        if is_number(cell):
+        if is_reading(cell):
             return InputError(
                 f"{place}: {quoted(cell)} is not a number with a decimal {_MARK_NAMES[self.decimal or '.']}: "
                 "use one decimal mark throughout the table, and name it with --decimal"

@@ -2,122 +2,197 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import chain
-from pathlib import Path
+from os import PathLike
+from typing import Any
 
 import numpy as np
 
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.support.wording import RowTally, counted, listed, quoted
 from knnbayes.tables.categories import UNSEEN, Codebook
-from knnbayes.tables.grid import Grid, open_grid
+from knnbayes.tables.cells import CellReader
+from knnbayes.tables.dates import day_comes_first, read_dates
+from knnbayes.tables.files import open_grid
+from knnbayes.tables.grid import Block, Column, Grid, is_typed, texts
 from knnbayes.tables.head import Expected
 from knnbayes.tables.hints import TableFormat
 from knnbayes.tables.matching import Match, match_columns
-from knnbayes.tables.names import name_key
-from knnbayes.tables.numbers import check_magnitudes
+from knnbayes.tables.names import find_columns, name_key
 from knnbayes.tables.schema import QueryBlock, Schema
+from knnbayes.tables.suspects import distinct_values, plausible_range
 
 log = logging.getLogger(__name__)
 
 NO_LABEL = -1
 UNSEEN_CLASS = -2
+_ROWS_FOR_RANGES = 10_000
 
 
 def read_queries(
-    source: str | Path,
+    source: str | PathLike[str] | Any,
     schema: Schema,
     table_format: TableFormat = TableFormat(),  # noqa: B008
     id_column: str | None = None,
     missing: str = "impute",
+    *,
+    group_column: str | None = None,
+    keep: Sequence[str] = (),
+    training_values: Floats | None = None,
 ) -> Iterator[QueryBlock]:
-    """Every row of a file, or of `-` for standard input, in order. A table without rows gives one empty block."""
+    """Every row of a file, of `-` for standard input, or of a table in memory, in order.
+
+    A table without rows gives one empty block. With `training_values`, cells far outside them get a warning.
+    """
     if missing not in ("impute", "error"):
         raise InputError(f"--missing must be impute or error here, as every row gets a prediction, not {missing!r}")
+    table_format = replace(table_format, na=schema.gap_spellings + table_format.na)
+    features = tuple(feature.name for feature in schema.features)
     expected = Expected(
-        name_keys=frozenset(name_key(feature.name) for feature in schema.features),
-        categories=frozenset(chain(schema.classes, *(feature.categories for feature in schema.features))),
+        name_keys=frozenset(map(name_key, features)),
+        categories=frozenset(chain(schema.classes, *(feature.categories for feature in schema.features))) - {""},
+        array_names=(features, tuple(name for name in schema.columns if name not in (schema.label, schema.group))),
     )
     with open_grid(source, table_format, expected) as grid:
-        blocks = grid.blocks()
-        first = next(blocks, ((), ()))
-        reader = _BlockReader(grid, schema, match_columns(grid, schema, id_column, first[1]), missing)
-        for lines, rows in chain([first], blocks):
-            yield reader.read(lines, rows)
+        first = next(grid.blocks, Block(np.empty(0, np.int64), [()] * len(grid.header)))
+        match = match_columns(grid, schema, id_column, group_column, first)
+        reader = _BlockReader(CellReader(grid, table_format), schema, match, missing, _kept(grid, keep, match))
+        if training_values is not None:
+            reader.expect(training_values)
+        yield from map(reader.read, chain([first], grid.blocks))
     reader.report()
 
 
+def _kept(grid: Grid, keep: Sequence[str], match: Match) -> dict[str, int]:
+    """By their names in the output, where the id already stands."""
+    everything = "all" in keep and "all" not in grid.names
+    kept: dict[str, int] = {}
+    for index in range(len(grid.names)) if everything else find_columns(grid.names, keep, "--keep", grid.source):
+        if index != match.id:
+            name = grid.names[index]
+            kept[f"{name}_{index + 1}" if name in kept else name] = index
+    return kept
+
+
 class _BlockReader:
-    def __init__(self, grid: Grid, schema: Schema, match: Match, missing: str) -> None:
-        self._grid, self._match, self._missing = grid, match, missing
-        self._classes = Codebook(schema.classes)
+    def __init__(self, cells: CellReader, schema: Schema, match: Match, missing: str, kept: dict[str, int]) -> None:
+        self._cells, self._grid, self._match, self._missing, self._kept = cells, cells.grid, match, missing, kept
+        features = dict(enumerate(schema.features))
+        self._classes = Codebook(schema.classes, cells.gaps)
         self._codebooks = {
-            position: Codebook(feature.categories)
-            for position, feature in enumerate(schema.features)
-            if feature.categories
+            at: Codebook(each.categories, cells.gaps) for at, each in features.items() if each.categories
         }
-        self._numeric = [position for position in range(len(schema.features)) if position not in self._codebooks]
-        self._gaps = self._rows_with_gaps = self._rows_without_values = 0
+        self._day_first = {at: each.day_first for at, each in features.items() if each.is_date}
+        self._numeric = [at for at, each in features.items() if not (each.categories or each.is_date)]
+        self._levels = [at for at, each in features.items() if each.categories[:1] == ("",)]
+        self._ticks = [at for at, each in features.items() if each.is_ticks]
+        self._ranges = np.array([[-np.inf], [np.inf]])
+        self._gaps = 0
+        self._rows_with_gaps, self._empty_rows = RowTally(self._grid.row_word), RowTally(self._grid.row_word)
+        self._unseen = {book: RowTally(self._grid.row_word) for book in (*self._codebooks.values(), self._classes)}
 
-    def read(self, lines: Sequence[int], rows: Sequence[list[str]]) -> QueryBlock:
-        match = self._match
-        values = np.empty((len(rows), len(match.features)))
-        values[:, self._numeric] = self._numbers(lines, rows)
+    def expect(self, training_values: Floats) -> None:
+        columns = training_values[:: 1 + len(training_values) // _ROWS_FOR_RANGES, self._numeric].T
+        ranges = [plausible_range(column, distinct_values(column)) for column in columns]
+        self._ranges = np.reshape(ranges, (-1, 2)).T
+
+    def read(self, block: Block) -> QueryBlock:
+        match, (lines, columns) = self._match, block
+        values = np.empty((len(lines), len(match.features)))
+        values[:, self._numeric] = self._numbers(block)
         for position, codebook in self._codebooks.items():
-            values[:, position] = codebook.encode([row[match.features[position]] for row in rows])
+            values[:, position] = self._codes(codebook, columns[match.features[position]], lines)
+        for position, day_first in self._day_first.items():
+            cells, locate = texts(columns[index := match.features[position]]), partial(self._place, lines, [index])
+            shown = day_comes_first(cells)
+            self._day_first[position] = day_first = day_first if shown is None else shown
+            values[:, position] = read_dates(cells, day_first, self._cells.gaps, locate)
         self._count_gaps(values, lines)
-        labels = None if match.label is None else self._labels([row[match.label] for row in rows])
-        if match.id is None:
-            return QueryBlock(values, labels=labels)
-        return QueryBlock(values, self._grid.id_name(match.id), tuple(row[match.id] for row in rows), labels)
+        labels = None
+        if match.label is not None:
+            codes = self._codes(self._classes, columns[match.label], lines)
+            labels = np.where(np.isnan(codes), NO_LABEL, np.where(codes == UNSEEN, UNSEEN_CLASS, codes)).astype(
+                np.int64
+            )
+        ids, groups = (None if index is None else tuple(texts(columns[index])) for index in (match.id, match.group))
+        if groups is not None:
+            groups = tuple("" if group in self._cells.gaps else group for group in groups)
+        kept = {name: list(texts(columns[index])) for name, index in self._kept.items()}
+        id_column = None if match.id is None else self._grid.id_name(match.id)
+        return QueryBlock(values, id_column, ids, labels, groups, lines, kept)
 
-    def _numbers(self, lines: Sequence[int], rows: Sequence[list[str]]) -> Floats:
-        columns = [self._match.features[position] for position in self._numeric]
-        cells = [row[column] for row in rows for column in columns]
+    def _place(self, lines: Ints, indices: Sequence[int], cell: int) -> str:
+        """Of a cell among those of several columns, laid end to end."""
+        position, row = divmod(cell, len(lines))
+        return self._grid.place(lines[row], indices[position])
 
-        def locate(index: int) -> str:
-            row, position = divmod(index, len(columns))
-            return self._grid.place(lines[row], columns[position])
+    def _numbers(self, block: Block) -> Floats:
+        """All columns are read at once, so that a wide table costs no more than a long one."""
+        indices = [self._match.features[position] for position in self._numeric]
+        values = np.empty((len(block.lines), len(indices)))
+        typed = [is_typed(block.columns[index], "biuf") for index in indices]
+        for are_typed in set(typed):
+            positions = [position for position, kind in enumerate(typed) if kind == are_typed]
+            chosen = [indices[position] for position in positions]
+            columns: list[Any] = [block.columns[index] for index in chosen]
+            cells = np.concatenate(columns, dtype=np.float64) if are_typed else list(chain.from_iterable(columns))
+            locate = partial(self._place, block.lines, chosen)
+            if not are_typed:
+                self._cells.numbers.learn_decimal(texts(cells))
+            numbers = self._cells.accept(
+                self._cells.read(cells, locate), cells, locate, "correct it, leave the cell empty, or give it to --na"
+            )
+            values[:, positions] = numbers.reshape(len(positions), -1).T
+        wild = (values < self._ranges[0]) | (values > self._ranges[1])
+        for position in np.flatnonzero(wild.any(axis=0)):
+            self._cells.note_wild(wild[:, position], values[:, position], block.lines, indices[position])
+        return values
 
-        numbers = self._grid.numbers
-        numbers.learn_decimal(cells)
-        values, is_word = numbers.read(cells, locate)
-        if is_word.any():
-            index = int(is_word.argmax())
-            raise numbers.refusal(cells[index], locate(index), "correct it, or leave the cell empty")
-        check_magnitudes(values, locate)
-        return values.reshape(len(rows), len(columns))
+    def _codes(self, codebook: Codebook, column: Column, lines: Ints) -> Floats:
+        codes = codebook.encode(texts(column))
+        self._unseen[codebook].add(lines[codes == UNSEEN])
+        return codes
 
-    def _labels(self, cells: list[str]) -> Ints:
-        codes = self._classes.encode(cells)
-        return np.where(np.isnan(codes), NO_LABEL, np.where(codes == UNSEEN, UNSEEN_CLASS, codes)).astype(np.int64)
-
-    def _count_gaps(self, values: Floats, lines: Sequence[int]) -> None:
-        gaps = np.isnan(values)
+    def _count_gaps(self, values: Floats, lines: Ints) -> None:
+        """A row with nothing in it has no level either, unless blanks are all that the features can say."""
+        to_fill = np.isnan(values)
+        gaps = to_fill.copy()
+        gaps[:, self._levels] = values[:, self._levels] == 0
+        is_empty = gaps.all(axis=1) & (len(self._ticks) < values.shape[1])
+        values[is_empty] = np.nan
+        gaps[:, self._ticks] = False
         if self._missing == "error" and gaps.any():
             row, position = divmod(int(gaps.argmax()), gaps.shape[1])
             place = self._grid.place(lines[row], self._match.features[position])
             raise InputError(f"{place}: a value is missing: fill it in, or give --missing impute")
-        self._gaps += int(gaps.sum())
-        self._rows_with_gaps += int(gaps.any(axis=1).sum())
-        self._rows_without_values += int(gaps.all(axis=1).sum())
+        to_fill[is_empty] = False
+        self._gaps += int(to_fill.sum())
+        self._rows_with_gaps.add(lines[to_fill.any(axis=1)])
+        self._empty_rows.add(lines[is_empty])
 
     def report(self) -> None:
         source = self._grid.source
+        self._cells.report()
         if self._gaps:
-            count, rows = counted(self._gaps, "missing value"), counted(self._rows_with_gaps, "row")
-            log.info(f"{source}: {count} in {rows} filled from the training rows")
-        if self._rows_without_values:
-            log.warning(f"{source}: every feature is missing in {counted(self._rows_without_values, 'row')}")
-        for position, codebook in self._codebooks.items():
-            if codebook.unseen_count:
-                log.warning(
-                    f"{source}: column {quoted(self._grid.names[self._match.features[position]])} has a category that "
-                    f"training never saw in {counted(codebook.unseen_count, 'row')}: {listed(codebook.unseen_examples)}"
-                )
-        if self._classes.unseen_count:
+            count, rows = counted(self._gaps, "missing value"), self._rows_with_gaps
+            log.info(f"{source}: {count} in {rows.counted} filled from the training rows ({rows.places})")
+        if (rows := self._empty_rows).count:
             log.warning(
-                f"{source}: the label is a class that training never saw in "
-                f"{counted(self._classes.unseen_count, 'row')}: {listed(self._classes.unseen_examples)}"
+                f"{source}: every feature is missing in {rows.counted}, so the class shares are given ({rows.places})"
             )
+        subjects = {
+            codebook: (f"column {quoted(self._grid.names[self._match.features[position]])}", "has a category")
+            for position, codebook in self._codebooks.items()
+        }
+        for codebook, (subject, has) in (subjects | {self._classes: ("the label", "is a class")}).items():
+            if codebook.respelt:
+                pairs = [f"{quoted(cell)} as {quoted(known)}" for cell, known in list(codebook.respelt.items())[:4]]
+                log.info(f"{source}: {subject} differs from training in case or spelling: reading {', '.join(pairs)}")
+            if (rows := self._unseen[codebook]).count:
+                log.warning(
+                    f"{source}: {subject} {has} that training never saw in {rows.counted}: "
+                    f"{listed(codebook.unseen)} ({rows.places})"
+                )

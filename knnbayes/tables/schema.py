@@ -12,6 +12,13 @@ class Feature:
     """The values of a text column, sorted, with "" first if gaps are a level. A column of numbers has none."""
     is_date: bool = False
     """Whether the cells are dates or times, and the values days since 1970."""
+    day_first: bool | None = None
+    """Whether 01/02/2024 is in February, if the training table showed it."""
+
+    @property
+    def is_ticks(self) -> bool:
+        """Whether the column has one mark and blanks, so that a blank means no."""
+        return len(self.categories) == 2 and not self.categories[0]
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ class QueryBlock:
     labels: Ints | None = None
     """Only if the table has the label column: -1 for an empty label, -2 for a class that training never saw."""
     groups: tuple[str, ...] | None = None
-    """Only if the table has the group column."""
+    """Only if the table has the group column: "" for a gap."""
     lines: Ints | None = None
     """As in `LabelledTable`."""
     kept: dict[str, list[str]] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import gzip
 import io
-import math
+import logging
 import sys
 import unicodedata
 import zlib
@@ -12,14 +12,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-import charset_normalizer
+import chardet
 
 from knnbayes.support.errors import InputError
 from knnbayes.tables import limits
 
+log = logging.getLogger(__name__)
+
 HEAD_BYTES = 1 << 22
 CHUNK_CHARACTERS = 1 << 14
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 GZIP_SIGNATURE = b"\x1f\x8b"
 FOREIGN_SIGNATURES = {
     b"\x89HDF\r\n": "an HDF5 file, such as a model, not a table: check the order of the arguments",
@@ -107,23 +109,24 @@ def seekable_stream(source: Source) -> BinaryIO:
     return data
 
 
-def _whole_lines(head: bytes) -> bytes:
-    """Cut the head after a line end, so that it does not stop inside a character."""
-    end = max(head.rfind(b"\n"), head.rfind(b"\r")) + 1
-    if len(head) < HEAD_BYTES or not end:
-        return head
-    return head[: end + 1] if head[end : end + 1] == b"\0" and end % 2 else head[:end]
+@contextmanager
+def reader_faults(fault: str) -> Iterator[None]:
+    """Whatever a library raises on a file, be it a panic of its compiled code, is a fault of the file."""
+    try:
+        yield
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:
+        raise InputError(f"{fault}: write it again, or save it as CSV") from error
 
 
 def _encoding(source: Source) -> str:
-    # The library's ranking is made for prose, and on a table of numbers can put cp1252 before valid UTF-8.
-    matches = charset_normalizer.from_bytes(_whole_lines(source.head), cp_isolation=ENCODINGS, threshold=math.inf)
-    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if match is None:
-        raise InputError(
-            f"{source.name} is binary, or text in an unknown encoding: save it as CSV, or name the --encoding"
-        )
-    return match.encoding
+    found = chardet.detect(source.head, include_encodings=ENCODINGS, max_bytes=HEAD_BYTES, compat_names=False)
+    if found["encoding"] in (None, "ascii", "utf-8", "utf-8-sig"):
+        return "utf-8"
+    name = "Windows-1252 (cp1252)" if found["encoding"] == "cp1252" else found["encoding"]
+    log.warning(f"{source.name} is not UTF-8, and is read as {name}; if letters look wrong, name its --encoding")
+    return str(found["encoding"])
 
 
 def clean_text(text: str) -> str:
@@ -150,5 +153,6 @@ def read_lines(source: Source, encoding: str | None, size_limit: limits.Limit | 
             yield from lines
     except UnicodeError:
         raise InputError(
-            f"{source.name} is not {encoding} text at or after line {number + 1}: name its --encoding, such as cp1252"
+            f"{source.name} is binary, or is not {encoding} text at or after line {number + 1}: "
+            "name its --encoding, such as cp1252"
         ) from None

@@ -1,81 +1,86 @@
 """Read a table to train on."""
 
 import logging
-import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import replace
+from os import PathLike
+from typing import Any
 
 import numpy as np
 
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import counted, listed, quoted
-from knnbayes.tables import limits
-from knnbayes.tables.categories import Codebook, sorted_categories, warn_of_lookalikes
-from knnbayes.tables.grid import BLOCK_CELLS, Grid, open_grid
+from knnbayes.support.wording import RowTally, counted, listed, quoted
+from knnbayes.tables import suspects
+from knnbayes.tables.cells import CellReader
+from knnbayes.tables.files import open_grid
+from knnbayes.tables.frames import IN_MEMORY, given_column
+from knnbayes.tables.grid import BLOCK_CELLS, Block, Grid, is_typed, texts
 from knnbayes.tables.head import Expected
 from knnbayes.tables.hints import ColumnRoles, TableFormat
 from knnbayes.tables.label_column import check_not_continuous, encode_labels, has_label
-from knnbayes.tables.numbers import check_magnitudes, is_number
-from knnbayes.tables.roles import Assignment, assign_roles, is_row_counter, is_text_id
+from knnbayes.tables.numbers import is_number
+from knnbayes.tables.roles import Assignment, assign_roles
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
+from knnbayes.tables.sorting import Sorter
 
 log = logging.getLogger(__name__)
 
-MANY_CATEGORIES = 30
-_MEASUREMENT = re.compile(r"[(<>~≈]? ?[+-]?\d+([.,]\d+)? ?(?P<unit>[^\d\s][^\d]{0,8})")
-
-
-@dataclass
-class _Columns:
-    """The candidate columns, sorted by what their cells turn out to be."""
-
-    features: dict[int, Feature] = field(default_factory=dict)
-    values: list[Floats] = field(default_factory=list)
-    ids: list[int] = field(default_factory=list)
-    empty: list[int] = field(default_factory=list)
-
 
 def read_training(
-    source: str | Path,
+    source: str | PathLike[str] | Any,
     table_format: TableFormat = TableFormat(),  # noqa: B008
     roles: ColumnRoles = ColumnRoles(),  # noqa: B008
     missing: str = "impute",
+    *,
+    labels: Any = None,
+    groups: Any = None,
 ) -> LabelledTable:
-    """Read a file, or `-` for standard input. With `missing="impute"`, gaps stay NaN for the caller to fill."""
+    """Read a file, `-` for standard input, or a table in memory. `labels` and `groups` are columns that it lacks.
+
+    With `missing="impute"`, gaps among numbers stay NaN for the caller to fill.
+    """
     if missing not in ("impute", "drop", "error"):
         raise InputError(f"--missing must be impute, drop or error, not {missing!r}")
     with open_grid(source, table_format, Expected()) as grid:
-        lines, cells = _load(grid)
-    assignment = assign_roles(grid, roles, lambda index: cells[:, index].tolist())
-    label_name = grid.names[assignment.label]
-    subject = f"{grid.source}: the label column {quoted(label_name)}"
-    labelled = has_label(cells[:, assignment.label].tolist(), subject)
-    rows = np.flatnonzero(labelled)
-    if len(rows) < len(lines):
-        log.info(f"{grid.source}: left out {counted(len(lines) - len(rows), 'row')} without a label")
-    labels = _column(cells, assignment.label, rows)
-    if labels and assignment.label not in assignment.categorical:
-        check_not_continuous(labels, subject)
-    if not labels:
-        raise InputError(f"{subject} is empty: name the column of classes with --label")
+        table = grid.whole()
+    if len(grid.header) == 1 and labels is None:
+        raise InputError(f"{grid.source} has one column, but needs features and a label: is it the right --separator?")
+    own_columns = table.columns
+    grid, table, roles = _with_columns(grid, table, roles, labels, groups)
+    reader, assignment = CellReader(grid, table_format), assign_roles(grid, roles, table)
+    if not grid.has_types:
+        _learn_decimal(reader, assignment, own_columns)
 
-    columns = _read_columns(grid, assignment, cells, rows, lines)
-    values = np.stack(columns.values, axis=1)
-    complete = _rows_to_keep(grid, values, list(columns.features), lines[rows], missing)
+    subject = f"{grid.source}: the label column {quoted(grid.names[assignment.label])}"
+    classes = texts(table.columns[assignment.label])
+    rows = np.flatnonzero(has_label(classes, reader.gaps, subject, are_as_given=labels is not None))
+    if not len(rows):
+        raise InputError(f"{subject} is empty: name the column of classes with --label")
+    if len(rows) < len(classes):
+        unlabelled = RowTally(grid.row_word, np.delete(table.lines, rows))
+        log.info(f"{grid.source}: left out {unlabelled.counted} without a label ({unlabelled.places})")
+        table = _rows_of(table, rows)
+        classes = texts(table.columns[assignment.label])
+    if assignment.label not in assignment.categorical:
+        check_not_continuous(classes, subject, grid.source == IN_MEMORY)
+    _check_groups(reader, assignment, table)
+
+    sorter = Sorter(reader, assignment, table)
+    sorter.sort()
+    reader.report()
+    features = [feature for feature, _ in sorter.features.values()]
+    values = np.stack([column for _, column in sorter.features.values()], axis=1)
+    complete = _rows_to_keep(grid, features, values, list(sorter.features), table.lines, missing)
     if not complete.all():
-        rows = rows[complete]
-        labels = _column(cells, assignment.label, rows)
-        values = values[complete]
-        _forget_unused_categories(columns.features, values)
-    classes, codes = encode_labels(labels, subject)
-    ids = assignment.ids + columns.ids
+        rows, values, table = rows[complete], values[complete], _rows_of(table, np.flatnonzero(complete))
+        classes = texts(table.columns[assignment.label])
+        features = [_without_unused(feature, column) for feature, column in zip(features, values.T, strict=True)]
+    class_list, codes = encode_labels(classes, subject)
+    ids, group = assignment.ids + sorter.ids, assignment.group
     schema = Schema(
-        features=tuple(columns.features.values()),
-        classes=classes,
-        label=label_name,
+        features=tuple(features),
+        classes=class_list,
+        label=grid.names[assignment.label],
         id=grid.id_name(ids[0]) if ids else None,
         columns=tuple(
             grid.id_name(index) if ids[:1] == [index] else name
@@ -83,117 +88,90 @@ def read_training(
             if index not in assignment.blank
         ),
         has_header=grid.has_header,
+        group=None if group is None else grid.names[group],
+        gap_spellings=table_format.na,
     )
-    _describe(grid, schema, len(rows), sorted({*assignment.dropped, *ids[1:], *columns.empty}))
-    return LabelledTable(schema, values, codes, rows + 1, tuple(_column(cells, ids[0], rows)) if ids else None)
+    used = {*sorter.features, *ids[:1], *assignment.blank, assignment.label, group}
+    _describe(grid, schema, len(rows), [name for index, name in enumerate(grid.names) if index not in used])
+    id_cells = tuple(texts(table.columns[ids[0]])) if ids else None
+    group_cells = None if group is None else tuple(texts(table.columns[group]))
+    return LabelledTable(schema, values, codes, rows + 1, id_cells, group_cells, table.lines)
 
 
-def _load(grid: Grid) -> tuple[Ints, np.ndarray]:
-    """All cells, in an array that takes a quarter of the memory of Python's strings."""
-    line_blocks, cell_blocks, count = [], [], 0
-    for lines, cells in grid.blocks():
-        count += len(lines)
-        limits.ROWS.check(count, grid.source)
-        limits.CELLS.check(count * len(grid.header), grid.source)
-        line_blocks.append(np.array(lines))
-        cell_blocks.append(np.array(cells, dtype=np.dtypes.StringDType()))
-    if len(grid.header) == 1:
-        raise InputError(f"{grid.source} has one column, but needs features and a label: is it the right --separator?")
-    if not count:
-        raise InputError(f"{grid.source} has a header but no rows of data")
-    return np.concatenate(line_blocks), np.concatenate(cell_blocks)
+def _with_columns(
+    grid: Grid, table: Block, roles: ColumnRoles, labels: Any, groups: Any
+) -> tuple[Grid, Block, ColumnRoles]:
+    """Add the labels and groups that come beside the table, under names that it does not use."""
+    for role, name, values in (("label", "class", labels), ("group", "group", groups)):
+        if values is not None:
+            while name in grid.names:
+                name += "_"
+            column = given_column(values, len(table.lines), role)
+            if role == "label" and all(isinstance(value, str) for value in np.ravel(np.asarray(values, object))):
+                roles = replace(roles, categorical=(*roles.categorical, name))
+            grid = replace(grid, header=(*grid.header, name))
+            table, roles = Block(table.lines, [*table.columns, column]), replace(roles, **{role: name})  # type: ignore[arg-type]
+    return grid, table, roles
 
 
-def _column(cells: np.ndarray, index: int, rows: Ints) -> list[str]:
-    column = cells[:, index].tolist()
-    return column if len(rows) == len(column) else [column[row] for row in rows.tolist()]
+def _rows_of(table: Block, rows: Ints) -> Block:
+    return Block(table.lines[rows], [np.asarray(column)[rows] for column in table.columns])
 
 
-def _read_columns(grid: Grid, assignment: Assignment, cells: np.ndarray, rows: Ints, lines: Ints) -> _Columns:
-    plain = [index for index in assignment.candidates if index not in assignment.categorical]
-    step = max(1, BLOCK_CELLS // 10 // cells.shape[1])
-    for start in range(0, len(cells), step):
-        if grid.numbers.decimal is None:
-            grid.numbers.learn_decimal([row[index] for row in cells[start : start + step].tolist() for index in plain])
-    columns, lines = _Columns(), lines[rows]
-    for index in assignment.candidates:
-        column = _column(cells, index, rows)
-        numbers = None if index in assignment.categorical else _read_numbers(grid, index, column, lines)
-        if index not in assignment.categorical and (
-            is_text_id(column) if numbers is None else is_row_counter(grid, index, numbers)
-        ):
-            columns.ids.append(index)
-            continue
-        feature, values = (
-            (Feature(grid.names[index]), numbers) if numbers is not None else _read_text(grid, index, column)
-        )
-        if np.isnan(values).all():
-            columns.empty.append(index)
-        else:
-            columns.features[index] = feature
-            columns.values.append(values)
-    if columns.empty:
-        log.warning(f"{grid.source}: left out for having no values: {listed(grid.names[i] for i in columns.empty)}")
-    if not columns.features:
-        raise InputError(
-            f"{grid.source} has no feature columns beside the label, ids and columns left out: "
-            "check --drop and --separator, or keep a text column with --categorical"
-        )
-    return columns
+def _learn_decimal(reader: CellReader, assignment: Assignment, columns: Any) -> None:
+    """From whole rows, so that no one column decides."""
+    plain, cells = (
+        [index for index in assignment.candidates if index not in assignment.categorical],
+        np.asarray(columns),
+    )
+    step = max(1, BLOCK_CELLS // 10 // len(cells))
+    for start in range(0, cells.shape[1], step):
+        if reader.numbers.decimal is None:
+            reader.numbers.learn_decimal(cells[:, start : start + step][plain].T.ravel().tolist())
 
 
-def _read_numbers(grid: Grid, index: int, cells: list[str], lines: Ints) -> Floats | None:
-    """The values of a column of numbers, or None for a column of text. A mixture is refused."""
-
-    def locate(row: int) -> str:
-        return grid.place(lines[row], index)
-
-    values, is_word = grid.numbers.read(cells, locate)
-    if not is_word.any():
-        check_magnitudes(values, locate)
-        return values
-    words = Counter(cells[row] for row in np.flatnonzero(is_word).tolist())
-    numbers = values[np.isfinite(values)]
-    if (
-        len(numbers) >= words.total()
-        or len(np.unique(numbers)) > len(words)
-        or all(map(is_number, words))
-        or _are_measurements(list(words))
-    ):
-        row = int(is_word.argmax())
-        remedy = f"correct it, or give the column to --categorical, --id or --drop (it is column {index + 1})"
-        if row == 0 and not grid.has_header:
-            remedy += ", or give --header if this line holds the names"
-        raise grid.numbers.refusal(cells[row], locate(row), remedy)
-    return None
+def _check_groups(reader: CellReader, assignment: Assignment, table: Block) -> None:
+    """Refuse a row without a group. If no column is the group, warn of one that may be."""
+    grid = reader.grid
+    if assignment.group is not None:
+        cells = texts(table.columns[assignment.group])
+        if gaps := [cell for cell in dict.fromkeys(cells) if cell in reader.gaps]:
+            place = grid.place(table.lines[cells.index(gaps[0])], assignment.group)
+            raise InputError(
+                f"{place}: the group is missing: fill it in, with a name of its own if the row stands alone"
+            )
+        return
+    for index in sorted({*assignment.ids, *assignment.candidates, *assignment.dropped} - assignment.numeric):
+        column, name = table.columns[index], grid.header[index]
+        is_text = not is_typed(column, "biuf") and not any(map(is_number, texts(column[:100])))
+        is_suspect = suspects.is_named_as_group(name) or (is_text and index not in assignment.categorical)
+        if is_suspect and suspects.may_be_group(name, texts(column)):
+            log.warning(
+                f"{grid.source}: column {quoted(grid.names[index])} looks like the name of a subject or sample with "
+                "several rows; if it is, give it to --group, or errors and intervals will look better than they are"
+            )
 
 
-def _are_measurements(words: Sequence[str]) -> bool:
-    """Numbers that all carry one unit, such as `5.1 cm`, and are too varied to be the levels of a factor."""
-    matches = [_MEASUREMENT.fullmatch(word) for word in words[:1000]]
-    units = {match and match["unit"] for match in matches}
-    return len(units) == 1 and None not in units and (len(words) > 10 or any(match and match[1] for match in matches))
-
-
-def _read_text(grid: Grid, index: int, cells: list[str]) -> tuple[Feature, Floats]:
-    subject = f"{grid.source}: column {quoted(grid.names[index])}"
-    categories = sorted_categories(cells, subject)
-    warn_of_lookalikes(categories, subject)
-    if len(categories) > MANY_CATEGORIES:
-        log.warning(f"{subject} is text with {len(categories)} categories; if it is no feature, --drop it")
-    return Feature(grid.names[index], categories), Codebook(categories).encode(cells)
-
-
-def _rows_to_keep(grid: Grid, values: Floats, positions: list[int], lines: Ints, missing: str) -> Flags:
+def _rows_to_keep(
+    grid: Grid, features: list[Feature], values: Floats, indices: list[int], lines: Ints, missing: str
+) -> Flags:
     gaps = np.isnan(values)
+    levels = [position for position, feature in enumerate(features) if feature.categories[:1] == ("",)]
+    if missing != "impute":
+        doubtful = [position for position in levels if not features[position].is_ticks]
+        gaps[:, doubtful] = values[:, doubtful] == 0
+    elif levels:
+        names = listed(features[position].name for position in levels)
+        cells = counted(int((values[:, levels] == 0).sum()), "missing value")
+        log.info(f"{grid.source}: {cells} among categories will be a level of their own: {names}")
     complete = np.count_nonzero(gaps, axis=1) == 0
     if complete.all():
         return complete
-    rows = counted(int((~complete).sum()), "row")
+    rows = RowTally(grid.row_word, lines[~complete])
     if missing == "error":
-        row, feature = divmod(int(gaps.argmax()), gaps.shape[1])
+        row, position = divmod(int(gaps.argmax()), gaps.shape[1])
         raise InputError(
-            f"{grid.place(lines[row], positions[feature])}: a value is missing ({rows} with gaps in all): "
+            f"{grid.place(lines[row], indices[position])}: a value is missing ({rows.counted} with gaps in all): "
             "fill it in, or give --missing impute or --missing drop"
         )
     if missing == "drop":
@@ -201,29 +179,34 @@ def _rows_to_keep(grid: Grid, values: Floats, positions: list[int], lines: Ints,
             raise InputError(
                 f"{grid.source}: every row has a gap: give --missing impute, or --drop the emptiest column"
             )
-        log.info(f"{grid.source}: left out {rows} with missing values")
+        log.info(f"{grid.source}: left out {rows.counted} with missing values ({rows.places})")
         return complete
     count = counted(int(gaps.sum()), "missing value")
-    log.info(f"{grid.source}: {count} in {rows} will be filled from the training rows")
+    log.info(f"{grid.source}: {count} in {rows.counted} will be filled from the training rows ({rows.places})")
     return np.ones(len(values), dtype=bool)
 
 
-def _forget_unused_categories(features: dict[int, Feature], values: Floats) -> None:
-    for position, (index, feature) in enumerate(features.items()):
-        if feature.categories:
-            used, values[:, position] = np.unique(values[:, position], return_inverse=True)
-            features[index] = Feature(feature.name, tuple(feature.categories[int(code)] for code in used))
+def _without_unused(feature: Feature, column: Floats) -> Feature:
+    """Forget the categories that went with the dropped rows, and number the column's anew in place."""
+    if not feature.categories:
+        return feature
+    used, column[:] = np.unique(column, return_inverse=True)
+    return replace(feature, categories=tuple(feature.categories[int(code)] for code in used))
 
 
-def _describe(grid: Grid, schema: Schema, rows: int, left_out: list[int]) -> None:
+def _describe(grid: Grid, schema: Schema, rows: int, left_out: list[str]) -> None:
     parts = [
         counted(rows, "row") + ("" if grid.has_header else ", no header"),
         f"label {quoted(schema.label)} with {len(schema.classes)} classes",
         f"id {quoted(schema.id)}" if schema.id else "no id",
+        *([f"group {quoted(schema.group)}"] if schema.group else []),
         f"{counted(len(schema.features), 'feature')}: {listed(feature.name for feature in schema.features)}",
     ]
-    if as_categories := [feature.name for feature in schema.features if feature.categories]:
-        parts.append(f"as categories: {listed(as_categories)}")
-    if left_out:
-        parts.append(f"left out: {listed(grid.names[index] for index in left_out)}")
+    for kind, names in (
+        ("as categories", [feature.name for feature in schema.features if feature.categories]),
+        ("as days", [feature.name for feature in schema.features if feature.is_date]),
+        ("left out", left_out),
+    ):
+        if names:
+            parts.append(f"{kind}: {listed(names)}")
     log.info(f"{grid.source}: {'; '.join(parts)}")

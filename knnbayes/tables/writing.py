@@ -1,52 +1,145 @@
-"""The one CSV writer."""
+"""Results as CSV, TSV, JSON, JSON Lines, Parquet or a workbook, a block at a time. Users' text stays text in each."""
 
+import gzip
+import io
+import json
+import math
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, TextIO
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
+
+from knnbayes.support.atomic import replacing
+from knnbayes.support.errors import InputError
+from knnbayes.tables import limits
+from knnbayes.tables.hints import output_format, writer_for
+
+Columns = Mapping[str, Sequence[Any] | np.ndarray]
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _HARMLESS = re.compile(r"[+-](?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d+)?)?", re.ASCII)
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
-class CsvWriter:
-    """Writes blocks of columns under one header.
+_ROW_GROUP_CELLS = 2_000_000
+_TRUNCATED = -2
+"""What XlsxWriter returns for a text that is too long for a cell."""
 
-    Text that a spreadsheet would run as a formula gets an apostrophe in front, unless `verbatim` is set.
-    """
 
-    def __init__(self, stream: TextIO, verbatim: bool = False) -> None:
-        self._stream = stream
-        self._verbatim = verbatim
-        self._names: list[str] | None = None
+def write_table(blocks: Iterable[Columns], path: Path, verbatim: bool = False) -> None:
+    """In the format that the suffix names. The file appears whole or not at all, and is the same for the same rows."""
+    kind, is_packed = output_format(path)
+    with replacing(path) as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) if is_packed else nullcontext(raw) as file:
+        if kind == "parquet":
+            _write_parquet(_agreeing(blocks), file, writer_for(path))
+        elif kind == "xlsx":
+            file.write(_workbook(_agreeing(blocks), writer_for(path), str(path)))
+        else:
+            is_json = kind.startswith("json")
+            for text in _json(blocks, kind == "jsonl") if is_json else delimited_text(blocks, verbatim, kind == "tsv"):
+                file.write(text.encode())
 
-    def write(self, columns: Mapping[str, Sequence[Any] | np.ndarray]) -> None:
-        """Write the rows, after the header if this is the first block. Every block has the same names."""
-        lines = []
-        if self._names is None:
-            self._names = list(columns)
-            lines.append(",".join(map(self._text, self._names)))
-        elif list(columns) != self._names:
-            raise ValueError(f"the columns {list(columns)} are not those of the header, {self._names}")
-        lines.extend(map(",".join, zip(*map(self._fields, columns.values()), strict=True)))
+
+def _agreeing(blocks: Iterable[Columns]) -> Iterator[Columns]:
+    names = None
+    for block in blocks:
+        names = names or list(block)
+        if list(block) != names:
+            raise ValueError(f"the columns {list(block)} are not those of the header, {names}")
+        yield block
+
+
+def delimited_text(blocks: Iterable[Columns], verbatim: bool = False, has_tabs: bool = False) -> Iterator[str]:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front, unless `verbatim` is set."""
+    separator = "\t" if has_tabs else ","
+    for number, block in enumerate(_agreeing(blocks)):
+        lines = [] if number else [separator.join(_field(name, verbatim) for name in block)]
+        lines += map(separator.join, zip(*(_fields(column, verbatim) for column in block.values()), strict=True))
         # A row of one empty field is quoted, or readers would skip it as a blank line.
-        self._stream.write("".join([line + "\n" if line else '""\n' for line in lines]))
+        yield "".join([line + "\n" if line else '""\n' for line in lines])
 
-    def _fields(self, column: Sequence[Any] | np.ndarray) -> list[str]:
-        if isinstance(column, np.ndarray) and column.dtype.kind == "f":
-            return [f"{value:.10g}" if value == value else "" for value in (column + 0.0).tolist()]
-        values = column.tolist() if isinstance(column, np.ndarray) else column
-        texts = {value: self._text(value) for value in set(values) if isinstance(value, str)}
-        return [texts[value] if isinstance(value, str) else self._other(value) for value in values]
 
-    def _other(self, value: Any) -> str:
-        if isinstance(value, float | np.floating):
-            return f"{value + 0.0:.10g}" if value == value else ""
-        return "" if value is None else self._text(str(value))
+def _fields(column: Sequence[Any] | np.ndarray, verbatim: bool) -> list[str]:
+    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        return [f"{value:.10g}" if value == value else "" for value in (column + 0.0).tolist()]
+    values = column.tolist() if isinstance(column, np.ndarray) else column
+    texts = {value: _field(value, verbatim) for value in set(values) if isinstance(value, str)}
+    return [texts[value] if isinstance(value, str) else _field(value, verbatim) for value in values]
 
-    def _text(self, text: str) -> str:
-        if not self._verbatim and _FORMULA.match(text) and not _HARMLESS.fullmatch(text):
-            text = "'" + text
-        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+def _field(value: Any, verbatim: bool) -> str:
+    if isinstance(value, float | np.floating):
+        return f"{value + 0.0:.10g}" if value == value else ""
+    text = "" if value is None else str(value)
+    if not verbatim and _FORMULA.match(text) and not _HARMLESS.fullmatch(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _plain(column: Sequence[Any] | np.ndarray) -> list[Any]:
+    """Python's own values, with None for a number that is undefined or infinite."""
+    values = column.tolist() if isinstance(column, np.ndarray) else column
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    return [None if isinstance(value, float) and not math.isfinite(value) else value for value in values]
+
+
+def _rows(block: Columns) -> Iterator[tuple[Any, ...]]:
+    return zip(*map(_plain, block.values()), strict=True)
+
+
+def _json(blocks: Iterable[Columns], as_lines: bool) -> Iterator[str]:
+    """An object for each row: in an array, or one on each line."""
+    encode, lead = json.JSONEncoder(ensure_ascii=False).encode, "["
+    for block in _agreeing(blocks):
+        records = [encode(dict(zip(block, row, strict=True))) for row in _rows(block)]
+        if as_lines:
+            yield "".join(record + "\n" for record in records)
+        elif records:
+            yield lead + "\n" + ",\n".join(records)
+            lead = ","
+    if not as_lines:
+        yield "[]\n" if lead == "[" else "\n]\n"
+
+
+def _write_parquet(blocks: Iterable[Columns], file: IO[bytes] | gzip.GzipFile, parquet: Any) -> None:
+    import pyarrow as arrow
+
+    def array(column: Sequence[Any] | np.ndarray) -> Any:
+        is_numbers = isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
+        made = arrow.array(column if is_numbers else _plain(column), from_pandas=True)
+        return made.cast(arrow.string()) if arrow.types.is_null(made.type) else made
+
+    tables = (arrow.table({name: array(column) for name, column in block.items()}) for block in blocks)
+    waiting = [next(tables)]
+    with parquet.ParquetWriter(file, waiting[0].schema) as writer:
+        for table in tables:
+            if len(waiting) * table.num_rows * table.num_columns > _ROW_GROUP_CELLS:
+                writer.write_table(arrow.concat_tables(waiting))
+                waiting = []
+            waiting.append(table.cast(writer.schema))
+        writer.write_table(arrow.concat_tables(waiting))
+
+
+def _workbook(blocks: Iterable[Columns], xlsxwriter: Any, name: str) -> bytes:
+    """Made in memory, so that a killed job leaves no temporary files."""
+    content = io.BytesIO()
+    workbook = xlsxwriter.Workbook(content, {"in_memory": True})
+    workbook.set_properties({"created": datetime(2000, 1, 1)})
+    sheet, place = workbook.add_worksheet(), 0
+    sheet.freeze_panes(1, 0)
+    for block in blocks:
+        limits.SHEET_COLUMNS.check(len(block), name)
+        for row in [tuple(block)] * (place == 0) + list(_rows(block)):
+            limits.SHEET_ROWS.check(place, name)
+            for index, value in enumerate(row):
+                if not isinstance(value, str):
+                    sheet.write(place, index, value)
+                elif value and sheet.write_string(place, index, value) == _TRUNCATED:
+                    raise InputError(f"{name}, row {place + 1}: a text is too long for a cell: write CSV or Parquet")
+            place += 1
+    workbook.close()
+    return content.getvalue()

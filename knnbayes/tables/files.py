@@ -1,0 +1,109 @@
+"""Open a table as a grid, from a file of any format or from memory."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, islice
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from knnbayes.tables import limits
+from knnbayes.tables.body import data_rows, transposed
+from knnbayes.tables.declarations import arff_grid, orange_header
+from knnbayes.tables.delimited import Row, split_rows
+from knnbayes.tables.frames import PARQUET_SIGNATURE, memory_grid, parquet_grid
+from knnbayes.tables.grid import Block, Declared, Grid, block_rows, texts
+from knnbayes.tables.head import Expected
+from knnbayes.tables.hints import TableFormat
+from knnbayes.tables.layout import find_layout
+from knnbayes.tables.sources import Source, open_source, read_lines
+from knnbayes.tables.workbooks import WORKBOOK_SIGNATURES, workbook_rows
+
+SAMPLE_ROWS = 1000
+SAMPLE_CELLS = 50_000
+_FEWEST_SAMPLE_ROWS = 6
+
+
+@contextmanager
+def open_grid(table: str | PathLike[str] | Any, table_format: TableFormat, expected: Expected) -> Iterator[Grid]:
+    if isinstance(table, str | PathLike):
+        with open_source(os.fspath(table)) as source:
+            yield _grid(source, table_format, expected)
+    elif table_format.transpose and isinstance(table, np.ndarray):
+        yield memory_grid(table.T, expected.array_names)
+    else:
+        yield _oriented(memory_grid(table, expected.array_names), table_format, expected)
+
+
+def _grid(source: Source, table_format: TableFormat, expected: Expected) -> Grid:
+    if source.head.startswith(PARQUET_SIGNATURE):
+        return _oriented(parquet_grid(source, expected.is_training), table_format, expected)
+    if source.head.startswith(WORKBOOK_SIGNATURES):
+        return _laid_out(workbook_rows(source, table_format.sheet), None, source.name, table_format, expected)
+    # Only training tables are held whole, so only their size is limited.
+    lines = read_lines(source, table_format.encoding, limits.TRAINING_TEXT if expected.is_training else None)
+    start = []
+    for line in islice(lines, SAMPLE_ROWS * 10):
+        start.append(line)
+        if line.strip() and not line.lstrip().startswith("%"):
+            break
+    if start and start[-1].lstrip().lower().startswith("@relation"):
+        return _oriented(arff_grid(chain(start, lines), source.name), table_format, expected)
+    separator, rows = split_rows(chain(start, lines), table_format.separator, source.name)
+    return _laid_out(rows, separator, source.name, table_format, expected)
+
+
+def _oriented(grid: Grid, table_format: TableFormat, expected: Expected) -> Grid:
+    """A source with types and names, transposed if the user says so."""
+    if not table_format.transpose:
+        return grid
+    order = sorted(range(len(grid.header)), key=lambda index: index not in grid.declared.ids)
+    rows = [[grid.header[index] for index in order]]
+    for block in grid.blocks:
+        rows += map(list, zip(*(texts(block.columns[index]) for index in order), strict=True))
+    return _laid_out(enumerate(rows, 1), None, grid.source, table_format, expected)
+
+
+def _laid_out(
+    rows: Iterator[Row], separator: str | None, source: str, table_format: TableFormat, expected: Expected
+) -> Grid:
+    row_word = "line" if separator else "row"
+    if table_format.transpose:
+        rows, row_word = transposed(rows, separator, source), "column"
+    sample = _take_sample(rows, source)
+    has_header, declared = table_format.header, Declared()
+    if has_header is not False and (orange := orange_header(sample)):
+        has_header, (sample, declared) = True, orange
+    layout = find_layout(sample, has_header, replace(expected, gap_spellings=table_format.na), source)
+    data = data_rows(chain(sample, rows), layout, separator, source, keeps_empty_rows=not expected.is_training)
+    return Grid(
+        source,
+        tuple(layout.header or [""] * layout.width),
+        _blocks(data, block_rows(layout.width)),
+        has_header=layout.header is not None,
+        separator=separator,
+        row_word=row_word,
+        declared=declared,
+    )
+
+
+def _take_sample(rows: Iterator[Row], source: str) -> list[Row]:
+    sample: list[Row] = []
+    filled = cells = 0
+    for row in rows:
+        limits.COLUMNS.check(len(row[1]), source)
+        sample.append(row)
+        if any(row[1]):
+            filled, cells = filled + 1, cells + len(row[1])
+        if filled >= SAMPLE_ROWS or (cells > SAMPLE_CELLS and filled >= _FEWEST_SAMPLE_ROWS):
+            break
+    return sample
+
+
+def _blocks(rows: Iterator[Row], size: int) -> Iterator[Block]:
+    while block := list(islice(rows, size)):
+        lines, cells = zip(*block, strict=True)
+        yield Block(np.array(lines), list(zip(*cells, strict=True)))

@@ -1,0 +1,156 @@
+"""What each column of a training table turns out to be: numbers, dates, categories, an id, or nothing of use."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from knnbayes.support.arrays import Floats
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import listed, quoted
+from knnbayes.tables import limits, suspects
+from knnbayes.tables.categories import Codebook, warn_of_lookalikes
+from knnbayes.tables.cells import CellReader
+from knnbayes.tables.dates import are_dates, day_comes_first, read_dates
+from knnbayes.tables.grid import Block, Column, is_typed, texts
+from knnbayes.tables.numbers import Locate, Readings, is_number
+from knnbayes.tables.roles import Assignment
+from knnbayes.tables.schema import Feature
+
+log = logging.getLogger(__name__)
+
+MANY_CATEGORIES = 30
+_MEASUREMENT = re.compile(r"[(<>~≈]? ?[+-]?\d+([.,]\d+)? ?(?P<unit>[^\d\s][^\d]{0,8})")
+
+
+@dataclass
+class Sorter:
+    """Takes the candidates for features one by one. Columns are known by their index."""
+
+    reader: CellReader
+    assignment: Assignment
+    table: Block
+    features: dict[int, tuple[Feature, Floats]] = field(default_factory=dict)
+    ids: list[int] = field(default_factory=list)
+    empty: list[int] = field(default_factory=list)
+    dates: list[int] = field(default_factory=list)
+    serials: dict[int, Floats] = field(default_factory=dict)
+
+    def sort(self) -> None:
+        grid = self.reader.grid
+        for index in self.assignment.candidates:
+            self._take(index)
+        if self.serials and not self.features:  # Then they are all that the user can have meant.
+            self.features = {index: (Feature(grid.names[index]), values) for index, values in self.serials.items()}
+            self.serials = {}
+        for indices, reason in (
+            (self.empty, "left out for having no values: {}"),
+            (self.serials, "left out as serial numbers, which may give the class away: {}; --numeric keeps one"),
+            (self.dates, "dates are no features unless they are given to --numeric, which reads them as days: {}"),
+        ):
+            if indices:
+                log.warning(f"{grid.source}: {reason.format(listed(grid.names[index] for index in indices))}")
+        if not self.features:
+            raise InputError(
+                f"{grid.source} has no feature columns beside the label, ids and columns left out: "
+                "check --drop and --separator, or keep a column with --categorical or --numeric"
+            )
+
+    def _take(self, index: int) -> None:
+        def locate(row: int) -> str:
+            return self.reader.grid.place(self.table.lines[row], index)
+
+        column, is_numeric = self.table.columns[index], index in self.assignment.numeric
+        if index in self.assignment.categorical or (is_typed(column, "b") and not is_numeric):
+            return self._take_text(index, texts(column), locate)
+        column = column if is_typed(column, "biuf") else texts(column)
+        readings = self.reader.read(column, locate)
+        if (readings.words | readings.bounds).any() and _is_text(column, readings, is_numeric):
+            return self._take_text(index, texts(column), locate)
+        return self._take_numbers(index, self.reader.accept(readings, column, locate, self._remedy(index, readings)))
+
+    def _remedy(self, index: int, readings: Readings) -> str:
+        remedy = (
+            f"correct it, give it to --na if it is a gap, or give column {index + 1} to --categorical, --id or --drop"
+        )
+        if readings.words[0] and not self.reader.grid.has_header:
+            return remedy + ", or give --header if this line holds the names"
+        return remedy + "; if the samples are columns, give --transpose" * self._is_row_of_words(readings)
+
+    def _is_row_of_words(self, readings: Readings) -> bool:
+        if not readings.words.any():
+            return False
+        row = int(readings.words.argmax())
+        return not any(is_number(texts(column[row : row + 1])[0]) for column in self.table.columns)
+
+    def _take_numbers(self, index: int, values: Floats) -> None:
+        grid, distinct = self.reader.grid, suspects.distinct_values(values)
+        name, rows = grid.header[index], int(np.count_nonzero(~np.isnan(values)))
+        if not rows:
+            return self.empty.append(index)
+        if index not in self.assignment.numeric:
+            if suspects.is_row_counter(name, index == 0, values):
+                return self.ids.append(index)
+            if suspects.is_serial(name, distinct, rows):
+                return self.serials.update({index: values})
+            if suspects.may_be_id(name, index == 0, distinct, rows):
+                log.warning(
+                    f"{grid.source}: column {quoted(grid.names[index])} is used as a feature but looks like an id; "
+                    f"if it is one, give --id {index + 1}"
+                )
+        low, high = suspects.plausible_range(values, distinct)
+        self.reader.note_wild((values < low) | (values > high), values, self.table.lines, index)
+        self.features[index] = Feature(grid.names[index]), values
+
+    def _take_text(self, index: int, cells: Sequence[str], locate: Locate) -> None:
+        grid, gaps, assignment = self.reader.grid, self.reader.gaps, self.assignment
+        name, spellings = grid.names[index], dict.fromkeys(cells)
+        distinct = [cell for cell in spellings if cell not in gaps]
+        if not distinct:
+            return self.empty.append(index)
+        if index not in assignment.categorical:
+            has_dates = are_dates(distinct)
+            if has_dates and index in assignment.numeric:
+                day_first = day_comes_first(distinct)
+                days = read_dates(cells, day_first, gaps, locate)
+                return self.features.update({index: (Feature(name, is_date=True, day_first=day_first), days)})
+            if index in assignment.demanded:
+                self.reader.accept(self.reader.read(cells, locate), cells, locate, "correct it, or leave out --numeric")
+            if index not in assignment.numeric:
+                self.dates += [index] * has_dates
+                if suspects.is_text_id(len(distinct), len(cells)):
+                    return self.ids.append(index)
+                if has_dates:
+                    return None
+        subject = f"{grid.source}: column {quoted(name)}"
+        limits.CATEGORIES.check(len(distinct), subject)
+        warn_of_lookalikes(sorted(distinct), subject)
+        if len(distinct) > MANY_CATEGORIES:
+            log.warning(f"{subject} is text with {len(distinct)} categories; if it is no feature, --drop it")
+        categories = ("",) * (len(distinct) < len(spellings)) + tuple(sorted(distinct))
+        self.features[index] = Feature(name, categories), Codebook(categories, gaps).encode(cells)
+
+
+def _is_text(cells: Column, readings: Readings, is_numeric: bool) -> bool:
+    """False for numbers with stray words among them, which are then refused. Limits alone, as `<30`, are text."""
+    odd = readings.words if is_numeric else readings.words | readings.bounds
+    numbers = readings.values[~odd & ~np.isnan(readings.values)]
+    words = Counter(cells[row] for row in np.flatnonzero(readings.words).tolist())
+    if not words:
+        return not len(numbers)
+    return not (
+        len(numbers) >= words.total()
+        or len(np.unique(numbers)) > len(words)
+        or all(map(is_number, words))
+        or _are_measurements(list(words))
+    )
+
+
+def _are_measurements(words: Sequence[str]) -> bool:
+    """Numbers that all carry one unit, such as `5.1 cm`, and are too varied to be the levels of a factor."""
+    matches = [_MEASUREMENT.fullmatch(word) for word in words[:1000]]
+    units = {match and match["unit"] for match in matches}
+    return len(units) == 1 and None not in units and (len(words) > 10 or any(match and match[1] for match in matches))
