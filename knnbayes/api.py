@@ -107,9 +107,7 @@ class Model:
         """Intervals from repeating the whole fit on resamples of the training rows."""
         block, runner = self._queries(data, na, transpose, keep), Runner(_workers(jobs))
         with one_blas_thread():
-            prediction = bootstrapping.bootstrap(
-                self._stored, block.values, replicates, level, resolve_seed(seed), runner
-            )
+            prediction = bootstrapping.bootstrap(self._stored, block, replicates, level, resolve_seed(seed), runner)
         return replace(prediction, kept=block.kept or None)
 
     def save(self, path: str | PathLike[str]) -> None:

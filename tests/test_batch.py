@@ -1,5 +1,6 @@
 """Unattended jobs: kills, full disks, pipes, signals and caches."""
 
+import errno
 import os
 import resource
 import shutil
@@ -9,14 +10,21 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import h5py
 import numpy as np
 import pytest
 
 import knnbayes
-from tests.support import ROOT, SAMPLES, start, wait_until
+from knnbayes.cli.main import run
+from knnbayes.store.checkpoint import open_checkpoint
+from knnbayes.studies.replicates import Runner
+from knnbayes.support import memory
+from knnbayes.support.workers import Workers
+from tests.support import ROOT, SAMPLES, blobs, start, wait_until, write_table
 
 TRAIN, TEST = SAMPLES / "train.csv", SAMPLES / "test.csv"
 SAVE_UNTIL_KILLED = """
@@ -180,3 +188,103 @@ def test_work_beyond_the_memory_is_refused_at_once(refused, monkeypatch):
         "knnbayes.support.memory._USABLE_SHARE", 2e5 / os.sysconf("SC_PAGE_SIZE") / os.sysconf("SC_PHYS_PAGES")
     )
     assert "lower --k-max" in refused("fit", TRAIN, "--model", "bknn")
+
+
+def test_a_limit_of_the_job_is_respected(monkeypatch, tmp_path):
+    def is_refused():
+        memory._cgroup_limits.cache_clear()
+        try:
+            memory.check_memory(2**29, "the work", "do less")
+        except knnbayes.InputError as error:
+            return "0.2 GiB can be used here" in str(error)
+        return False
+
+    monkeypatch.setattr(memory, "_MEMBERSHIPS", tmp_path / "cgroup")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    assert not is_refused()
+    for variables in ({"SLURM_MEM_PER_NODE": "256"}, {"SLURM_MEM_PER_CPU": "128", "SLURM_CPUS_ON_NODE": "2"}):
+        with mock.patch.dict(os.environ, variables):
+            assert is_refused()
+    (tmp_path / "job" / "step").mkdir(parents=True)
+    (tmp_path / "memory").mkdir()
+    (tmp_path / "job" / "step" / "memory.max").write_text("max\n")
+    for membership, name in (
+        ("0::/job/step", "job/memory.max"),
+        ("4:memory:/docker/7", "memory/memory.limit_in_bytes"),
+    ):
+        (tmp_path / "cgroup").write_text(f"5:cpu:/\n{membership}\n")
+        assert not is_refused()
+        (tmp_path / name).write_text(f"{2**28}\n")
+        assert is_refused()
+
+
+def test_notes_stay_out_of_the_results_when_standard_error_is_closed(cli, models):
+    process = start("predict", models("knn"), TEST, stderr=None, preexec_fn=lambda: os.close(2))
+    assert (process.communicate()[0], process.returncode) == (cli("predict", models("knn"), TEST).out, 0)
+
+
+def test_the_model_is_saved_when_standard_error_is_full(cli, monkeypatch):
+    full = mock.Mock(isatty=lambda: False, write=mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", full)
+        assert run(["fit", str(TRAIN), "--model", "knn", "-o", "m.h5"]) == 0
+    assert full.write.called and knnbayes.load("m.h5").settings.model == "knn"
+
+
+@dataclass(frozen=True)
+class SlowestFirst:
+    """The first task ends only once all the others are on the disk."""
+
+    path: str
+    seed: int = 1
+
+    def __call__(self, number):
+        if number == 0:
+            wait_until(lambda: finished_tasks(self.path) == 11, seconds=30)
+        return {"number": np.array(number)}
+
+
+def test_finished_tasks_reach_the_checkpoint_while_another_still_runs(tmp_path):
+    path = tmp_path / "c.db"
+    outcomes = Runner(Workers(2), path).run(SlowestFirst(str(path)), 12, "Tasks")
+    assert [outcome["number"] for outcome in outcomes] == list(range(12)) and finished_tasks(path) == 12
+
+
+def test_two_jobs_cannot_share_a_checkpoint(cli, refused):
+    with open_checkpoint(Path("c.db"), "the first job", 1) as first:
+        first.add(0, {"x": np.ones(1)})
+        wait_until(lambda: finished_tasks("c.db"))
+        assert "c.db is in use by another job" in refused("crossval", TRAIN, "--model", "knn", "--checkpoint", "c.db")
+        first.add(1, {"x": np.ones(1)})
+    assert finished_tasks("c.db") == 2
+
+
+@pytest.mark.parametrize("seed", [[], ["--seed", 1]])
+def test_a_checkpoint_of_the_first_release_is_refused_and_left_whole(refused, seed):
+    old = ROOT / "tests" / "formats" / "1" / "crossval.db"
+    shutil.copyfile(old, "c.db")
+    message = refused("crossval", TRAIN, "--model", "knn", "--checkpoint", "c.db", *seed)
+    assert "c.db is a checkpoint from another version" in message and Path("c.db").read_bytes() == old.read_bytes()
+
+
+def test_an_option_given_twice_is_refused_only_where_models_are_compared(cli, refused):
+    twice = [TRAIN, "--model", "dnn", "--kernel", "step", "--kernel=gaussian", "--print-config"]
+    assert "--kernel is given twice" in refused("crossval", *twice)
+    assert "--calibrate is given twice" in refused("crossval", TRAIN, "--calibrate", "--no-calibrate")
+    assert "kernel: gaussian" in cli("fit", *twice).out
+    assert "folds: '3'" in cli("crossval", TRAIN, "--folds", 3, "--folds", 3, "-qq", "-j1", "-j2", "--print-config").out
+
+
+def test_a_bootstrap_interval_of_no_width_is_explained(cli):
+    write_table("t.csv", *blobs(40, apart=30))
+    Path("q.csv").write_text("id,x1,x2\nnear,0,0\n")
+    cli("fit", "t.csv", "--model", "knn", "--no-calibrate", "--k", 3, "-o", "m.h5")
+    result = cli("bootstrap", "m.h5", "q.csv", "--replicates", 5)
+    assert "no width for 1 row (id 'near')" in result.err and "--no-calibrate" in result.err
+    assert np.array_equal(result.numbers("lower_"), result.numbers("upper_"))
+
+
+@pytest.mark.parametrize("command", [[], ["fit"], ["predict"], ["crossval"], ["simulate", "data"]])
+def test_help_gives_flags_no_type(cli, command):
+    text = cli(*command, "--help").out
+    assert "--help" in text and "bool" not in text.lower()

@@ -9,9 +9,10 @@ import pytest
 from distributed import Client
 
 from tests.support import SAMPLES, start, wait_until
+from tests.test_batch import finished_tasks
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     folder, processes = tmp_path_factory.mktemp("cluster"), []
 
@@ -29,7 +30,7 @@ def cluster(tmp_path_factory):
             launch("worker", address, "--nthreads", "1", "--no-nanny")
         with Client(address) as client:
             client.wait_for_workers(2, timeout=120)
-            yield address, client, processes[1:]
+            yield address, client, processes
     finally:
         for process in processes:
             process.kill()
@@ -37,7 +38,7 @@ def cluster(tmp_path_factory):
 
 
 def test_studies_on_a_cluster_give_the_local_numbers_even_if_a_worker_dies(cli, models, cluster):
-    address, client, workers = cluster
+    address, client, (_, *workers) = cluster
     for command in (
         ["crossval", SAMPLES / "iris.csv", "--model", "knn", "--model", "auto", "--folds", 3, "--seed", 1],
         ["simulate", "coverage", "--repeats", 3, "--replicates", 5, "--seed", 1],
@@ -51,3 +52,16 @@ def test_studies_on_a_cluster_give_the_local_numbers_even_if_a_worker_dies(cli, 
         assert study.poll() is None
         workers[0].kill()
         assert output.result()[0] == cli(*command).out
+
+
+def test_a_lost_scheduler_gives_one_line_and_keeps_the_checkpoint(cli, models, cluster):
+    """This ends the cluster, so it comes last."""
+    address, client, (scheduler, *_) = cluster
+    client.close()
+    command = ["bootstrap", models("knn"), SAMPLES / "train.csv", "--replicates", 1_000, "--checkpoint", "c.db", "-q"]
+    with start(*command, "--scheduler", address) as study:
+        wait_until(lambda: finished_tasks("c.db"))
+        scheduler.kill()
+        out, err = study.communicate()
+    assert (out, err) == ("", f"Error: {address}: the Dask scheduler was lost: start it and run again\n")
+    assert study.returncode == 1 and finished_tasks("c.db")

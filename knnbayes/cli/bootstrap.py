@@ -32,6 +32,6 @@ def bootstrap(
     blocks = reading.queries(table, model.training, keep)
     queries = gather(blocks, model.training.class_count, replicates)
     with study.runner(common) as runner:
-        prediction = bootstrap(model, queries.values, replicates, level, common.shown_seed(), runner)
+        prediction = bootstrap(model, queries, replicates, level, common.shown_seed(), runner)
     write_csv([answers.columns(queries, prediction)], output)
     answers.report()

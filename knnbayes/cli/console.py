@@ -18,8 +18,8 @@ def visible(text: str) -> str:
 
 
 def say(text: str) -> None:
-    # The work goes on when the reader of these notes has left.
-    with suppress(BrokenPipeError):
+    # The work goes on when the reader of these notes has left, or their disk is full.
+    with suppress(OSError):
         print(visible(text), file=sys.stderr, flush=True)
 
 

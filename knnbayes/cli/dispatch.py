@@ -1,5 +1,6 @@
 """Turn a function that takes option groups into one that Typer can call."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -7,10 +8,46 @@ from dataclasses import is_dataclass
 from typing import Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from knnbayes.cli.config import config_text
 from knnbayes.cli.console import reporting
 from knnbayes.settings import resolve_seed
+from knnbayes.support.errors import InputError
+
+
+class _PlainFlags:
+    def format_help(self: Any, ctx: Any, formatter: Any) -> None:
+        for part in self.get_params(ctx):
+            if getattr(part, "is_flag", False):
+                part.metavar = ""  # A flag takes no value, so it shows no type.
+        super().format_help(ctx, formatter)  # type: ignore[misc]
+
+
+class Group(_PlainFlags, TyperGroup):
+    pass
+
+
+class Command(_PlainFlags, TyperCommand):
+    pass
+
+
+class ComparingCommand(Command):
+    """Elsewhere the last of a repeated option wins. Where models are compared, it would seem that both were tried."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        single = [copy.copy(part) for part in self.params if part.param_type_name == "option" and not part.multiple]
+        for part in single:
+            part.multiple = True
+        parts = {part.name: part for part in (*self.params, *single)}
+        given = TyperCommand(self.name, params=list(parts.values())).make_parser(ctx).parse_args(list(args))[0]
+        for part in single:
+            if len(set(given.get(part.name or "", ()))) > 1 and part.name != "jobs" and not ctx.resilient_parsing:
+                raise InputError(
+                    f"{part.opts[0]} is given twice, but takes one value for all the models: run {self.name} once "
+                    "for each value, with the same --seed for the same folds"
+                )
+        return super().parse_args(ctx, args)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

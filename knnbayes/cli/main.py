@@ -29,6 +29,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _end_by_signal)
+    _stand_in_for_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
     status = run(sys.argv[1:])
@@ -60,9 +61,18 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(f"unexpected {type(error).__name__}: {error} (set KNNBAYES_DEBUG=1 for the details)", 1)
 
 
+def _stand_in_for_closed_streams() -> None:
+    """Else notes would be printed among the results, and the next file to be opened would take the stream's number.
+
+    Notes are then lost, while results fail to be written, as they should.
+    """
+    for name, access, mode in (("stdin", os.O_RDONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_WRONLY, "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode, errors="replace"))
+
+
 def _fail(message: str, status: int) -> int:
-    with suppress(OSError):
-        say(f"Error: {message}")
+    say(f"Error: {message}")
     return status
 
 

@@ -83,11 +83,9 @@ class Study:
     @contextmanager
     def runner(self, common: Common) -> Iterator["Runner"]:
         from knnbayes.studies.replicates import Runner
-        from knnbayes.studies.scheduler import ClusterWorkers
 
-        with common.workers() as local:
-            workers = ClusterWorkers(progress=local.progress, scheduler=self.scheduler) if self.scheduler else local
-            yield Runner(workers, self.checkpoint)
+        with common.workers() as workers:
+            yield Runner(workers, self.checkpoint, self.scheduler)
 
 
 @dataclass

@@ -82,7 +82,7 @@ def _harmless(block: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def write_results(columns: Mapping[str, Any], output: CsvOutput) -> None:
-    """A table on a terminal, and CSV or the named format anywhere else. A closed pipe does not stop the command's other outputs."""
+    """A table on a terminal, and as `write_csv` anywhere else. A closed pipe does not stop the other outputs."""
     if output.output is None and sys.stdout.isatty():
         console(sys.stdout).print(rich_table(columns))
     else:

@@ -1,5 +1,6 @@
 """Percentile intervals from repeating a model's whole fit on resamples of its training rows."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ from knnbayes.support.memory import check_memory
 from knnbayes.support.seeds import fresh_seed, stream
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.intervals import enclosing
+
+log = logging.getLogger(__name__)
 
 MOST_REPLICATES = 100_000
 _MOST_ROWS_FOR_KNOWN_DISTANCES = 1_000
@@ -71,11 +74,11 @@ def gather(blocks: Iterable[QueryBlock], classes: int, replicates: int) -> Query
 
 
 def bootstrap(
-    model: StoredModel, values: Floats, replicates: int, level: float, seed: int, runner: Runner
+    model: StoredModel, queries: QueryBlock, replicates: int, level: float, seed: int, runner: Runner
 ) -> Prediction:
     check_number("--replicates", replicates, int, 2, MOST_REPLICATES)
     check_share("--level", level)
-    training, codes = model.training, model.training.class_codes
+    training, codes, values = model.training, model.training.class_codes, queries.values
     _check_size(len(values), training.class_count, replicates)
     warn_of_lone_rows(training)
     outcomes = runner.run(
@@ -84,4 +87,12 @@ def bootstrap(
     relay_warnings(outcomes, "resamples")
     probabilities = model.fitted.probabilities(values)
     bounds = enclosing(percentiles(outcomes, level), probabilities)
+    flat = queries.tally((bounds[0] == bounds[1]).all(axis=1) & (probabilities.max(axis=1) == 1))
+    if flat.count:
+        log.warning(
+            f"The interval has no width for {flat.counted} ({flat.places}): in nearly every resample all their "
+            "neighbours have one class. That shows that the vote is stable, not that the class is certain."
+            + " Fit without --no-calibrate for probabilities that allow for the other classes."
+            * (not model.settings.calibrate)
+        )
     return plain_prediction(training.schema.classes, probabilities[:, codes], bounds[..., codes])

@@ -12,6 +12,7 @@ import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.store.checkpoint import Outcome, open_checkpoint
+from knnbayes.studies.scheduler import on_cluster
 from knnbayes.support.wording import listed
 from knnbayes.support.workers import INLINE, Workers
 
@@ -32,6 +33,8 @@ class Task(Protocol):
 class Runner:
     workers: Workers = INLINE
     checkpoint: Path | None = None
+    scheduler: str | None = None
+    """The address of a Dask cluster that takes the place of the workers."""
 
     def run(self, task: Task, count: int, stage: str, *other_settings: float) -> list[Outcome]:
         study = task, count, other_settings
@@ -40,10 +43,19 @@ class Runner:
             left = [number for number in range(count) if number not in outcomes]
             if outcomes:
                 log.info(f"{self.checkpoint}: going on from {count - len(left):,} of {count:,} finished tasks.")
-            for outcome, number in zip(self.workers.map(task, left, stage), left, strict=True):
+
+            def keep(number: int, outcome: Outcome) -> None:
+                """Called as each task ends, so that a slow one does not hold back those after it."""
                 outcomes[number] = outcome
                 if checkpoint:
                     checkpoint.add(number, outcome)
+
+            if self.scheduler:
+                for done, finished in enumerate(on_cluster(task, left, self.scheduler), 1):
+                    keep(*finished)
+                    self.workers.report(stage, done, len(left))
+            else:
+                list(self.workers.map(lambda number: keep(number, task(number)), left, stage))
         return [outcomes[number] for number in range(count)]
 
 

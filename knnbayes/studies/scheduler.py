@@ -1,14 +1,14 @@
-"""Tasks on a Dask cluster, through the same calls as `Workers`."""
+"""Numbered tasks on a Dask cluster."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
+from knnbayes.support.blas import one_blas_thread
 from knnbayes.support.errors import InputError, import_extra
-from knnbayes.support.workers import Item, Result, Workers
 from knnbayes.version import __version__
 
 log = logging.getLogger(__name__)
@@ -16,31 +16,48 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_CONNECT = 15
 
 
-@dataclass(frozen=True, kw_only=True)
-class ClusterWorkers(Workers):
-    scheduler: str
-
-    def _results(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        distributed = import_extra("distributed", "dask", "--scheduler")
+def on_cluster(task: Callable[[int], Any], numbers: Sequence[int], address: str) -> Iterator[tuple[int, Any]]:
+    """Each number with its result, in the order in which they finish."""
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    with _hushed("distributed", "tornado", "asyncio"):
         try:
-            client = distributed.Client(self.scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+            client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise InputError(f"no Dask scheduler answers at --scheduler {self.scheduler}: {error}") from error
-        with client:
+            raise InputError(f"no Dask scheduler answers at --scheduler {address}: {error}") from error
+        try:
             if not client.nthreads():
-                log.warning(f"The scheduler at {self.scheduler} has no workers yet. Waiting for some.")
+                log.warning(f"The scheduler at {address} has no workers yet. Waiting for some.")
             # The data travel once, as the result of a task: unlike scattered data, that survives a worker's death.
             parcel = client.submit(_unpack, _Parcel(task, __version__), pure=False)
-            futures = [
-                client.submit(_run, parcel, item, pure=False, priority=-place) for place, item in enumerate(items)
-            ]
-            for future in futures:
+            futures = [client.submit(_run, parcel, number, pure=False, priority=-number) for number in numbers]
+            for future in distributed.as_completed(futures, loop=client.loop):
                 yield future.result()
+        except distributed.KilledWorker as error:
+            raise ConnectionError(0, "one task killed several Dask workers: give them more memory", address) from error
+        except Exception as error:
+            if isinstance(error, CancelledError | OSError) or client.status != "running":
+                raise ConnectionError(0, "the Dask scheduler was lost: start it and run again", address) from error
+            raise
+        finally:
+            client.close()
+
+
+@contextmanager
+def _hushed(*names: str) -> Iterator[None]:
+    """These libraries log a traceback for each broken connection, of which one line tells the user."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 @dataclass
 class _Parcel:
-    task: Callable[[Any], Any]
+    task: Callable[[int], Any]
     version: str
 
 
@@ -48,8 +65,8 @@ def _unpack(parcel: _Parcel) -> _Parcel:
     return parcel
 
 
-def _run(parcel: _Parcel, item: Any) -> Any:
+def _run(parcel: _Parcel, number: int) -> tuple[int, Any]:
     if parcel.version != __version__:
         raise InputError(f"a Dask worker has knnbayes {__version__}, and this is {parcel.version}: install the same")
-    threadpool_limits(1)
-    return parcel.task(item)
+    one_blas_thread()  # Never lifted, as the worker's other threads may be in tasks of their own.
+    return number, parcel.task(number)

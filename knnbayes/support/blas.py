@@ -1,7 +1,6 @@
 """Threads belong to `jobs`. One for BLAS also makes its sums the same on any number of cores."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -15,7 +14,6 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    with _controller().limit(limits=1):
-        yield
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Sets the limit at once, and lifts it at the end of a `with` block."""
+    return _controller().limit(limits=1)

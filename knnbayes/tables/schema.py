@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.wording import RowTally
 
 
 @dataclass(frozen=True)
@@ -71,3 +72,9 @@ class QueryBlock:
     """As in `LabelledTable`."""
     kept: dict[str, list[str]] = field(default_factory=dict)
     """The cells of the columns that are copied to the output."""
+
+    def tally(self, chosen: Flags) -> RowTally:
+        """Some of the rows, to be named in a message."""
+        if self.ids is not None:
+            return RowTally("id", [self.ids[row] for row in chosen.nonzero()[0]])
+        return RowTally("row", chosen.nonzero()[0] + 1) if self.lines is None else RowTally("line", self.lines[chosen])
