@@ -25,7 +25,7 @@ _SAMPLED = ("beta_max", "chains", "draws")
 _EXACT = (*_SAMPLED, "burn_in", "aux_sampler", "aux_sweeps")
 _METHODS = ("exchange", "moller", "path", "pseudo")
 MODELS = {
-    "auto": ModelKind("auto.ensemble:AutoClassifier", ()),
+    "auto": ModelKind("auto.ensemble:AutoClassifier", (), has_posterior=True),
     "dnn": ModelKind("potts.family:PottsClassifier", (*_BY_RHO, *_EXACT), _METHODS, has_posterior=True),
     "bknn": ModelKind("potts.family:PottsClassifier", (*_BY_K, *_EXACT), _METHODS, has_posterior=True),
     "pknn": ModelKind("potts.family:PottsClassifier", (*_BY_K, *_SAMPLED), ("pseudo",), has_posterior=True),

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import softmax
 
-from knnbayes.classifiers.auto import ensemble as auto
-from knnbayes.classifiers.auto.ensemble import fit_auto
-from knnbayes.classifiers.auto.kriging import fit_global_member
-from knnbayes.classifiers.auto.local import LocalMember
+from knnbayes.classifiers.auto import trials
+from knnbayes.classifiers.auto.ensemble import AutoClassifier, fit_auto
+from knnbayes.classifiers.auto.kriging import GlobalMember
+from knnbayes.classifiers.auto.local import LocalMember, Sites
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import inner_folds
 from knnbayes.metrics import learners
 from knnbayes.metrics.maps import RankMetric
 from knnbayes.metrics.selection import learn_metric
+from knnbayes.settings import Settings
 
 LEARNERS = [
     learners.plain_metric,
@@ -54,6 +54,10 @@ def brier(probabilities, labels):
     return ((probabilities - np.eye(probabilities.shape[1])[labels]) ** 2).sum(axis=1).mean()
 
 
+def predicted(rows, queries):
+    return fit_auto(rows).predictor(rows).probabilities(queries)
+
+
 def assert_distributions(values):
     assert (values >= 0).all()
     np.testing.assert_allclose(values.sum(axis=1), 1)
@@ -63,8 +67,9 @@ def assert_distributions(values):
 def size(request, monkeypatch):
     """Lower the limits, so that small tables also take the path of large ones."""
     if request.param == "large":
-        monkeypatch.setattr(auto, "MOST_ANCHORS", 40)
-        monkeypatch.setattr(auto, "MOST_VALIDATED", 100)
+        monkeypatch.setattr(trials, "MOST_ANCHORS", 40)
+        monkeypatch.setattr(trials, "MOST_VALIDATED", 100)
+        monkeypatch.setattr(trials, "PILOT_ANCHORS", 24)
     return request.param
 
 
@@ -94,21 +99,19 @@ def resample():
 @pytest.mark.parametrize("learn", LEARNERS)
 def test_global_member_matches_the_formula(learn, resample):
     metric, queries = learn(resample), blobs(4, 3, seed=2)[0]
-    member = fit_global_member(resample, np.arange(60), metric, np.array([[0.5, 0.1], [5, 0.01]]), np.array([2.0, 3.0]))
+    member = GlobalMember.fit(resample, np.arange(60), metric, np.array([[0.5, 0.1], [5, 0.01]]), np.array([2.0, 3.0]))
 
     def slow(rows):
         return [2 * slow_field(rows, metric, q, 0.5, 0.1) + 3 * slow_field(rows, metric, q, 5, 0.01) for q in queries]
 
-    np.testing.assert_allclose(member.logits(resample, queries), slow(resample), atol=1e-8)
-    assert not np.allclose(
-        member.logits(resample, queries), slow(replace(resample, copies=np.ones(60, int))), atol=0.01
-    )
+    np.testing.assert_allclose(member.logits(queries), slow(resample), atol=1e-8)
+    assert not np.allclose(member.logits(queries), slow(replace(resample, copies=np.ones(60, int))), atol=0.01)
 
 
 @pytest.mark.parametrize("learn", LEARNERS)
 def test_local_member_matches_the_formula_and_leaves_a_row_out(learn, resample):
     metric = learn(resample)
-    member = LocalMember(metric, 8, np.array([1.5]), np.array([0.2]), np.array([1.0]))
+    member = LocalMember(metric, np.array([1.5]), np.array([0.2]), np.array([1.0]), 8, Sites(resample, metric))
     sites = np.unique(resample.points, axis=0)
 
     def slow(row, left_out):
@@ -118,7 +121,7 @@ def test_local_member_matches_the_formula_and_leaves_a_row_out(learn, resample):
         return slow_field(resample, metric, query, 1.5 * furthest, 0.2, near[near != left_out])
 
     with_own, without = [slow(row, -1) for row in range(60)], [slow(row, row) for row in range(60)]
-    np.testing.assert_allclose(member.logits(resample, resample.points), with_own, atol=1e-8)
+    np.testing.assert_allclose(member.logits(resample.points), with_own, atol=1e-8)
     np.testing.assert_allclose(member.left_out_logits(resample, np.arange(60)), without, atol=1e-8)
     assert not np.allclose(with_own, without, atol=0.01)
 
@@ -156,33 +159,35 @@ def test_classes_that_differ_only_in_spread():
         return points * (1 + labels[:, None]), labels
 
     rows, (queries, truth) = rows_of(*shells(200, 0)), shells(1000, 1)
-    model = fit_auto(rows, 0)
-    assert np.mean(model.probabilities(rows, queries).argmax(axis=1) != truth) < 0.06
+    model = fit_auto(rows)
+    assert np.mean(model.predictor(rows).probabilities(queries).argmax(axis=1) != truth) < 0.06
     assert model.metric_shares()["classwise"] > 0.1
 
 
 def test_a_tie_too_wide_for_the_local_member_favours_no_class():
     rows = rows_of(np.eye(30), np.arange(30) // 15)
-    member = LocalMember(learners.plain_metric(rows), 4, np.ones(1), np.ones(1), np.ones(1))
-    np.testing.assert_allclose(member.logits(rows, np.zeros((1, 30))), 0)
+    metric = learners.plain_metric(rows)
+    member = LocalMember(metric, np.ones(1), np.ones(1), np.ones(1), 4, Sites(rows, metric))
+    np.testing.assert_allclose(member.logits(np.zeros((1, 30))), 0)
 
 
-def test_row_weights_rebuild_the_prediction(size):
+def test_row_weights_rebuild_the_logits(size):
     rows, queries = rows_of(*blobs(150, 3, 3)), blobs(6, 3, 3, seed=1)[0]
-    model = fit_auto(rows, 0)
-    members, logits = np.eye(3)[rows.labels], model.intercepts
-    for member in model.global_members:
-        logits = logits + member.row_weights(rows, queries) @ (members - members[member.anchors].mean(axis=0))
-    for member in model.local_members:
-        logits = logits + member.row_weights(rows, queries) @ (members - members.mean(axis=0))
-    np.testing.assert_allclose(model.probabilities(rows, queries), softmax(logits, axis=1), atol=1e-7)
-    assert_distributions(model.influence(rows, queries))
+    model, votes = fit_auto(rows), np.eye(3)[rows.labels]
+    voters = [member for member in model.members if isinstance(member, GlobalMember | LocalMember)]
+    assert voters
+    for member in voters:
+        shares = votes[getattr(member, "anchors", slice(None))].mean(axis=0)
+        np.testing.assert_allclose(
+            member.row_weights(rows, queries) @ (votes - shares), member.logits(queries), atol=1e-6
+        )
+    assert_distributions(model.predictor(rows).influence(queries))
 
 
 def test_probabilities_are_near_the_truth():
     rows, (queries, _) = rows_of(*blobs(300)), blobs(500, seed=1)
     truth = 1 / (1 + np.exp(-2.5 * (queries[:, 0] - 1.25)))
-    assert np.abs(fit_auto(rows, 0).probabilities(rows, queries)[:, 1] - truth).mean() < 0.04
+    assert np.abs(predicted(rows, queries)[:, 1] - truth).mean() < 0.04
 
 
 @pytest.mark.parametrize(("count", "coordinates", "resampled"), [(40, 100, False), (90, 5, True)])
@@ -194,22 +199,22 @@ def test_random_labels_give_the_class_shares(count, coordinates, resampled, size
         rows = rows_of(*blobs(count, coordinates, gap=0, seed=seed), copies)
         queries, truth = blobs(400, coordinates, gap=0, seed=99)
         shares = np.tile(rows.class_sizes() / rows.copies.sum(), (400, 1))
-        ratios.append(brier(fit_auto(rows, seed).probabilities(rows, queries), truth) / brier(shares, truth))
+        ratios.append(brier(predicted(rows, queries), truth) / brier(shares, truth))
     assert np.mean(ratios) < 1.02
 
 
 def test_held_out_probabilities_are_as_good_as_fresh_ones_and_no_better(size):
     rows, (queries, truth) = rows_of(*xor(400, 6, 0)), xor(2000, 6, 1)
-    model = fit_auto(rows, 0)
+    model = fit_auto(rows)
     held_out = brier(model.held_out(rows, np.arange(len(rows.labels))), rows.labels)
-    assert held_out == pytest.approx(brier(model.probabilities(rows, queries), truth), abs=0.05)
-    assert brier(model.probabilities(rows, rows.points), rows.labels) < held_out
+    assert held_out == pytest.approx(brier(model.predictor(rows).probabilities(queries), truth), abs=0.05)
+    assert brier(model.predictor(rows).probabilities(rows.points), rows.labels) < held_out
 
 
 def test_irrelevant_features_are_found():
     rows, (queries, truth) = rows_of(*xor(200, 12, 0)), xor(1000, 12, 1)
-    model = fit_auto(rows, 0)
-    assert np.mean(model.probabilities(rows, queries).argmax(axis=1) != truth) < 0.1
+    model = fit_auto(rows)
+    assert np.mean(model.predictor(rows).probabilities(queries).argmax(axis=1) != truth) < 0.1
     assert model.relevance[:2].sum() > 0.8
     assert sum(model.metric_shares().values()) == pytest.approx(1)
     assert learn_metric(rows, 0).relevance[:2].sum() > 0.8
@@ -224,10 +229,10 @@ def spectra(count, seed):
 
 def test_more_features_than_rows():
     rows, (queries, truth) = rows_of(*spectra(40, 0)), spectra(200, 1)
-    model = fit_auto(rows, 0)
-    assert brier(model.probabilities(rows, queries), truth) < 0.05
-    with_ranks = replace(model, global_members=(replace(model.global_members[0], metric=learners.rank_metric(rows)),))
-    assert with_ranks.notes() == ["The ranks metric uses the 256 most relevant features."]
+    model = fit_auto(rows)
+    assert brier(model.predictor(rows).probabilities(queries), truth) < 0.05
+    with_ranks = replace(model, members=(replace(model.members[0], metric=learners.rank_metric(rows)),))
+    assert with_ranks.notes(40) == ["The ranks metric uses the 256 most relevant features."]
     metric = learn_metric(rows, 0)
     assert np.mean(rows.labels[slow_separations(metric, queries, rows.points).argmin(axis=1)] != truth) < 0.05
 
@@ -243,14 +248,14 @@ def test_learned_metric_does_not_memorise_random_labels():
 
 
 def test_a_large_table_gains_from_the_rows_beyond_the_anchors(monkeypatch):
-    monkeypatch.setattr(auto, "MOST_ANCHORS", 100)
-    monkeypatch.setattr(auto, "MOST_VALIDATED", 400)
+    monkeypatch.setattr(trials, "MOST_ANCHORS", 100)
+    monkeypatch.setattr(trials, "MOST_VALIDATED", 400)
     points = np.random.default_rng(0).uniform(0, 8, (4500, 2))
     labels = points.astype(int).sum(axis=1) % 2
     rows = rows_of(points[:4000], labels[:4000])
-    model = fit_auto(rows, 0)
-    assert np.mean(model.probabilities(rows, points[4000:]).argmax(axis=1) != labels[4000:]) < 0.1
-    assert "sample of 100 rows" in model.notes()[0]
+    model = fit_auto(rows)
+    assert np.mean(model.predictor(rows).probabilities(points[4000:]).argmax(axis=1) != labels[4000:]) < 0.1
+    assert "sample of 100 rows" in model.notes(4000)[0]
 
 
 def test_samples_keep_rare_classes_and_their_shares():
@@ -281,55 +286,71 @@ AWKWARD = {
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_tables_give_distributions(name, size):
     rows = AWKWARD[name]
-    model = fit_auto(rows, 0)
-    model.check(rows)
+    model = fit_auto(rows)
+    AutoClassifier.restore(stored(model), rows, Settings())
     queries = np.r_[rows.points[:2], np.full((1, rows.points.shape[1]), 1e100), -rows.points[:1]]
     for values in (
-        model.probabilities(rows, queries),
+        model.predictor(rows).probabilities(queries),
         model.held_out(rows, np.arange(len(rows.labels))),
-        model.influence(rows, queries),
+        model.predictor(rows).influence(queries),
+        model.predictor(rows).draws(queries),
     ):
         assert_distributions(values)
     assert_distributions(model.relevance[None])
-    assert (model.probabilities(rows, queries)[:, rows.class_sizes() == 0] < 1e-6).all()
-    assert model.probabilities(rows, queries[:0]).shape == (0, rows.class_count)
+    assert (model.predictor(rows).probabilities(queries)[:, rows.class_sizes() == 0] < 1e-6).all()
+    assert model.predictor(rows).probabilities(queries[:0]).shape == (0, rows.class_count)
     if size == "small":
         assert np.isfinite(learn_metric(rows, 0).apply(queries)).all()
 
 
 def test_a_query_between_two_rows_gets_a_half():
     rows = AWKWARD["two rows"]
-    np.testing.assert_allclose(fit_auto(rows, 0).probabilities(rows, np.zeros((1, 1))), 0.5)
+    np.testing.assert_allclose(predicted(rows, np.zeros((1, 1))), 0.5)
 
 
 def test_results_ignore_offsets_and_other_queries(size):
     points, labels = blobs(150, 2, 3)
     points, queries = points.round(), blobs(20, 2, 3, seed=1)[0].round()
     rows, moved = rows_of(points, labels), rows_of(points + 1e9, labels)
-    model = fit_auto(rows, 5)
-    expected = model.probabilities(rows, queries)
-    np.testing.assert_array_equal(fit_auto(rows, 5).probabilities(rows, queries), expected)
-    np.testing.assert_allclose(fit_auto(moved, 5).probabilities(moved, queries + 1e9), expected, atol=1e-5)
-    np.testing.assert_allclose(model.probabilities(rows, queries[3:4]), expected[3:4], atol=1e-9)
+    model = fit_auto(rows)
+    expected = model.predictor(rows).probabilities(queries)
+    np.testing.assert_array_equal(predicted(rows, queries), expected)
+    np.testing.assert_allclose(predicted(moved, queries + 1e9), expected, atol=1e-5)
+    np.testing.assert_allclose(model.predictor(rows).probabilities(queries[3:4]), expected[3:4], atol=1e-9)
 
 
-def test_check_refuses_what_does_not_fit():
-    rows = rows_of(*blobs(60))
-    model = fit_auto(rows, 0)
-    member = model.global_members[0]
-    ranks, classwise = learners.rank_metric(rows), learners.class_metric(rows)
-    broken_members = [
-        replace(member, anchors=member.anchors + 1),
-        replace(member, coefficients=member.coefficients[:, 1:]),
-        replace(member, reaches=-member.reaches),
-        replace(member, metric=replace(ranks, columns=ranks.columns + 1)),
-        replace(member, metric=replace(classwise, first_axes=classwise.first_axes + 2)),
-    ]
-    broken = [replace(model, global_members=(bad, *model.global_members[1:])) for bad in broken_members]
-    broken += [replace(model, intercepts=np.full(2, np.nan)), replace(model, validated=model.validated - 1)]
-    for bad in broken:
-        with pytest.raises(ValueError, match=r"do not fit|not positive"):
-            bad.check(rows)
+def stored(model):
+    """The record as it comes back from a file, which leaves out what is None or empty."""
+
+    def pruned(record):
+        parts = {name: pruned(part) if isinstance(part, dict) else part for name, part in record.items()}
+        return {
+            name: part for name, part in parts.items() if part is not None and not (isinstance(part, dict) and not part)
+        }
+
+    return pruned(model.record())
+
+
+def arrays_in(record):
+    for name, part in record.items():
+        if isinstance(part, dict):
+            yield from arrays_in(part)
+        elif isinstance(part, np.ndarray):
+            yield record, name
+
+
+def test_restore_gives_the_same_draws_and_refuses_what_does_not_fit(size):
+    rows, queries = rows_of(*xor(150, 3, 0)), xor(5, 3, 1)[0]
+    model = fit_auto(rows)
+    record = stored(model)
+    restored = AutoClassifier.restore(record, rows, Settings())
+    np.testing.assert_allclose(restored.predictor(rows).draws(queries), model.predictor(rows).draws(queries))
+    for holder, name in arrays_in(record):
+        intact = holder[name]
+        holder[name] = intact + (1000 if intact.dtype.kind == "i" else np.nan)
+        with pytest.raises(ValueError, match=r"not fit"):
+            AutoClassifier.restore(record, rows, Settings())
+        holder[name] = intact
 
 
 def test_importing_the_model_loads_no_slow_package():

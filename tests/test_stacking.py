@@ -55,11 +55,11 @@ def test_a_blend_averages_the_settings_that_predict_and_drops_the_rest():
 
 def test_stacking_weighs_the_member_that_predicts():
     signal, noise, validation = planted(1.0, rows=40_000)
-    multipliers, intercepts = stack(np.array([signal, noise]), validation)
+    multipliers, intercepts, _ = stack(np.array([signal, noise]), np.ones(2), validation)
     assert multipliers == pytest.approx([1, 0], abs=0.06) and softmax(intercepts) == pytest.approx(1 / 3, abs=0.02)
 
 
 def test_stacking_of_noise_gives_the_class_shares():
     signal, noise, validation = planted(0.0, rows=200)
-    multipliers, intercepts = stack(np.array([signal, noise]), validation)
+    multipliers, intercepts, _ = stack(np.array([signal, noise]), np.ones(2), validation)
     assert not multipliers.any() and softmax(intercepts) == pytest.approx(validation.shares)

@@ -1,15 +1,23 @@
 """A fitted classifier with the preparation that leads to it: table values in, probabilities out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
+from knnbayes.classifiers.auto.dirichlet import tilted
 from knnbayes.classifiers.protocol import Classifier, Findings, Predictor
+from knnbayes.features.dataset import Training
+from knnbayes.features.gaps import COMPLETIONS, Donors
 from knnbayes.features.preparation import Preparation
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import LinearMetric
-from knnbayes.support.arrays import Floats
+from knnbayes.settings import Settings
+from knnbayes.support.arrays import Floats, Ints
 
 _MAPPED_RESOLUTION = 1e-12
+_COMPLETED_CELLS_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,10 @@ class Fitted:
     """The rows as the classifier sees them."""
     classifier: Classifier
     findings: Findings
+    settings: Settings
+    training: Training
+    used: Ints
+    """The training rows that `rows` were made from."""
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -34,7 +46,41 @@ class Fitted:
         return self.learned_metric.apply(points) if self.learned_metric else points
 
     def probabilities(self, values: Floats) -> Floats:
-        return self.predictor.probabilities(self.map(self.preparation.apply(values)))
+        """(rows, classes). A row with gaps gets the mean over what they might hold."""
+        probabilities = self.predictor.probabilities(self.map(self.preparation.apply(values)))
+        for gappy, points in self._completions(values, probabilities.shape[1]):
+            each = self.predictor.probabilities(points).reshape(len(gappy), COMPLETIONS, -1)
+            probabilities[gappy] = self._averaged(each, values[gappy])
+        return probabilities
+
+    def draws(self, values: Floats) -> Floats:
+        """(rows, classes, draws) from the model's own posterior. The draws take the completions of a row in turn."""
+        draws = self.predictor.draws(self.map(self.preparation.apply(values)))
+        _, classes, count = draws.shape
+        for gappy, points in self._completions(values, classes * count):
+            each = self.predictor.draws(points).reshape(len(gappy), COMPLETIONS, classes, count)
+            mixed = np.take_along_axis(each, np.arange(count)[None, None, None] % COMPLETIONS, axis=1)[:, 0]
+            draws[gappy] = tilted(np.ascontiguousarray(mixed), self._averaged(each.mean(axis=3), values[gappy]))
+        return draws
+
+    @cached_property
+    def _donors(self) -> Donors:
+        return Donors(self.training, self.used, self.rows)
+
+    def _completions(self, values: Floats, results_each: int) -> Iterator[tuple[Ints, Floats]]:
+        """A few of the rows that have gaps, and the points of each one's completions."""
+        gaps = np.isnan(values)
+        gappy = np.flatnonzero(gaps.any(axis=1) & self.preparation.integrates_gaps)
+        step = _COMPLETED_CELLS_AT_ONCE // (COMPLETIONS * (self.rows.points.shape[1] + results_each)) + 1
+        for chosen in (gappy[start : start + step] for start in range(0, len(gappy), step)):
+            completed = self._donors.completions(values[chosen]).reshape(-1, values.shape[1])
+            yield chosen, self.map(self.preparation.apply(completed, np.repeat(gaps[chosen], COMPLETIONS, axis=0)))
+
+    def _averaged(self, by_completion: Floats, values: Floats) -> Floats:
+        """With no values at all, the mean over every possible row is known exactly."""
+        return np.where(
+            np.isnan(values).all(axis=1, keepdims=True), self.rows.class_shares(), by_completion.mean(axis=1)
+        )
 
 
 def mapped(rows: Rows, points: Floats | None) -> Rows:

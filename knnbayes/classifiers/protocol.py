@@ -100,6 +100,10 @@ class Classifier(ABC):
         """(chain, draw, row): the log probability of each label given the others, under each of those draws."""
         return None
 
+    def has_confidence_draws(self) -> bool:
+        """Whether its draws allow for the sampling noise in the training rows."""
+        return False
+
     def coordinate_relevance(self) -> Floats | None:
         """How much each coordinate of the points matters, in shares."""
         return None

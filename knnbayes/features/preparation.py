@@ -5,12 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnbayes.features.dataset import Training
-from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.settings import Settings
+from knnbayes.support.arrays import Flags, Floats, Ints, Record
 
-_NUMBER = -1
+_NUMBER, _GAP_FLAG = -1, -2
 _QUARTERS = (0.25, 0.5, 0.75)
 _NORMAL_IQR = 1.3489795
 _LARGEST_COORDINATE = 1e100
+_FEWEST_FLAGGED_GAPS, _LEAST_FLAGGED_SHARE = 5, 0.01
+"""With fewer gaps, a column's flag could teach nothing."""
+_WILD_JUMP, _TAME_PER_WILD, _WILD_LIMIT = 8.0, 9, 2.0
+"""A cell is wild beyond a jump by the first factor in the distance from the median, if so many other cells differ from
+the median for each wild one. It is then pulled in to the last factor times the distance of the furthest tame cell."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class Preparation:
 
     sources: Ints
     categories: Ints
-    """The category that each coordinate indicates, or -1 for a number."""
+    """The category that each coordinate indicates, or -1 for a number, or -2 for the flag of a gap."""
     fills: Floats
     """What stands in for a gap: a number's median, or a category's share."""
     centres: Floats
@@ -31,23 +37,42 @@ class Preparation:
     unit_length: bool
     """For the cosine metric, which is the Euclidean distance between points of length 1."""
     resolution: float
+    limits: Floats
+    """(2, coordinates): what values are held within. They are infinite unless a training cell was wild."""
+    integrates_gaps: bool = True
+    """Whether a prediction averages over what its gaps might hold. That of a format 1 model takes the fills."""
 
-    def apply(self, values: Floats) -> Floats:
-        cells = _spread(values, self.sources, self.categories)
-        points = (np.where(np.isnan(cells), self.fills, cells) - self.centres) * self.factors
+    def apply(self, values: Floats, gaps: Flags | None = None) -> Floats:
+        """`gaps` are the cells that were missing, where `values` now has guesses for them."""
+        cells = _spread(values, self.sources, self.categories, gaps)
+        points = (np.clip(np.where(np.isnan(cells), self.fills, cells), *self.limits) - self.centres) * self.factors
         np.clip(points, -_LARGEST_COORDINATE, _LARGEST_COORDINATE, out=points)
         if self.unit_length:
             lengths = np.linalg.norm(points, axis=1, keepdims=True)
             points /= np.where(lengths > 0, lengths, 1)
         return np.ascontiguousarray(points)
 
+    def numbers(self) -> Flags:
+        return self.categories == _NUMBER
+
     def record(self) -> Record:
         coordinates = {"feature": self.sources, "category": self.categories, "fill": self.fills, "centre": self.centres}
-        return coordinates | {"factor": self.factors, "unit_length": self.unit_length, "resolution": self.resolution}
+        overall = {name: getattr(self, name) for name in ("unit_length", "resolution", "integrates_gaps")}
+        return coordinates | {"factor": self.factors, "limits": self.limits} | overall
 
     @classmethod
     def restore(cls, record: Record) -> "Preparation":
-        names = "feature", "category", "fill", "centre", "factor", "unit_length", "resolution"
+        names = (
+            "feature",
+            "category",
+            "fill",
+            "centre",
+            "factor",
+            "unit_length",
+            "resolution",
+            "limits",
+            "integrates_gaps",
+        )
         return cls(*(record[name] for name in names))
 
     def check(self, features: int) -> None:
@@ -58,15 +83,33 @@ class Preparation:
             and all(array.shape == (len(self.sources),) for array in (self.sources, self.categories, *numbers))
             and 0 <= self.sources.min() <= self.sources.max() < features
             and np.isfinite(numbers).all()
+            and self.limits.shape == (2, len(self.sources))
+            and (self.limits[0] <= self.limits[1]).all()
         ):
             raise ValueError("its preparation does not fit its features")
 
 
-def fit_preparation(training: Training, values: Floats, scale: str, unit_length: bool) -> Preparation:
-    """Learn the preparation from `values`: some or all of the training rows."""
+def fit_preparation(training: Training, values: Floats, settings: Settings) -> Preparation:
+    """Learn the preparation from `values`: some or all of the training rows. Only `auto` learns from gaps."""
+    return _fit(training, values, settings.scale, settings.metric == "cosine", flags_gaps=settings.model == "auto")
+
+
+def standard_preparation(training: Training, values: Floats) -> Preparation:
+    """The columns as they are, standardised."""
+    return _fit(training, values, "standard", unit_length=False, flags_gaps=False)
+
+
+def _fit(training: Training, values: Floats, scale: str, unit_length: bool, flags_gaps: bool) -> Preparation:
     widths = np.array([len(feature.categories) for feature in training.schema.features])[training.column_order]
     sources = np.repeat(training.column_order, np.maximum(widths, 1))
     categories = np.concatenate([np.arange(width) if width else [_NUMBER] for width in widths])
+    if flags_gaps:
+        missing = np.isnan(values).sum(axis=0)[training.column_order]
+        enough = np.minimum(missing, len(values) - missing) >= max(
+            _FEWEST_FLAGGED_GAPS, _LEAST_FLAGGED_SHARE * len(values)
+        )
+        sources = np.append(sources, training.column_order[enough])
+        categories = np.append(categories, np.full(enough.sum(), _GAP_FLAG))
     numbers = categories == _NUMBER
 
     cells = _spread(values, sources, categories)
@@ -75,6 +118,10 @@ def fit_preparation(training: Training, values: Floats, scale: str, unit_length:
     lower, median, upper = _quartiles(cells, known)
     fills = np.where(numbers, median, np.nansum(cells, axis=0) / np.maximum(known, 1))
     cells = np.where(gaps, fills, cells)
+    limits = no_limits(len(sources))
+    if scale != "none" or flags_gaps:
+        limits[:, numbers] = _limits(cells[:, numbers], median[numbers])
+        np.clip(cells, *limits, out=cells)
 
     centres, factors = np.zeros(len(sources)), np.ones(len(sources))
     if scale != "none":
@@ -88,15 +135,31 @@ def fit_preparation(training: Training, values: Floats, scale: str, unit_length:
     rounding = 4 * np.finfo(float).eps
     magnitudes = np.maximum(np.abs(lower), np.abs(upper)) * factors
     resolution = rounding * (len(sources) if unit_length else magnitudes.sum())
-    return Preparation(sources, categories, fills, centres, factors, unit_length, float(resolution))
+    return Preparation(sources, categories, fills, centres, factors, unit_length, float(resolution), limits)
 
 
-def _spread(values: Floats, sources: Ints, categories: Ints) -> Floats:
+def no_limits(coordinates: int) -> Floats:
+    return np.repeat([[-np.inf], [np.inf]], coordinates, axis=1)
+
+
+def _limits(cells: Floats, medians: Floats) -> Floats:
+    """One cell of -9999 would set its column's scale, and leave all the other rows alike. A long tail has no jump."""
+    distances = np.sort(np.abs(cells - medians), axis=0)[::-1]
+    outer = distances[: len(cells) // (_TAME_PER_WILD + 1) + 1]
+    wild_counts = np.arange(1, len(outer))[:, None]
+    jumps = (outer[:-1] > _WILD_JUMP * outer[1:]) & (wild_counts * (_TAME_PER_WILD + 1) <= (distances > 0).sum(axis=0))
+    reach = _WILD_LIMIT * np.where(jumps, outer[1:], np.inf).min(axis=0, initial=np.inf)
+    limits = medians + np.outer([-1, 1], reach)
+    return np.where([cells.min(axis=0) < limits[0], cells.max(axis=0) > limits[1]], limits, no_limits(len(medians)))
+
+
+def _spread(values: Floats, sources: Ints, categories: Ints, gaps: Flags | None = None) -> Floats:
     cells = values[:, sources]
-    indicators = categories != _NUMBER
+    indicators, flags = categories >= 0, categories == _GAP_FLAG
     if indicators.any():
         codes = cells[:, indicators]
         cells[:, indicators] = np.where(np.isnan(codes), np.nan, codes == categories[indicators])
+    cells[:, flags] = np.isnan(cells[:, flags]) if gaps is None else gaps[:, sources[flags]]
     return cells
 
 

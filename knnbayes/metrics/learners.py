@@ -7,13 +7,17 @@ import numpy as np
 
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import ClassMetric, LinearMetric, RankMetric, squared_distances
-from knnbayes.metrics.ridge import centred_labels, closeness, solve
+from knnbayes.metrics.ridge import Kriging, centred_labels, closeness
 from knnbayes.support.arrays import Floats
 
 MOST_DIMENSIONS = 256
 """The whitened metric keeps this many principal axes, and the rank metric this many columns."""
 _MOST_KNOTS = 128
 _RELEVANCE_STEPS = 2
+_ROWS_FOR_RELEVANCE = 800
+"""One weight for each coordinate needs no more. A learner's first rows are a random sample of its rows."""
+_SLOPES_FOR_RELEVANCE, _FEWEST_PROBES = 3_000, 50
+"""The slopes of all the classes' fields are measured at this many points in all."""
 _RELEVANCE_REACH = 0.5
 _RELEVANCE_RIDGE = 0.3
 _SHARE_OF_TOTAL_VARIANCE = 0.01
@@ -76,7 +80,7 @@ def whitened_metric(rows: Rows, shrinkage: float = 1e-4, off_span: float = 1.0) 
     residuals = points - means[members.argmax(axis=0)]
     spreads = np.sqrt(rows.copies @ (residuals**2 + _SHARE_OF_TOTAL_VARIANCE * points**2) / sizes.sum())
     factors = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
-    principal = factors[:, None] * _principal_axes(points * factors)
+    principal = factors[:, None] * principal_axes(points * factors)
     means, residuals = means @ principal, residuals @ principal
     variances, directions = np.linalg.eigh((residuals.T * rows.copies) @ residuals / sizes.sum())
     variances = (1 - shrinkage) * np.maximum(variances, 0) + shrinkage * max(variances.mean(), _NEGLIGIBLE)
@@ -137,21 +141,25 @@ def _feature_weights(points: Floats, rows: Rows) -> Floats:
     With field f_g(x) = sum over j of c[j, g] * k(x, x_j), the slope along coordinate a is proportional to
     weight[a]^2 * sum over j of c[j, g] * k(x, x_j)^2 * (x_j[a] - x[a]).
     """
+    rows, points = rows.subset(np.arange(len(points))[:_ROWS_FOR_RELEVANCE]), points[:_ROWS_FOR_RELEVANCE]
     points = points - points.mean(axis=0)
     weights, targets = np.ones(points.shape[1]), centred_labels(rows)
+    probes = slice(max(_SLOPES_FOR_RELEVANCE // rows.class_count, _FEWEST_PROBES))
     for _ in range(_RELEVANCE_STEPS):
         separations = squared_distances(points * weights, points * weights)
-        kernel = closeness(separations, _RELEVANCE_REACH * (separations.mean() or 1.0))
-        coefficients = solve(kernel, _RELEVANCE_RIDGE / rows.copies, targets)
-        kernel *= kernel
+        reach = _RELEVANCE_REACH * (separations.mean() or 1.0)
+        coefficients = Kriging(separations, rows).solve(reach, _RELEVANCE_RIDGE, targets)
+        kernel = closeness(separations[probes], reach) ** 2
         squared_slopes = np.zeros(len(weights))
-        for column, total in zip(coefficients.T, (kernel @ coefficients).T, strict=True):
-            squared_slopes += rows.copies @ (kernel @ (column[:, None] * points) - total[:, None] * points) ** 2
+        # The fields sum to zero, so with two classes the second only repeats the first.
+        for column in coefficients.T[: 1 if rows.class_count == 2 else None]:
+            slopes = kernel @ (column[:, None] * points) - (kernel @ column)[:, None] * points[probes]
+            squared_slopes += rows.copies[probes] @ slopes**2
         weights = np.sqrt(normalised(squared_slopes * weights**4))
     return weights
 
 
-def _principal_axes(points: Floats) -> Floats:
+def principal_axes(points: Floats) -> Floats:
     """Orthonormal columns that span the leading directions of centred points, from the smaller Gram matrix."""
     wide = points.shape[1] > len(points)
     variances, vectors = np.linalg.eigh(points @ points.T if wide else points.T @ points)

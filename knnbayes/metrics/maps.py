@@ -1,12 +1,14 @@
-"""The three kinds of metric: a linear map, ranks, and distances to the classes."""
+"""The kinds of metric: a linear map, ranks, distances to the classes, and the leaves of a `forest`."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from knnbayes.metrics.forest import ForestMetric
 from knnbayes.neighbours.search import manhattan_distances
 from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.support.checks import require_indices, require_numbers
 
 # Coordinates are held within this, where squares cannot overflow and every training row is equally far already.
 _FARTHEST = 1e30
@@ -26,6 +28,9 @@ class LinearMetric:
     """(coordinates, dimensions), or None for a metric that only weighs each coordinate."""
     relevance: Floats
     """How much each coordinate matters: non-negative, and summing to 1."""
+
+    is_spatial: ClassVar[bool] = True
+    """Whether `apply` gives coordinates, which can be searched and drawn."""
 
     def apply(self, points: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -55,6 +60,8 @@ class RankMetric:
     ranks: Floats
     """(columns, knots): the rank of each knot times the column's weight. Equal values share their mean rank."""
     relevance: Floats
+
+    is_spatial: ClassVar[bool] = True
 
     def apply(self, points: Floats) -> Floats:
         mapped = np.empty((len(points), len(self.columns)))
@@ -101,6 +108,8 @@ class ClassMetric:
     centre: Floats
     """The training rows' mean list, which is subtracted."""
 
+    is_spatial: ClassVar[bool] = True
+
     def apply(self, points: Floats) -> Floats:
         owners = np.searchsorted(self.first_axes, np.arange(self.axes.shape[1]), side="right") - 1
         offsets = np.einsum("ad,da->a", self.means[owners], self.axes)
@@ -127,11 +136,12 @@ class ClassMetric:
             require_numbers(values, self.first_axes.shape, what)
 
 
-Metric = LinearMetric | RankMetric | ClassMetric
+Metric = LinearMetric | RankMetric | ClassMetric | ForestMetric
 _STORED: dict[str, tuple[Any, tuple[str, ...]]] = {
     "linear": (LinearMetric, ("name", "centre", "scales", "axes", "relevance")),
     "ranks": (RankMetric, ("name", "coordinates", "knots", "ranks", "relevance")),
     "classwise": (ClassMetric, ("name", "whitening", "means", "precisions", "axes", "first_axes", "centre")),
+    "forest": (ForestMetric, ("name", "coordinates", "cuts", "scale", "relevance")),
 }
 """Each kind's name in a model file, its class, and the names there of its fields."""
 
@@ -153,17 +163,3 @@ def squared_distances(first: Floats, second: Floats) -> Floats:
     squares += np.einsum("ij,ij->i", first, first)[:, None]
     squares += np.einsum("ij,ij->i", second, second)
     return np.maximum(squares, 0, out=squares)
-
-
-def require_numbers(values: Floats, shape: tuple[int | None, ...], what: str) -> None:
-    """Raise ValueError unless the array is finite, not empty, and of this shape. None stands for any length."""
-    fits = values.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, values.shape, strict=True))
-    if not (fits and values.size and values.dtype.kind == "f" and np.isfinite(values).all()):
-        raise ValueError(f"the numbers of {what} do not fit the training rows")
-
-
-def require_indices(indices: Ints, limit: int, what: str) -> None:
-    """Raise ValueError unless these are strictly rising indices below the limit."""
-    listed = indices.ndim == 1 and len(indices) > 0 and indices.dtype.kind in "iu"
-    if not (listed and indices[0] >= 0 and indices[-1] < limit and (indices[1:] > indices[:-1]).all()):
-        raise ValueError(f"the indices of {what} do not fit the training rows")

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.regression import fit_softmax
 
 _SLOPE_PRECISION = 0.02
@@ -13,11 +14,11 @@ _BLEND_TEMPERATURE = 5.0
 """Settings whose summed log loss differs by less than this are told apart by the luck of the folds."""
 _MOST_SETTINGS, _LEAST_WEIGHT = 6, 0.03
 """Each setting that is kept costs a solve, and one with less weight than this hardly moves a probability."""
-_PULL_TO_EQUAL = 10.0
-"""The precision of a multiplier about their mean. Members are so alike that the rows alone choose among them badly."""
-_PULL_TO_ZERO = 2.0
+_PULL_TO_PRIORS = 10.0
+"""The precision of a typical multiplier. Members are so alike that the rows alone choose among them badly."""
+_PULL_TO_SCALE = 2.0
 """The precision of the multipliers' sum and of each intercept's shift, which are both of order 1."""
-_EVIDENCE_FOR_EVEN_ODDS, _LEAST_EVIDENCE = 4.0, 2.0
+_EVIDENCE_FOR_EVEN_ODDS, _LEAST_EVIDENCE = 3.0, 1.5
 """Gains in log likelihood. On random labels the best of many fields often gains the second, and seldom the first."""
 
 
@@ -28,6 +29,9 @@ class Validation(NamedTuple):
     weights: Floats
     shares: Floats
     """The class shares among all the training rows."""
+
+    def subset(self, chosen: Flags) -> "Validation":
+        return Validation(self.labels[chosen], self.weights[chosen], self.shares)
 
     def log_shares(self) -> Floats:
         """A class without rows gets a chance too small to matter, but finite."""
@@ -74,21 +78,27 @@ def blend(fields: Floats, validation: Validation) -> Blend:
     return Blend(chosen, blended, np.tensordot(blended, fields[chosen], 1), float(losses.min()))
 
 
-def stack(logits: Floats, validation: Validation) -> tuple[Floats, Floats]:
+class Stack(NamedTuple):
+    multipliers: Floats
+    intercepts: Floats
+    trust: float
+    """What the guard against chance patterns has left of the fit, from 0 to 1."""
+
+
+def stack(logits: Floats, priors: Floats, validation: Validation) -> Stack:
     """A non-negative multiplier for each of (members, rows, classes) logits, and the class intercepts.
 
-    The multipliers are pulled towards one another. The whole fit is then shrunk towards the class shares by
-    1 / (1 + exp(_EVIDENCE_FOR_EVEN_ODDS - gain in log likelihood)).
+    The multipliers are pulled towards the proportions of `priors`, and their sum towards 1. The whole fit is then
+    shrunk towards the class shares by 1 / (1 + exp(_EVIDENCE_FOR_EVEN_ODDS - gain in log likelihood)).
     """
     members, log_shares, counts = len(logits), validation.log_shares(), validation.counts()
     if members == 0:
-        return np.empty(0), log_shares
-    means = validation.weights @ logits / validation.weights.sum()
-    precision = _PULL_TO_ZERO * np.eye(members + len(log_shares))
-    precision[:members, :members] = _PULL_TO_EQUAL * (np.eye(members) - 1 / members) + _PULL_TO_ZERO
-    mode, loss = fit_softmax(logits - means[:, None, :], counts, log_shares, precision)
+        return Stack(np.empty(0), log_shares, 0.0)
+    means, priors = validation.weights @ logits / validation.weights.sum(), priors / priors.sum()
+    precision = _PULL_TO_SCALE * np.eye(members + len(log_shares))
+    precision[:members, :members] = _PULL_TO_PRIORS / members * (np.diag(1 / priors) - 1) + _PULL_TO_SCALE
+    centre = np.concatenate([priors, np.zeros(len(log_shares))])
+    mode, loss = fit_softmax(logits - means[:, None, :], counts, log_shares, precision, centre)
     gain = -(counts @ log_shares).sum() - loss
-    if gain < _LEAST_EVIDENCE:
-        return np.zeros(members), log_shares
-    trusted = mode / (1 + np.exp(_EVIDENCE_FOR_EVEN_ODDS - gain))
-    return trusted[:members], log_shares + trusted[members:] - trusted[:members] @ means
+    trust = float(expit(gain - _EVIDENCE_FOR_EVEN_ODDS)) if gain >= _LEAST_EVIDENCE else 0.0
+    return Stack(trust * mode[:members], log_shares + trust * (mode[members:] - mode[:members] @ means), trust)

@@ -82,7 +82,7 @@ def fit_rows(
     if unit_count(used, training.groups_of(used)) < 2:
         raise InputError("a fit needs at least two different training rows or groups: the table is too small for this")
     values = np.repeat(training.values, copies, axis=0)
-    preparation = fit_preparation(training, values, settings.scale, settings.metric == "cosine")
+    preparation = fit_preparation(training, values, settings)
     points, groups = preparation.apply(training.values[used]), training.groups_of(used)
     rows = Rows(points, training.labels[used], copies[used], training.class_count, preparation.resolution, groups)
     metric = None
@@ -94,7 +94,7 @@ def fit_rows(
     mapped_rows = mapped(rows, np.ascontiguousarray(metric.apply(points)) if metric else None)
     known = None if known_distances is None else known_distances[np.ix_(used, used)]
     classifier = classifier_of(settings).fit(Job(mapped_rows, settings, seed, workers, thorough, known, findings))
-    return Fitted(preparation, rows, metric, mapped_rows, classifier, findings)
+    return Fitted(preparation, rows, metric, mapped_rows, classifier, findings, settings, training, used)
 
 
 def held_out_method(model: StoredModel) -> str:

@@ -21,7 +21,7 @@ from knnbayes.support.workers import INLINE, Workers
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.conformal import HeldOut, least_usual, set_thresholds
 from knnbayes.uncertainty.costs import cost_matrix
-from knnbayes.uncertainty.intervals import POSTERIOR_CAVEAT, confidence_bounds, enclosing
+from knnbayes.uncertainty.intervals import POSTERIOR_CAVEAT, enclosing, interval_ends, interval_model
 from knnbayes.uncertainty.novelty import MOST_REFERENCE_ROWS, LearnedNovelty, PlainNovelty
 from knnbayes.uncertainty.pooling import fit_pool, mean_by_unit
 from knnbayes.uncertainty.prevalence import estimate_shares, given_shares, shifted, shifted_held_out
@@ -42,7 +42,7 @@ class Forecaster:
         self._costs = None if request.costs is None else cost_matrix(request.costs, self._classes)
         if request.explain > len(training.labels):
             raise InputError(f"--explain {request.explain} is more than the {len(training.labels)} training rows")
-        self._draws = self._interval_draws() if request.interval else None
+        self._draws = self._interval_draws(request.interval, workers) if request.interval else None
 
         chosen, self._trained = model.held_out_rows, rows.class_shares()
         self._held_out = HeldOut(model.held_out, rows.labels[chosen], rows.units()[chosen], np.ones(len(chosen)))
@@ -139,23 +139,24 @@ class Forecaster:
         shares = estimates[0] + 0.5 / len(probabilities)
         self._shift_to(shares / shares.sum())
 
-    def _interval_draws(self) -> Callable[[Floats], Floats]:
+    def _interval_draws(self, interval: str, workers: Workers) -> Callable[[Floats], Floats]:
         """From table values to (rows, classes, draws)."""
-        fitted = self._model.fitted
-        if self._request.interval == "posterior":
+        if interval == "posterior":
             check_posterior(self._model.settings.model, "--interval posterior")
+        drawn = interval_model(self._model.fitted, interval, workers)
+        if not drawn.classifier.has_confidence_draws():
             log.warning(POSTERIOR_CAVEAT)
-            return lambda values: fitted.predictor.draws(fitted.map(fitted.preparation.apply(values)))
-        bounds, notes = confidence_bounds(fitted, self._request.level)
-        for note in notes:
-            log.info(note)
-        return lambda values: np.repeat(np.moveaxis(bounds(fitted.preparation.apply(values)), 0, 2), 2, axis=2)
+        elif drawn is not self._model.fitted:
+            log.info("The intervals come from the auto model, fitted now to the same rows.")
+            for note in drawn.findings.notes:
+                log.info(f"In that model: {note[0].lower()}{note[1:]}")
+        return drawn.draws
 
     def _ends(self, draws: Callable[[Floats], Floats], cases: Cases) -> Floats:
         """(2, cases, classes)."""
-        tail, step = (1 - self._request.level) / 2, max(_DRAWN_CELLS_AT_ONCE // len(self._classes), 1)
+        level, step = self._request.level, max(_DRAWN_CELLS_AT_ONCE // len(self._classes), 1)
         parts = (self._shifted(self._pooled(part, draws, step)) for part in cases.parts(step))
-        return np.concatenate([np.quantile(part, [tail, 1 - tail], axis=2) for part in parts], axis=1)
+        return np.concatenate([interval_ends(part, level) for part in parts], axis=1)
 
     def _set_thresholds(self) -> Floats:
         if (count := len(self._model.held_out_rows)) < len(self._model.training.labels):

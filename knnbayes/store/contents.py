@@ -9,10 +9,11 @@ from knnbayes.classifiers.protocol import Findings, classifier_of
 from knnbayes.features.dataset import Training
 from knnbayes.features.preparation import Preparation
 from knnbayes.features.rows import Rows
-from knnbayes.metrics.maps import metric_record, require_indices, require_numbers, restore_metric
+from knnbayes.metrics.maps import metric_record, restore_metric
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Record
+from knnbayes.support.checks import require_indices, require_numbers
 from knnbayes.tables.schema import Feature, Schema
 
 DRAW_GROUPS = ("posterior", "log_likelihood")
@@ -70,7 +71,7 @@ def restore_model(record: Record) -> StoredModel:
     require_numbers(distances, (None,), "the novelty scale")
     if len(distances) > count:
         raise ValueError("it has more novelty distances than rows")
-    fitted = Fitted(preparation, rows, metric, mapped_rows, classifier, findings)
+    fitted = Fitted(preparation, rows, metric, mapped_rows, classifier, findings, settings, training, np.arange(count))
     learned, pointwise = parts["novelty"]["learned"], parts.get("log_likelihood", {}).get("y")
     return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, learned, pointwise)
 

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import h5py
 import numpy as np
 
+from knnbayes.features.preparation import no_limits
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.store.contents import restore_model
 from knnbayes.store.records import ChecksumError
@@ -83,7 +84,8 @@ def _columns(training: Record) -> Record:
 
 def _preparation(old: Record) -> Record:
     names = {"sources": "feature", "categories": "category", "fills": "fill", "centres": "centre", "factors": "factor"}
-    return {names.get(name, name): value for name, value in old.items()}
+    added = {"limits": no_limits(len(old["sources"])), "integrates_gaps": False}
+    return {names.get(name, name): value for name, value in old.items()} | added
 
 
 def _metric(old: Record) -> Record:

@@ -19,7 +19,7 @@ from knnbayes.support.memory import check_memory
 from knnbayes.support.seeds import fresh_seed, stream
 from knnbayes.tables.limits import ROWS
 from knnbayes.tables.schema import LabelledTable
-from knnbayes.uncertainty.intervals import confidence_bounds, enclosing, posterior_bounds
+from knnbayes.uncertainty.intervals import enclosing, interval_bounds, interval_model
 
 _INTERVALS = ("posterior", "doubled", "confidence", "bootstrap")
 
@@ -73,14 +73,13 @@ class _Repeat:
 
     def _estimate(self, estimator: Estimator, training: Training, fitted: Fitted, seed: int) -> Floats:
         """(3, points, classes): the estimate, and the lower and upper ends."""
-        points, estimate = fitted.preparation.apply(self.points), fitted.probabilities(self.points)
+        estimate = fitted.probabilities(self.points)
         if estimator.interval == "bootstrap":
             resample = resampling(training, fitted, estimator.settings, self.points, seed)
             bounds = percentiles([resample(number) for number in range(self.replicates)], self.level)
-        elif estimator.interval == "confidence":
-            bounds = confidence_bounds(fitted, self.level)[0](points)
         else:
-            bounds = posterior_bounds(fitted, self.level)(points)
+            interval = "confidence" if estimator.interval == "confidence" else "posterior"
+            bounds = interval_bounds(interval_model(fitted, interval), self.points, self.level)
         if estimator.interval == "doubled":
             bounds = np.clip(estimate + 2 * (bounds - estimate), 0, 1)
         return np.array([estimate, *enclosing(bounds, estimate)])

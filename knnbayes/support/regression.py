@@ -10,13 +10,15 @@ _TOLERANCE = 1e-10
 """Newton's method stops when its next step would lower the loss by less than this share."""
 
 
-def fit_softmax(scores: Floats, counts: Floats, offsets: Floats, precision: Floats) -> tuple[Floats, float]:
+def fit_softmax(
+    scores: Floats, counts: Floats, offsets: Floats, precision: Floats, centre: Floats | float = 0.0
+) -> tuple[Floats, float]:
     """The posterior mode of the slopes b >= 0, followed by the intercepts a, and the negative log posterior there, in
 
         p(y_i = g)  proportional to  exp(offsets[g] + a[g] + sum over m of b[m] * scores[m, i, g]).
 
-    Row i was seen `counts[i, g]` times with class g. `precision` is that of a centred normal prior, which keeps the
-    mode finite when the classes separate. If it covers the slopes alone, there are no intercepts.
+    Row i was seen `counts[i, g]` times with class g. `precision` is that of a normal prior about `centre`, which
+    keeps the mode finite when the classes separate. If it covers the slopes alone, there are no intercepts.
     """
     # Classes come before rows, as NumPy sums slowly along a short last axis.
     scores, counts = np.ascontiguousarray(scores.swapaxes(1, 2)), np.ascontiguousarray(counts.T)
@@ -25,13 +27,13 @@ def fit_softmax(scores: Floats, counts: Floats, offsets: Floats, precision: Floa
     def evaluate(values: Floats) -> tuple[float, Floats]:
         levels = offsets + values[slopes:] if size > slopes else offsets
         logs = log_softmax(np.einsum("m,mgi->gi", values[:slopes], scores) + levels[:, None], axis=0)
-        return float(values @ precision @ values / 2 - np.vdot(counts, logs)), np.exp(logs)
+        return float((values - centre) @ precision @ (values - centre) / 2 - np.vdot(counts, logs)), np.exp(logs)
 
-    values, floors = np.zeros(size), np.where(np.arange(size) < slopes, 0, -np.inf)
+    values, floors = np.zeros(size) + centre, np.where(np.arange(size) < slopes, 0, -np.inf)
     loss, chances = evaluate(values)
     for _ in range(_MOST_STEPS):
         expected, centred = chances * weights, scores - (scores * chances).sum(axis=1, keepdims=True)
-        weighted, gradient, hessian = centred * expected, precision @ values, precision.copy()
+        weighted, gradient, hessian = centred * expected, precision @ (values - centre), precision.copy()
         gradient[:slopes] -= np.einsum("mgi,gi->m", centred, counts)
         hessian[:slopes, :slopes] += weighted.reshape(slopes, -1) @ centred.reshape(slopes, -1).T
         if size > slopes:

@@ -1,11 +1,15 @@
-"""Intervals for the class probabilities from one fitted model."""
+"""Intervals for the class probabilities from one fitted model. docs/intervals.md has the method."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.protocol import Findings, Job, classifier_of
+from knnbayes.features.preparation import fit_preparation
+from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats
+from knnbayes.support.workers import INLINE, Workers
 
 POSTERIOR_CAVEAT = (
     "Posterior intervals show only the uncertainty in beta and the reach. They leave out the sampling noise in the "
@@ -14,25 +18,36 @@ POSTERIOR_CAVEAT = (
 
 _CELLS_PER_BLOCK = 1_000
 
-Bounds = Callable[[Floats], Floats]
-"""From prepared points to the lower and upper ends, (2, points, classes)."""
+
+def interval_model(fitted: Fitted, interval: str, workers: Workers = INLINE) -> Fitted:
+    """The model whose `draws` give a "posterior" or a "confidence" interval.
+
+    Confidence comes from `auto`. Any other model gets one now, fitted to its training rows as the table has them: the
+    truth does not depend on a model's scale or metric, which may have dropped what matters.
+    """
+    if interval == "posterior" and fitted.settings.model != "auto":
+        return fitted
+    if fitted.classifier.has_confidence_draws() and not fitted.preparation.unit_length:
+        return fitted
+    settings, values, findings = Settings(model="auto"), fitted.training.values[fitted.used], Findings()
+    preparation = fit_preparation(fitted.training, np.repeat(values, fitted.rows.copies, axis=0), settings)
+    rows = replace(fitted.rows, points=preparation.apply(values), resolution=preparation.resolution)
+    classifier = classifier_of(settings).fit(Job(rows, settings, 0, workers, findings=findings))
+    return Fitted(preparation, rows, None, rows, classifier, findings, settings, fitted.training, fitted.used)
 
 
-def posterior_bounds(fitted: Fitted, level: float) -> Bounds:
-    def bounds(points: Floats) -> Floats:
-        blocks = np.array_split(fitted.map(points), len(points) * fitted.rows.class_count // _CELLS_PER_BLOCK + 1)
-        shares = [(1 - level) / 2, (1 + level) / 2]
-        return np.concatenate([np.quantile(fitted.predictor.draws(block), shares, axis=2) for block in blocks], axis=1)
+def interval_ends(draws: Floats, level: float) -> Floats:
+    """(2, rows, classes): the central quantiles. Each draw stands at the middle of its share of the distribution."""
+    ordered, count = np.sort(draws, axis=2), draws.shape[2]
+    place = max((1 - level) / 2 * count - 0.5, 0.0)
+    outer, inner, part = int(place), min(int(place) + 1, count - 1), place % 1
+    return np.moveaxis((1 - part) * ordered[..., [outer, -1 - outer]] + part * ordered[..., [inner, -1 - inner]], 2, 0)
 
-    return bounds
 
-
-def confidence_bounds(fitted: Fitted, level: float) -> tuple[Bounds, list[str]]:
-    """Also gives a sentence for each shortcut taken. A learned metric is not used, as it has seen the labels."""
-    from knnbayes.uncertainty.confidence import fit_confidence
-
-    band = fit_confidence(fitted.rows)
-    return lambda points: np.array(band.bounds(points, level)), band.notes()
+def interval_bounds(model: Fitted, values: Floats, level: float) -> Floats:
+    """`interval_ends` for any number of rows, from a model that `interval_model` gave."""
+    blocks = np.array_split(values, len(values) * model.rows.class_count // _CELLS_PER_BLOCK + 1)
+    return np.concatenate([interval_ends(model.draws(block), level) for block in blocks], axis=1)
 
 
 def enclosing(bounds: Floats, probabilities: Floats) -> Floats:

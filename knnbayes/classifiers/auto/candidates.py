@@ -1,80 +1,65 @@
-"""Try a way of learning a metric out of fold: no label helps to make the field that is scored on it."""
+"""The members that `auto` tries. Each is a way to learn a metric, and a rule by which the labels vote in it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.classifiers.auto.kriging import global_fields
+from knnbayes.classifiers.auto.kriging import GlobalMember
 from knnbayes.classifiers.auto.local import LocalMember
+from knnbayes.classifiers.auto.logistic import LogisticMember
+from knnbayes.classifiers.auto.member import Member
 from knnbayes.features.rows import Rows
-from knnbayes.features.splits import InnerFolds
+from knnbayes.metrics import learners
+from knnbayes.metrics.forest import forest_metric
 from knnbayes.metrics.maps import Metric
-from knnbayes.metrics.stacking import Blend, Validation, blend, calibrate
 from knnbayes.support.arrays import Floats
 
-NEIGHBOUR_COUNT = 40
-# The widest reach with a small ridge is nearly a linear rule, and the narrowest nearly a vote of the nearest few.
-_RIDGES_BY_REACH = {
-    50.0: (1e-5, 1e-4, 1e-3, 1e-2, 0.1),
-    7.0: (1e-3, 1e-2, 0.1, 1.0),
-    1.5: (0.02, 0.2, 2.0),
-    0.3: (0.03, 0.3, 3.0),
-    0.06: (0.1, 1.0),
-}
-_GLOBAL_SETTINGS = np.array([(reach, ridge) for reach, ridges in _RIDGES_BY_REACH.items() for ridge in ridges])
-_LOCAL_SETTINGS = np.array([(2.0, 0.03), (1.0, 0.3), (1.0, 5.0)])
-_ROWS_FOR_SHORTLIST = 150
-_SHORTLIST = 4
+
+def _settings(ridges_by_reach: dict[float, tuple[float, ...]]) -> Floats:
+    return np.array([(reach, ridge) for reach, ridges in ridges_by_reach.items() for ridge in ridges])
+
+
+GLOBAL_SETTINGS = _settings(
+    {
+        50.0: (1e-5, 1e-4, 1e-3, 1e-2, 0.1),
+        7.0: (1e-3, 1e-2, 0.1, 1.0),
+        1.5: (0.02, 0.2, 2.0),
+        0.3: (0.03, 0.3, 3.0),
+        0.06: (0.1, 1.0),
+    }
+)
+"""The widest reach with a small ridge is nearly a linear rule, and the narrowest nearly a vote of the nearest few."""
+LOGISTIC_SETTINGS = _settings({1.0: (1.0, 0.15, 0.025, 3e-3, 3e-4)})
+_FOREST_SETTINGS = _settings({7.0: (0.03, 0.15, 0.7)})
+"""The trees have already set the size of a neighbourhood."""
+_LOCAL_SETTINGS = _settings({2.0: (0.03,), 1.0: (0.3, 5.0)})
 
 
 class Candidate(NamedTuple):
-    """One member's result."""
-
-    metric: Metric
-    """Learned from all the anchors."""
-    local: bool
-    settings: Floats
-    """The (reach, ridge) of each field in the blend."""
-    blend: Blend
-
-
-def try_metric(
-    learn: Callable[[Rows], Metric], rows: Rows, plan: InnerFolds, validation: Validation
-) -> list[Candidate]:
-    """The global member, and the local member if some rows are not anchors.
-
-    Once enough rows have been scored, only the best global settings go on to the remaining folds.
-    """
-    settings, needs_local = _GLOBAL_SETTINGS, len(plan.sample) < len(rows.labels)
-    fields = np.zeros((len(settings), len(plan.validated), rows.class_count))
-    local_fields = np.zeros((len(_LOCAL_SETTINGS), *fields.shape[1:]))
-    validated_folds = plan.folds[plan.validated]
-    for fold in np.unique(validated_folds):
-        training = rows.subset(plan.sample[plan.folds[plan.sample] != fold])
-        if len(training.labels) == 0:
-            continue
-        metric, held_out = learn(training), validated_folds == fold
-        queries = rows.points[plan.validated[held_out]]
-        fields[:, held_out] = global_fields(training, metric, settings, queries)
-        if needs_local:
-            member = local_member(metric, _LOCAL_SETTINGS, np.ones(len(_LOCAL_SETTINGS)))
-            local_fields[:, held_out] = member.fields(rows.subset(np.flatnonzero(plan.folds != fold)), queries)
-        seen = validated_folds <= fold
-        if len(settings) > _SHORTLIST and seen.sum() >= _ROWS_FOR_SHORTLIST:
-            _, losses = calibrate(
-                fields[:, seen], Validation(validation.labels[seen], validation.weights[seen], validation.shares)
-            )
-            best = np.sort(np.argsort(losses, kind="stable")[:_SHORTLIST])
-            settings, fields = settings[best], fields[best]
-
-    metric, blended = learn(rows.subset(plan.sample)), blend(fields, validation)
-    candidates = [Candidate(metric, False, settings[blended.chosen], blended)]
-    if needs_local:
-        blended = blend(local_fields, validation)
-        candidates.append(Candidate(metric, True, _LOCAL_SETTINGS[blended.chosen], blended))
-    return candidates
+    learn: Callable[[Rows], Metric]
+    """It is given rows in random order, and is called again in every fold."""
+    rule: type[Member] = GlobalMember
+    settings: Floats = GLOBAL_SETTINGS
+    """The (reach, ridge) of each field."""
+    prior: float = 1.0
+    """Its weight in the stack before the held-out rows have spoken, beside those of the others."""
 
 
-def local_member(metric: Metric, settings: Floats, slopes: Floats) -> LocalMember:
-    return LocalMember(metric, NEIGHBOUR_COUNT, settings[:, 0].copy(), settings[:, 1].copy(), slopes)
+def usual_candidates(rows: Rows) -> list[Candidate]:
+    return [
+        Candidate(learners.plain_metric),
+        Candidate(learners.weighted_metric),
+        Candidate(learners.rank_metric),
+        Candidate(learners.whitened_metric),
+        Candidate(learners.class_metric),
+        Candidate(forest_metric, settings=_FOREST_SETTINGS),
+        # The one linear rule stands against six that bend, and is the likeliest to be right when rows are few.
+        Candidate(learners.plain_metric, LogisticMember, LOGISTIC_SETTINGS, prior=3.0),
+    ]
+
+
+def local_candidates(candidates: list[Candidate]) -> list[Candidate]:
+    """For a table with more rows than anchors: the nearest of all the rows, in each metric that can be searched."""
+    searchable = [each for each in candidates if each.rule is GlobalMember and each.learn is not forest_metric]
+    return [Candidate(each.learn, LocalMember, _LOCAL_SETTINGS) for each in searchable]

@@ -1,235 +1,210 @@
 """`--model auto`: neighbour fields in a few learned metrics, stacked out of fold. docs/auto.md gives the method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
-from knnbayes.classifiers.auto.candidates import Candidate, local_member, try_metric
-from knnbayes.classifiers.auto.kriging import GlobalMember, fit_global_member
+from knnbayes.classifiers.auto import trials
+from knnbayes.classifiers.auto.candidates import Candidate, usual_candidates
+from knnbayes.classifiers.auto.dirichlet import lattice
+from knnbayes.classifiers.auto.doubt import MOST_LANDMARKS, fit_doubt
+from knnbayes.classifiers.auto.kriging import GlobalMember
 from knnbayes.classifiers.auto.local import LocalMember
+from knnbayes.classifiers.auto.logistic import LogisticMember
+from knnbayes.classifiers.auto.member import Member
+from knnbayes.classifiers.auto.mixture import Mixture, suits_normals, weigh_mixture
+from knnbayes.classifiers.auto.posterior import AutoPredictor, Posterior, smoothed
 from knnbayes.classifiers.protocol import Classifier, Job
 from knnbayes.features.rows import Rows
-from knnbayes.features.splits import inner_folds
 from knnbayes.metrics import learners
-from knnbayes.metrics.maps import (
-    ClassMetric,
-    RankMetric,
-    metric_record,
-    require_indices,
-    require_numbers,
-    restore_metric,
-)
-from knnbayes.metrics.stacking import Validation, stack
+from knnbayes.metrics.maps import ClassMetric, LinearMetric, Metric, RankMetric, restore_metric
+from knnbayes.metrics.stacking import stack
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.memory import check_memory
+from knnbayes.support.workers import INLINE, Workers
 
-MOST_ANCHORS = 2000
-MOST_VALIDATED = 6000
-_LEARNERS = (
-    learners.plain_metric,
-    learners.weighted_metric,
-    learners.rank_metric,
-    learners.whitened_metric,
-    learners.class_metric,
-)
+_RULES: dict[str, type[Member]] = {"coefficients": GlobalMember, "gradients": LogisticMember, "nearest": LocalMember}
+"""Each rule, by the name that only its record has."""
 
 
 @dataclass(frozen=True)
 class AutoClassifier(Classifier):
-    """p(class g | x) is proportional to exp(intercepts[g] + the sum of the members' logits at x)."""
+    """The stack gives class g a probability proportional to exp(intercepts[g] + the sum of the members' logits)."""
 
     intercepts: Floats
-    global_members: tuple[GlobalMember, ...]
+    members: tuple[Member, ...]
     """Empty when the labels show no sign of depending on the features."""
-    local_members: tuple[LocalMember, ...]
-    """Only for tables with more rows than anchors."""
     member_shares: Floats
-    """Each member's share of the weight, global members first."""
     anchor_count: int
     validated: Ints
     """The rows that were predicted out of fold: all of them, unless the table is large."""
     validated_probabilities: Floats
     relevance: Floats
     """How much each coordinate matters: non-negative, and summing to 1."""
+    posterior: Posterior | None
+    """None in a format 1 model, which has the stack alone."""
+
+    held_out_by: ClassVar[str] = "cross-validation over {unit}s inside the fit, which also tuned the blend of metrics"
 
     @classmethod
     def fit(cls, job: Job) -> "AutoClassifier":
-        job.workers.report("Learning metrics", 0, 1)
-        classifier, job.findings.method = fit_auto(job.rows, job.seed), "stacking"
-        job.findings.notes.extend(classifier.notes())
+        (count, coordinates), classes = job.rows.points.shape, job.rows.class_count
+        work = f"auto on {count:,} rows of {coordinates:,} coordinates in {classes:,} classes"
+        needed = memory_needed(count, coordinates, classes, max(job.workers.jobs, 1))
+        check_memory(needed, work, "lower --jobs, or use fewer rows, columns or classes")
+        classifier, job.findings.method = fit_auto(job.rows, job.workers), "stacking"
+        job.findings.notes.extend(classifier.notes(count))
         return classifier
 
-    def predictor(self, rows: Rows) -> "AutoPredictor":
-        return AutoPredictor(self, rows)
+    def predictor(self, rows: Rows) -> AutoPredictor:
+        return AutoPredictor(rows, self.intercepts, self.members, self.posterior)
+
+    def has_confidence_draws(self) -> bool:
+        return self.posterior is not None
+
+    def held_out(self, rows: Rows, chosen: Ints) -> Floats:
+        probabilities = np.empty((len(rows.labels), rows.class_count))
+        probabilities[self.validated] = self.validated_probabilities
+        if len(others := np.setdiff1d(chosen, self.validated)):
+            logits = sum((member.left_out_logits(rows, others) for member in self.members), self.intercepts[None])
+            probabilities[others] = softmax(logits, axis=1)
+            if self.posterior:
+                probabilities[others] = smoothed(probabilities[others], rows, self.posterior.doubt.row_count)
+        return probabilities[chosen]
 
     def coordinate_relevance(self) -> Floats:
         return self.relevance
 
+    def learned_metrics(self) -> list[tuple[float, Metric]]:
+        pairs = zip(self.member_shares.tolist(), self.members, strict=True)
+        spatial = [(share, member.metric) for share, member in pairs if member.metric.is_spatial]
+        return [(share / sum(each for each, _ in spatial), metric) for share, metric in spatial]
+
     def summary(self, figures: dict[str, float], class_codes: Ints) -> dict[str, Any]:
         return {"metric_shares": self.metric_shares()}
 
-    def record(self) -> Record:
-        own = [{"rows": each.anchors, "coefficients": each.coefficients} for each in self.global_members]
-        own += [{"nearest": np.array(each.neighbour_count)} for each in self.local_members]
-        members = {
-            str(place): {"metric": metric_record(m.metric), "reach": m.reaches, "ridge": m.ridges, "slope": m.slopes}
-            | more
-            for place, (m, more) in enumerate(zip(self._members(), own, strict=True))
-        }
-        validation = {"validated_rows": self.validated, "validated_probabilities": self.validated_probabilities}
-        overall = {"intercepts": self.intercepts, "shares": self.member_shares, "relevance": self.relevance}
-        return {"ensemble": {"members": members, "sample_size": self.anchor_count} | overall | validation}
-
-    @classmethod
-    def restore(cls, record: Record, rows: Rows, settings: Settings) -> "AutoClassifier":
-        stored, wide, local = record["ensemble"], [], []
-        for _, part in sorted(stored.get("members", {}).items()):
-            metric, kernels = restore_metric(part["metric"]), (part["reach"], part["ridge"], part["slope"])
-            if "nearest" in part:
-                local.append(LocalMember(metric, int(part["nearest"]), *kernels))
-            else:
-                wide.append(GlobalMember(metric, part["rows"], *kernels, part["coefficients"]))
-        names = "shares", "sample_size", "validated_rows", "validated_probabilities", "relevance"
-        classifier = cls(stored["intercepts"], tuple(wide), tuple(local), *(stored[name] for name in names))
-        classifier.check(rows)
-        return classifier
-
-    def probabilities(self, rows: Rows, queries: Floats) -> Floats:
-        logits = np.tile(self.intercepts, (len(queries), 1))
-        for member in self._members():
-            logits += member.logits(rows, queries)
-        return softmax(logits, axis=1)
-
-    def held_out(self, rows: Rows, chosen: Ints) -> Floats:
-        """The chosen rows' probabilities from metrics and neighbours that never saw their labels."""
-        probabilities = np.empty((len(rows.labels), rows.class_count))
-        probabilities[self.validated] = self.validated_probabilities
-        others = np.setdiff1d(chosen, self.validated)
-        if len(others):
-            logits = np.tile(self.intercepts, (len(others), 1))
-            for member in self.global_members:
-                logits += member.logits(rows, rows.points[others])
-            for local in self.local_members:
-                logits += local.left_out_logits(rows, others)
-            probabilities[others] = softmax(logits, axis=1)
-        return probabilities[chosen]
-
-    def row_weights(self, rows: Rows, queries: Floats) -> Floats:
-        """(queries, rows): the signed weight of each row's vote for its class, in units of the logits."""
-        weights = np.zeros((len(queries), len(rows.labels)))
-        for member in self._members():
-            weights += member.row_weights(rows, queries)
-        return weights
-
-    def influence(self, rows: Rows, queries: Floats) -> Floats:
-        """(queries, rows): each row's share of the positive weights. With none, every row counts alike."""
-        weights = np.maximum(self.row_weights(rows, queries), 0)
-        weights[weights.sum(axis=1) == 0] = rows.copies
-        return weights / weights.sum(axis=1, keepdims=True)
-
     def metric_shares(self) -> dict[str, float]:
-        """Each member's share of the weight, largest first."""
-        names = [member.metric.name for member in self.global_members]
-        names += [f"{member.metric.name}, nearest {member.neighbour_count}" for member in self.local_members]
-        return dict(sorted(zip(names, self.member_shares.tolist(), strict=True), key=lambda item: -item[1]))
+        """The share of the weight of each member, and of the mixture of normals, largest first."""
+        weight = self.posterior.mixture.weight if self.posterior and self.posterior.mixture else 0.0
+        shares = dict(zip((m.name for m in self.members), ((1 - weight) * self.member_shares).tolist(), strict=True))
+        return dict(sorted((shares | ({"normals": weight} if weight else {})).items(), key=lambda item: -item[1]))
 
-    def notes(self) -> list[str]:
+    def notes(self, row_count: int) -> list[str]:
         """What was sampled or cut short, in sentences for the user."""
         notes = []
-        if not self._members():
+        if not self.members:
             notes.append("No metric predicted the labels out of fold, so every prediction is the class shares.")
-        if self.anchor_count < len(self.validated):
+        if self.anchor_count < row_count:
             notes.append(
-                f"The metrics and the wide neighbour weights come from a sample of {self.anchor_count:,} rows, "
-                f"and were scored on {len(self.validated):,} rows."
+                f"The metrics, the wide neighbour weights and the intervals come from a sample of "
+                f"{self.anchor_count:,} rows, and were scored on {len(self.validated):,} rows."
             )
         notes += [
             f"Each prediction also weighs its {member.neighbour_count} nearest among all the rows, "
             f"in the {member.metric.name} metric."
-            for member in self.local_members
+            for member in self.members
+            if isinstance(member, LocalMember)
         ]
-        for metric in {member.metric.name: member.metric for member in self._members()}.values():
-            if isinstance(metric, RankMetric):
-                if len(metric.columns) < len(self.relevance):
-                    notes.append(f"The {metric.name} metric uses the {len(metric.columns)} most relevant features.")
-                continue
-            axes = (metric.pooled if isinstance(metric, ClassMetric) else metric).axes
+        if self.members and self.anchor_count > MOST_LANDMARKS:
+            notes.append(f"Intervals count detail finer than {MOST_LANDMARKS} landmark rows can follow as doubt.")
+        for metric in {member.metric.name: member.metric for member in self.members}.values():
+            linear = metric.pooled if isinstance(metric, ClassMetric) else metric
+            if isinstance(metric, RankMetric) and len(metric.columns) < len(self.relevance):
+                notes.append(f"The {metric.name} metric uses the {len(metric.columns)} most relevant features.")
+            axes = linear.axes if isinstance(linear, LinearMetric) else None
             if axes is not None and axes.shape[1] == learners.MOST_DIMENSIONS < len(self.relevance):
                 notes.append(f"The {metric.name} metric uses the first {axes.shape[1]} principal components.")
         return notes
 
-    def check(self, rows: Rows) -> None:
-        """Raise ValueError if a shape or an index does not fit these rows."""
-        require_numbers(self.intercepts, (rows.class_count,), "the intercepts")
-        require_numbers(self.relevance, (rows.points.shape[1],), "the features' relevance")
-        require_indices(self.validated, len(rows.labels), "the held-out rows")
-        require_numbers(self.validated_probabilities, (len(self.validated), rows.class_count), "the held-out rows")
-        if self.member_shares.shape != (len(self._members()),):
-            raise ValueError("the shares of the metrics do not match their number")
-        for member in self._members():
-            member.check(rows)
+    def record(self) -> Record:
+        return {
+            "ensemble": {
+                "intercepts": self.intercepts,
+                "members": {str(place): member.record() for place, member in enumerate(self.members)},
+                "shares": self.member_shares,
+                "sample_size": self.anchor_count,
+                "validated_rows": self.validated,
+                "validated_probabilities": self.validated_probabilities,
+                "relevance": self.relevance,
+                **(self.posterior.record() if self.posterior else {}),
+            }
+        }
 
-    def _members(self) -> tuple[GlobalMember | LocalMember, ...]:
-        return (*self.global_members, *self.local_members)
+    @classmethod
+    def restore(cls, record: Record, rows: Rows, settings: Settings) -> "AutoClassifier":
+        stored = record["ensemble"]
+        parts = stored.get("members", {})
+        members = tuple(_restore_member(parts[str(place)], rows) for place in range(len(parts)))
+        validated, probabilities = stored["validated_rows"], stored["validated_probabilities"]
+        require_numbers(stored["intercepts"], (rows.class_count,), "the intercepts")
+        require_numbers(stored["relevance"], (rows.points.shape[1],), "the features' relevance")
+        require_indices(validated, len(rows.labels), "the held-out rows")
+        require_numbers(probabilities, (len(validated), rows.class_count), "the held-out rows")
+        if stored["shares"].shape != (len(members),) or not (stored["shares"] >= 0).all():
+            raise ValueError("the shares of the metrics do not fit their number")
+        posterior = Posterior.restore(stored, members, rows) if "doubt" in stored else None
+        sizes = stored["shares"], stored["sample_size"]
+        return cls(stored["intercepts"], members, *sizes, validated, probabilities, stored["relevance"], posterior)
 
 
-@dataclass(frozen=True)
-class AutoPredictor:
-    classifier: AutoClassifier
-    rows: Rows
+def fit_auto(rows: Rows, workers: Workers = INLINE, extra: Sequence[Candidate] = (), seed: int = 0) -> AutoClassifier:
+    """Try the usual candidates and the `extra` ones, stack them, refit them to all the rows, and find the posterior."""
+    plan = trials.make_plan(rows, seed)
+    candidates = trials.shortlist([*usual_candidates(rows), *extra], plan, workers)
+    tried = workers.map(lambda candidate: trials.cross_validate(candidate, plan), candidates, "Learning metrics")
+    entered = [(candidate, blend) for candidate, blend in tried if len(blend.chosen)]
+    priors = np.array([candidate.prior for candidate, _ in entered])
+    fit = stack(np.array([blend.logits for _, blend in entered]), priors, plan.validation)
 
-    def probabilities(self, queries: Floats) -> Floats:
-        return self.classifier.probabilities(self.rows, queries)
+    kept = [(*trial, multiplier) for trial, multiplier in zip(entered, fit.multipliers, strict=True) if multiplier > 0]
+    members = tuple(workers.map(lambda each: plan.member(each[0], each[2] * each[1].slopes), kept, "Final fit"))
+    logits = np.reshape([m * blend.logits for _, blend, m in kept], (-1, len(plan.validated), rows.class_count))
+    stacked = softmax(fit.intercepts + logits.sum(axis=0), axis=1)
+    centres = plan.validation.weights @ logits / plan.validation.weights.sum()
+    shares = (logits - centres[:, None]).std(axis=(1, 2)) if members else np.empty(0)
+    of_sample = stacked[plan.validated.searchsorted(plan.sample)]
+    fit = fit._replace(multipliers=fit.multipliers[fit.multipliers > 0])
+    doubt = fit_doubt(members, fit, centres, rows, plan.sample, of_sample)
 
-    def influence(self, queries: Floats) -> Floats:
-        return self.classifier.influence(self.rows, queries)
-
-    def draws(self, queries: Floats) -> Floats:
-        return self.probabilities(queries)[..., None]
-
-
-def fit_auto(rows: Rows, seed: int) -> AutoClassifier:
-    plan = inner_folds(rows, seed, MOST_ANCHORS, MOST_VALIDATED)
-    validation = Validation(rows.labels[plan.validated], plan.weights, rows.class_shares())
-    candidates = [candidate for learn in _LEARNERS for candidate in try_metric(learn, rows, plan, validation)]
-    # A local member costs a search of all the rows at every prediction, so only the best one is kept.
-    local = sorted(
-        (candidate for candidate in candidates if candidate.local), key=lambda candidate: candidate.blend.loss
-    )[:1]
-    entered = [candidate for candidate in [t for t in candidates if not t.local] + local if len(candidate.settings)]
-    multipliers, intercepts = stack(np.array([candidate.blend.logits for candidate in entered]), validation)
-
-    logits = np.tile(intercepts, (len(plan.validated), 1))
-    global_members, local_members = [], []
-    kept = [
-        (candidate, multiplier) for candidate, multiplier in zip(entered, multipliers, strict=True) if multiplier > 0
-    ]
-    for candidate, multiplier in kept:
-        logits += multiplier * candidate.blend.logits
-        slopes = multiplier * candidate.blend.slopes
-        if candidate.local:
-            local_members.append(local_member(candidate.metric, candidate.settings, slopes))
-        else:
-            global_members.append(fit_global_member(rows, plan.sample, candidate.metric, candidate.settings, slopes))
-    shares = np.array([multiplier * candidate.blend.logits.std() for candidate, multiplier in kept])
+    mixture: Mixture | None = None
+    if members and len(plan.sample) == len(rows.labels) and suits_normals(rows):
+        mixture, pooled = weigh_mixture(rows.subset(plan.sample), plan.folds[plan.sample], plan.class_places, of_sample)
+        stacked[plan.sample] = pooled
     return AutoClassifier(
-        intercepts=intercepts,
-        global_members=tuple(global_members),
-        local_members=tuple(local_members),
+        intercepts=fit.intercepts,
+        members=members,
         member_shares=shares / shares.sum(),
         anchor_count=len(plan.sample),
         validated=plan.validated,
-        validated_probabilities=softmax(logits, axis=1),
-        relevance=_relevance([candidate for candidate, _ in kept], shares, rows.points.shape[1]),
+        validated_probabilities=smoothed(stacked, rows, doubt.row_count),
+        relevance=_relevance(members, shares, rows.points.shape[1]),
+        posterior=Posterior(doubt, mixture, lattice(rows.class_count)[plan.class_places]),
     )
 
 
-def _relevance(kept: list[Candidate], shares: Floats, coordinates: int) -> Floats:
-    """The metrics' relevances, averaged by their shares. The plain and classwise metrics have no opinion."""
+def memory_needed(rows: int, coordinates: int, classes: int, threads: int) -> float:
+    """In bytes: copies of the table, and for each thread the square systems and every setting's fields."""
+    anchors, validated = min(rows, trials.MOST_ANCHORS), min(rows, trials.MOST_VALIDATED)
+    each = 4 * anchors**2 + 8 * anchors * coordinates + 40 * validated * classes
+    return 8.0 * (6 * rows * (coordinates + classes) + min(threads, 8) * each) + 2**25
+
+
+def _restore_member(record: Record, rows: Rows) -> Member:
+    metric = restore_metric(record["metric"])
+    metric.check(rows.points.shape[1])
+    (rule,) = (rule for name, rule in _RULES.items() if name in record)
+    return rule.restore(record, rows, metric)
+
+
+def _relevance(members: tuple[Member, ...], shares: Floats, coordinates: int) -> Floats:
+    """The members' relevances, averaged by their shares."""
     total = np.zeros(coordinates)
-    for candidate, share in zip(kept, shares, strict=True):
-        if not isinstance(candidate.metric, ClassMetric) and candidate.metric.name != "plain":
-            total += share * candidate.metric.relevance
+    for member, share in zip(members, shares, strict=True):
+        if (relevance := member.relevance()) is not None:
+            total += share * relevance
     return learners.normalised(total)

@@ -10,65 +10,58 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.classifiers.auto.kriging import check_settings
+from knnbayes.classifiers.auto.member import Member, stored_settings
 from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.metrics.maps import Metric, RankMetric
 from knnbayes.neighbours.search import Searcher
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.compiled import inlined, kernel
 
+NEIGHBOUR_COUNT = 40
 _QUERIES_PER_BLOCK = 256
 # The mean separation of two rows is 1. From this far, all rows would tie for nearest.
 _FARTHEST = 1e6
 
 
 @dataclass(frozen=True)
-class LocalMember:
-    """The fields of each point's nearest training rows in one metric, at a few settings of reach and ridge."""
+class LocalMember(Member):
+    """The fields of each point's nearest training rows."""
 
-    metric: Metric
     neighbour_count: int
-    reaches: Floats
-    ridges: Floats
-    slopes: Floats
+    sites: "Sites"
 
-    def logits(self, rows: Rows, queries: Floats) -> Floats:
-        """(queries, classes): the sum of slope times field."""
-        return self._logits(rows, queries, None)
+    @classmethod
+    def fit(cls, rows: Rows, anchors: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "LocalMember":
+        count = min(NEIGHBOUR_COUNT, len(rows.labels))
+        return cls(metric, settings[:, 0].copy(), settings[:, 1].copy(), slopes, count, Sites(rows, metric))
 
-    def left_out_logits(self, rows: Rows, chosen: Ints) -> Floats:
-        """The logits at the chosen training rows, each without its own vote or that of its copies."""
-        return self._logits(rows, rows.points[chosen], chosen)
+    @classmethod
+    def restore(cls, record: Record, rows: Rows, metric: Metric) -> "LocalMember":
+        if not (metric.is_spatial and 1 <= record["nearest"] <= len(rows.labels)):
+            raise ValueError(f"the neighbours of the local {metric.name} member do not fit the training rows")
+        return cls(metric, *stored_settings(record), int(record["nearest"]), Sites(rows, metric))
 
-    def fields(self, rows: Rows, queries: Floats) -> Floats:
-        """(settings, queries, classes)."""
-        sites = _Sites(rows, self.metric)
-        fields = np.zeros((len(self.slopes), len(queries), rows.class_count))
-        for block in sites.weigh(self, queries, None):
-            fields[:, block.queries] = sites.fields(block, None)
+    def record(self) -> Record:
+        return super().record() | {"nearest": self.neighbour_count}
+
+    @property
+    def name(self) -> str:
+        return f"{self.metric.name}, nearest {self.neighbour_count}"
+
+    def fields(self, queries: Floats, left_out: Ints | None = None) -> Floats:
+        fields = np.zeros((len(self.slopes), len(queries), len(self.sites.shares)))
+        for block in self.sites.weigh(self, queries, left_out):
+            fields[:, block.queries] = self.sites.fields(block, left_out)
         return fields
 
+    def left_out_logits(self, rows: Rows, chosen: Ints) -> Floats:
+        return np.tensordot(self.slopes, self.fields(rows.points[chosen], chosen), 1)
+
     def row_weights(self, rows: Rows, queries: Floats) -> Floats:
-        """(queries, rows): the sum of slope times w(x)."""
-        sites = _Sites(rows, self.metric)
-        per_copy = np.zeros((len(queries), len(sites.points)))
-        for block in sites.weigh(self, queries, None):
+        per_copy = np.zeros((len(queries), len(self.sites.points)))
+        for block in self.sites.weigh(self, queries, None):
             np.add.at(per_copy, (block.queries[:, None], block.sites), np.tensordot(self.slopes, block.per_copy, 1))
-        return per_copy[:, sites.of_row] * rows.copies
-
-    def check(self, rows: Rows) -> None:
-        what = f"the local {self.metric.name} member"
-        self.metric.check(rows.points.shape[1])
-        check_settings(self.reaches, self.ridges, self.slopes, what)
-        if not 1 <= self.neighbour_count <= len(rows.labels):
-            raise ValueError(f"the neighbour count of {what} does not fit the training rows")
-
-    def _logits(self, rows: Rows, queries: Floats, left_out: Ints | None) -> Floats:
-        sites = _Sites(rows, self.metric)
-        logits = np.zeros((len(queries), rows.class_count))
-        for block in sites.weigh(self, queries, left_out):
-            logits[block.queries] = np.tensordot(self.slopes, sites.fields(block, left_out), 1)
-        return logits
+        return per_copy[:, self.sites.of_row] * rows.copies
 
 
 class _Block(NamedTuple):
@@ -79,14 +72,17 @@ class _Block(NamedTuple):
     """(settings, queries, width): the weight of each copy of each row at those sites, and 0 for the padding."""
 
 
-class _Sites:
+class Sites:
+    """The distinct points of the rows, in one metric, with their votes."""
+
     def __init__(self, rows: Rows, metric: Metric) -> None:
         self._rows, self._manhattan = rows, isinstance(metric, RankMetric)
         self.of_row = site_of_each_row(rows.points)
         self._starts = np.flatnonzero(np.diff(self.of_row, prepend=-1, append=-1))
         self.points = np.ascontiguousarray(metric.apply(rows.points[self._starts[:-1]]))
+        self._searcher = Searcher(self.points, "manhattan" if self._manhattan else "euclidean")
         self._sizes = np.bincount(self.of_row, rows.copies)
-        self._shares = rows.class_shares()
+        self.shares = rows.class_shares()
         # Each site's rows of one class become one vote.
         runs = np.flatnonzero(np.diff(self.of_row * rows.class_count + rows.labels, prepend=-1))
         self._vote_starts = np.searchsorted(runs, self._starts)
@@ -94,13 +90,12 @@ class _Sites:
         self._vote_sizes = np.add.reduceat(rows.copies.astype(np.float64), runs)
 
     def weigh(self, member: LocalMember, queries: Floats, left_out: Ints | None) -> Iterator[_Block]:
-        searcher = Searcher(self.points, "manhattan" if self._manhattan else "euclidean")
         for start in range(0, len(queries), _QUERIES_PER_BLOCK):
             mapped = member.metric.apply(queries[start : start + _QUERIES_PER_BLOCK])
             near = np.flatnonzero(np.abs(mapped).max(axis=1) < _FARTHEST)
             if len(near) == 0:
                 continue
-            lists = searcher.nearest(mapped[near], member.neighbour_count)
+            lists = self._searcher.nearest(mapped[near], member.neighbour_count)
             sites, distances = _padded(*lists, 2 * member.neighbour_count)
             sizes = np.where(np.isfinite(distances), self._sizes[sites], 0.0)
             if left_out is not None:
@@ -117,7 +112,7 @@ class _Sites:
             own = left_out[block.queries]
             own_weights = (block.per_copy * (block.sites == self.of_row[own, None])).sum(axis=2)
             counts[:, np.arange(len(own)), self._rows.labels[own]] -= own_weights * self._rows.copies[own]
-        return counts - counts.sum(axis=2, keepdims=True) * self._shares
+        return counts - counts.sum(axis=2, keepdims=True) * self.shares
 
 
 @kernel

@@ -1,0 +1,96 @@
+"""Draws of the class probabilities at a point, from their means and spreads.
+
+Each class gets a gamma variable, and a draw is their shares, as in a Dirichlet distribution. Unlike noise on the
+logits, this leaves a rare class a real chance of being absent, and of being several times commoner than its mean.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.compiled import kernel
+
+DRAW_COUNT = 251
+"""A prime, so that every multiple of a lattice's generator visits each stratum once."""
+LEAST_SHAPE = 0.1
+"""Below this, the mean would hang on draws beyond the last stratum, and a 95% interval would shrink to zero."""
+_SHAPES = np.geomspace(LEAST_SHAPE, 1e4, 41)
+"""The gamma quantiles are tabulated at these. Beyond the last, they keep their standardised values."""
+_MOST_TILTS, _TILT_TOLERANCE = 500, 1e-7
+
+
+def dirichlet_draws(means: Floats, shapes: Floats, generators: Ints) -> Floats:
+    """(points, classes, draws). Class g takes stratum d * generators[g] of its gamma distribution in draw d."""
+    strata = np.outer(generators, np.arange(DRAW_COUNT)) % DRAW_COUNT
+    places = np.interp(np.log(shapes), np.log(_SHAPES), np.arange(len(_SHAPES)))
+    narrowing = np.sqrt(np.minimum(_SHAPES[-1] / shapes, 1))
+    draws = _gamma_draws(np.ascontiguousarray(means), places, narrowing, strata.astype(np.uint64), _unit_quantiles())
+    return tilted(draws, means)
+
+
+def lattice(class_count: int) -> Ints:
+    """The generators of a rank-1 lattice, built component by component: it is far more even than random points."""
+    steps = np.outer(np.arange(1, DRAW_COUNT), np.arange(DRAW_COUNT)) % DRAW_COUNT / DRAW_COUNT
+    factors, products = 1 + 0.5 * (steps**2 - steps + 1 / 6), np.ones(DRAW_COUNT)
+    generators = np.empty(class_count, np.int64)
+    for place in range(class_count):
+        best = np.argmin((factors @ products / products.sum()).round(12))
+        generators[place], products = best + 1, products * factors[best]
+    return generators
+
+
+def tilted(draws: Floats, means: Floats) -> Floats:
+    """Rescale each class of (points, classes, draws), in place, until the draws sum to 1 and have these means."""
+    _sinkhorn(draws, np.ascontiguousarray(means))
+    return draws
+
+
+@cache
+def _unit_quantiles() -> Floats:
+    """(shapes, strata): the middle of each stratum of a gamma distribution, scaled to a mean of 1."""
+    quantiles = gammaincinv(_SHAPES[:, None], (np.arange(DRAW_COUNT) + 0.5) / DRAW_COUNT)
+    return quantiles / quantiles.mean(axis=1, keepdims=True)
+
+
+@kernel
+def _gamma_draws(means: Floats, places: Floats, narrowing: Floats, strata: Ints, quantiles: Floats) -> Floats:
+    draws, ordered = np.empty((*means.shape, DRAW_COUNT)), np.empty(DRAW_COUNT)
+    for point in range(len(means)):
+        for label in range(means.shape[1]):
+            below = min(int(places[point, label]), len(quantiles) - 2)
+            part, mean, kept = places[point, label] - below, means[point, label], narrowing[point, label]
+            for stratum in range(DRAW_COUNT):
+                unit = (1 - part) * quantiles[below, stratum] + part * quantiles[below + 1, stratum]
+                ordered[stratum] = mean * (kept * unit + (1 - kept))
+            for draw in range(DRAW_COUNT):
+                draws[point, label, draw] = ordered[strata[label, draw]]
+    return draws
+
+
+@kernel
+def _sinkhorn(draws: Floats, means: Floats) -> None:
+    """Rescale the draws and the classes in turn."""
+    classes, count = draws.shape[1:]
+    factors, inverses = np.empty(classes), np.empty(count)
+    for point in range(len(draws)):
+        own = draws[point]
+        factors[:] = 1.0
+        for _ in range(_MOST_TILTS):
+            inverses[:] = 1e-300
+            for label in range(classes):
+                for draw in range(count):
+                    inverses[draw] += factors[label] * own[label, draw]
+            for draw in range(count):
+                inverses[draw] = 1 / inverses[draw]
+            worst = 0.0
+            for label in range(classes):
+                total = 0.0
+                for draw in range(count):
+                    own[label, draw] *= factors[label] * inverses[draw]
+                    total += own[label, draw]
+                worst = max(worst, abs(total / count - means[point, label]))
+                factors[label] = means[point, label] * count / total if total > 0 else 1.0
+            if worst < _TILT_TOLERANCE:
+                break

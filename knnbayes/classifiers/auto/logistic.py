@@ -1,0 +1,156 @@
+"""The limit of an endless reach, under the logistic likelihood: log odds that are linear in the metric's coordinates.
+
+`kriging` fits shares by least squares, which wastes rows where the truth is this simple. The logits here are still a
+sum of votes: row j gives its class the weight (x . x_j) * (1 - its fitted probability) / ridge.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from knnbayes.classifiers.auto.member import Covariance, Member, stored_settings
+from knnbayes.features.rows import Rows
+from knnbayes.metrics.dependence import independence
+from knnbayes.metrics.learners import normalised, principal_axes
+from knnbayes.metrics.maps import LinearMetric, Metric
+from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.support.checks import require_indices, require_numbers
+
+_INTERCEPT_PRECISION = 0.05
+_MOST_STEPS, _MOST_INNER_STEPS, _MOST_HALVINGS = 20, 10, 30
+_TOLERANCE = 0.02
+"""Newton's method stops after a step that lowers the summed log loss by less than half of this."""
+_INNER_TOLERANCE = 0.02
+_TRUSTED_RADIUS = 1.5
+"""Beyond this multiple of the furthest anchor's distance from the centre, nothing has tested the line, and it fades."""
+
+
+@dataclass(frozen=True)
+class LogisticMember(Member):
+    """Ridge-penalised multinomial regression. The reaches are 1, and have no effect."""
+
+    anchors: Ints
+    points: Floats
+    """The anchors, mapped by the metric."""
+    gradients: Floats
+    """(settings, dimensions + 1, classes): the intercepts, less half the log class shares, and then the gradients."""
+
+    @classmethod
+    def fit(cls, rows: Rows, anchors: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "LogisticMember":
+        sample = rows.subset(anchors)
+        points, weights = metric.apply(sample.points), sample.copies * independence(sample)
+        axes = principal_axes(points)
+        design = np.column_stack([np.ones(len(points)), points @ axes])
+        targets = (sample.labels == np.arange(rows.class_count)[:, None]) * weights
+        coefficients: Floats = np.zeros((rows.class_count, design.shape[1]))
+        gradients = np.empty((len(settings), points.shape[1] + 1, rows.class_count))
+        for place in np.argsort(-settings[:, 1]):
+            precisions = np.append(_INTERCEPT_PRECISION, np.full(axes.shape[1], settings[place, 1]))
+            coefficients = posterior_mode(design, targets, precisions, coefficients)
+            gradients[place] = np.vstack([coefficients[:, 0] - _offsets(sample), axes @ coefficients[:, 1:].T])
+        gradients -= gradients.mean(axis=2, keepdims=True)
+        return cls(metric, settings[:, 0].copy(), settings[:, 1].copy(), slopes, anchors, points, gradients)
+
+    @classmethod
+    def restore(cls, record: Record, rows: Rows, metric: Metric) -> "LogisticMember":
+        anchors, gradients, what = record["rows"], record["gradients"], "the linear member"
+        require_indices(anchors, len(rows.labels), what)
+        points = metric.apply(rows.points[anchors])
+        require_numbers(gradients, (len(record["slope"]), points.shape[1] + 1, rows.class_count), what)
+        return cls(metric, *stored_settings(record), anchors, points, gradients)
+
+    def record(self) -> Record:
+        return super().record() | {"rows": self.anchors, "gradients": self.gradients}
+
+    @property
+    def name(self) -> str:
+        return f"{self.metric.name}, linear"
+
+    def fields(self, queries: Floats) -> Floats:
+        return self.gradients[:, :1] + self._faded(queries) @ self.gradients[:, 1:]
+
+    def row_weights(self, rows: Rows, queries: Floats) -> Floats:
+        sample = rows.subset(self.anchors)
+        fitted = softmax(self.fields(sample.points) + _offsets(sample), axis=2)
+        misfits = 1 - fitted[:, np.arange(len(self.anchors)), sample.labels]
+        votes = (self.slopes / self.ridges) @ misfits * sample.copies * independence(sample)
+        weights = np.zeros((len(queries), len(rows.labels)))
+        weights[:, self.anchors] = self._faded(queries) @ self.points.T * votes
+        return weights
+
+    def covariance(self, landmarks: Ints, queries: Floats) -> Covariance:
+        variance, mapped = self.typical_prior()[1], self.metric.apply(queries)
+        across = variance * mapped @ self.points[self.anchors.searchsorted(landmarks)].T
+        return Covariance(across, variance * np.einsum("ij,ij->i", mapped, mapped))
+
+    def relevance(self) -> Floats | None:
+        """Each coordinate's share of the variance of the logits, were the coordinates independent."""
+        if not isinstance(self.metric, LinearMetric) or self.metric.axes is not None:
+            return super().relevance()
+        return normalised(
+            (np.tensordot(self.slopes, self.gradients[:, 1:], 1) ** 2).sum(axis=1) * self.points.var(axis=0)
+        )
+
+    def _faded(self, queries: Floats) -> Floats:
+        mapped = self.metric.apply(queries)
+        trusted = _TRUSTED_RADIUS**2 * np.einsum("ij,ij->i", self.points, self.points).max() + 1e-100
+        return mapped * (trusted / np.maximum(np.einsum("ij,ij->i", mapped, mapped), trusted))[:, None]
+
+
+def _offsets(rows: Rows) -> Floats:
+    """The part of the intercepts that `Validation.offsets` supplies."""
+    return np.log(np.maximum(rows.class_shares(), 0.5 / rows.copies.sum())) / 2
+
+
+def posterior_mode(design: Floats, targets: Floats, precisions: Floats, start: Floats) -> Floats:
+    """(classes, terms): the coefficients, given (classes, rows) weighted labels and each term's prior precision.
+
+    Newton steps are found by conjugate gradients. The preconditioner gives every class the rows' mean curvature, which
+    is exact for two classes, so that no matrix grows with the classes.
+    """
+    weights = targets.sum(axis=0)
+
+    def evaluate(values: Floats) -> tuple[float, Floats]:
+        logits = values @ design.T
+        logits -= logits.max(axis=0)
+        odds = np.exp(logits)
+        totals = odds.sum(axis=0)
+        penalty = np.vdot(values, precisions * values) / 2
+        return weights @ np.log(totals) - np.vdot(targets, logits) + penalty, (odds / totals)
+
+    coefficients, (loss, chances) = start, evaluate(start)
+    for _ in range(_MOST_STEPS):
+        gradient = (chances * weights - targets) @ design + precisions * coefficients
+        step = _newton_step(design, chances, weights, precisions, gradient)
+        if np.vdot(step, gradient) < _TOLERANCE:
+            return coefficients - step
+        for _ in range(_MOST_HALVINGS):
+            if (trial := evaluate(coefficients - step))[0] <= loss:
+                break
+            step /= 2
+        coefficients, (loss, chances) = coefficients - step, trial
+    return coefficients
+
+
+def _newton_step(design: Floats, chances: Floats, weights: Floats, precisions: Floats, gradient: Floats) -> Floats:
+    from scipy.linalg.lapack import dpotrf, dpotrs
+
+    expected = chances * weights
+    curvatures = np.maximum(weights - (expected * chances).sum(axis=0), 0) / max(len(chances) - 1, 1)
+    scaled = design * np.sqrt(curvatures)[:, None]
+    root, _ = dpotrf(scaled.T @ scaled + np.diag(precisions))
+    step, residual, direction = np.zeros_like(gradient), gradient, np.zeros_like(gradient)
+    first = previous = np.inf
+    for count in range(_MOST_INNER_STEPS):
+        preconditioned = dpotrs(root, residual.T)[0].T
+        size = np.vdot(residual, preconditioned)
+        first = first if count else size
+        if size <= _INNER_TOLERANCE * first + 1e-200:
+            break
+        direction = preconditioned + size / previous * direction
+        changes = direction @ design.T
+        curved = (expected * (changes - (chances * changes).sum(axis=0))) @ design + precisions * direction
+        length, previous = size / np.vdot(direction, curved), size
+        step, residual = step + length * direction, residual - length * curved
+    return step

@@ -1,0 +1,216 @@
+"""A metric from a random forest: two points are near when many trees put them in the same leaf.
+
+Such neighbourhoods follow thresholds and interactions, and ignore the features that no split needs.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from knnbayes.features.fingerprints import fingerprints, scrambled
+from knnbayes.features.rows import Rows
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.checks import require_numbers
+from knnbayes.support.compiled import kernel
+
+_TREES, _DEPTH = 64, 7
+"""A leaf's number, and a count of trees, each fit in one byte."""
+_SPLITS = 2**_DEPTH
+"""Node u has the children 2u and 2u + 1, and the root is 1."""
+_NO_SPLIT = -1
+_MOST_BINS = 48
+_SHARE_OF_ROWS = 0.65
+_SHARE_OF_COORDINATES, _FEWEST_COORDINATES, _MOST_COORDINATES = 0.35, 2, 40
+"""Tried at each split."""
+_FEWEST_ROWS_TO_SPLIT = 4
+_CUT_PLACE = 0.4999
+"""Just short of halfway between two values, where a third level of a factor would fall by the luck of rounding."""
+
+
+@dataclass(frozen=True)
+class ForestMetric:
+    """The separation of two points is `scale` times the number of trees that part them."""
+
+    name: str
+    columns: Ints
+    """(trees, nodes): the coordinate that each node splits, or -1 in a leaf."""
+    cuts: Floats
+    """(trees, nodes): a greater value goes to the second child."""
+    scale: float
+    relevance: Floats
+
+    is_spatial: ClassVar[bool] = False
+
+    def apply(self, points: Floats) -> Floats:
+        """(points, trees): the leaves."""
+        return _leaves(np.ascontiguousarray(points, np.float64), self.columns, self.cuts)
+
+    def separations(self, first: Floats, second: Floats) -> Floats:
+        return _partings(np.ascontiguousarray(first), np.ascontiguousarray(second.T), self.scale)
+
+    def check(self, coordinates: int) -> None:
+        what = f"the {self.name} metric"
+        require_numbers(self.cuts, (_TREES, _SPLITS), what)
+        require_numbers(self.relevance, (coordinates,), what)
+        listed = self.columns.shape == self.cuts.shape and self.columns.dtype == np.int64
+        if not (listed and self.columns.max() < coordinates and 0 < self.scale < np.inf):
+            raise ValueError(f"the splits of {what} do not fit the training rows")
+
+
+def forest_metric(rows: Rows) -> ForestMetric:
+    """Grow trees on random shares of the groups or rows, by the Gini index. Each random choice is a hash of content."""
+    keys = fingerprints(rows)
+    usable = _distinguishable(keys.coordinates, keys.ranks)
+    bins, edges = _binned(np.ascontiguousarray(rows.points.T[usable]), keys.ranks[usable])
+    row_keys = keys.rows
+    if rows.groups is not None:
+        row_keys = np.zeros(rows.groups.max() + 1, np.uint64)
+        np.add.at(row_keys, rows.groups, keys.rows)
+        row_keys = row_keys[rows.groups]
+    tried = int(np.clip(_SHARE_OF_COORDINATES * len(usable), _FEWEST_COORDINATES, _MOST_COORDINATES)) * (
+        len(usable) > 0
+    )
+    labels, copies = rows.labels.astype(np.int64), rows.copies.astype(np.int64)
+    columns, last_bins, gains = _grow(bins, labels, copies, row_keys, rows.class_count, tried)
+
+    split = columns != _NO_SPLIT
+    cuts = np.zeros(columns.shape)
+    cuts[split] = edges[columns[split], last_bins[split]]
+    columns[split] = usable[columns[split]]
+    relevance = np.bincount(columns[split], gains[split], rows.points.shape[1]) + 1e-300
+    leaves = _leaves(np.ascontiguousarray(rows.points), columns, cuts)
+    shares = np.bincount((leaves + 2 * _SPLITS * np.arange(_TREES)).ravel()) / len(leaves)
+    return ForestMetric(
+        "forest", columns, cuts, 1 / max(_TREES - float(shares @ shares), 1), relevance / relevance.sum()
+    )
+
+
+def _distinguishable(keys: Ints, ranks: Ints) -> Ints:
+    """The coordinates that vary, in the order of their keys, and one of each set of duplicates.
+
+    Different coordinates with one key are left out: the table treats them alike, and only their names could order them.
+    """
+    varying = np.flatnonzero(ranks.any(axis=1))
+    _, firsts, twins = np.unique(keys[varying], return_index=True, return_inverse=True)
+    differs = (ranks[varying] != ranks[varying[firsts[twins]]]).any(axis=1)
+    return varying[firsts[np.bincount(twins, differs, len(firsts)) == 0]]
+
+
+@kernel
+def _binned(columns: Floats, ranks: Ints) -> tuple[Ints, Floats]:
+    """Each value's bin, and each bin's upper edge. Bins hold about equally many rows, and never part equal values."""
+    count = columns.shape[1]
+    bins, edges = np.zeros(columns.shape, np.uint8), np.zeros((len(columns), _MOST_BINS))
+    values, bin_of_rank = np.empty(count), np.zeros(count, np.uint8)
+    for column in range(len(columns)):
+        sizes = np.zeros(ranks[column].max() + 1, np.int64)
+        for row in range(count):
+            sizes[ranks[column, row]] += 1
+            values[ranks[column, row]] = columns[column, row]
+        below = used = 0
+        for rank in range(1, len(sizes)):
+            before, below = below, below + sizes[rank - 1]
+            if len(sizes) <= _MOST_BINS or below * _MOST_BINS // count > before * _MOST_BINS // count:
+                edges[column, used] = values[rank - 1] + _CUT_PLACE * (values[rank] - values[rank - 1])
+                used += 1
+            bin_of_rank[rank] = used
+        for row in range(count):
+            bins[column, row] = bin_of_rank[ranks[column, row]]
+    return bins, edges
+
+
+@kernel
+def _grow(
+    bins: Ints, labels: Ints, copies: Ints, keys: Ints, class_count: int, tried: int
+) -> tuple[Ints, Ints, Floats]:
+    """Each node's column, the last bin of its first child, and the fall in impurity. Whole counts tie exactly."""
+    columns = np.full((_TREES, _SPLITS), _NO_SPLIT, np.int64)
+    last_bins, gains = np.zeros((_TREES, _SPLITS), np.int64), np.zeros((_TREES, _SPLITS))
+    order, counts = np.empty(len(labels), np.int64), np.zeros((2, class_count), np.int64)
+    heads, links = np.empty(_MOST_BINS, np.int64), np.empty(len(labels), np.int64)
+    for tree in range(_TREES):
+        starts, ends = np.zeros(2 * _SPLITS, np.int64), np.zeros(2 * _SPLITS, np.int64)
+        for row in range(len(labels)):
+            if scrambled(keys[row] + np.uint64(tree)) < _SHARE_OF_ROWS * 2.0**64:
+                order[ends[1]] = row
+                ends[1] += 1
+        for node in range(1, _SPLITS):
+            own = order[starts[node] : ends[node]]
+            if len(own) < _FEWEST_ROWS_TO_SPLIT or (labels[own] == labels[own[0]]).all():
+                continue
+            key = scrambled(np.uint64(tree * _SPLITS + node))
+            for _ in range(tried):
+                key = scrambled(key)
+                column = np.int64(key % np.uint64(len(bins)))
+                gain, last_bin = _best_cut(bins[column], own, labels, copies, counts, heads, links)
+                if gain > gains[tree, node]:
+                    gains[tree, node], columns[tree, node], last_bins[tree, node] = gain, column, last_bin
+            if columns[tree, node] != _NO_SPLIT:
+                middle = 0
+                for place in range(len(own)):
+                    if bins[columns[tree, node], own[place]] <= last_bins[tree, node]:
+                        own[middle], own[place] = own[place], own[middle]
+                        middle += 1
+                starts[2 * node], ends[2 * node + 1] = starts[node], ends[node]
+                ends[2 * node] = starts[2 * node + 1] = starts[node] + middle
+    return columns, last_bins, gains
+
+
+@kernel
+def _best_cut(
+    bins: Ints, own: Ints, labels: Ints, copies: Ints, counts: Ints, heads: Ints, links: Ints
+) -> tuple[float, int]:
+    """Move the rows across bin by bin, keeping each side's sum of squared class counts. The last three are scratch."""
+    heads[:] = -1
+    size = right_squares = 0
+    for row in own:
+        links[row], heads[bins[row]] = heads[bins[row]], row
+        right_squares += copies[row] * (2 * counts[1, labels[row]] + copies[row])
+        counts[1, labels[row]] += copies[row]
+        size += copies[row]
+    unsplit, best, best_bin = right_squares / size, 1e-9, -1
+    left = left_squares = previous = 0
+    for place in range(_MOST_BINS):
+        row = heads[place]
+        if row < 0:
+            continue
+        gain = left_squares / max(left, 1) + right_squares / (size - left) - unsplit
+        if gain > best:
+            best, best_bin = gain, (previous + place - 1) // 2
+        previous = place
+        while row >= 0:
+            left_squares += copies[row] * (2 * counts[0, labels[row]] + copies[row])
+            right_squares -= copies[row] * (2 * counts[1, labels[row]] - copies[row])
+            counts[0, labels[row]] += copies[row]
+            counts[1, labels[row]] -= copies[row]
+            left, row = left + copies[row], links[row]
+    for row in own:
+        counts[0, labels[row]] = 0
+    return best if best_bin >= 0 else 0.0, best_bin
+
+
+@kernel
+def _leaves(points: Floats, columns: Ints, cuts: Floats) -> Floats:
+    leaves: np.ndarray = np.empty((len(points), _TREES), np.uint8)
+    for tree in range(_TREES):
+        for point in range(len(points)):
+            node = 1
+            while node < _SPLITS and columns[tree, node] >= 0:
+                node = 2 * node + (points[point, columns[tree, node]] > cuts[tree, node])
+            leaves[point, tree] = node
+    return leaves
+
+
+@kernel
+def _partings(leaves: Floats, by_tree: Floats, scale: float) -> Floats:
+    separations, counts = np.empty((len(leaves), by_tree.shape[1])), np.empty(by_tree.shape[1], np.uint8)
+    for point in range(len(leaves)):
+        counts[:] = 0
+        for tree in range(_TREES):
+            leaf = leaves[point, tree]
+            for other in range(len(counts)):
+                counts[other] += by_tree[tree, other] != leaf
+        for other in range(len(counts)):
+            separations[point, other] = scale * counts[other]
+    return separations
