@@ -14,6 +14,7 @@ from knnbayes.pipeline.build import build_model
 from knnbayes.pipeline.classify import Forecaster
 from knnbayes.pipeline.describe import summarise
 from knnbayes.pipeline.design import announce, study_design
+from knnbayes.pipeline.labelling import suggest_rows
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Prediction
@@ -109,6 +110,11 @@ class Model:
         with one_blas_thread():
             prediction = bootstrapping.bootstrap(self._stored, block, replicates, level, resolve_seed(seed), runner)
         return replace(prediction, kept=block.kept or None)
+
+    def suggest(self, data: Data, count: int = 10, *, groups: Any = None) -> np.ndarray:
+        """Positions, from 0, of the rows whose labels would teach most: those of `count` groups, if there are any."""
+        with one_blas_thread():
+            return suggest_rows(self._stored, self._queries(data, None, False, None, groups), count)[0]
 
     def save(self, path: str | PathLike[str]) -> None:
         save_model(self._stored, Path(path))

@@ -67,16 +67,28 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         self._order = [self.model_.classes.index(name) for name in names]
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
-        return self._predict(X).probabilities[:, self._order]
+    def predict_proba(self, X: Any, **options: Any) -> Floats:
+        """The options are those of `Model.predict`, such as `prevalence`, `per_group` and `groups`."""
+        return self._predict(X, **options).probabilities[:, self._order]
 
-    def predict(self, X: Any) -> np.ndarray:
-        best = first_best(self.predict_proba(X))
-        return self.classes_[best]
+    def predict(self, X: Any, **options: Any) -> np.ndarray:
+        """With `costs`, the class of least expected cost. With `reject`, None for a row that is like no class."""
+        prediction = self._predict(X, **options)
+        best = first_best(prediction.probabilities[:, self._order])
+        if prediction.expected_cost is not None:
+            places = {self.model_.classes[column]: place for place, column in enumerate(self._order)}
+            best = np.array([places.get(label, 0) for label in prediction.labels], int)
+        return (
+            self.classes_[best]
+            if prediction.novel is None
+            else np.where(prediction.novel, np.array(None), self.classes_[best])
+        )
 
-    def predict_interval(self, X: Any, level: float = 0.95, interval: str = "confidence") -> tuple[Any, Any]:
+    def predict_interval(
+        self, X: Any, level: float = 0.95, interval: str = "confidence", **options: Any
+    ) -> tuple[Any, Any]:
         """The lower and upper bounds on `predict_proba`, each shaped like it."""
-        prediction = self._predict(X, interval=interval, level=level)
+        prediction = self._predict(X, interval=interval, level=level, **options)
         return prediction.lower[:, self._order], prediction.upper[:, self._order]
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from knnbayes.cli import bootstrap, crossval, fit, plot, predict, report, simulate, summary
+from knnbayes.cli import bootstrap, crossval, fit, plot, predict, report, simulate, suggest, summary
 from knnbayes.cli.dispatch import Command, ComparingCommand, Group, command
 from knnbayes.version import __version__
 
@@ -52,6 +52,7 @@ _add(app, summary.summary, summary.EXAMPLES)
 _add(app, plot.plot, plot.EXAMPLES)
 _add(app, crossval.crossval, crossval.EXAMPLES, ComparingCommand)
 _add(app, report.report, report.EXAMPLES)
+_add(app, suggest.suggest, suggest.EXAMPLES)
 _add(app, bootstrap.bootstrap, bootstrap.EXAMPLES)
 _add(simulations, simulate.data, simulate.DATA_EXAMPLES)
 _add(simulations, simulate.labels, simulate.LABELS_EXAMPLES)

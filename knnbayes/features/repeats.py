@@ -1,5 +1,7 @@
 """Signs that rows are not independent, in a table that names no groups: copies of rows, and tight clumps."""
 
+from collections import Counter
+
 import numpy as np
 
 from knnbayes.features.dataset import Training
@@ -39,18 +41,27 @@ def find_copies(training: Training) -> Ints | None:
     pure = np.count_nonzero((site_sizes > 1) & (np.bincount(sites[np.diff(runs, prepend=-1) > 0]) == 1))
     if pure >= max(_LEAST_AGREEMENT * repeated, _FEWEST_REPEATS):
         by_chance = _chance_repeats(cells[np.diff(sites, prepend=-1) > 0])
-        if pure >= _TIMES_CHANCE * by_chance + _FEWEST_REPEATS:
+        if pure >= _TIMES_CHANCE * by_chance + _FEWEST_REPEATS and pure > _repeated(_shuffled(cells)):
             return runs
     times = np.gcd.reduce(run_sizes)
     return np.arange(len(runs)) // times if 1 < times <= _MOST_TIMES_WRITTEN else None
 
 
 def _chance_repeats(distinct: Floats) -> int:
-    """How many rows coincide when all columns are shuffled, or just the most varied one, which keeps correlations."""
-    shuffled, partly = np.random.default_rng(0).permuted(distinct, axis=0), distinct.copy()
+    """Among the distinct rows, with all columns shuffled, or just the most varied one, which keeps correlations."""
+    shuffled, partly = _shuffled(distinct), distinct.copy()
     varied = np.argmin([(np.unique(column, return_counts=True)[1] ** 2).sum() for column in distinct.T])
     partly[:, varied] = shuffled[:, varied]
-    return len(distinct) - min(len({row.tobytes() for row in table}) for table in (shuffled, partly))
+    return max(_repeated(shuffled), _repeated(partly))
+
+
+def _shuffled(cells: Floats) -> Floats:
+    return np.random.default_rng(0).permuted(cells, axis=0)
+
+
+def _repeated(cells: Floats) -> int:
+    """How many different rows occur more than once."""
+    return sum(count > 1 for count in Counter(row.tobytes() for row in cells).values())
 
 
 def is_clumped(training: Training) -> bool:

@@ -7,10 +7,10 @@ from itertools import chain
 import numpy as np
 
 from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
+from knnbayes.tables.queries import NO_LABEL
 from knnbayes.tables.schema import QueryBlock
-
-_NO_LABEL = -1
 
 
 def joined(blocks: Iterable[QueryBlock], bytes_per_row: float, work: str, remedy: str) -> QueryBlock:
@@ -63,25 +63,29 @@ class Cases:
             yield Cases(self.values[starts[first] : starts[last]], self.sizes[first:last])
 
 
-def single_rows(block: QueryBlock) -> Cases:
-    return Cases(block.values, np.ones(len(block.values), np.int64))
+def single_rows(values: Floats) -> Cases:
+    return Cases(values, np.ones(len(values), np.int64))
 
 
 def numbered(names: Sequence[str]) -> Ints:
-    """From 0, in the order of first appearance."""
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+    """From 0, in the order of first appearance. A row with no group is one of its own."""
+    numbers: dict[str | int, int] = {}
+    return np.array([numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(names)], np.int64)
 
 
 def by_group(block: QueryBlock, column: str) -> tuple[QueryBlock, Cases]:
     """A row for each group, named by it, with the label and the kept cells that all its rows share."""
+    if block.groups and block.lines is not None and "" in block.groups:
+        raise InputError(
+            f"line {block.lines[block.groups.index('')]} has no group, which --per-group needs: fill it in"
+        )
     names, units = tuple(dict.fromkeys(block.groups or ())), numbered(block.groups or ())
     firsts = np.unique(units, return_index=True)[1]
 
     def common(cells: np.ndarray, otherwise: object) -> np.ndarray:
         return np.where(np.bincount(units, cells != cells[firsts][units]) > 0, np.array(otherwise), cells[firsts])
 
-    labels = None if block.labels is None else common(block.labels, _NO_LABEL)
+    labels = None if block.labels is None else common(block.labels, NO_LABEL)
     kept = {name: common(np.array(cells, object), "").tolist() for name, cells in block.kept.items() if name != column}
     rows = QueryBlock(block.values[firsts], column, names, labels, names, kept=kept)
     return rows, Cases(block.values[np.argsort(units, kind="stable")], np.bincount(units))

@@ -6,8 +6,8 @@ import numpy as np
 
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Prediction
-from knnbayes.support.arrays import Flags, Floats
-from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.support.arrays import Floats
+from knnbayes.support.wording import RowTally, counted, listed, quoted
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.conformal import HeldOut
 
@@ -19,41 +19,36 @@ _MOST_NAMED = 5
 _CLEAR_SHORTFALL, _STANDARD_ERRORS = 0.15, 3.0
 
 
-class _Tally:
-    """How many rows something befell, and the first few by id or line."""
-
-    def __init__(self) -> None:
-        self.count, self._names = 0, list[str]()
-
-    def add(self, block: QueryBlock, hits: Flags, rows_before: int) -> None:
-        for row in np.flatnonzero(hits)[: _MOST_NAMED - len(self._names)]:
-            place = f"row {rows_before + row + 1}" if block.lines is None else f"line {block.lines[row]}"
-            self._names.append(quoted(block.ids[row]) if block.ids else place)
-        self.count += int(hits.sum())
-
-    def names(self) -> str:
-        return ", ".join(self._names + ["..."] * (self.count > len(self._names)))
-
-
 class Cautions:
     def __init__(self, request: Request) -> None:
         self._request, self._noun = request, "group" if request.per_group else "row"
-        self._beyond, self._empty, self._rejected = _Tally(), _Tally(), _Tally()
+        self._beyond, self._empty, self._rejected = (RowTally("line") for _ in range(3))
         self._seen, self._any_far = 0, False
 
     def notice(self, block: QueryBlock, prediction: Prediction, novelty: Floats, furthest: float) -> None:
-        self._beyond.add(block, novelty > furthest, self._seen)
         self._any_far |= bool((novelty > _FAR * furthest).any())
-        if prediction.sets is not None:
-            self._empty.add(block, np.count_nonzero(prediction.sets, axis=1) == 0, self._seen)
-        if prediction.novel is not None:
-            self._rejected.add(block, prediction.novel, self._seen)
+        empty = None if prediction.sets is None else ~prediction.sets.any(axis=1)
+        word = self._noun if self._request.per_group or block.lines is None else "line"
+        for tally, hits in (
+            (self._beyond, novelty > furthest),
+            (self._empty, empty),
+            (self._rejected, prediction.novel),
+        ):
+            rows = np.flatnonzero([] if hits is None else hits)
+            tally.word = "id" if block.ids and word != "group" else word
+            tally.add(
+                [block.ids[row] for row in rows]
+                if block.ids
+                else self._seen + rows + 1
+                if block.lines is None
+                else block.lines[rows]
+            )
         self._seen += len(novelty)
 
     def report(self) -> None:
         request, noun = self._request, self._noun
         if request.reject is not None:
-            names = f": {self._rejected.names()}" * bool(self._rejected.count)
+            names = f": {self._rejected.places}" * bool(self._rejected.count)
             log.info(
                 f"Rejected {self._rejected.count:,} of {counted(self._seen, noun)} as unlike any class, where about "
                 f"{request.reject * self._seen:,.3g} ordinary ones would be{names}"
@@ -61,12 +56,12 @@ class Cautions:
         elif self._beyond.count and (self._any_far or request.novelty):
             log.warning(
                 f"{counted(self._beyond.count, f'{noun} lies', f'{noun}s lie')} beyond all that was seen "
-                f"({self._beyond.names()}): further from the training rows than any of those is from the rest. "
+                f"({self._beyond.places}): further from the training rows than any of those is from the rest. "
                 "A confident prediction means little there." + " --novelty shows how far." * (not request.novelty)
             )
         if self._empty.count:
             log.warning(
-                f"The set is empty for {counted(self._empty.count, noun)} ({self._empty.names()}). The model is right "
+                f"The set is empty for {counted(self._empty.count, noun)} ({self._empty.places}). The model is right "
                 f"more often than --level {request.level:g} asks, so its least certain answers are the misses that the "
                 "level allows. Read an empty set as undecided, or raise --level."
             )

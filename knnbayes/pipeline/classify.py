@@ -75,7 +75,7 @@ class Forecaster:
             blocks = [joined(blocks, cells, "a prediction", "split the table")]
         thresholds = usual = None
         for block in blocks:
-            block, cases = self._groups(block) if request.per_group else (block, single_rows(block))
+            block, cases = self._groups(block) if request.per_group else (block, single_rows(block.values))
             probabilities = self._pooled(cases, self._model.fitted.probabilities, _ROWS_AT_ONCE)
             if request.prevalence == "estimate":
                 self._estimate(probabilities, block)

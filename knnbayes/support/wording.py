@@ -26,7 +26,7 @@ class RowTally:
     _NAMED = 5
 
     def __init__(self, word: str, rows: Sequence[Any] | Any = ()) -> None:
-        self.count, self._word = 0, word
+        self.count, self.word = 0, word
         self._first: list[str] = []
         self.add(rows)
 
@@ -43,4 +43,4 @@ class RowTally:
     @property
     def places(self) -> str:
         """Such as `lines 3, 8` or `id 'k7'`."""
-        return f"{self._word}{'s' * (self.count != 1)} {', '.join(self._first)}{', ...' * (self.count > self._NAMED)}"
+        return f"{self.word}{'s' * (self.count != 1)} {', '.join(self._first)}{', ...' * (self.count > self._NAMED)}"

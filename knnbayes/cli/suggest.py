@@ -1,0 +1,28 @@
+"""`knnbayes suggest`."""
+
+from typing import Annotated
+
+from knnbayes.cli.options import Common, CsvOutput, Keep, ModelFile, QueryTable, Reading, option
+from knnbayes.cli.output import check_outputs, write_csv
+
+EXAMPLES = ("knnbayes suggest train.auto.h5 unlabelled.csv --count 20 > to-label.csv",)
+
+
+def suggest(
+    *,
+    model_file: ModelFile,
+    table: QueryTable,
+    count: Annotated[int, option("How many rows to suggest, or groups if the table has them.")] = 10,
+    keep: Keep = None,
+    output: CsvOutput,
+    reading: Reading,
+    common: Common,
+) -> None:
+    """Write the rows whose labels would teach the model most, best first."""
+    check_outputs([output.output], [model_file, table, common.config])
+
+    from knnbayes.pipeline.labelling import suggestions
+    from knnbayes.store.hdf5 import load_model
+
+    model = load_model(model_file)
+    write_csv([suggestions(model, reading.queries(table, model.training, keep), count)], output)

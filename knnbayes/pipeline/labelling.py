@@ -1,0 +1,84 @@
+"""`suggest`: the rows, or whole groups, of a table whose labels would teach a model most."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.pipeline.batches import joined, numbered, single_rows
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.results import plain_prediction
+from knnbayes.settings import check_number
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.wording import counted, quoted
+from knnbayes.tables.queries import NO_LABEL
+from knnbayes.tables.schema import QueryBlock
+from knnbayes.uncertainty.acquisition import choose_batch, doubts
+from knnbayes.uncertainty.pooling import mean_by_unit
+
+log = logging.getLogger(__name__)
+
+_MOST_SUGGESTED, _MOST_CANDIDATES, _MOST_LABELLED = 1_000, 2_000, 1_500
+_ROWS_AT_ONCE = 4_096
+
+
+def suggestions(model: StoredModel, blocks: Iterable[QueryBlock], count: int) -> dict[str, Any]:
+    """The columns that the command writes."""
+    training = model.training
+    table = joined(blocks, 24 * training.class_count, "a choice", "give a sample of the rows")
+    rows, gains = suggest_rows(model, table, count)
+    cells = ({training.schema.group or "group": table.groups} if table.groups else {}) | table.kept
+    prediction = plain_prediction(
+        training.schema.classes, model.fitted.probabilities(table.values[rows])[:, training.class_codes]
+    )
+    kept = {name: [column[row] for row in rows] for name, column in cells.items()}
+    answers = replace(prediction, kept=kept).columns()
+    columns = {"row": rows + 1, "gain": gains} | {
+        f"input_{name}" if name in ("row", "gain") else name: column for name, column in answers.items()
+    }
+    if (name := table.id_column) is None or table.ids is None:
+        return columns
+    return {f"id_{name}" if name in columns else name: [table.ids[row] for row in rows]} | columns
+
+
+def suggest_rows(model: StoredModel, table: QueryBlock, count: int) -> tuple[Ints, Floats]:
+    """Positions in the table, best first, and their gains. With groups, `count` is of groups."""
+    check_number("--count", count, int, 1, _MOST_SUGGESTED)
+    fitted, rows = model.fitted, _unlabelled(table)
+    if not len(rows):
+        return rows, np.empty(0)
+    if (column := model.training.schema.group) and table.groups is None:
+        log.warning(f"The table lacks the group column {quoted(column)}, so single rows are suggested.")
+    units = np.arange(len(rows)) if table.groups is None else numbered([table.groups[row] for row in rows])
+    noun, values = "row" if table.groups is None else "group", table.values[rows]
+
+    doubt, information = doubts(mean_by_unit(single_rows(values).means(fitted.probabilities, _ROWS_AT_ONCE), units))
+    # A row of gaps is doubtful, and its label would still teach nothing.
+    doubt *= mean_by_unit(np.isfinite(values).mean(axis=1), units)
+    if count > len(doubt):
+        log.info(f"The table has only {counted(len(doubt), noun)} to suggest.")
+    if len(doubt) > _MOST_CANDIDATES:
+        log.info(f"The batch is chosen among the {_MOST_CANDIDATES:,} most doubtful of {counted(len(doubt), noun)}.")
+    shortlist = np.sort(np.argsort(-doubt, kind="stable")[:_MOST_CANDIDATES])
+    listed = np.isin(units, shortlist)
+    points = mean_by_unit(fitted.preparation.apply(values[listed]), np.searchsorted(shortlist, units[listed]))
+
+    labelled = mean_by_unit(fitted.rows.points, fitted.rows.units())
+    if len(labelled) > _MOST_LABELLED:
+        log.info(f"A sample of {_MOST_LABELLED:,} training rows stands for where labels are already plentiful.")
+    labelled = labelled[evenly_spaced(len(labelled), _MOST_LABELLED)]
+    chosen, gains = choose_batch(labelled, points, doubt[shortlist], information[shortlist], min(count, len(points)))
+    members = [rows[units == unit] for unit in shortlist[chosen]]
+    return np.concatenate(members), np.repeat(gains, list(map(len, members)))
+
+
+def _unlabelled(table: QueryBlock) -> Ints:
+    """Where some rows have a label and some have none, only those are candidates."""
+    waiting = np.empty(0, np.int64) if table.labels is None else np.flatnonzero(table.labels == NO_LABEL)
+    if 0 < len(waiting) < len(table.values):
+        log.info(f"Left out {counted(len(table.values) - len(waiting), 'row')} with a label.")
+        return waiting
+    return np.arange(len(table.values))
