@@ -45,7 +45,8 @@ def on_cluster(task: Callable[[int], Any], numbers: Sequence[int], address: str)
 @contextmanager
 def _hushed(*names: str) -> Iterator[None]:
     """These libraries log a traceback for each broken connection, of which one line tells the user."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
+    loggers = [logging.getLogger(name) for name in list(logging.root.manager.loggerDict) if name.startswith(names)]
+    levels = {logger: logger.level for logger in loggers}
     for logger in levels:
         logger.setLevel(logging.CRITICAL + 1)
     try:

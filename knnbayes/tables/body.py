@@ -24,7 +24,7 @@ def data_rows(
 
     With `keeps_empty_rows`, a row of bare separators is data if more data follows, so that answers line up with rows.
     """
-    width, header, first_line = layout.width, layout.header_cells, layout.first_line
+    width, header, first_line = layout.width, layout.header_rows, layout.first_line
     held: list[Row] = []  # Empty rows and a footer, unless more data follows.
     repeats = comments = empty = footer_lines = 0
     for row in rows:

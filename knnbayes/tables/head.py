@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 from knnbayes.tables.delimited import Row
 from knnbayes.tables.names import ID_NAMES, LABEL_NAMES, name_key
-from knnbayes.tables.numbers import any_number, is_number, is_number_gap
+from knnbayes.tables.numbers import Gaps, any_number, is_number, is_number_gap, is_reading
 
 _TELLING_NAMES = {*LABEL_NAMES, *ID_NAMES}
 _CODE_FENCE = re.compile(r"(?:```|~~~)\w*")
@@ -68,9 +69,21 @@ def _usual_width(rows: list[list[str]]) -> int:
     return len(rows[0]) if len(rows) == 2 and filled[0] > filled[1] else width
 
 
+class Traits(NamedTuple):
+    """How a row's cells compare with their columns. Every judgement of a row is made from these counts."""
+
+    numbers: int
+    """In columns of numbers, as are `words`."""
+    words: int
+    recurring: int
+    """Texts that another row has too. Categories do; names do not."""
+    names: int
+    """Texts that stand alone where a name would stand out."""
+
+
 class Sample:
     def __init__(self, rows: list[Row], expected: Expected) -> None:
-        self.expected = expected
+        self.expected, self._is_gap = expected, Gaps(expected.gap_spellings).among_numbers
         self.width = _usual_width([cells for _, cells in rows])
         self.rows = [row for row in rows if not is_decoration(row[1], self.width)]
         self._full = [cells for _, cells in self.rows if len(cells) == self.width]
@@ -79,92 +92,70 @@ class Sample:
 
     def _holds_numbers(self, index: int) -> bool:
         """Judged from the bottom up, so that titles, names and units have no say."""
-        filled = (cells[index] for cells in reversed(self._full) if not is_number_gap(cells[index]))
+        filled = (cells[index] for cells in reversed(self._full) if not self._is_gap(cells[index]))
         cells = list(islice(filled, _ROWS_COMPARED))
         cells = cells[: (len(cells) + 1) // 2]
-        return 0 < 2 * sum(map(is_number, cells)) >= len(cells)
+        return any(map(is_number, cells)) and 2 * sum(map(is_reading, cells)) >= len(cells)
+
+    def others(self, cells: list[str]) -> list[list[str]]:
+        return [other for other in self._full if other != cells]
+
+    def traits(self, cells: list[str]) -> Traits:
+        others, numbers, words, recurring, names = self.others(cells), 0, 0, 0, 0
+        for index, cell in enumerate(cells[: self.width]):
+            among_numbers = index in self.number_columns
+            if among_numbers and is_reading(cell):
+                numbers += 1
+            elif not self._is_gap(cell):
+                recurs = any(other[index] == cell for other in others)
+                words += among_numbers
+                recurring += recurs or cell in self.expected.categories
+                names += not recurs and not is_reading(cell) and (among_numbers or not self.number_columns)
+        return Traits(numbers, words, recurring, names)
 
     def fits(self, cells: list[str]) -> bool:
         return len(trimmed(cells)) <= self.width and len(cells) >= self.used_width
-
-    def numbers_and_words(self, cells: list[str]) -> tuple[int, int]:
-        """How many of each a row has in the columns of numbers."""
-        filled = [cell for index, cell in enumerate(cells) if index in self.number_columns and not is_number_gap(cell)]
-        numbers = sum(map(is_number, filled))
-        return numbers, len(filled) - numbers
-
-    def recurring_texts(self, cells: list[str]) -> int:
-        """How many of a row's texts occur in another row. Categories do; names do not."""
-        others = self._others(cells)
-        return sum(
-            cell in self.expected.categories or any(other[index] == cell for other in others)
-            for index, cell in enumerate(cells[: self.width])
-            if not is_number_gap(cell) and not (index in self.number_columns and is_number(cell))
-        )
 
     def has_expected_names(self, cells: list[str]) -> bool:
         keys = self.expected.name_keys
         return 0 < len(keys) <= len(cells) and keys <= set(map(name_key, set(cells) - self.expected.categories))
 
     def is_data(self, cells: list[str]) -> bool:
-        if not self.fits(cells):
-            return False
+        numbers, words, recurring, _ = self.traits(cells)
         if not self.number_columns:
-            return 2 * self.recurring_texts(cells) >= self.used_width
-        numbers, words = self.numbers_and_words(cells)
-        if 2 * numbers > len(self.number_columns):
-            return True
-        return numbers >= max(words, 1) and (all(cells[: self.used_width]) or self.recurring_texts(cells) > 0)
-
-    def has_names_below(self, line: int) -> bool:
-        """Whether a row of words alone follows soon, as the header follows details such as `Runs,4`."""
-        below = [cells for number, cells in self.rows if number > line][:_ROWS_COMPARED]
-        return any(
-            self.fits(cells) and self.could_be_header(cells) and not any(map(is_number, cells)) for cells in below
-        )
+            return self.fits(cells) and 2 * recurring >= self.used_width
+        is_likely = numbers >= max(words, 1) and (all(cells[: self.used_width]) or recurring > 0)
+        return self.fits(cells) and (is_likely or 2 * numbers > len(self.number_columns))
 
     def could_be_header(self, cells: list[str]) -> bool:
         filled = sum(map(bool, cells))
-        if 2 * filled < self.used_width or (filled == 1 and self.used_width > 1 and cells[0]):
-            return False
-        others = self._others(cells)
-        return any(
-            not is_number_gap(cell) and not is_number(cell) and not any(other[index] == cell for other in others)
-            for index, cell in enumerate(cells[: self.width])
-            if index in self.number_columns or not self.number_columns
-        )
+        is_title = 2 * filled < self.used_width or (filled == 1 < self.used_width and bool(cells[0]))
+        return not is_title and self.traits(cells).names > 0
 
     def could_be_units(self, cells: list[str]) -> bool:
-        """No number, and in the columns of numbers mostly words or the dash for no unit."""
-        marks = [cell for index, cell in enumerate(cells) if index in self.number_columns]
-        units = sum(cell == "-" or not is_number_gap(cell) for cell in marks)
-        if any(map(is_number, marks)) or not 0 < 2 * units >= len(marks) or self.recurring_texts(cells):
-            return False
-        return len(marks) > 1 or not all(cells)
+        """In the columns of numbers no number, but mostly words or the dash for no unit."""
+        (numbers, words, recurring, _), count = self.traits(cells), len(self.number_columns)
+        units = words + sum(cell == "-" for index, cell in enumerate(cells) if index in self.number_columns)
+        return not numbers and not recurring and 0 < 2 * units >= count and (count > 1 or not all(cells))
 
     def is_axis(self, cells: list[str]) -> bool:
         """Whether a row's numbers run in an order that no other row has, as wavelengths or pandas' 0, 1, 2 do."""
-        steps, others = _steps(cells), self._others(cells)[:_ROWS_COMPARED]
+        steps, others = _steps(cells), self.others(cells)[:_ROWS_COMPARED]
         if len(steps) < 2 or not others:
             return False
-        other_steps = [_steps(other) for other in others]
         if len(set(steps)) > 1:
-            return len(steps) >= 9 and not any(other_steps)
-        if any(len(set(other)) == 1 for other in other_steps):
-            return False
-        return len(steps) >= 5 or (len(others) >= 3 and _all_integers(cells) and not any(map(_all_integers, others)))
+            return len(steps) >= 9 and not any(map(_steps, others))
+        is_alone_whole = len(others) >= 3 and _all_integers(cells) and not any(map(_all_integers, others))
+        return (len(steps) >= 5 or is_alone_whole) and all(len(set(_steps(other))) != 1 for other in others)
 
     def has_lone_text(self, cells: list[str]) -> bool:
         """Whether a row's text is the only one that is not repeated, in every column of categories."""
-        others, verdicts = self._others(cells), []
+        others, verdicts = self.others(cells), []
         for index in set(range(self.used_width)) - self.number_columns:
             counts = Counter(other[index] for other in others)
             if len(counts) > 1 and min(counts.values()) >= 3:
-                verdicts.append(cells[index] not in counts and not is_number_gap(cells[index]))
+                verdicts.append(cells[index] not in counts and not self._is_gap(cells[index]))
         return bool(verdicts) and all(verdicts)
-
-    def _others(self, cells: list[str]) -> list[list[str]]:
-        return [other for other in self._full if other != cells]
 
 
 def _steps(cells: list[str]) -> list[float]:
