@@ -1,6 +1,7 @@
 """Where a table starts. Of the rows above the first row of data, the best is the header, and the rest are titles."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -160,7 +161,7 @@ def _are_enough(names: list[str], sample: Sample) -> bool:
 
 def _joined(upper: list[str], lower: list[str]) -> list[str]:
     """A name in the upper row may be merged over several columns, and is then written once."""
-    spread = accumulate(upper, lambda before, name: name or before)
+    spread: Iterator[str] = accumulate(upper, lambda before, name: name or before)
     return [
         below if has_telling_name([below]) else f"{over} {below}".strip() if below else own
         for own, over, below in zip(upper, spread, lower, strict=False)
