@@ -16,7 +16,7 @@ from knnbayes.plots.plane import Plane, draw_rows, plane_of
 from knnbayes.plots.posterior_figure import draw_errors, draw_parameter
 from knnbayes.plots.validation_figure import draw_precision, draw_reliability, draw_roc
 from knnbayes.settings import Settings
-from knnbayes.studies.assessment import DOUBTED_BELOW, SET_LEVEL, Assessment, checksum, separation
+from knnbayes.studies.assessment import GLARING_ODDS, SET_LEVEL, Assessment, checksum, separation
 from knnbayes.studies.pitfalls import pitfalls
 from knnbayes.support.arrays import Ints
 from knnbayes.support.wording import counted
@@ -24,8 +24,9 @@ from knnbayes.support.workers import Workers
 from knnbayes.version import __version__
 
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
-_SQUARE, _LOW = (3.5, 3.3), (3.5, 2.0)
-"""In inches. A phone shows one such picture at its true size, and a sheet of paper two."""
+_MOST_ON_A_SMALL_MAP = 6
+_SQUARE, _TALL, _LOW, _LARGE = (3.5, 3.3), (3.7, 3.9), (3.5, 2.4), (5.6, 5.6)
+"""In inches. A phone shows one of the narrow ones at its true size, and a sheet of paper two."""
 
 
 def report_page(assessment: Assessment, file_name: str, warnings: list[str], workers: Workers) -> str:
@@ -65,7 +66,8 @@ def report_page(assessment: Assessment, file_name: str, warnings: list[str], wor
         checksum=checksum(model.training),
         version=__version__,
         set_level=SET_LEVEL,
-        doubted_below=DOUBTED_BELOW,
+        glaring_odds=GLARING_ODDS,
+        wide_map=drawings["rows"][1] == _LARGE,
     )
 
 
@@ -76,7 +78,7 @@ def _drawings(
     classes = assessment.model.training.schema.classes
     drawings: dict[str, Any] = {
         "reliability": (lambda panel: draw_reliability(panel, [performance], classes), _SQUARE),
-        "rows": (lambda panel: draw_rows(panel, panel.subplots(), plane, classes), (4.8, 4.6)),
+        "rows": (lambda panel: draw_rows(panel, panel.subplots(), plane, classes), _LARGE if len(classes) > _MOST_ON_A_SMALL_MAP else _TALL),
     }
     if np.count_nonzero(performance.class_cases) > 1:
         drawings["roc"] = partial(draw_roc, performance=performance, classes=classes), _SQUARE
@@ -151,5 +153,5 @@ def _percent(share: float) -> str:
     return "\N{EN DASH}" if np.isnan(share) else f"{100 * share:z.1f}%"
 
 
-def _score(value: float) -> str:
-    return "\N{EN DASH}" if np.isnan(value) else f"{value:z.3f}"
+def _score(value: float, decimals: int = 3) -> str:
+    return "\N{EN DASH}" if np.isnan(value) else f"{value:z.{decimals}f}"

@@ -37,7 +37,7 @@ class Plane:
 
     @property
     def mark_size(self) -> float:
-        return float(np.clip(6_000 / len(self.rows), 8, 24))
+        return float(np.clip(6_000 / len(self.rows), 12, 28))
 
 
 def plane_of(model: StoredModel) -> Plane:
@@ -45,7 +45,7 @@ def plane_of(model: StoredModel) -> Plane:
     training, shown = model.training, evenly_spaced(len(model.held_out_rows), _MOST_ROWS)
     rows, features = model.held_out_rows[shown], training.schema.features
     classes = training.schema_labels[rows], first_best(model.held_out[shown][:, training.class_codes])
-    sample = f"{len(rows):,} of the rows" if len(rows) < len(training.labels) else "The rows"
+    sample = f"{len(rows):,} of the training rows" if len(rows) < len(training.labels) else "The training rows"
     if len(features) == 2 and not any(feature.categories for feature in features):
         names = printable(features[0].name), printable(features[1].name)
         return Plane(rows, training.values[rows], *classes, names, f"{sample}, by their two features", True)

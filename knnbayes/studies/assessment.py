@@ -27,8 +27,8 @@ from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
 
 SET_LEVEL = 0.95
 """That of `predict --sets`, unless it is told another."""
-DOUBTED_BELOW = 0.1
-"""A label is doubted if, without it, the model gave it less than this share of the likeliest class's probability."""
+GLARING_ODDS = 10
+"""Against a label, and for the likeliest class. Classes that merely overlap seldom reach these."""
 
 
 class TestTable(NamedTuple):
@@ -83,18 +83,20 @@ class Assessment:
             [sizes[among].mean() if among.any() else np.nan for among in classes],
         )
 
-    def suspects(self) -> list[Suspect]:
+    def suspects(self, most: int) -> list[Suspect]:
         """Least believable first."""
         training, likeliest = self.model.training, first_best(self.held_out)
         labels = training.schema_labels[self.held_out_rows]
         odds = self.held_out[np.arange(len(labels)), labels] / self.held_out.max(axis=1)
-        doubted = np.argsort(odds, kind="stable")[: np.count_nonzero(odds < DOUBTED_BELOW)]
+        doubted = np.argsort(odds, kind="stable")[: min(np.count_nonzero(odds < 1), most)]
         names = training.row_names(self.held_out_rows[doubted])
         return list(map(Suspect, names, labels[doubted], likeliest[doubted], self.held_out[doubted]))
 
-    def suspects_expected(self) -> float:
-        """How many there would be if every label were right, and every probability too."""
-        return float(self.held_out[self.held_out < DOUBTED_BELOW * self.held_out.max(axis=1, keepdims=True)].sum())
+    def glaring_labels(self) -> tuple[int, float]:
+        """How many labels face glaring odds, and how many would if every label and probability were right."""
+        glaring = GLARING_ODDS * self.held_out < self.held_out.max(axis=1, keepdims=True)
+        labels = self.model.training.schema_labels[self.held_out_rows]
+        return int(glaring[np.arange(len(labels)), labels].sum()), float(self.held_out[glaring].sum())
 
 
 def assess_by_crossval(model: StoredModel, seed: int, runner: Runner) -> Assessment:
