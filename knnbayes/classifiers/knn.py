@@ -39,7 +39,8 @@ class VoteClassifier(Classifier):
     intercepts: Floats
 
     @classmethod
-    def fit(cls, job: Job) -> Self:
+    def fit(cls, job: Job, start: Floats | None = None) -> Self:
+        """`start` is a guess at the slope and the intercepts, which only saves time."""
         rows, findings, (k_min, k_max) = job.rows, job.findings, k_range(job.settings, job.rows)
         graph = job.graph(k_max, bytes_per_entry=40)
         errors = _left_out_errors(graph, rows.class_count, k_max)
@@ -50,7 +51,7 @@ class VoteClassifier(Classifier):
         if k_min < k == k_max < rows.copies.sum() - 1:
             findings.warnings.append(f"The best k is the largest that was tried, {k}. To try more, raise --k-max.")
         slope, intercepts = (
-            _calibration(job, graph, k) if job.settings.calibrate else (None, np.zeros(rows.class_count))
+            _calibration(job, graph, k, start) if job.settings.calibrate else (None, np.zeros(rows.class_count))
         )
         return cls(k, distance_of(job.settings), graph, errors, slope, intercepts)
 
@@ -111,11 +112,11 @@ class VotePredictor:
         return self.probabilities(queries)[..., None]
 
 
-def _calibration(job: Job, graph: Graph, k: int) -> tuple[float, Floats]:
+def _calibration(job: Job, graph: Graph, k: int, start: Floats | None) -> tuple[float, Floats]:
     classes = job.rows.class_count
     counts = (graph.labels[:, None] == np.arange(classes)) * graph.sizes[:, None] * 1.0
     precision = np.diag([_SLOPE_SD**-2] + [_INTERCEPT_SD**-2] * classes)
-    mode, _ = fit_softmax(_left_out_shares(graph, k, classes)[None], counts, np.zeros(classes), precision)
+    mode, _ = fit_softmax(_left_out_shares(graph, k, classes)[None], counts, np.zeros(classes), precision, start=start)
     if mode[0] >= _LEAST_SLOPE:
         return float(mode[0]), mode[1:]
     # Leaving a row out takes a vote from its own class, so useless votes look like votes against.
@@ -131,27 +132,35 @@ def _left_out_shares(graph: Graph, k: int, class_count: int) -> Floats:
 def _left_out_errors(graph: Graph, class_count: int, k_max: int) -> Floats:
     """One walk down each list serves every k. Rows level with the k-th share its place, and level classes the win."""
     offsets, neighbours, distances, labels, sizes, copies, _ = graph
-    errors, votes, level = np.zeros(k_max), np.empty(class_count), np.zeros(class_count)
-    for group in range(len(sizes)):
-        entry, counted, level_rows = offsets[group], 0, 0
-        votes[:] = 0.0
-        level[:] = 0.0
-        for k in range(1, k_max + 1):
-            if k > counted + level_rows and entry < offsets[group + 1]:
-                for label in range(class_count):
-                    votes[label] += level[label]
-                    level[label] = 0.0
-                counted, level_rows, start = counted + level_rows, 0, entry
-                while entry < offsets[group + 1] and distances[entry] == distances[start]:
-                    seen = rows_seen(sizes, copies, group, neighbours[entry])
-                    level[labels[neighbours[entry]]] += seen
-                    level_rows += seen
-                    entry += 1
-            part = min((k - counted) / level_rows, 1.0)
-            own, ahead, equal = votes[labels[group]] + part * level[labels[group]], 0, 0
-            for label in range(class_count):
-                lead = votes[label] + part * level[label] - own
-                ahead += lead > 1e-9
-                equal += abs(lead) <= 1e-9
-            errors[k - 1] += sizes[group] * (1.0 if ahead else 1 - 1 / equal)
+    errors, votes, level = np.zeros(k_max), np.empty(class_count, np.int64), np.zeros(class_count, np.int64)
+    shared_win, one = 1 - 1 / np.arange(class_count + 1), np.uint64(1)
+    for site in range(len(sizes)):
+        entry, stop, own = np.uint64(offsets[site]), np.uint64(offsets[site + 1]), np.uint64(labels[site])
+        votes[:], counted, top, at_top = 0, 0, 0, class_count
+        while counted < k_max and entry < stop:
+            alone = entry + one == stop or distances[entry + one] != distances[entry]
+            if alone and sizes[neighbours[entry]] == 1:
+                # The usual step: one more vote, which can only tie with the lead or take it.
+                label = np.uint64(labels[neighbours[entry]])
+                votes[label] += 1
+                at_top, top = at_top * (votes[label] <= top) + (votes[label] >= top), max(top, votes[label])
+                errors[counted] += sizes[site] * max(shared_win[at_top], votes[own] < top)
+                entry, counted = entry + one, counted + 1
+                continue
+            start, level_rows = entry, 0
+            while entry < stop and distances[entry] == distances[start]:
+                seen = rows_seen(sizes, copies, site, neighbours[entry])
+                level[labels[neighbours[entry]]] += seen
+                entry, level_rows = entry + one, level_rows + seen
+            for taken in range(1, min(level_rows, k_max - counted) + 1):
+                ahead = equal = 0
+                for rival in range(class_count):
+                    lead = (votes[rival] - votes[own]) * level_rows + (level[rival] - level[own]) * taken
+                    ahead, equal = ahead + (lead > 0), equal + (lead == 0)
+                errors[counted + taken - 1] += sizes[site] * max(shared_win[equal], ahead > 0)
+            counted, top, at_top = counted + level_rows, 0, 0
+            for rival in range(class_count):
+                votes[rival], level[rival] = votes[rival] + level[rival], 0
+                at_top, top = at_top * (votes[rival] <= top) + (votes[rival] >= top), max(top, votes[rival])
+        errors[counted:] += sizes[site] * max(shared_win[at_top], votes[own] < top)
     return errors / sizes.sum()

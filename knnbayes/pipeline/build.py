@@ -7,7 +7,7 @@ import numpy as np
 from knnbayes.classifiers.bundle import Fitted, mapped
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
 from knnbayes.features.dataset import Training
-from knnbayes.features.preparation import fit_preparation
+from knnbayes.features.preparation import Preparation, fit_preparation
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import Splits, evenly_spaced, unit_count
 from knnbayes.metrics.selection import MOST_ROWS, learn_metric
@@ -78,23 +78,28 @@ def fit_rows(
     known_distances: Floats | None = None,
 ) -> Fitted:
     """Fit to `copies[i]` copies of each training row. Every fit, fold and resample goes through here."""
-    used, findings = np.flatnonzero(copies), Findings()
-    if unit_count(used, training.groups_of(used)) < 2:
-        raise InputError("a fit needs at least two different training rows or groups: the table is too small for this")
-    values = np.repeat(training.values, copies, axis=0)
-    preparation = fit_preparation(training, values, settings)
-    points, groups = preparation.apply(training.values[used]), training.groups_of(used)
-    rows = Rows(points, training.labels[used], copies[used], training.class_count, preparation.resolution, groups)
+    (preparation, rows), used, findings = prepare_rows(training, copies, settings), np.flatnonzero(copies), Findings()
     metric = None
     if settings.metric == "learned":
         workers.report("Learning the metric", 0, 1)
         metric = learn_metric(rows, seed)
         sample = f", from a sample of {MOST_ROWS:,} rows" * (len(used) > MOST_ROWS)
         findings.notes.append(f"Learned metric: {metric.name}{sample}.")
-    mapped_rows = mapped(rows, np.ascontiguousarray(metric.apply(points)) if metric else None)
+    mapped_rows = mapped(rows, np.ascontiguousarray(metric.apply(rows.points)) if metric else None)
     known = None if known_distances is None else known_distances[np.ix_(used, used)]
     classifier = classifier_of(settings).fit(Job(mapped_rows, settings, seed, workers, thorough, known, findings))
     return Fitted(preparation, rows, metric, mapped_rows, classifier, findings, settings, training, used)
+
+
+def prepare_rows(training: Training, copies: Ints, settings: Settings) -> tuple[Preparation, Rows]:
+    used = np.flatnonzero(copies)
+    if unit_count(used, training.groups_of(used)) < 2:
+        raise InputError("a fit needs at least two different training rows or groups: the table is too small for this")
+    values = np.repeat(training.values, copies, axis=0)
+    preparation = fit_preparation(training, values, settings)
+    points, groups = preparation.apply(training.values[used]), training.groups_of(used)
+    rows = Rows(points, training.labels[used], copies[used], training.class_count, preparation.resolution, groups)
+    return preparation, rows
 
 
 def held_out_method(model: StoredModel) -> str:

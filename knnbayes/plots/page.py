@@ -24,6 +24,8 @@ from knnbayes.support.workers import Workers
 from knnbayes.version import __version__
 
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_FELT_SHIFT = 0.1
+"""Of a posterior mean, in standard deviations."""
 _MOST_ON_A_SMALL_MAP = 6
 _SQUARE, _TALL, _LOW, _LARGE = (3.5, 3.3), (3.7, 3.9), (3.5, 2.4), (5.6, 5.6)
 """In inches. A phone shows one of the narrow ones at its true size, and a sheet of paper two."""
@@ -61,6 +63,8 @@ def report_page(assessment: Assessment, file_name: str, warnings: list[str], wor
         if positive is not None
         else {},
         relevance=facts["feature_relevance"] or _separations(model.training),
+        felt_shift=_FELT_SHIFT,
+        felt_moves=[move for move in facts["prior_sensitivity"] or () if _is_felt(move)],
         held_out=held_out_sentences(facts["held_out"]),
         commands=[shlex.join(words) for words in _commands(assessment, file_name)],
         checksum=checksum(model.training),
@@ -78,7 +82,10 @@ def _drawings(
     classes = assessment.model.training.schema.classes
     drawings: dict[str, Any] = {
         "reliability": (lambda panel: draw_reliability(panel, [performance], classes), _SQUARE),
-        "rows": (lambda panel: draw_rows(panel, panel.subplots(), plane, classes), _LARGE if len(classes) > _MOST_ON_A_SMALL_MAP else _TALL),
+        "rows": (
+            lambda panel: draw_rows(panel, panel.subplots(), plane, classes),
+            _LARGE if len(classes) > _MOST_ON_A_SMALL_MAP else _TALL,
+        ),
     }
     if np.count_nonzero(performance.class_cases) > 1:
         drawings["roc"] = partial(draw_roc, performance=performance, classes=classes), _SQUARE
@@ -121,6 +128,10 @@ def _commonest_mistakes(confusion: Ints) -> list[tuple[int, int, int]]:
     return sorted(mistakes, key=lambda mistake: -mistake[0])
 
 
+def _is_felt(move: dict[str, Any]) -> bool:
+    return bool(move["unsound"]) or any(abs(shift) > _FELT_SHIFT for shift in move["shifts"].values())
+
+
 def _separations(training: Training) -> dict[str, float]:
     shares = separation(training)
     return {training.schema.features[place].name: shares[place] for place in np.argsort(-shares, kind="stable")}
@@ -153,5 +164,5 @@ def _percent(share: float) -> str:
     return "\N{EN DASH}" if np.isnan(share) else f"{100 * share:z.1f}%"
 
 
-def _score(value: float, decimals: int = 3) -> str:
-    return "\N{EN DASH}" if np.isnan(value) else f"{value:z.{decimals}f}"
+def _score(value: float | None, decimals: int = 3) -> str:
+    return "\N{EN DASH}" if value is None or np.isnan(value) else f"{value:z.{decimals}f}"

@@ -70,7 +70,8 @@ def draw_precision(panel: Any, performance: Performance, classes: tuple[str, ...
         axes.axhline(np.mean(performance.truth == performance.positive), **_GUIDE)
     for label, style in _curve_styles(performance, classes).items():
         sensitivity, _, precision = _corners(performance, label)
-        axes.step([0, *sensitivity], [precision[0], *precision], where="pre", **style)
+        rises = np.diff(sensitivity, prepend=0) > 0
+        axes.step([0, *sensitivity[rises]], [precision[rises][0], *precision[rises]], where="pre", **style)
     _finish(axes, "Recall (sensitivity)", "Precision", "lower left")
 
 

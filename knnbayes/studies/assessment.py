@@ -10,6 +10,7 @@ import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import plan_splits
+from knnbayes.pipeline.batches import numbered
 from knnbayes.pipeline.classify import Forecaster
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.request import Request
@@ -122,7 +123,10 @@ def assess_on_table(model: StoredModel, name: str, blocks: Iterable[QueryBlock])
 
     truth = np.concatenate(labels)
     scored = truth >= 0
-    units = (np.unique(groups, return_inverse=True)[1] if groups else np.arange(len(truth)))[scored]
+    units = np.arange(len(truth))
+    if groups:  # A row without a group is one of its own.
+        units = np.where(np.array(groups, object) == "", len(truth) + units, numbered(groups))
+    units = units[scored]
     if len(np.unique(units)) < 2:
         raise InputError(f"{name} needs at least two {'groups' if groups else 'rows'} of classes that the model has")
     design = Design(units, np.zeros_like(units), crossed=False)

@@ -16,6 +16,7 @@ from knnbayes.pipeline.results import Prediction
 from knnbayes.settings import Settings
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.estimates import Design, Estimate
+from knnbayes.studies.left_out import SharedVote, share_vote
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.replicates import Runner, relay_warnings, warn_of_lone_rows
 from knnbayes.support.arrays import Floats, Ints
@@ -41,6 +42,8 @@ class _Trial:
     splits: Splits
     seed: int
     curve: Settings | None
+    shared: tuple[SharedVote | None, ...]
+    """For each model."""
 
     def __call__(self, number: int) -> Outcome:
         split, place = divmod(number, len(self.models))
@@ -49,12 +52,16 @@ class _Trial:
             self.splits.tested(self.training.labels, self.seed, split, self.training.groups),
         )
         copies, values = (~tested).astype(np.int64), training.values[tested]
-        fitted = fit_rows(training, copies, self.models[place], fresh_seed(stream(self.seed, 1, split)))
+        settings, shared = self.models[place], self.shared[place]
+        if not (found := shared and shared.held_out(training, settings, tested)):
+            fitted = fit_rows(training, copies, settings, fresh_seed(stream(self.seed, 1, split)))
+            found = fitted.probabilities(values), fitted.findings
+        probabilities, findings = found
         outcome = {
             "rows": np.flatnonzero(tested),
-            "probabilities": fitted.probabilities(values)[:, training.class_codes],
-            "method": np.array(fitted.findings.method),
-            "warnings": np.array(fitted.findings.warnings, str),
+            "probabilities": probabilities[:, training.class_codes],
+            "method": np.array(findings.method),
+            "warnings": np.array(findings.warnings, str),
         }
         if self.curve and place == 0:
             vote = fit_rows(training, copies, self.curve, self.seed)
@@ -164,7 +171,8 @@ def crossval(
     cases = splits.repeats * len(training.labels) * len(models)
     check_memory(32 * cases * training.class_count, f"{cases:,} held-out predictions", "lower --repeats")
     warn_of_lone_rows(training)
-    trial = _Trial(training, tuple(models), splits, seed, _curve_settings(models) if with_curve else None)
+    shared = tuple(share_vote(training, settings, splits) for settings in models)
+    trial = _Trial(training, tuple(models), splits, seed, _curve_settings(models) if with_curve else None, shared)
     outcomes = runner.run(trial, len(splits) * len(models), "Cross-validation")
     by_model = [outcomes[place :: len(models)] for place in range(len(models))]
     names = []

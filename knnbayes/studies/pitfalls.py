@@ -31,7 +31,7 @@ def _about_the_test_table(assessment: Assessment) -> Iterator[str]:
             f"{counted(test.of_other_classes, 'test row is', 'test rows are')} of a class that the model has never "
             "seen. It can only get those wrong, and the figures leave them out."
         )
-    if assessment.model.training.groups is not None and not assessment.grouped:
+    if assessment.model.training.schema.group and not assessment.grouped:
         yield "The training rows come in groups, and the test table names none, so the intervals may be too narrow."
 
 

@@ -11,7 +11,12 @@ _TOLERANCE = 1e-10
 
 
 def fit_softmax(
-    scores: Floats, counts: Floats, offsets: Floats, precision: Floats, centre: Floats | float = 0.0
+    scores: Floats,
+    counts: Floats,
+    offsets: Floats,
+    precision: Floats,
+    centre: Floats | float = 0.0,
+    start: Floats | None = None,
 ) -> tuple[Floats, float]:
     """The posterior mode of the slopes b >= 0, followed by the intercepts a, and the negative log posterior there, in
 
@@ -19,6 +24,7 @@ def fit_softmax(
 
     Row i was seen `counts[i, g]` times with class g. `precision` is that of a normal prior about `centre`, which
     keeps the mode finite when the classes separate. If it covers the slopes alone, there are no intercepts.
+    The search for it begins at `start`, or else at the centre.
     """
     # Classes come before rows, as NumPy sums slowly along a short last axis.
     scores, counts = np.ascontiguousarray(scores.swapaxes(1, 2)), np.ascontiguousarray(counts.T)
@@ -29,7 +35,10 @@ def fit_softmax(
         logs = log_softmax(np.einsum("m,mgi->gi", values[:slopes], scores) + levels[:, None], axis=0)
         return float((values - centre) @ precision @ (values - centre) / 2 - np.vdot(counts, logs)), np.exp(logs)
 
-    values, floors = np.zeros(size) + centre, np.where(np.arange(size) < slopes, 0, -np.inf)
+    values, floors = (
+        np.zeros(size) + (centre if start is None else start),
+        np.where(np.arange(size) < slopes, 0, -np.inf),
+    )
     loss, chances = evaluate(values)
     for _ in range(_MOST_STEPS):
         expected, centred = chances * weights, scores - (scores * chances).sum(axis=1, keepdims=True)

@@ -1,0 +1,126 @@
+"""Leave-one-out for `knn`, with the results of a fit from nothing at a fraction of its cost.
+
+Each fold still has its own scaling, distances, k and calibration. But one row less hardly changes the order of any
+row's neighbours, so a fold mends the whole table's lists and does not search, and starts from its calibration.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knnbayes.classifiers.knn import VoteClassifier
+from knnbayes.classifiers.potts.prior import k_range
+from knnbayes.classifiers.protocol import Findings, Job, distance_of
+from knnbayes.features.dataset import Training
+from knnbayes.features.splits import Splits, unit_count
+from knnbayes.neighbours.graph import Graph
+from knnbayes.neighbours.search import NeighbourLists, Searcher, snap_ties
+from knnbayes.pipeline.build import prepare_rows
+from knnbayes.settings import Settings
+from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.compiled import kernel
+
+_MOST_ROWS, _MOST_CELLS = 5_000, 100_000
+"""A fold measures every pair of rows. Beyond these, a search by tree or by matrix products is as quick."""
+_SPARE = 1.15
+"""Lists are longer than the largest k by this factor and a dozen, to hold the rows that a fold brings nearer."""
+_MOST_LENGTHENED_BY_TIES = 4
+"""A fit from nothing merges identical rows, and so is quicker where there are very many."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _JobOnGraph(Job):
+    given: Graph
+
+    def graph(self, listed: int, bytes_per_entry: int) -> Graph:
+        return self.given
+
+
+@dataclass(frozen=True)
+class SharedVote:
+    """What the folds take from the whole table. It saves them work, and has no bearing on their results."""
+
+    lists: NeighbourLists
+    calibration: Floats | None
+
+    def held_out(self, training: Training, settings: Settings, tested: Flags) -> tuple[Floats, Findings] | None:
+        """The tested rows' probabilities. None if they have gaps, or if without them the lists no longer serve."""
+        if np.isnan(training.values[tested]).any():
+            return None
+        preparation, rows = prepare_rows(training, (~tested).astype(np.int64), settings)
+        columns = np.ascontiguousarray(preparation.apply(training.values).T)
+        count, manhattan, each = (
+            k_range(settings, rows)[1],
+            distance_of(settings) == "manhattan",
+            np.arange(len(tested)),
+        )
+        groups = each if training.groups is None else training.groups
+        lists = _mended(self.lists, columns, manhattan, rows.resolution, groups, tested, count)
+        if len(lists.offsets) == 0:
+            return None
+        # The tested rows are sites of no size: they have neighbours, and count for nothing.
+        graph = Graph(*lists, training.labels, (~tested).astype(np.int64), np.ones_like(each), each)
+        job = _JobOnGraph(rows, settings, 0, given=graph)
+        return VoteClassifier.fit(job, self.calibration).held_out(rows, np.flatnonzero(tested)), job.findings
+
+
+def share_vote(training: Training, settings: Settings, splits: Splits) -> SharedVote | None:
+    """None unless this is leave-one-out of `knn` in a fixed metric, on a table where sharing pays."""
+    one_at_a_time = splits.folds == unit_count(training.labels, training.groups)
+    if not one_at_a_time or settings.model != "knn" or settings.metric == "learned":
+        return None
+    _, rows = prepare_rows(training, np.ones(len(training.labels), np.int64), settings)
+    if len(rows.points) > _MOST_ROWS or rows.points.size > _MOST_CELLS:
+        return None
+    whole = VoteClassifier.fit(Job(rows, settings, 0))
+    count = int(_SPARE * k_range(settings, rows)[1]) + 12 + 2 * rows.largest_group()
+    lists = Searcher(rows.points, distance_of(settings), rows.resolution).nearest(rows.points, count)
+    if len(lists.neighbours) > _MOST_LENGTHENED_BY_TIES * count * len(rows.points):
+        return None
+    return SharedVote(lists, None if whole.slope is None else np.append(whole.slope, whole.intercepts))
+
+
+@kernel
+def _mended(
+    shared: NeighbourLists, columns: Floats, manhattan: bool, resolution: float, groups: Ints, tested: Flags, count: int
+) -> NeighbourLists:
+    """Each row's `count` nearest untested rows of other groups, and their ties, among the points that are `columns`.
+
+    They are sorted by insertion, which is quick on lists that are nearly in order. If any is missing from a shared
+    list, the offsets are empty.
+    """
+    rows = len(groups)
+    offsets, everyone = np.zeros(rows + 1, np.int64), np.empty(rows)
+    neighbours, distances = np.empty_like(shared.neighbours), np.empty_like(shared.distances)
+    for row in range(rows):
+        everyone[:] = 0.0
+        for values in columns:
+            own = values[row]
+            for other in range(rows):
+                everyone[other] += abs(values[other] - own) if manhattan else (values[other] - own) ** 2
+
+        listed = shared.neighbours[shared.offsets[row] : shared.offsets[row + 1]]
+        nearest, apart, length = neighbours[offsets[row] :], distances[offsets[row] :], np.uint64(0)
+        for candidate in listed:
+            if tested[candidate] or groups[candidate] == groups[row]:
+                continue
+            place, one = length, np.uint64(1)
+            while place and apart[place - one] > everyone[candidate]:
+                nearest[place], apart[place] = nearest[place - one], apart[place - one]
+                place -= one
+            nearest[place], apart[place], length = candidate, everyone[candidate], length + one
+        apart = apart[:length]
+        if not manhattan:
+            np.sqrt(apart, apart)
+        kept = snap_ties(apart.reshape(1, -1), count, resolution)[0]
+        offsets[row + 1] = offsets[row] + kept
+
+        reach, unlisted = apart[kept - 1] * (1 + 1e-9) + 2 * resolution, 0
+        reach = reach if manhattan else reach**2
+        for other in range(rows):
+            unlisted += everyone[other] <= reach
+        for candidate in listed:
+            unlisted -= everyone[candidate] <= reach
+        if unlisted:
+            return NeighbourLists(offsets[:0], neighbours, distances)
+    return NeighbourLists(offsets, neighbours[: offsets[rows]], distances[: offsets[rows]])

@@ -1,0 +1,87 @@
+"""How often crossval's 95% intervals hold the score that the whole fit has on new rows, and how often two equally good
+models are called different. Then the CPU time of a report beside its cross-validation, and of leave-one-out."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from knnbayes import Settings
+from knnbayes.features.dataset import arrange
+from knnbayes.features.splits import Splits
+from knnbayes.pipeline.build import fit_rows
+from knnbayes.studies.comparison import crossval
+from knnbayes.studies.estimates import Design
+from knnbayes.studies.performance import Performance
+from knnbayes.studies.replicates import Runner
+from knnbayes.tables.training import read_training
+from tests.benchmarks.harness import heading, knnbayes_run, read, row, run
+
+TABLES, NEW_ROWS = 200, 3_000
+MODEL = Settings(model="knn", k_max=30)
+COSTS = {"1": {"0": 3}}
+FIGURES = ("error", "brier", "log_loss", "auc", "balanced_error", "calibration_error", "cost")
+
+
+def normals(units, size, shares, rng):
+    """Training rows, their groups, and new rows. The first two features are equally useful, and two are noise."""
+
+    def draw(units, size):
+        labels = np.repeat(rng.choice(len(shares), units, p=shares), size)
+        points = np.repeat(rng.normal(size=(units, 4)), size, axis=0) + rng.normal(size=(units * size, 4)) / 2
+        return points + np.outer(labels, [2, 2, 0, 0]), labels
+
+    return draw(units, size), np.repeat(np.arange(units), size) if size > 1 else None, draw(NEW_ROWS, 1)
+
+
+def subsample(table, rows, rng):
+    order = rng.permutation(len(table[1]))
+    return [part[order[:rows]] for part in table], None, [part[order[rows:]] for part in table]
+
+
+def figures(performance):
+    return [*(getattr(performance, name)() for name in FIGURES), *performance.by_class[1].values()]
+
+
+def trial(draw, splits, seed, model=MODEL):
+    """Whether each interval holds its truth, and whether two models that see one half of the features each differ."""
+    (points, labels), groups, (new_points, new_labels) = draw(np.random.default_rng(seed))
+    training = arrange(read_training(points, labels=labels, groups=groups))
+    (found,) = crossval(training, [model], splits, seed, Runner(), costs=COSTS).performances
+    fitted, units = fit_rows(training, np.ones(len(labels), int), model, seed), np.arange(len(new_labels))
+    probabilities = fitted.probabilities(new_points)[:, training.class_codes]
+    truth = figures(Performance(new_labels, probabilities, Design(units, 0 * units, False), found.costs))
+    halves = [replace(training, values=training.values * (np.arange(points.shape[1]) % 2 == half)) for half in (0, 1)]
+    first, second = (crossval(half, [model], splits, seed, Runner()).performances[0] for half in halves)
+    gap = first.brier_gap(second)
+    held = [each.lower <= true.value <= each.upper for each, true in zip(figures(found), truth, strict=True)]
+    return [*held, not gap.lower <= 0 <= gap.upper]
+
+
+def main(options):
+    designs = {
+        "100 rows, 5 folds": (partial(normals, 100, 1, [0.7, 0.3]), Splits(5, 1)),
+        "100 rows, 5 splits in half": (partial(normals, 100, 1, [0.7, 0.3]), Splits(1, 5, 50)),
+        "40 groups of 5, 3 classes, 5 folds twice": (partial(normals, 40, 5, [0.4, 0.3, 0.3]), Splits(5, 2)),
+        "150 rows of phoneme, 5 folds": (
+            partial(subsample, read(options.data / "more/phoneme.csv"), 150),
+            Splits(5, 1),
+        ),
+    }
+    heading("design", *FIGURES, "sensitivity", "specificity", "precision", "class auc", "called different")
+    for name, (draw, splits) in designs.items():
+        *coverage, different = np.mean([trial(draw, splits, seed) for seed in range(TABLES)], axis=0).tolist()
+        row(name, *coverage, different if draw.func is normals else "")
+
+    heading("command", "CPU seconds", "beside", "CPU seconds", "ratio")
+    fixed = "--seed", 1, "--jobs", 1
+    knnbayes_run("fit", options.data / "papers/pima.csv", *fixed)
+    report, alone = (knnbayes_run(command, "pima.auto.h5", *fixed).cpu for command in ("report", "crossval"))
+    row("report of auto on pima", report, "its crossval", alone, report / alone)
+    if options.release:
+        knnbayes_run("simulate", "data", "--rows", 500, "--seed", 1, "-o", "t.csv")
+        command = "crossval", "t.csv", "--model", "knn", "--folds", "loo", *fixed
+        now, then = (
+            min(runner(*command).cpu for _ in range(2)) for runner in (knnbayes_run, partial(run, options.release))
+        )
+        row("knn --folds loo on 500 rows", now, "the release", then, now / then)
