@@ -22,7 +22,7 @@ class ModelKind(NamedTuple):
 
 _BY_K, _BY_RHO = ("metric", "k", "k_max"), ("metric", "kernel", "rho_min", "rho_max", "neighbours")
 _SAMPLED = ("beta_max", "chains", "draws")
-_EXACT = (*_SAMPLED, "burn_in", "aux_sampler", "aux_sweeps")
+_EXACT = (*_SAMPLED, "burn_in", "aux_sampler", "aux_sweeps", "evidence")
 _METHODS = ("exchange", "moller", "path", "pseudo")
 MODELS = {
     "auto": ModelKind("auto.ensemble:AutoClassifier", (), has_posterior=True),
@@ -79,6 +79,7 @@ class Settings:
     aux_sampler: str | None = _option(_CHAINS, "", "cluster", str, ("cluster", "gibbs", "perfect"))
     aux_sweeps: int | None = _option(_CHAINS, "Sweeps for each labelling.", "measured", int, _LENGTH)
     calibrate: bool = _option(_MODEL, "Whether knn turns votes into probabilities.", "calibrate", bool, default=True)
+    evidence: bool = _option(_MODEL, "Also estimate the marginal likelihood.", None, bool, default=False)
     # How the table is read. The command line has these among its options for tables.
     na: tuple[str, ...] | None = None
     numeric: tuple[str, ...] | None = None
@@ -107,6 +108,11 @@ class Settings:
             raise InputError("--k fixes k, so it cannot be given with --k-max")
         if reason := _against_method(self.model, self.method):
             raise InputError(f"--method {self.method} does not suit --model {self.model}: {reason}")
+        if self.evidence and self.model not in _MODELS_THAT_USE["evidence"]:
+            raise InputError(
+                f"--evidence is for --model {either(_MODELS_THAT_USE['evidence'])}: {self.model} has no joint "
+                "distribution of the labels, so it has no marginal likelihood. Compare it by crossval"
+            )
         for name in _DEFINE_THE_MODEL:
             if name in _given(self) and self.model not in _MODELS_THAT_USE[name]:
                 raise InputError(f"{_flag(name)} is for --model {either(_MODELS_THAT_USE[name])}, not {self.model}")

@@ -47,7 +47,7 @@ def test_fields_and_agreement(seed, rule, size, metric, symmetric):
     graph = build_graph(rows, metric, size if rule == "nearest" else 9)
     w, labels, origins = dense(rows, rule, reach, metric)
     weights = weights_at(graph, RULES[rule], reach)
-    fields = observed_fields(graph, weights, 3, symmetric)[graph.group_of_row[origins]]
+    fields = observed_fields(graph, weights, 3, symmetric)[graph.site_of_row[origins]]
     assert fields == pytest.approx(naive.fields(w, labels, 3, symmetric), abs=1e-5)
     assert agreement(graph, weights, observed_labelling(graph, 3)) == pytest.approx(
         naive.agreements(w, labels[None])[0], abs=1e-4

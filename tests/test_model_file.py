@@ -159,7 +159,7 @@ def test_500_damaged_copies_are_each_refused_or_give_the_right_answer(tmp_path, 
     assert survivors < (1 if version == 1 else 250)
 
 
-@pytest.mark.parametrize("part", ["neighbours", "offsets", "group_of_row"])
+@pytest.mark.parametrize("part", ["neighbours", "offsets", "site_of_row"])
 def test_a_wrong_index_under_a_right_checksum_never_reaches_a_kernel(models, tmp_path, part):
     model = load_model(models("bknn"))
     getattr(model.fitted.classifier.graph, part)[3] = 10**9

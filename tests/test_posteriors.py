@@ -14,7 +14,7 @@ from tests import naive
 from tests.support import SAMPLES, blobs, write_table
 
 REFERENCE = Path(__file__).parent / "reference"
-PAIRS = [(model, method) for model in ("dnn", "bknn") for method in ("exchange", "moller", "path", "pseudo")]
+PAIRS = [(model, method) for model in ("dnn", "bknn") for method in ("auto", "exchange", "moller", "path", "pseudo")]
 STANDARD_ERRORS = 4.5
 
 
@@ -44,11 +44,11 @@ def matches(errors):
     return max(map(abs, errors.values())) < STANDARD_ERRORS
 
 
-def against_reference(table, model, method, answer_to=None):
+def against_reference(table, model, method, answer_to=None, **more):
     answers = json.loads((REFERENCE / f"{table}_answers.json").read_text())
     names = ("beta_max", "rho_min", "rho_max") if model == "dnn" else ("beta_max", "k_max")
     prior = {name: answers["prior"][name] for name in names}
-    settings = knnbayes.Settings(model=model, method=method, scale="none", draws=20_000, **prior)
+    settings = knnbayes.Settings(model=model, method=method, scale="none", **{"draws": 20_000} | prior | more)
     fitted = knnbayes.fit(REFERENCE / f"{table}_train.csv", settings=settings, seed=1)
     wanted = answers[f"{model} {answer_to or ('pseudo' if method == 'pseudo' else 'exact')}"]
     return discrepancies(fitted, REFERENCE / f"{table}_query.csv", wanted)
@@ -86,7 +86,14 @@ def against_enumeration(rule, method, **more):
 @pytest.mark.parametrize("rule", ["gaussian", "exponential", "step", "nearest"])
 @pytest.mark.parametrize(
     ("method", "sampler"),
-    [("exchange", "cluster"), ("exchange", "gibbs"), ("exchange", "perfect"), ("path", None), ("pseudo", None)],
+    [
+        ("auto", None),
+        ("exchange", "cluster"),
+        ("exchange", "gibbs"),
+        ("exchange", "perfect"),
+        ("path", None),
+        ("pseudo", None),
+    ],
 )
 def test_own_enumeration(rule, method, sampler):
     errors = against_enumeration(rule, method, aux_sampler=sampler)
@@ -109,7 +116,7 @@ def test_the_harness_tells_the_pseudo_likelihood_from_the_likelihood():
     assert not matches(against_reference("tiny2", "dnn", "pseudo", answer_to="exact"))
 
 
-@pytest.mark.parametrize("method", ["exchange", "path"])
+@pytest.mark.parametrize("method", ["auto", "exchange", "path"])
 def test_one_seed_gives_the_same_draws_on_any_number_of_threads(method):
     settings = knnbayes.Settings(model="dnn", method=method)
     one, two, other = (knnbayes.fit(*blobs(40), settings, seed=s, jobs=j).draws for s, j in ((5, 1), (5, 2), (6, 2)))
@@ -120,7 +127,7 @@ def test_one_seed_gives_the_same_draws_on_any_number_of_threads(method):
 def test_defaults_converge_and_store_their_diagnostics(cli):
     cli("fit", SAMPLES / "iris.csv", "--model", "dnn", "--beta-max", 4, "--rho-min", 0.05, "--rho-max", 5, "--seed", 1)
     summary = cli("summary", "iris.dnn.h5", "--format", "json").json
-    assert (summary["method"], summary["warnings"]) == ("exchange", [])
+    assert (summary["method"], summary["warnings"]) == ("microcanonical", [])
     for name, mean, sd in (("beta", 2.61, 0.31), ("rho", 0.238, 0.029)):
         figures = summary["parameters"][name]
         assert figures["ess"] >= 400 and figures["rhat"] < 1.01
@@ -178,8 +185,10 @@ def test_sticking_sweeps_are_warned_of(cli):
     assert "The sweeps stick" in err
 
 
-def test_the_perfect_sampler_stops_clearly(refused):
-    assert "two classes" in refused("fit", SAMPLES / "iris.csv", "--model", "dnn", "--aux-sampler", "perfect")
+@pytest.mark.parametrize("model", ["dnn", "bknn"])
+def test_perfect_draws_of_three_classes_give_the_reference_answers(model):
+    errors = against_reference("tiny3", model, "exchange", aux_sampler="perfect", draws=2_000)
+    assert matches(errors), errors
 
 
 def test_a_large_table_gets_the_cheaper_method_and_is_told(cli):

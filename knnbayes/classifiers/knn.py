@@ -63,7 +63,7 @@ class VoteClassifier(Classifier):
         return shares if self.slope is None else softmax(self.intercepts + self.slope * shares, axis=1)
 
     def held_out(self, rows: Rows, chosen: Ints) -> Floats:
-        return self.calibrated(_left_out_shares(self.graph, self.k, rows.class_count)[self.graph.group_of_row[chosen]])
+        return self.calibrated(_left_out_shares(self.graph, self.k, rows.class_count)[self.graph.site_of_row[chosen]])
 
     def errors_by_k(self, rows: Rows, points: Floats, labels: Ints) -> Floats:
         """The majority vote's error on these labelled points at k = 1, 2, ... Level classes share the win."""

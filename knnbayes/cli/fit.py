@@ -8,7 +8,7 @@ from typer import Argument
 
 from knnbayes.cli.options import Common, Fitting, TrainingReading, given, option
 from knnbayes.cli.output import check_outputs, shown
-from knnbayes.settings import MODELS, Settings
+from knnbayes.settings import MODELS, OPTIONS, Settings
 from knnbayes.support.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -24,12 +24,13 @@ def fit(
     output: Annotated[
         Path | None, option("The model file to write.", "--output", "-o", metavar="FILE", default="<stem>.<model>.h5")
     ] = None,
+    evidence: Annotated[bool, option(OPTIONS["evidence"].help, "--evidence")] = False,
     fitting: Fitting,
     reading: TrainingReading,
     common: Common,
 ) -> None:
     """Fit a model to a table, and save it as an HDF5 file."""
-    settings = Settings(model=model, **given(fitting), **reading.settings())
+    settings = Settings(model=model, evidence=evidence, **given(fitting), **reading.settings())
     stem = "stdin" if train == "-" else Path(train.removesuffix(".gz")).stem
     output = output or Path(f"{stem}.{model}.h5")
     if str(output) == "-":

@@ -174,7 +174,7 @@ def _model_option(name: str) -> tuple[str, Any, None]:
     return name, Annotated[values | None, option(text, *names, panel=panel, default=shown_default, **more)], None
 
 
-Fitting: Any = make_dataclass("Fitting", [_model_option(name) for name in OPTIONS if name != "model"])
+Fitting: Any = make_dataclass("Fitting", [_model_option(name) for name in OPTIONS if name not in ("model", "evidence")])
 
 
 def given(fitting: Any) -> dict[str, Any]:

@@ -27,7 +27,7 @@ class Graph(NamedTuple):
     """Rows in each site, every copy counted."""
     copies: Ints
     """Copies of each single row of the site."""
-    group_of_row: Ints
+    site_of_row: Ints
 
 
 @inlined
@@ -43,9 +43,9 @@ def build_graph(
 
     `known_distances`, between all the rows, spares the search.
     """
-    group_of_row = _group_rows(rows)
-    members = representatives(group_of_row)
-    sizes = np.bincount(group_of_row, rows.copies).astype(np.int64)
+    site_of_row = _sites_of(rows)
+    members = representatives(site_of_row)
+    sizes = np.bincount(site_of_row, rows.copies).astype(np.int64)
     copies = rows.copies[members].astype(np.int64)
     if known_distances is None:
         points = rows.points[members]
@@ -56,25 +56,25 @@ def build_graph(
     entries = _drop_own_group(*lists, groups, (sizes > copies) & (rows.groups is None), count + (rows.groups is None))
     labels = rows.labels[members].astype(np.int64)
     return Graph(
-        lists.offsets, lists.neighbours[:entries], lists.distances[:entries], labels, sizes, copies, group_of_row
+        lists.offsets, lists.neighbours[:entries], lists.distances[:entries], labels, sizes, copies, site_of_row
     )
 
 
-def representatives(group_of_row: Ints) -> Ints:
+def representatives(site_of_row: Ints) -> Ints:
     """One row of each site."""
-    members = np.empty(group_of_row.max() + 1, np.int64)
-    members[group_of_row] = np.arange(len(group_of_row))
+    members = np.empty(site_of_row.max() + 1, np.int64)
+    members[site_of_row] = np.arange(len(site_of_row))
     return members
 
 
 def graph_record(graph: Graph) -> Record:
     lists = {"offsets": graph.offsets, "neighbours": graph.neighbours, "distances": graph.distances}
-    return lists | {"site_of_row": graph.group_of_row}
+    return lists | {"site_of_row": graph.site_of_row}
 
 
 def restore_graph(record: Record, rows: Rows) -> Graph:
     """Raises ValueError unless compiled code can follow every index of the graph."""
-    sites = _group_rows(rows)
+    sites = _sites_of(rows)
     labels, sizes = rows.labels[representatives(sites)].astype(np.int64), np.bincount(sites)
     lists = [record[name] for name in ("offsets", "neighbours", "distances")]
     graph = Graph(lists[0], lists[1], lists[2], labels, sizes, np.ones_like(sizes), sites)
@@ -92,7 +92,7 @@ def restore_graph(record: Record, rows: Rows) -> Graph:
     return graph
 
 
-def _group_rows(rows: Rows) -> Ints:
+def _sites_of(rows: Rows) -> Ints:
     run = site_of_each_row(rows.points) * rows.class_count + rows.labels
     run = np.cumsum(np.diff(run, prepend=run[0]) != 0)
     kinds = rows.copies if rows.groups is None else rows.groups  # A group's rows all have the same copies.
@@ -127,10 +127,10 @@ def _drop_own_group(offsets: Ints, neighbours: Ints, distances: Floats, groups: 
 
 @kernel
 def _lists_are_sound(graph: Graph) -> bool:
-    for group in range(len(graph.sizes)):
+    for site in range(len(graph.sizes)):
         previous = 0.0
-        for entry in range(graph.offsets[group], graph.offsets[group + 1]):
-            lonely = graph.neighbours[entry] == group and graph.sizes[group] == 1
+        for entry in range(graph.offsets[site], graph.offsets[site + 1]):
+            lonely = graph.neighbours[entry] == site and graph.sizes[site] == 1
             if lonely or not previous <= graph.distances[entry] < np.inf:
                 return False
             previous = graph.distances[entry]

@@ -16,15 +16,15 @@ class _Rule(NamedTuple):
     rule: int
     reaches: Floats
     log_totals: Floats
-    """(reaches, groups): each training list's kernel sum, to which the new point is added."""
+    """(reaches, sites): each training list's kernel sum, to which the new point is added."""
     resolution: float
 
 
 class _Tally(NamedTuple):
-    """A coupling at reach r to group u is scaled by `scales[r]`, and added to the query's cell for r and u."""
+    """A coupling at reach r to site u is scaled by `scales[r]`, and added to the query's cell for r and u."""
 
     out: Floats
-    column_of_group: Ints
+    column_of_site: Ints
     row_of_reach: Ints
     scales: Floats
 
@@ -36,7 +36,7 @@ class Joiner:
         self, rows: Rows, graph: Graph, metric: str, listed: int, rule: int, reaches: Floats, symmetric: bool
     ) -> None:
         self._graph, self._class_count = graph, rows.class_count
-        self._searcher = Searcher(rows.points[representatives(graph.group_of_row)], metric, rows.resolution)
+        self._searcher = Searcher(rows.points[representatives(graph.site_of_row)], metric, rows.resolution)
         self._listed = int(reaches.max()) if rule == NEAREST else listed + 1
         log_totals = np.empty((0 if rule == NEAREST else len(reaches), len(graph.sizes)))
         for node in range(len(log_totals)):
@@ -58,7 +58,7 @@ class Joiner:
         couplings = np.zeros((len(queries), 1, len(graph.sizes)))
         all_in_one = np.zeros(len(reach_weights), np.int64)
         self._accumulate(queries, _Tally(couplings, np.arange(len(graph.sizes)), all_in_one, reach_weights))
-        shares = (couplings[:, 0] / graph.sizes)[:, graph.group_of_row]
+        shares = (couplings[:, 0] / graph.sizes)[:, graph.site_of_row]
         return shares / shares.sum(axis=1, keepdims=True)
 
     def _accumulate(self, queries: Floats, tally: _Tally) -> None:
@@ -71,21 +71,21 @@ class Joiner:
 
 @kernel
 def _radii(graph: Graph, rule: int, reach: float, complete: bool) -> Floats:
-    """How near a new point must be to each group, to get any of its weight."""
+    """How near a new point must be to each site, to get any of its weight."""
     radii = np.empty(len(graph.sizes))
-    for group in range(len(radii)):
-        start, stop = graph.offsets[group], graph.offsets[group + 1]
-        radii[group] = np.inf if complete else graph.distances[stop - 1]
+    for site in range(len(radii)):
+        start, stop = graph.offsets[site], graph.offsets[site + 1]
+        radii[site] = np.inf if complete else graph.distances[stop - 1]
         if rule != NEAREST:
-            radii[group] = min(radii[group], horizon(rule, reach, graph.distances[start]))
+            radii[site] = min(radii[site], horizon(rule, reach, graph.distances[start]))
         elif start + reach <= stop:
-            radii[group] = graph.distances[start + int(reach) - 1]
+            radii[site] = graph.distances[start + int(reach) - 1]
     return radii
 
 
 @kernel
 def _add_forward(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally) -> None:
-    out, column_of_group, row_of_reach, scales = tally
+    out, column_of_site, row_of_reach, scales = tally
     sizes, copies = graph.sizes, graph.copies
     weights = Weights(np.empty(len(lists.distances)), np.empty(len(out), np.int64), np.empty(len(out)))
     for node in range(len(rule.reaches)):
@@ -93,35 +93,35 @@ def _add_forward(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally
         row, scale = np.uint64(row_of_reach[node]), scales[node]
         for query in range(len(out)):
             for entry in range(np.uint64(lists.offsets[query]), np.uint64(weights.ends[query])):
-                group = lists.neighbours[entry]
-                out[query, row, np.uint64(column_of_group[group])] += scale * weights.shares[entry] * sizes[group]
+                site = lists.neighbours[entry]
+                out[query, row, np.uint64(column_of_site[site])] += scale * weights.shares[entry] * sizes[site]
 
 
 @kernel
 def _add_reverse(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally) -> None:
-    out, column_of_group, row_of_reach, scales = tally
+    out, column_of_site, row_of_reach, scales = tally
     reaches, log_totals = rule.reaches, rule.log_totals
     for query in range(len(out)):
         for entry in range(lists.offsets[query], lists.offsets[query + 1]):
-            group, distance = int(lists.neighbours[entry]), lists.distances[entry]
+            site, distance = int(lists.neighbours[entry]), lists.distances[entry]
             nearer = level = others = 0
             if rule.rule == NEAREST:
-                nearer, level, others = _rank(graph, group, distance, reaches[-1], rule.resolution)
+                nearer, level, others = _rank(graph, site, distance, reaches[-1], rule.resolution)
             for node in range(len(reaches)):
                 if rule.rule == NEAREST:
                     share = min(max((reaches[node] - nearer) / (level + 1), 0.0), 1.0) / min(reaches[node], others + 1)
                 else:
-                    log_odds_against = log_totals[node, group] - log_kernel(rule.rule, reaches[node], distance)
+                    log_odds_against = log_totals[node, site] - log_kernel(rule.rule, reaches[node], distance)
                     share = 1 / (1 + np.exp(log_odds_against)) if log_odds_against < NEGLIGIBLE else 0.0
-                out[query, row_of_reach[node], column_of_group[group]] += scales[node] * share * graph.sizes[group]
+                out[query, row_of_reach[node], column_of_site[site]] += scales[node] * share * graph.sizes[site]
 
 
 @inlined
-def _rank(graph: Graph, group: int, distance: float, k: float, resolution: float) -> tuple[int, int, int]:
-    """How many of a group's neighbours are nearer than `distance`, level with it, and there at all (up to k)."""
+def _rank(graph: Graph, site: int, distance: float, k: float, resolution: float) -> tuple[int, int, int]:
+    """How many of a site's neighbours are nearer than `distance`, level with it, and there at all (up to k)."""
     nearer = level = others = 0
-    for entry in range(graph.offsets[group], graph.offsets[group + 1]):
-        seen = rows_seen(graph.sizes, graph.copies, group, graph.neighbours[entry])
+    for entry in range(graph.offsets[site], graph.offsets[site + 1]):
+        seen = rows_seen(graph.sizes, graph.copies, site, graph.neighbours[entry])
         if tied(graph.distances[entry], distance, resolution):
             level += seen
         elif graph.distances[entry] < distance:

@@ -25,7 +25,7 @@ class Weights(NamedTuple):
     """W at one reach, laid out like the graph's lists."""
 
     shares: Floats
-    """The weight on each single row of a listed group."""
+    """The weight on each single row of a listed site."""
     ends: Ints
     """Where each list stops carrying weight. Shares beyond are stale."""
     log_totals: Floats
@@ -69,14 +69,16 @@ def _decay(x: float) -> float:
 def weigh_lists(
     lists: NeighbourLists, sizes: Ints, copies: Ints, own: bool | np.bool_, rule: int, reach: float, weights: Weights
 ) -> None:
-    """Fill `weights` for lists of groups. If `own`, list u is group u's, and otherwise each is a new point's.
+    """Fill `weights` for lists of sites. If `own`, list u is site u's, and otherwise each is a new point's.
 
     Under NEAREST, the rows that tie for the last of the k places divide what is left equally. Indices are unsigned,
     since a test for negative ones would keep the loops from being vectorised.
     """
     offsets, neighbours, distances = lists
     shares, ends, log_totals = weights
-    one, single_rows = np.uint64(1), sizes.sum() == len(sizes)
+    one, single_rows = np.uint64(1), True
+    for size in sizes:
+        single_rows &= size == 1
     square_factor, factor = (rule == GAUSSIAN) * 0.5 / reach**2, (rule == EXPONENTIAL) / reach
     for index in range(len(ends)):
         start, stop, source = np.uint64(offsets[index]), np.uint64(offsets[index + 1]), index if own else -1
@@ -117,20 +119,30 @@ def fill_weights(graph: Graph, rule: int, reach: float, weights: Weights) -> Non
     weigh_lists(lists, graph.sizes, graph.copies, np.bool_(True), rule, reach, weights)
 
 
-@kernel
-def weights_at(graph: Graph, rule: int, reach: float) -> Weights:
-    groups = len(graph.sizes)
-    weights = Weights(np.empty(len(graph.distances)), np.empty(groups, np.int64), np.empty(groups))
-    fill_weights(graph, rule, reach, weights)
+def empty_weights(lists: NeighbourLists) -> Weights:
+    count = len(lists.offsets) - 1
+    return Weights(np.empty(len(lists.distances)), np.empty(count, np.int64), np.empty(count))
+
+
+def weights_at(graph: Graph, rule: int, reach: float, reused: Weights | None = None) -> Weights:
+    """Fresh memory is slow to touch, so a loop over reaches can hand back its last weights to be overwritten."""
+    lists = NeighbourLists(graph.offsets, graph.neighbours, graph.distances)
+    weights = reused or empty_weights(lists)
+    weigh_lists(lists, graph.sizes, graph.copies, True, rule, float(reach), weights)
     return weights
 
 
-@kernel
 def observed_fields(graph: Graph, weights: Weights, class_count: int, symmetric: bool) -> Floats:
-    """F[u, g] = sum over j of J[i, j] [y_j = g], for a row i of group u. J is W + W' if symmetric, else W."""
+    """F[u, g] = sum over j of J[i, j] [y_j = g], for a row i of site u. J is W + W' if symmetric, else W."""
+    fields = np.zeros((len(graph.sizes), class_count))
+    _add_fields(graph, weights, symmetric, fields)
+    return fields
+
+
+@kernel
+def _add_fields(graph: Graph, weights: Weights, symmetric: bool, fields: Floats) -> None:
     offsets, neighbours, _, labels, sizes, copies, _ = graph
     shares, ends, _ = weights
-    fields = np.zeros((len(sizes), class_count))
     for source in range(len(sizes)):
         label = np.uint64(labels[source])
         for entry in range(np.uint64(offsets[source]), np.uint64(ends[source])):
@@ -139,12 +151,9 @@ def observed_fields(graph: Graph, weights: Weights, class_count: int, symmetric:
             fields[source, np.uint64(labels[target])] += shares[entry] * (sizes[target] - own)
             if symmetric:
                 fields[target, label] += shares[entry] * (sizes[source] - own)
-    return fields
 
 
-@kernel
-def log_kernels(rule: int, reach: float, distances: Floats) -> Floats:
-    values = np.empty(len(distances))
-    for entry in range(len(distances)):
-        values[entry] = log_kernel(rule, reach, distances[entry])
-    return values
+def log_kernels(rule: int, reach: float | Floats, distances: Floats) -> Floats:
+    if rule == GAUSSIAN:
+        return -0.5 * (distances / reach) ** 2
+    return -distances / reach if rule == EXPONENTIAL else np.where(distances <= reach, 0.0, _LOG_BEYOND_STEP)

@@ -35,6 +35,7 @@ def summarise(model: StoredModel) -> dict[str, Any]:
         "warnings": list(fitted.findings.warnings),
         "held_out": _held_out_scores(model),
         "prior_sensitivity": prior_sensitivity(model),
+        **{name: figures.get(name) for name in ("log_evidence", "log_evidence_se")},
     } | fitted.classifier.summary(figures, training.class_codes)
 
 

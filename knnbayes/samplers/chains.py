@@ -8,6 +8,8 @@ import numpy as np
 from knnbayes.samplers.diagnostics import LEAST_ESS, converged, diagnose
 from knnbayes.samplers.exchange import advance_exchange
 from knnbayes.samplers.labels.auxiliary import LABEL_SAMPLERS, no_coalescence
+from knnbayes.samplers.labels.bonds import links_at
+from knnbayes.samplers.labels.state import observed_labelling
 from knnbayes.samplers.metropolis import Move, Position, proposal_from
 from knnbayes.samplers.moller import advance_moller
 from knnbayes.samplers.surface import Surface
@@ -65,8 +67,20 @@ class Chains:
 
     def _advance(self, draws: Floats, adapt: bool, chain: int) -> Position:
         start, rng = self._positions[chain], self._rngs[chain]
+        graph, rule, class_count, _ = self._target
+        positions = [start.position] * 2 + [self._move.centre_position] * (self._step is advance_moller)
+        links = tuple(links_at(graph, rule, reach) for reach in reaches_at(rule, np.array(positions)))
         position, coalesced = self._step(
-            self._target, self._proposal, self._move, start, adapt, draws[chain], rng, *self._switches
+            self._target,
+            self._proposal,
+            self._move,
+            start,
+            observed_labelling(graph, class_count),
+            links,
+            adapt,
+            draws[chain],
+            rng,
+            *self._switches,
         )
         if not coalesced:
             raise no_coalescence(position.beta)

@@ -10,15 +10,13 @@ The terms in w are less noisy when averaged while w is swept through blends of t
 import numpy as np
 
 from knnbayes.samplers.labels.auxiliary import draw_labels
-from knnbayes.samplers.labels.bonds import fill_links, links_at
+from knnbayes.samplers.labels.bonds import Links, fill_links
 from knnbayes.samplers.labels.cluster import cluster_sweeps
-from knnbayes.samplers.labels.state import agreement, observed_labelling, restore_observed
+from knnbayes.samplers.labels.state import LANES, Labelling, agreement, lane_agreements, restore_observed
 from knnbayes.samplers.metropolis import Move, Position, Proposal, log_ratio, propose, tuned
 from knnbayes.samplers.target import Target, reach_at
 from knnbayes.support.arrays import Floats
 from knnbayes.support.compiled import kernel
-
-_BRIDGE_LEVELS = 4
 
 
 @kernel
@@ -27,18 +25,23 @@ def advance_exchange(
     proposal: Proposal,
     move: Move,
     at: Position,
+    state: Labelling,
+    links: tuple[Links, ...],
     adapt: bool,
     draws: Floats,
     rng: np.random.Generator,
     gibbs: bool | None,
     perfect: bool | None,
 ) -> tuple[Position, bool]:
-    """Fill `draws` with (beta, position). The flag is False if a perfect draw did not coalesce."""
-    graph, rule, class_count, prior = target
-    state = observed_labelling(graph, class_count)
-    current = links_at(graph, rule, reach_at(rule, at.position))
-    proposed = links_at(graph, rule, reach_at(rule, at.position))
-    levels = _BRIDGE_LEVELS if gibbs is None and perfect is None else 1
+    """Fill `draws` with (beta, position). The flag is False if a perfect draw did not coalesce.
+
+    `links` are filled for the chain's reach, twice.
+    """
+    graph, rule, _, prior = target
+    current, proposed = links
+    restore_observed(state)
+    levels = LANES if gibbs is None and perfect is None else 1
+    in_lanes, packed = levels == LANES and len(state.labels) == len(graph.sizes), np.zeros(len(state.labels), np.uint64)
     observed = agreement(graph, current.weights, state)
     filled_reach = new_observed = np.nan
     for iteration in range(len(draws)):
@@ -57,7 +60,14 @@ def advance_exchange(
                 if level:
                     blend = at.beta * level / levels, new.beta * (1 - level / levels)
                     cluster_sweeps(graph, (current, proposed), blend, state, max(move.sweeps // levels, 1), rng)
-                log_p_accept += log_ratio(graph, (current, proposed), (at.beta, new.beta), state) / levels
+                if in_lanes:
+                    for row in range(len(packed)):
+                        packed[row] = (packed[row] << np.uint64(16)) | np.uint64(state.labels[row])
+                else:
+                    log_p_accept += log_ratio(graph, (current, proposed), (at.beta, new.beta), state) / levels
+            if in_lanes:
+                under_current, under_proposed = lane_agreements(graph, current.weights, proposed.weights, packed)
+                log_p_accept += at.beta * under_current - new.beta * under_proposed
             accepted = np.log(rng.random()) < log_p_accept
             if accepted:
                 at, observed, current, proposed, filled_reach = new, new_observed, proposed, current, np.nan

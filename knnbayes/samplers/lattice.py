@@ -7,13 +7,13 @@ weights as (1 - t) W + t W' gives d log Z / dt = beta E[S' - S]. log Z is the we
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # loads scipy.interpolate on first use, which spares other models its import
+import scipy  # loads scipy.interpolate on first use, which spares other methods its import
 
-from knnbayes.neighbours.weights import NEAREST, weights_at
+from knnbayes.neighbours.weights import weights_at
 from knnbayes.samplers.labels.auxiliary import LabelSampler
-from knnbayes.samplers.labels.state import agreement, observed_labelling
+from knnbayes.samplers.reaches import ReachAxis, every_other
 from knnbayes.samplers.surface import Surface, cell_centres
-from knnbayes.samplers.target import Box, Target, reaches_at
+from knnbayes.samplers.target import Box, Target
 from knnbayes.support.arrays import Floats
 from knnbayes.support.workers import Workers
 
@@ -44,17 +44,8 @@ class Lattice:
     def __init__(self, target: Target, box: Box, beta_nodes: int, reach_nodes: int, label_sampler: str) -> None:
         self._target, self._label_sampler, self.box = target, label_sampler, box
         self.betas = np.linspace(*box[:2], beta_nodes)
-        if target.rule == NEAREST:
-            self._cell_reaches = reaches_at(NEAREST, cell_centres(*box[2:], round(box[3] - box[2])))
-            spread = np.unique(np.round(np.geomspace(self._cell_reaches[0], self._cell_reaches[-1], reach_nodes)))
-            self.reaches = self._cell_reaches if len(self._cell_reaches) <= reach_nodes else spread
-        else:
-            self._cell_reaches = np.exp(cell_centres(*box[2:], _CELLS))
-            self.reaches = np.exp(np.linspace(*box[2:], reach_nodes))
-        # The observed agreement is rough in k, so it is worked out for every k. In rho it is interpolated.
-        state = observed_labelling(target.graph, target.class_count)
-        exact_at = self._cell_reaches if target.rule == NEAREST else self.reaches
-        self._observed = np.array([agreement(target.graph, weights_at(*target[:2], r), state) for r in exact_at])
+        self._axis = ReachAxis(target, *box[2:], reach_nodes, _CELLS, {})
+        self.reaches = self._axis.nodes
 
     def measure(self, effort: Effort, seeds: np.random.SeedSequence, workers: Workers, stage: str) -> Floats:
         """(passes, measurements, betas, reaches, 3): S, and its change under the previous and the next reach."""
@@ -83,21 +74,11 @@ class Lattice:
         samples = measured.reshape(-1, *measured.shape[-3:])
         means = samples.mean(axis=0)
         log_z = self._log_normalisers(means, samples.var(axis=0), len(samples))
-        rows, columns = (_every_other(size) if thinned else np.arange(size) for size in log_z.shape)
-        if len(self.reaches) == len(self._cell_reaches):
-            columns = np.arange(len(self.reaches))
+        rows = every_other(len(log_z)) if thinned else np.arange(len(log_z))
         betas = cell_centres(*self.box[:2], _CELLS)
         log_z = scipy.interpolate.CubicHermiteSpline(self.betas[rows], log_z[rows], means[rows, :, _OWN])(betas)
-        if self._target.rule == NEAREST:
-            return Surface(self.box, np.outer(betas, self._observed) - self._across_reaches(log_z, columns))
-        return Surface(self.box, self._across_reaches(np.outer(betas, self._observed) - log_z, columns))
-
-    def _across_reaches(self, values: Floats, columns: np.ndarray) -> Floats:
-        if len(columns) == 1:
-            return values
-        return scipy.interpolate.CubicSpline(np.log(self.reaches[columns]), values[:, columns], axis=1)(
-            np.log(self._cell_reaches)
-        )
+        log_likelihoods = np.outer(betas, self._axis.observed(thinned)) - log_z @ self._axis.interpolation(thinned).T
+        return Surface(self.box, log_likelihoods)
 
     def _log_normalisers(self, means: Floats, variances: Floats, count: int) -> Floats:
         step, betas, own = self.betas[1] - self.betas[0], self.betas[:, None], means[..., _OWN]
@@ -124,7 +105,3 @@ class Lattice:
         laplacian[0, 0] += 1
         net_pulls = np.bincount(ends, pulls, own.size) - np.bincount(starts, pulls, own.size)
         return np.linalg.solve(laplacian, net_pulls).reshape(own.shape)
-
-
-def _every_other(size: int) -> np.ndarray:
-    return np.unique([*range(0, size, 2), size - 1])

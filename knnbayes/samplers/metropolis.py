@@ -6,11 +6,11 @@ import numpy as np
 
 from knnbayes.neighbours.graph import Graph
 from knnbayes.samplers.labels.bonds import Links
-from knnbayes.samplers.labels.state import Labelling, agreements
+from knnbayes.samplers.labels.state import Labelling, agreement
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Box
 from knnbayes.support.arrays import Floats
-from knnbayes.support.compiled import inlined, kernel
+from knnbayes.support.compiled import inlined
 
 _WALKING_SHARE = 0.1
 _WALK_ACCEPTANCE = 0.3
@@ -70,11 +70,10 @@ def _draw_independent(proposal: Proposal, rng: np.random.Generator) -> tuple[flo
     )
 
 
-@kernel
+@inlined
 def log_ratio(graph: Graph, parts: tuple[Links, Links], betas: tuple[float, float], state: Labelling) -> float:
     """How much likelier the labelling is under the first model than under the second, but for their Z."""
-    first, second = agreements(graph, parts[0].weights, parts[1].weights, state)
-    return betas[0] * first - betas[1] * second
+    return betas[0] * agreement(graph, parts[0].weights, state) - betas[1] * agreement(graph, parts[1].weights, state)
 
 
 @inlined

@@ -11,8 +11,8 @@ v is drawn afresh before each move. That is a Gibbs step, without which one luck
 import numpy as np
 
 from knnbayes.samplers.labels.auxiliary import draw_labels
-from knnbayes.samplers.labels.bonds import fill_links, links_at
-from knnbayes.samplers.labels.state import agreement, observed_labelling, restore_observed
+from knnbayes.samplers.labels.bonds import Links, fill_links
+from knnbayes.samplers.labels.state import Labelling, agreement, restore_observed
 from knnbayes.samplers.metropolis import Move, Position, Proposal, log_ratio, propose, tuned
 from knnbayes.samplers.target import Target, reach_at
 from knnbayes.support.arrays import Floats
@@ -25,18 +25,21 @@ def advance_moller(
     proposal: Proposal,
     move: Move,
     at: Position,
+    state: Labelling,
+    links: tuple[Links, ...],
     adapt: bool,
     draws: Floats,
     rng: np.random.Generator,
     gibbs: bool | None,
     perfect: bool | None,
 ) -> tuple[Position, bool]:
-    """Fill `draws` with (beta, position). The flag is False if a perfect draw did not coalesce."""
-    graph, rule, class_count, prior = target
-    state = observed_labelling(graph, class_count)
-    current = links_at(graph, rule, reach_at(rule, at.position))
-    proposed = links_at(graph, rule, reach_at(rule, at.position))
-    anchor = links_at(graph, rule, reach_at(rule, move.centre_position))
+    """Fill `draws` with (beta, position). The flag is False if a perfect draw did not coalesce.
+
+    `links` are filled for the chain's reach, twice, and for the anchor's.
+    """
+    graph, rule, _, prior = target
+    current, proposed, anchor = links
+    restore_observed(state)
     observed = agreement(graph, current.weights, state)
     filled_reach = new_observed = np.nan
     for iteration in range(len(draws)):

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.neighbours.graph import Graph
-from knnbayes.neighbours.weights import NEAREST, fill_weights, observed_fields, weights_at
+from knnbayes.neighbours.weights import NEAREST, observed_fields, weights_at
 from knnbayes.samplers.surface import Surface, cell_centres
 from knnbayes.samplers.target import Box, Target, reaches_at
-from knnbayes.support.arrays import Floats
+from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import inlined, kernel
 from knnbayes.support.workers import Workers
 
@@ -82,8 +81,17 @@ def find_peak(target: Target, symmetric: bool, reaches: Floats, workers: Workers
 
 
 def _profile(target: Target, symmetric: bool, reaches: Floats, workers: Workers, drop: float = _DROP) -> _Profiles:
+    graph, rule, class_count, prior = target
+
     def task(some: Floats) -> tuple[Floats, Floats]:
-        return _zoom_betas(target.graph, target.rule, some, target.class_count, symmetric, target.prior.beta_high, drop)
+        ranges, values, weights = np.empty((len(some), 2)), np.empty((len(some), _BETA_NODES)), None
+        for index, reach in enumerate(some):
+            weights = weights_at(graph, rule, reach, weights)
+            fields, scratch = observed_fields(graph, weights, class_count, symmetric), np.ones((2, _BETA_NODES))
+            ranges[index] = _zoom_beta(
+                graph.sizes, graph.labels, fields, prior.beta_high, drop, values[index], *scratch
+            )
+        return ranges, values
 
     size = max(_ENTRIES_PER_TASK // len(target.graph.distances), 2)
     parts = [reaches[start : start + size] for start in range(0, len(reaches), size)]
@@ -91,52 +99,49 @@ def _profile(target: Target, symmetric: bool, reaches: Floats, workers: Workers,
 
 
 @kernel
-def _zoom_betas(
-    graph: Graph, rule: int, reaches: Floats, class_count: int, symmetric: bool, beta_max: float, drop: float
-) -> tuple[Floats, Floats]:
-    ranges, values = np.empty((len(reaches), 2)), np.empty((len(reaches), _BETA_NODES))
-    weights = weights_at(graph, rule, reaches[0])
-    for index in range(len(reaches)):
-        if index:
-            fill_weights(graph, rule, reaches[index], weights)
-        fields = observed_fields(graph, weights, class_count, symmetric)
-        low, high, profile = 0.0, beta_max, values[index]
-        while True:
-            step = (high - low) / (_BETA_NODES - 1)
-            _log_pseudo_likelihoods(graph, fields, low, step, profile)
-            top = np.argmax(profile)
-            floor, first, last = profile[top] - drop, 0, _BETA_NODES - 1
-            while first + 1 < top and profile[first + 1] < floor:
-                first += 1
-            while last - 1 > top and profile[last - 1] < floor:
-                last -= 1
-            if last - first >= _BETA_NODES // 2:
-                break
-            low, high = low + first * step, low + last * step
-        ranges[index, 0], ranges[index, 1] = low, high
-    return ranges, values
+def _zoom_beta(
+    sizes: Ints, labels: Ints, fields: Floats, high: float, drop: float, profile: Floats, sums: Floats, products: Floats
+) -> tuple[float, float]:
+    """Fill `profile` over the range of beta that is returned. `products` come as ones, and are left so."""
+    low = 0.0
+    while True:
+        step, top = (high - low) / (_BETA_NODES - 1), 0
+        _log_pseudo_likelihoods(sizes, labels, fields, low, step, profile, sums, products)
+        while top + 1 < _BETA_NODES and profile[top + 1] > profile[top]:
+            top += 1
+        floor, first, last = profile[top] - drop, 0, _BETA_NODES - 1
+        while first + 1 < top and profile[first + 1] < floor:
+            first += 1
+        while last - 1 > top and profile[last - 1] < floor:
+            last -= 1
+        if last - first >= _BETA_NODES // 2:
+            return low, high
+        low, high = low + first * step, low + last * step
 
 
 @inlined
-def _log_pseudo_likelihoods(graph: Graph, fields: Floats, low: float, step: float, values: Floats) -> None:
+def _log_pseudo_likelihoods(
+    sizes: Ints, labels: Ints, fields: Floats, low: float, step: float, values: Floats, sums: Floats, products: Floats
+) -> None:
     """log PL at beta = low, low + step, ...
 
-    Equal steps make each exponential a running product, and 16 groups share one logarithm.
+    Equal steps make each exponential a running product, and 16 sites share one logarithm.
     """
-    sums, products, shortfall = np.empty(len(values)), np.ones(len(values)), 0.0
-    values[:] = 0.0
-    for group in range(len(fields)):
+    shortfall = 0.0
+    for node in range(len(values)):
+        values[node] = 0.0
+    for site in range(len(fields)):
         top = 0
         for label in range(fields.shape[1]):
-            if fields[group, label] > fields[group, top]:
+            if fields[site, label] > fields[site, top]:
                 top = label
-        size = graph.sizes[group]
-        shortfall += size * (fields[group, top] - fields[group, graph.labels[group]])
+        size = sizes[site]
+        shortfall += size * (fields[site, top] - fields[site, labels[site]])
         for node in range(len(values)):
             sums[node] = 1.0
         for label in range(fields.shape[1]):
             if label != top:
-                gap = fields[group, label] - fields[group, top]
+                gap = fields[site, label] - fields[site, top]
                 term, ratio = np.exp(low * gap), np.exp(step * gap)
                 for node in range(len(values)):
                     if term < 1e-17:
@@ -150,7 +155,7 @@ def _log_pseudo_likelihoods(graph: Graph, fields: Floats, low: float, step: floa
         else:
             for node in range(len(values)):
                 values[node] -= size * np.log(sums[node])
-        if group % 16 == 15 or group == len(fields) - 1:
+        if site % 16 == 15 or site == len(fields) - 1:
             for node in range(len(values)):
                 values[node] -= np.log(products[node])
                 products[node] = 1.0
@@ -158,19 +163,11 @@ def _log_pseudo_likelihoods(graph: Graph, fields: Floats, low: float, step: floa
         values[node] -= (low + node * step) * shortfall
 
 
-@kernel
 def _interpolate(ranges: Floats, values: Floats, betas: Floats) -> Floats:
     """(betas, reaches): the cubic through the four nearest nodes, and -inf outside a reach's range."""
-    result = np.full((len(betas), len(ranges)), -np.inf)
-    for index in range(len(ranges)):
-        low, high = ranges[index, 0], ranges[index, 1]
-        for cell in range(len(betas)):
-            if low <= betas[cell] <= high:
-                place = (betas[cell] - low) / (high - low) * (_BETA_NODES - 1)
-                node = min(max(int(place) - 1, 0), _BETA_NODES - 4)
-                t = place - node
-                result[cell, index] = (
-                    (t - 2) * (t - 3) * (3 * t * values[index, node + 1] - (t - 1) * values[index, node])
-                    + t * (t - 1) * ((t - 2) * values[index, node + 3] - 3 * (t - 3) * values[index, node + 2])
-                ) / 6
-    return result
+    low, high = ranges.T
+    places = (betas[:, None] - low) / (high - low) * (_BETA_NODES - 1)
+    nodes = np.clip(places - 1, 0, _BETA_NODES - 4).astype(np.int64)
+    t, (a, b, c, d) = places - nodes, (values[np.arange(len(values)), nodes + step] for step in range(4))
+    cubic = ((t - 2) * (t - 3) * (3 * t * b - (t - 1) * a) + t * (t - 1) * ((t - 2) * d - 3 * (t - 3) * c)) / 6
+    return np.where((low <= betas[:, None]) & (betas[:, None] <= high), cubic, -np.inf)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.samplers.target import Box
-from knnbayes.support.arrays import Floats
+from knnbayes.support.arrays import Floats, Ints
 
 
 def cell_centres(low: float, high: float, cells: int) -> Floats:
@@ -48,3 +48,9 @@ class Surface(NamedTuple):
         cells = np.argwhere(self.log_density >= self.log_density.max() - drop)
         low, high = np.array(self.box[::2]) + np.array([cells.min(axis=0), cells.max(axis=0) + 1]) * self.cell_sizes()
         return Box(low[0], high[0], low[1], high[1])
+
+
+def narrowed(values: Floats, drop: float) -> Ints:
+    """(curves, 2): the first and the last node around all of each concave curve that is within `drop` of its top."""
+    live, last = values >= values.max(axis=1, keepdims=True) - drop, values.shape[1] - 1
+    return np.clip(np.column_stack([live.argmax(axis=1) - 1, last + 1 - live[:, ::-1].argmax(axis=1)]), 0, last)

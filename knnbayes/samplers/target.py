@@ -44,3 +44,12 @@ def reach_at(rule: int, position: float) -> float:
 
 def reaches_at(rule: int, positions: Floats) -> Floats:
     return np.floor(positions + 0.5) if rule == NEAREST else np.exp(positions)
+
+
+def widened(target: Target, box: Box, margins: Floats) -> Box:
+    """The box with margins, which broadcast to (parameters, sides), cut to the prior and rounded out to whole k."""
+    sides = np.reshape(box, (2, 2)) + np.array([-1, 1]) * margins
+    if target.rule == NEAREST:
+        sides[1] = np.floor(sides[1, 0] - 0.5) + 0.5, np.ceil(sides[1, 1] - 0.5) + 0.5
+    prior = np.reshape(target.prior, (2, 2))
+    return Box(*np.clip(sides, prior[:, :1], prior[:, 1:]).ravel().tolist())

@@ -20,7 +20,7 @@ from knnbayes.samplers.target import Box, Target, reaches_at
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints, Record
 
-MOST_ROWS_FOR_EXCHANGE = 5_000
+MOST_ROWS_FOR_EXACT = 5_000
 _PROBES = 48
 _TOLERATED = 0.01
 _HELD_OUT_DRAWS = 32
@@ -64,7 +64,7 @@ class PottsClassifier(Classifier):
     def held_out(self, rows: Rows, chosen: Ints) -> Floats:
         """Each chosen row's conditional given the others."""
         betas, reaches = self.posterior.thinned(_HELD_OUT_DRAWS if len(rows.labels) < 20_000 else 2)
-        sites, total = self.graph.group_of_row[chosen], np.zeros((len(chosen), rows.class_count))
+        sites, total = self.graph.site_of_row[chosen], np.zeros((len(chosen), rows.class_count))
         for beta, reach in zip(betas, reaches, strict=True):
             weights = weights_at(self.graph, self.rule, reach)
             total += softmax(beta * observed_fields(self.graph, weights, rows.class_count, self.symmetric)[sites], 1)
@@ -113,15 +113,20 @@ def _rule(settings: Settings) -> int:
 
 
 def _choose_method(job: Job) -> str:
-    if job.settings.model == "pknn":
+    settings = job.settings
+    if settings.model == "pknn":
         return "pseudo"
-    if job.settings.method != "auto":
-        return job.settings.method
-    if job.rows.copies.sum() <= MOST_ROWS_FOR_EXCHANGE or job.settings.aux_sampler:
-        job.findings.notes.append("Method: exchange, which samples the exact posterior.")
+    if settings.method != "auto":
+        return settings.method
+    small = job.rows.copies.sum() <= MOST_ROWS_FOR_EXACT
+    if settings.aux_sampler or (small and (settings.aux_sweeps or settings.burn_in is not None)):
+        job.findings.notes.append("Method: exchange, as its options were given. It samples the exact posterior.")
         return "exchange"
+    if small:
+        job.findings.notes.append("Method: microcanonical, which measures Z and draws from the exact posterior.")
+        return "microcanonical"
     job.findings.notes.append(
-        f"Method: pseudo, an approximation, as there are over {MOST_ROWS_FOR_EXCHANGE:,} rows. "
+        f"Method: pseudo, an approximation, as there are over {MOST_ROWS_FOR_EXACT:,} rows. "
         "--method exchange is exact and slower."
     )
     return "pseudo"
@@ -148,15 +153,15 @@ def _measure_approximations(classifier: PottsClassifier, job: Job) -> None:
 def _lost_weight(classifier: PottsClassifier, rows: Rows, reach: float) -> float:
     """The mean share of a row's kernel sum that lies beyond its list, over evenly spaced rows."""
     graph = classifier.graph
-    members = representatives(graph.group_of_row)
+    members = representatives(graph.site_of_row)
     points, units = rows.points[members], members if rows.groups is None else rows.groups[members]
     searcher, kept = Searcher(points, classifier.metric), weights_at(graph, classifier.rule, reach).log_totals
     losses = []
-    for group in np.unique(np.linspace(0, len(points) - 1, 4 * _PROBES).astype(int)):
-        distances = searcher.distances(points[group])
-        beyond = units != units[group]
-        beyond[graph.neighbours[graph.offsets[group] : graph.offsets[group + 1]]] = False
-        log_odds = np.minimum(log_kernels(classifier.rule, reach, distances[beyond]) - kept[group], 0)
+    for site in np.unique(np.linspace(0, len(points) - 1, 4 * _PROBES).astype(int)):
+        distances = searcher.distances(points[site])
+        beyond = units != units[site]
+        beyond[graph.neighbours[graph.offsets[site] : graph.offsets[site + 1]]] = False
+        log_odds = np.minimum(log_kernels(classifier.rule, reach, distances[beyond]) - kept[site], 0)
         outside = np.exp(log_odds) @ graph.sizes[beyond]
         losses.append(outside / (1 + outside))
     return float(np.mean(losses))

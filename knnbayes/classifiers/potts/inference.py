@@ -6,16 +6,16 @@ import numpy as np
 
 from knnbayes.classifiers.protocol import Findings
 from knnbayes.neighbours.weights import NEAREST
-from knnbayes.samplers.chains import Chains
+from knnbayes.samplers.chains import CHAIN_METHODS, Chains
 from knnbayes.samplers.diagnostics import LEAST_ESS, MOST_RHAT, acceptance_rates, converged, diagnose, stuck_chains
-from knnbayes.samplers.path import path_posterior, survey
+from knnbayes.samplers.microcanonical import Microcanonical
+from knnbayes.samplers.path import PathEstimate, path_posterior
 from knnbayes.samplers.pseudo import find_peak, pseudo_posterior
 from knnbayes.samplers.relaxation import measure_relaxation
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Target, reaches_at
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats
-from knnbayes.support.errors import InputError
 from knnbayes.support.workers import Workers
 
 _CHAINS, _BURN_IN, _GRID_DRAWS = 4, 50, 1_000
@@ -27,62 +27,76 @@ def sample_posterior(
 ) -> Floats:
     """(chains, draws, 2) draws of beta and position. Unless `thorough`, figures for `summary` alone are skipped."""
     label_sampler, seeds = settings.aux_sampler or "cluster", np.random.SeedSequence(seed)
-    if label_sampler == "perfect" and target.class_count != 2:
-        raise InputError(f"--aux-sampler perfect is for two classes, and there are {target.class_count}: use cluster")
-    symmetric = settings.model != "pknn"
+    symmetric, evidence = settings.model != "pknn", thorough and settings.evidence
     if method == "pseudo" or thorough:
         surface, best_reaches = pseudo_posterior(target, symmetric, workers)
     if thorough:
         peak = find_peak(target, symmetric, best_reaches, workers)
         findings.figures.update(mple_beta=peak.beta, mple_reach=peak.reach, mple_log=peak.log_pseudo_likelihood)
-    if method == "path":
-        surface = _path_surface(target, label_sampler, settings.aux_sweeps, seeds, workers, findings)
+    exact = Microcanonical(target, seeds, workers) if method != "pseudo" or evidence else None
+    if exact and method == "microcanonical":
+        surface = _microcanonical_surface(exact, findings)
+    elif exact and method == "path":
+        estimate = path_posterior(target, exact.guide(), label_sampler, settings.aux_sweeps, seeds, workers)
+        surface = _path_surface(estimate, findings)
 
-    if method in ("pseudo", "path"):
+    if exact and method in CHAIN_METHODS:
+        draws = _run_chains(target, exact.guide(), settings, method, seeds, workers, findings)
+    else:
         shape = settings.chains or _CHAINS, settings.draws or _GRID_DRAWS
         draws = surface.draw(np.random.default_rng(seeds), shape[0] * shape[1]).reshape(*shape, 2)
-    else:
-        draws = _run_chains(target, settings, method, label_sampler, seeds, workers, findings)
-    if thorough or method in ("exchange", "moller"):
+    if exact and evidence:
+        _measure_evidence(exact, findings)
+    if thorough or method in CHAIN_METHODS:
         _diagnose(target, draws, findings)
     _check_bounds(target, draws.reshape(-1, 2), findings)
     return draws
 
 
-def _path_surface(
-    target: Target,
-    label_sampler: str,
-    sweeps: int | None,
-    seeds: np.random.SeedSequence,
-    workers: Workers,
-    findings: Findings,
-) -> Surface:
-    estimate = path_posterior(target, label_sampler, sweeps, seeds, workers)
+def _microcanonical_surface(exact: Microcanonical, findings: Findings) -> Surface:
+    surface, errors = exact.posterior()
+    findings.figures.update(path_error=errors.total, path_hysteresis=errors.hysteresis)
+    findings.notes.append(f"The error of log Z moves the posterior by about {errors.total:.2f} standard deviations.")
+    if errors.total > _MOST_PATH_ERROR:
+        cause = "The sweeps stick" if errors.lag > errors.total / 2 else "log Z is hard to measure on this table"
+        findings.warnings.append(
+            f"{cause}, so the posterior may be off by {errors.total:.1f} standard deviations. Compare another --seed."
+        )
+    return surface
+
+
+def _measure_evidence(exact: Microcanonical, findings: Findings) -> None:
+    log_evidence, errors = exact.evidence()
+    findings.figures.update(log_evidence=log_evidence, log_evidence_se=errors.total)
+    findings.notes.append(f"Log evidence: {log_evidence:.2f} ± {errors.total:.2g}.")
+
+
+def _path_surface(estimate: PathEstimate, findings: Findings) -> Surface:
     error = math.hypot(estimate.monte_carlo_error, estimate.spacing_error, estimate.hysteresis / 2)
     findings.figures.update(path_error=error, path_hysteresis=estimate.hysteresis)
     findings.notes.append(f"Path sampling's own error is about {error:.2f} posterior standard deviations.")
     if estimate.hysteresis > max(_MOST_HYSTERESIS, 8 * estimate.monte_carlo_error):
         findings.warnings.append(
             f"The sweeps stick: raising and lowering beta give posteriors {estimate.hysteresis:.1f} standard "
-            "deviations apart. Raise --aux-sweeps, or use --method pseudo."
+            "deviations apart. Leave --method out: the default crosses the jump to order."
         )
     elif error > _MOST_PATH_ERROR:
         findings.warnings.append(
-            f"Path sampling is imprecise here, by {error:.1f} posterior standard deviations. Use --method exchange."
+            f"Path sampling is imprecise here, by {error:.1f} posterior standard deviations. Leave --method out."
         )
     return estimate.surface
 
 
 def _run_chains(
     target: Target,
+    rough: Surface,
     settings: Settings,
     method: str,
-    label_sampler: str,
     seeds: np.random.SeedSequence,
     workers: Workers,
     findings: Findings,
 ) -> Floats:
-    rough, sweeps = survey(target, seeds, workers), 1
+    label_sampler, sweeps = settings.aux_sampler or "cluster", 1
     if label_sampler != "perfect":
         needed, settled = measure_relaxation(target, rough, label_sampler, seeds, workers)
         sweeps = settings.aux_sweeps or needed
@@ -97,8 +111,8 @@ def _run_chains(
             )
         elif not settled:
             findings.warnings.append(
-                "The auxiliary sweeps stick on this graph, so the posterior may be biased. Raise --aux-sweeps and "
-                "compare, or use --method pseudo."
+                "The auxiliary sweeps stick on this graph, so the posterior may be biased. Leave out --method and "
+                "the --aux options: the default crosses the jump to order."
             )
     chains = Chains(target, rough, method, label_sampler, sweeps, seeds.spawn(settings.chains or _CHAINS), workers)
     burn_in = _BURN_IN if settings.burn_in is None else settings.burn_in

@@ -31,7 +31,7 @@ def log_conditionals(
     graph: Graph, rule: int, class_count: int, symmetric: bool, posterior: Posterior, findings: Findings
 ) -> Floats | None:
     """(chain, draw, row), or None beyond MOST_VALUES. Between reaches the fields are interpolated, as in prediction."""
-    sites, (betas, reaches) = graph.group_of_row, posterior.thinned(posterior.beta.size)
+    sites, (betas, reaches) = graph.site_of_row, posterior.thinned(posterior.beta.size)
     if len(sites) * len(betas) > MOST_VALUES:
         findings.notes.append(
             f"The pointwise log likelihood is not stored, as rows times draws exceed {MOST_VALUES:,}. "

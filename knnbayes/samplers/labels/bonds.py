@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.graph import Graph, rows_seen
-from knnbayes.neighbours.weights import Weights, fill_weights
+from knnbayes.neighbours.weights import Weights, fill_weights, weights_at
 from knnbayes.samplers.labels.state import Labelling, first_copy
 from knnbayes.support.arrays import Floats, Ints
-from knnbayes.support.compiled import inlined, kernel
+from knnbayes.support.compiled import inlined, kernel, whole
 
 LOW_BITS = np.uint64(0xFFFFFFFF)
 HALF = np.uint64(32)
@@ -31,7 +31,7 @@ def seed_bits(rng: np.random.Generator) -> np.uint64:
 
 
 class Links(NamedTuple):
-    """W at one reach, with Walker's alias table: a slot gives its own group below a threshold, and another above.
+    """W at one reach, with Walker's alias table: a slot gives its own site below a threshold, and another above.
 
     A kernel's list ends in many light entries. They share one slot, and the few draws that land there walk the list.
     """
@@ -42,27 +42,35 @@ class Links(NamedTuple):
     tail_masses: Floats
 
 
-@kernel
 def links_at(graph: Graph, rule: int, reach: float) -> Links:
-    groups, entries = len(graph.sizes), len(graph.neighbours)
-    weights = Weights(np.empty(entries), np.empty(groups, np.int64), np.empty(groups))
-    links = Links(weights, np.zeros(groups + 1, np.uint64), np.empty((entries, 3), np.uint32), np.empty(groups))
-    fill_links(graph, rule, reach, links)
+    sites, entries = len(graph.sizes), len(graph.neighbours)
+    links = Links(
+        weights_at(graph, rule, reach),
+        np.zeros(sites + 1, np.uint64),
+        np.empty((entries, 3), np.uint32),
+        np.empty(sites),
+    )
+    _fill_aliases(graph, links, np.empty(sites + 1))
     return links
 
 
 @kernel
 def fill_links(graph: Graph, rule: int, reach: float, links: Links) -> None:
     fill_weights(graph, rule, reach, links.weights)
+    _fill_aliases(graph, links, np.empty(len(graph.sizes) + 1))
+
+
+@kernel
+def _fill_aliases(graph: Graph, links: Links, mass: Floats) -> None:
     offsets, neighbours, _, _, sizes, copies, _ = graph
     (shares, ends, _), starts, slots, tail_masses = links
-    mass, one, single_rows = np.empty(len(sizes) + 1), np.uint64(1), sizes.sum() == len(sizes)
-    for group in range(len(sizes)):
-        entry, stop, start = np.uint64(offsets[group]), np.uint64(ends[group]), starts[group]
+    one = np.uint64(1)
+    for site in range(len(sizes)):
+        entry, stop, start = np.uint64(offsets[site]), np.uint64(ends[site]), starts[site]
         length, left = np.uint64(0), 1.0
         while entry + length < stop and (left >= _TAIL_MASS or entry + length + one == stop):
             target = neighbours[entry + length]
-            mass[length] = shares[entry + length] * (1 if single_rows else rows_seen(sizes, copies, group, target))
+            mass[length] = shares[entry + length] * rows_seen(sizes, copies, site, target)
             slots[start + length, _OWN] = slots[start + length, _ALIAS] = target
             left -= mass[length]
             length += one
@@ -70,7 +78,7 @@ def fill_links(graph: Graph, rule: int, reach: float, links: Links) -> None:
             mass[length] = left
             slots[start + length, _OWN] = slots[start + length, _ALIAS] = _TAIL
             length += one
-        starts[group + 1], tail_masses[group] = start + length, left
+        starts[site + 1], tail_masses[site] = start + length, left
 
         # One pass over the light slots and one over the heavy, which become light as they give their mass away.
         even, to_threshold, heavy = 1 / length, float(length) * LOW_BITS, np.uint64(0)
@@ -102,39 +110,38 @@ def draw_bonds(
     counter: np.uint64,
     bonds: Ints,
 ) -> None:
-    """Fill `bonds` with pairs (i, j): i uniform among `rows` rows from `first`, and j drawn from W[i, :]."""
+    """Fill `bonds` with pairs i << 32 | j: i uniform among `rows` rows from `first`, and j drawn from W[i, :]."""
     offsets, neighbours, _, _, sizes, copies, _ = graph
     (shares, ends, _), starts, slots, tail_masses = links
-    group_of, first_rows, coins = state.group_of, state.first_rows, np.empty(len(bonds), np.uint32)
+    site_of, first_rows = state.site_of, state.first_rows
+    # Alone in their loop, the random bits are made in vector registers.
     for bond in range(len(bonds)):
-        counter, bits = next_bits(counter)
-        scaled = (bits >> HALF) * np.uint64(rows)
+        counter, bonds[bond] = next_bits(counter)
+    for bond in range(len(bonds)):
+        scaled = (bonds[bond] >> HALF) * np.uint64(rows)
         row = np.uint64(first) + (scaled >> HALF)
-        group = np.uint64(group_of[row])
-        start, length = starts[group], starts[group + np.uint64(1)] - starts[group]
-        bonds[bond, 0], bonds[bond, 1] = row, start + (((scaled & LOW_BITS) * length) >> HALF)
-        coins[bond] = bits & LOW_BITS
-    # A loop this short lets the processor wait for many slots of a large table at once.
-    for bond in range(len(bonds)):
-        slot = bonds[bond, 1]
-        bonds[bond, 1] = slots[slot, np.uint64(_OWN + (coins[bond] >= slots[slot, _THRESHOLD]))]
-    for bond in range(len(bonds)):
-        if bonds[bond, 1] == _TAIL:
+        site = np.uint64(site_of[row])
+        start, stop = starts[site], starts[site + np.uint64(1)]
+        slot = start + (((scaled & LOW_BITS) * (stop - start)) >> HALF)
+        target = slots[slot, np.uint64(_OWN + ((bonds[bond] & LOW_BITS) >= slots[slot, _THRESHOLD]))]
+        if target == _TAIL:
             counter, bits = next_bits(counter)
-            owner = int(group_of[bonds[bond, 0]])
-            left = tail_masses[owner] * (bits >> HALF) / 2.0**32
-            for entry in range(offsets[owner] + np.int64(starts[owner + 1] - starts[owner]) - 1, ends[owner]):
-                bonds[bond, 1] = neighbours[entry]
-                left -= shares[entry] * rows_seen(sizes, copies, owner, neighbours[entry])
+            left = tail_masses[site] * (bits >> HALF) / 2.0**32
+            for entry in range(offsets[site] + np.int64(stop - start) - 1, ends[site]):
+                target = neighbours[entry]
+                left -= shares[entry] * rows_seen(sizes, copies, whole(site), target)
                 if left < 0:
                     break
-    if len(group_of) == len(first_rows):
+        bonds[bond] = (row << HALF) | np.uint64(target)
+    if len(site_of) == len(first_rows):
         return
     for bond in range(len(bonds)):
-        counter, bits = next_bits(counter)
-        source, target = int(bonds[bond, 0]), bonds[bond, 1]
-        choices = np.uint64(rows_seen(sizes, copies, group_of[source], target))
-        chosen = first_rows[target] + np.int64(((bits >> HALF) * choices) >> HALF)
-        if target == group_of[source] and chosen >= first_copy(source, first_rows[target], copies[target]):
-            chosen += copies[target]
-        bonds[bond, 1] = chosen
+        row, site = bonds[bond] >> HALF, bonds[bond] & LOW_BITS
+        chosen = first_rows[site]
+        if sizes[site] > 1:
+            counter, bits = next_bits(counter)
+            choices = np.uint64(rows_seen(sizes, copies, site_of[row], site))
+            chosen += np.int64(((bits >> HALF) * choices) >> HALF)
+            if site == site_of[row] and chosen >= first_copy(whole(row), first_rows[site], copies[site]):
+                chosen += copies[site]
+        bonds[bond] = (row << HALF) | np.uint64(chosen)

@@ -14,28 +14,28 @@ def gibbs_sweeps(
 ) -> None:
     """Draw each row's label in turn with probability proportional to exp(beta sum_j J[i, j] [y_j = g]).
 
-    The sums are kept for each group, and are mended only when a label changes.
+    The sums are kept for each site, and are mended only when a label changes.
     """
-    labels, _, group_of, first_rows, tally = state
-    class_count, groups = tally.shape
+    labels, _, site_of, first_rows, tally, _, _ = state
+    class_count, sites = tally.shape
     offsets, others, couplings = _couplings(graph, weights)
-    own_couplings, fields = np.zeros(groups), np.zeros((groups, class_count))
+    own_couplings, fields = np.zeros(sites), np.zeros((sites, class_count))
     for row in range(len(labels)):
-        group = group_of[row]
-        own_couplings[group] = 0.0
-        for entry in range(offsets[group], offsets[group + 1]):
+        site = site_of[row]
+        own_couplings[site] = 0.0
+        for entry in range(offsets[site], offsets[site + 1]):
             fields[others[entry], labels[row]] += couplings[entry]
-            own_couplings[group] += couplings[entry] * (others[entry] == group)
+            own_couplings[site] += couplings[entry] * (others[entry] == site)
 
     odds = np.empty(class_count)
     for _ in range(sweeps):
         for row in range(len(labels)):
-            group, old = group_of[row], labels[row]
+            site, old = site_of[row], labels[row]
             for label in range(class_count):
-                odds[label] = fields[group, label]
-            first = first_copy(row, first_rows[group], graph.copies[group])
-            for copy in range(first, first + graph.copies[group]):
-                odds[labels[copy]] -= own_couplings[group]
+                odds[label] = fields[site, label]
+            first = first_copy(row, first_rows[site], graph.copies[site])
+            for copy in range(first, first + graph.copies[site]):
+                odds[labels[copy]] -= own_couplings[site]
             top, total = odds[0], 0.0
             for label in range(class_count):
                 top = max(top, odds[label])
@@ -47,7 +47,7 @@ def gibbs_sweeps(
                 new += 1
             if new != old:
                 labels[row] = new
-                for entry in range(offsets[group], offsets[group + 1]):
+                for entry in range(offsets[site], offsets[site + 1]):
                     fields[others[entry], old] -= couplings[entry]
                     fields[others[entry], new] += couplings[entry]
 
@@ -55,16 +55,16 @@ def gibbs_sweeps(
 @kernel
 def _couplings(graph: Graph, weights: Weights) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """J = W + W' as lists: each entry of W stands in the lists of both its ends."""
-    groups = len(graph.sizes)
-    offsets = np.zeros(groups + 2, np.int64)
-    for source in range(groups):
+    sites = len(graph.sizes)
+    offsets = np.zeros(sites + 2, np.int64)
+    for source in range(sites):
         for entry in range(graph.offsets[source], weights.ends[source]):
             offsets[source + 2] += 1
             offsets[graph.neighbours[entry] + 2] += 1
-    for group in range(groups):
-        offsets[group + 2] += offsets[group + 1]
+    for site in range(sites):
+        offsets[site + 2] += offsets[site + 1]
     others, couplings = np.empty(offsets[-1], np.uint32), np.empty(offsets[-1])
-    for source in range(groups):
+    for source in range(sites):
         for entry in range(graph.offsets[source], weights.ends[source]):
             target = np.int64(graph.neighbours[entry])
             for here, there in ((source, target), (target, source)):

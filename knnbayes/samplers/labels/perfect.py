@@ -9,11 +9,11 @@ so a run that starts with every offer and one that starts with none enclose all 
 import numpy as np
 
 from knnbayes.neighbours.graph import Graph
-from knnbayes.samplers.labels.bonds import Links, draw_bonds, seed_bits
-from knnbayes.samplers.labels.cluster import colour_clusters, join
+from knnbayes.samplers.labels.bonds import HALF, LOW_BITS, Links, draw_bonds, seed_bits
+from knnbayes.samplers.labels.cluster import colour_clusters, join_agreeing
 from knnbayes.samplers.labels.state import Labelling
 from knnbayes.support.arrays import Flags, Floats, Ints
-from knnbayes.support.compiled import inlined, kernel
+from knnbayes.support.compiled import inlined, kernel, whole
 
 LONGEST_PAST = 1024.0
 """In bond lifetimes."""
@@ -31,9 +31,10 @@ def perfect_draw(graph: Graph, links: Links, state: Labelling, beta: float, rng:
         # Keep every offer drawn so far, and add those that die in the newly opened stretch of the past.
         lasting = rng.poisson(beta * rows) if past == 0 else 0
         count = lasting + rng.poisson(beta * rows * (earlier - past))
-        new_bonds, new_lives = np.empty((count, 2), np.uint32), np.empty((count, 3))
-        draw_bonds(graph, links, state, 0, rows, seed_bits(rng), new_bonds)
+        drawn, new_bonds, new_lives = np.empty(count, np.uint64), np.empty((count, 2), np.uint32), np.empty((count, 3))
+        draw_bonds(graph, links, state, whole(0), rows, seed_bits(rng), drawn)
         for bond in range(count):
+            new_bonds[bond, 0], new_bonds[bond, 1] = drawn[bond] >> HALF, drawn[bond] & LOW_BITS
             death = 0.0 if bond < lasting else -earlier + (earlier - past) * rng.random()
             new_lives[bond, _BIRTH], new_lives[bond, _DEATH] = death + np.log1p(-rng.random()), death
             new_lives[bond, _COIN] = rng.random() * class_count
@@ -43,11 +44,10 @@ def perfect_draw(graph: Graph, links: Links, state: Labelling, beta: float, rng:
         order = np.argsort(lives[:, _BIRTH])
         upper, lower = _run(bonds, lives, order, rows, past, True), _run(bonds, lives, order, rows, past, False)
         if (upper == lower).all():
-            parents = np.arange(rows).astype(np.uint32)
-            for bond in range(len(bonds)):
-                if upper[bond]:
-                    join(parents, bonds[bond, 0], bonds[bond, 1])
-            colour_clusters(parents, state.labels, class_count, seed_bits(rng))
+            standing = np.array([(np.uint64(i) << HALF) | np.uint64(j) for i, j in bonds[upper]], np.uint64)
+            state.labels[:] = 0
+            join_agreeing(standing, len(standing), state.labels, state.parents)
+            colour_clusters(state.parents, state.labels, class_count, seed_bits(rng))
             return True
     return False
 

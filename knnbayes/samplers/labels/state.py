@@ -7,31 +7,34 @@ import numpy as np
 from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.weights import Weights
 from knnbayes.support.arrays import Floats, Ints
-from knnbayes.support.compiled import inlined, kernel
+from knnbayes.support.compiled import inlined, kernel, whole
+
+LANES = 4
+_BATCH = 32
+"""Labellings whose agreements are summed side by side, in vector registers."""
 
 
 class Labelling(NamedTuple):
-    """Labels of single rows, with each group's rows together and each row's copies together within it."""
+    """Labels of single rows, with each site's rows together and each row's copies together within it."""
 
     labels: Ints
     observed: Ints
-    group_of: Ints
+    site_of: Ints
     first_rows: Ints
     tally: Floats
-    """(classes, groups) scratch space for counting labels, all zero between uses."""
+    """(classes, sites) scratch space for counting labels, all zero between uses."""
+    parents: Ints
+    """The first row of each row's cluster. Between sweeps each row is its own."""
+    bonds: Ints
+    """Scratch space for the bonds that are drawn together."""
 
 
-@kernel
 def observed_labelling(graph: Graph, class_count: int) -> Labelling:
-    rows, groups = graph.sizes.sum(), len(graph.sizes)
-    observed, group_of, first_rows = np.empty(rows, np.uint32), np.empty(rows, np.uint32), np.empty(groups, np.int64)
-    row = 0
-    for group in range(groups):
-        first_rows[group] = row
-        for _ in range(graph.sizes[group]):
-            observed[row], group_of[row] = graph.labels[group], group
-            row += 1
-    return Labelling(observed.copy(), observed, group_of, first_rows, np.zeros((class_count, groups), np.float32))
+    site_of = np.repeat(np.arange(len(graph.sizes), dtype=np.uint32), graph.sizes)
+    observed, first_rows = graph.labels[site_of].astype(np.uint32), np.cumsum(graph.sizes) - graph.sizes
+    tally, parents = np.zeros((class_count, len(first_rows)), np.float32), np.arange(len(observed), dtype=np.uint32)
+    bonds = np.empty(2 * len(observed) + 512, np.uint64)
+    return Labelling(observed.copy(), observed, site_of, first_rows, tally, parents, bonds)
 
 
 @inlined
@@ -42,14 +45,14 @@ def restore_observed(state: Labelling) -> None:
 
 @inlined
 def first_copy(row: int, first_row: int, copies: int) -> int:
-    """The first of the copies of `row`, whose group starts at `first_row`."""
+    """The first of the copies of `row`, whose site starts at `first_row`."""
     return row if copies == 1 else row - (row - first_row) % copies
 
 
 @inlined
-def count_labels(labels: Ints, group_of: Ints, tally: Floats, sign: int) -> None:
+def count_labels(labels: Ints, site_of: Ints, tally: Floats, sign: int) -> None:
     for row in range(len(labels)):
-        tally[labels[row], group_of[row]] += sign
+        tally[labels[row], site_of[row]] += sign
 
 
 @kernel
@@ -57,44 +60,101 @@ def agreement(graph: Graph, weights: Weights, state: Labelling) -> float:
     """S(y) = sum over i, j of W[i, j] [y_i = y_j]."""
     offsets, neighbours, _, _, _, copies, _ = graph
     shares, ends, _ = weights
-    labels, _, group_of, first_rows, tally = state
+    labels, _, site_of, first_rows, tally, _, _ = state
     total = 0.0
     if len(labels) == len(ends):
         for row in range(len(labels)):
             for entry in range(np.uint64(offsets[row]), np.uint64(ends[row])):
                 total += shares[entry] * (labels[neighbours[entry]] == labels[row])
         return total
-    count_labels(labels, group_of, tally, 1)
+    count_labels(labels, site_of, tally, 1)
     for row in range(len(labels)):
-        group, label = group_of[row], labels[row]
-        first, own = first_copy(row, first_rows[group], copies[group]), 0
-        for copy in range(first, first + copies[group]):
+        site, label = site_of[row], labels[row]
+        first, own = first_copy(row, first_rows[site], copies[site]), 0
+        for copy in range(first, first + copies[site]):
             own += labels[copy] == label
-        tally[label, group] -= own
-        for entry in range(np.uint64(offsets[group]), np.uint64(ends[group])):
+        tally[label, site] -= own
+        for entry in range(np.uint64(offsets[site]), np.uint64(ends[site])):
             total += shares[entry] * tally[label, neighbours[entry]]
-        tally[label, group] += own
-    count_labels(labels, group_of, tally, -1)
+        tally[label, site] += own
+    count_labels(labels, site_of, tally, -1)
     return total
 
 
 @kernel
-def agreements(graph: Graph, first: Weights, second: Weights, state: Labelling) -> tuple[float, float]:
-    """S under two reaches. If no rows are identical, one look at each neighbour's label serves both."""
-    offsets, neighbours, labels = graph.offsets, graph.neighbours, state.labels
-    if len(labels) > len(graph.sizes):
-        return agreement(graph, first, state), agreement(graph, second, state)
+def lane_agreements(graph: Graph, first: Weights, second: Weights, packed: Ints) -> tuple[float, float]:
+    """The mean S, under two reaches, of four labellings in the 16-bit lanes of `packed`. No rows may be identical."""
+    offsets, neighbours = graph.offsets, graph.neighbours
     first_shares, first_ends, _ = first
     second_shares, second_ends, _ = second
     first_total = second_total = 0.0
-    for row in range(len(labels)):
-        label, shared_end = labels[row], np.uint64(min(first_ends[row], second_ends[row]))
+    for row in range(len(packed)):
+        own, shared_end = packed[row], np.uint64(min(first_ends[row], second_ends[row]))
         for entry in range(np.uint64(offsets[row]), shared_end):
-            agrees = labels[neighbours[entry]] == label
-            first_total += first_shares[entry] * agrees
-            second_total += second_shares[entry] * agrees
+            agreeing = _equal_lanes(own, packed[neighbours[entry]])
+            first_total += first_shares[entry] * agreeing
+            second_total += second_shares[entry] * agreeing
         for entry in range(shared_end, np.uint64(first_ends[row])):
-            first_total += first_shares[entry] * (labels[neighbours[entry]] == label)
+            first_total += first_shares[entry] * _equal_lanes(own, packed[neighbours[entry]])
         for entry in range(shared_end, np.uint64(second_ends[row])):
-            second_total += second_shares[entry] * (labels[neighbours[entry]] == label)
-    return first_total, second_total
+            second_total += second_shares[entry] * _equal_lanes(own, packed[neighbours[entry]])
+    return first_total / LANES, second_total / LANES
+
+
+@inlined
+def _equal_lanes(first: np.uint64, second: np.uint64) -> int:
+    """Subtracting from a lane's top bit leaves it set only where the lane is 0. A product adds up the lanes."""
+    ones = np.uint64(0x0001_0001_0001_0001)
+    equal = (((ones << np.uint64(15)) - (first ^ second)) >> np.uint64(15)) & ones
+    return whole((equal * ones) >> np.uint64(48))
+
+
+def batch_agreements(graph: Graph, weightings: list[Weights], state: Labelling, labellings: Ints) -> Floats:
+    """(weightings, labellings): S of many labellings, which is several times faster than one at a time."""
+    crowded, class_count = np.cumsum(graph.sizes > 1) - 1, len(state.tally)
+    rows, totals = np.flatnonzero(graph.sizes[state.site_of] > 1), []
+    for first in range(0, len(labellings), _BATCH):
+        batch = np.zeros((len(state.labels), _BATCH), np.uint32)
+        batch[:, : len(labellings) - first] = labellings[first : first + _BATCH].T
+        cells = (crowded[state.site_of[rows], None] * class_count + batch[rows]) * _BATCH + np.arange(_BATCH)
+        tallies = np.bincount(cells.ravel(), minlength=(crowded[-1] + 1) * class_count * _BATCH).astype(np.float32)
+        sites = state.site_of, state.first_rows, crowded, tallies.reshape(-1, class_count, _BATCH)
+        totals.append(np.zeros((len(weightings), _BATCH)))
+        for weights, total in zip(weightings, totals[-1], strict=True):
+            _add_agreements(graph, weights, *sites, batch, np.empty(_BATCH, np.float32), total)
+    return np.hstack(totals)[:, : len(labellings)]
+
+
+@kernel
+def _add_agreements(
+    graph: Graph,
+    weights: Weights,
+    site_of: Ints,
+    first_rows: Ints,
+    crowded: Ints,
+    tallies: Floats,
+    labellings: Ints,
+    row_sums: Floats,
+    totals: Floats,
+) -> None:
+    """A site of several rows has a place, `crowded[site]`, in `tallies` of their labels."""
+    offsets, neighbours, _, _, sizes, copies, _ = graph
+    shares, ends, _ = weights
+    for row in range(len(site_of)):
+        site, own = site_of[row], labellings[row]
+        for column in range(len(own)):
+            row_sums[column] = 0
+        for entry in range(offsets[site], ends[site]):
+            target, share = neighbours[entry], np.float32(shares[entry])
+            first, count = first_rows[target], 1
+            if sizes[target] > 1:
+                tally = tallies[crowded[target]]
+                for column in range(len(own)):
+                    row_sums[column] += share * tally[own[column], column]
+                first, count, share = first_copy(row, first, copies[site]), copies[site] * (target == site), -share
+            for other in range(first, first + count):
+                theirs = labellings[other]
+                for column in range(len(own)):
+                    row_sums[column] += share if theirs[column] == own[column] else np.float32(0)
+        for column in range(len(own)):
+            totals[column] += row_sums[column]
