@@ -34,7 +34,7 @@ def test_the_map_is_in_the_units_of_the_table(models):
     assert plane.is_whole_space and np.array_equal(plane.places, model.training.values)
 
 
-@pytest.mark.parametrize("options", [["--model", "knn", "--metric", "learned"]])
+@pytest.mark.parametrize("options", [["--model", "knn", "--metric", "learned"], ["--model", "auto"]])
 def test_many_features_are_drawn_in_the_learned_metric(cli, options):
     # The classes differ only across a long thin cloud, which the table's own principal components run along.
     points, labels = blobs(90, 6, apart=0)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.maps import squared_distances
@@ -16,7 +15,9 @@ from knnbayes.plots.canvas import key_below, look, printable
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import QueryBlock
 
-_MOST_ROWS, _GRID = 1_000, 70
+_MOST_ROWS, _GRID, _NEAR = 1_000, 70, 10
+_LEAST_SHARE = 0.05
+"""A metric with less of the weight does not show how the model works."""
 _TAG = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 0.4}
 # Pale and grey, so that colour is left to the classes.
 _SHADING = {"cmap": "Greys", "vmin": 0, "vmax": 1, "alpha": 0.65, "rasterized": True}
@@ -41,7 +42,10 @@ class Plane:
 
 
 def plane_of(model: StoredModel) -> Plane:
-    """The two features themselves if that is all there are, or else two principal components in the model's metric."""
+    """The two features themselves if that is all there are, or else two principal components in the model's metric.
+
+    Of several metrics, that one is shown in which the predictions are easiest to see.
+    """
     training, shown = model.training, evenly_spaced(len(model.held_out_rows), _MOST_ROWS)
     rows, features = model.held_out_rows[shown], training.schema.features
     classes = training.schema_labels[rows], first_best(model.held_out[shown][:, training.class_codes])
@@ -50,13 +54,13 @@ def plane_of(model: StoredModel) -> Plane:
         names = printable(features[0].name), printable(features[1].name)
         return Plane(rows, training.values[rows], *classes, names, f"{sample}, by their two features", True)
 
-    points, metrics = model.fitted.mapped_rows.points[rows], model.fitted.classifier.learned_metrics()
-    blend = sum(share * _products(metric.separations(*[metric.apply(points)] * 2)) for share, metric in metrics)
-    products = blend if metrics else _products(squared_distances(*[points - points.mean(axis=0)] * 2))
-    spreads, directions = eigh(products, subset_by_index=[len(rows) - 2, len(rows) - 1])
-    places = (directions * np.sqrt(len(rows) * spreads.round(12).clip(0)))[:, ::-1]
-    space = "the learned metric" if metrics or model.fitted.learned_metric else "the space of their features"
-    caption = f"{sample} in {space}. These two directions hold {spreads.sum():.0%} of their spread"
+    points, learned = model.fitted.mapped_rows.points[rows], model.fitted.learned_metric
+    metrics = [metric for share, metric in model.fitted.classifier.learned_metrics() if share >= _LEAST_SHARE]
+    views = {f"the model's {metric.name} metric": _components(metric.apply(points)) for metric in metrics}
+    views = views or {f"the model's {learned.name} metric" if learned else "all their features": _components(points)}
+    space = max(views, key=lambda name: _clarity(views[name][0], classes[1]))
+    places, held = views[space]
+    caption = f"{sample} in {space}. These two directions hold {held:.0%} of their spread"
     return Plane(rows, places, *classes, ("Principal component 1", "Principal component 2"), caption, False)
 
 
@@ -92,11 +96,17 @@ def _predict(model: StoredModel, values: Floats, level: float) -> tuple[Floats, 
     return prediction.probabilities, prediction.upper - prediction.lower
 
 
-def _products(squares: Floats) -> Floats:
-    """Classical scaling: the inner products of centred points at these squared distances, scaled to a trace of 1."""
-    means = squares.mean(axis=0)
-    products = means + means[:, None] - means.mean() - squares
-    return products / (np.trace(products) or 1)
+def _components(points: Floats) -> tuple[Floats, float]:
+    """The points on their first two principal components, and the share of the variance that those hold."""
+    left, spreads, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    spreads /= np.linalg.norm(spreads) or 1
+    return np.pad(left * spreads * np.sqrt(len(points)), ((0, 0), (0, 1)))[:, :2], float(spreads[:2] @ spreads[:2])
+
+
+def _clarity(places: Floats, predicted: Ints) -> float:
+    """How often rows that lie near one another on the page have the same prediction."""
+    nearest = np.argpartition(squared_distances(places, places), min(_NEAR, len(places) - 1), axis=1)[:, :_NEAR]
+    return float(np.mean(predicted[nearest] == predicted[:, None]))
 
 
 def _scatter(axes: Any, plane: Plane, labels: Ints, class_count: int) -> list[Any]:
