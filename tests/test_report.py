@@ -44,7 +44,7 @@ def test_a_test_table_is_scored_as_predict_scores_it(cli, models, model):
 def test_the_page_repeats_crossval_and_its_own_commands_make_it_again(cli):
     points, labels = blobs(60, 3, 3, apart=4)
     labels[17] = "a"
-    options = ["--model", "knn", "--k-max", 2, "--no-calibrate", "--drop", "x3"]
+    options = ["--model", "knn", "--k-max", 2, "--no-calibrate", "--drop", "x3", "--na", -999]
     cli("fit", write_table("TABLE", points, labels), *options, "-o", "my model.h5")
     warned = cli("report", "my model.h5", "--seed", 5, "-o", "first.html").err
     (scores,) = cli("crossval", "my model.h5", "--seed", 5).rows
@@ -82,6 +82,7 @@ def test_groups_are_the_units(cli):
     cli("fit", "t.csv", "--model", "knn", "--group", "mouse")
     cli("report", "t.knn.h5")
     assert "120 rows from 24 groups" in section("t.knn.html", "summary")
+    assert "and 4 more of its group" in section("t.knn.html", "suspects")
     cli("report", "t.knn.h5", "--test", "t.csv")
     assert "in 24 groups" in section("t.knn.html", "data") and "take groups as" in section("t.knn.html", "methods")
 

@@ -23,7 +23,7 @@ def plot(
     level: Level = 0.95,
     common: Common,
 ) -> None:
-    """Draw the traces, the posterior, and maps of probability and interval width."""
+    """Draw the traces, the posterior, and maps of what is predicted and how surely."""
     output = output or Path(f"{model_file.stem}.png")
     check_outputs([output], [model_file, common.config])
     check_plot_file(output)

@@ -21,13 +21,13 @@ from knnbayes.studies.pitfalls import pitfalls
 from knnbayes.support.arrays import Ints
 from knnbayes.support.wording import counted
 from knnbayes.support.workers import Workers
+from knnbayes.tables.schema import Schema
 from knnbayes.version import __version__
 
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _FELT_SHIFT = 0.1
 """Of a posterior mean, in standard deviations."""
-_MOST_ON_A_SMALL_MAP = 6
-_SQUARE, _TALL, _LOW, _LARGE = (3.5, 3.3), (3.7, 3.9), (3.5, 2.4), (5.6, 5.6)
+_SQUARE, _LOW, _LARGE = (3.5, 3.3), (3.5, 2.4), (4.9, 4.4)
 """In inches. A phone shows one of the narrow ones at its true size, and a sheet of paper two."""
 
 
@@ -67,11 +67,11 @@ def report_page(assessment: Assessment, file_name: str, warnings: list[str], wor
         felt_moves=[move for move in facts["prior_sensitivity"] or () if _is_felt(move)],
         held_out=held_out_sentences(facts["held_out"]),
         commands=[shlex.join(words) for words in _commands(assessment, file_name)],
+        chosen={"model": model.settings.model, "scale": model.settings.scale} | _chosen(model.settings),
         checksum=checksum(model.training),
         version=__version__,
         set_level=SET_LEVEL,
         glaring_odds=GLARING_ODDS,
-        wide_map=drawings["rows"][1] == _LARGE,
     )
 
 
@@ -84,7 +84,7 @@ def _drawings(
         "reliability": (lambda panel: draw_reliability(panel, [performance], classes), _SQUARE),
         "rows": (
             lambda panel: draw_rows(panel, panel.subplots(), plane, classes),
-            _LARGE if len(classes) > _MOST_ON_A_SMALL_MAP else _TALL,
+            _LARGE,
         ),
     }
     if np.count_nonzero(performance.class_cases) > 1:
@@ -108,13 +108,12 @@ def _table(training: Training) -> dict[str, Any]:
     for place, feature in enumerate(schema.features):
         if feature.categories[:1] == ("",):
             gaps[:, place] |= training.values[:, place] == 0
-    used = {schema.label, schema.id, schema.group, *(feature.name for feature in schema.features)}
     return {
         "schema": schema,
         "numbers": [each.name for each in schema.features if not each.categories and not each.is_date],
         "categories": [each.name for each in schema.features if each.categories],
         "dates": [each.name for each in schema.features if each.is_date],
-        "ignored": [name for name in schema.columns if name not in used],
+        "ignored": _ignored(schema),
         "groups": None if training.groups is None else len(np.unique(training.groups)),
         "gaps": int(gaps.sum()),
         "rows_with_gaps": int(gaps.any(axis=1).sum()),
@@ -137,19 +136,28 @@ def _separations(training: Training) -> dict[str, float]:
     return {training.schema.features[place].name: shares[place] for place in np.argsort(-shares, kind="stable")}
 
 
+def _chosen(settings: Settings) -> dict[str, Any]:
+    """The settings that are not the default."""
+    return {name: value for name, value in asdict(settings).items() if value != getattr(Settings, name)}
+
+
+def _ignored(schema: Schema) -> list[str]:
+    used = {schema.label, schema.id, schema.group, *(feature.name for feature in schema.features)}
+    return [name for name in schema.columns if name not in used]
+
+
 def _commands(assessment: Assessment, file_name: str) -> tuple[list[str], list[str]]:
     """The words of the `fit` and the `report` that would make this page again."""
-    model = assessment.model
-    schema, words = model.training.schema, ["knnbayes", "fit", "TABLE"]
-    changed = {name: value for name, value in asdict(model.settings).items() if value != getattr(Settings, name)}
-    for name, value in ({"label": schema.label, "id": schema.id, "group": schema.group} | changed).items():
+    model, schema, words = assessment.model, assessment.model.training.schema, ["knnbayes", "fit", "TABLE"]
+    roles = {"label": schema.label, "id": schema.id, "group": schema.group, "drop": _ignored(schema)}
+    coded = [each.name for each in schema.features if any(text[:1].isdigit() for text in each.categories)]
+    for name, value in (roles | {"categorical": coded} | _chosen(model.settings)).items():
         flag = name.replace("_", "-")
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
         elif value is not None:
-            words += [f"--{flag}", str(value)]
-    for flag, values in (("--drop", _table(model.training)["ignored"]), ("--na", schema.gap_spellings)):
-        words += [word for value in values for word in (flag, value)]
+            values = value if isinstance(value, list | tuple) else [value]
+            words += [word for each in values for word in (f"--{flag}", str(each))]
     evidence = ["--test", assessment.test.name] if assessment.test else ["--seed", str(assessment.seed)]
     return [*words, "--seed", str(model.seed), "-o", file_name], ["knnbayes", "report", file_name, *evidence]
 

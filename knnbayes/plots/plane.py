@@ -30,11 +30,15 @@ class Plane:
     rows: Ints
     places: Floats
     truth: Ints
-    predicted: Ints
-    """What each row is given when its own label is held out."""
+    held_out: Floats
+    """The probabilities that each row is given without its own label."""
     names: tuple[str, str]
     caption: str
     is_whole_space: bool
+
+    @property
+    def predicted(self) -> Ints:
+        return first_best(self.held_out)
 
     @property
     def mark_size(self) -> float:
@@ -48,7 +52,7 @@ def plane_of(model: StoredModel) -> Plane:
     """
     training, shown = model.training, evenly_spaced(len(model.held_out_rows), _MOST_ROWS)
     rows, features = model.held_out_rows[shown], training.schema.features
-    classes = training.schema_labels[rows], first_best(model.held_out[shown][:, training.class_codes])
+    classes = training.schema_labels[rows], model.held_out[shown][:, training.class_codes]
     sample = f"{len(rows):,} of the training rows" if len(rows) < len(training.labels) else "The training rows"
     if len(features) == 2 and not any(feature.categories for feature in features):
         names = printable(features[0].name), printable(features[1].name)
@@ -58,26 +62,26 @@ def plane_of(model: StoredModel) -> Plane:
     metrics = [metric for share, metric in model.fitted.classifier.learned_metrics() if share >= _LEAST_SHARE]
     views = {f"the model's {metric.name} metric": _components(metric.apply(points)) for metric in metrics}
     views = views or {f"the model's {learned.name} metric" if learned else "all their features": _components(points)}
-    space = max(views, key=lambda name: _clarity(views[name][0], classes[1]))
+    space = max(views, key=lambda name: _clarity(views[name][0], first_best(classes[1])))
     places, held = views[space]
     caption = f"{sample} in {space}. These two directions hold {held:.0%} of their spread"
     return Plane(rows, places, *classes, ("Principal component 1", "Principal component 2"), caption, False)
 
 
 def draw_maps(panel: Any, model: StoredModel, level: float) -> None:
-    """What is predicted, and beside it the width of the confidence interval."""
+    """What is predicted, and beside it how surely."""
     plane, classes, both = plane_of(model), model.training.schema.classes, panel.subplots(1, 2)
-    both[1].set(title=f"Width of its {level:.0%} confidence interval")
     if plane.is_whole_space:
         _whole_space(panel, both, plane, model, level)
         return
+    # An interval at a training row has seen its label, and would be too narrow. The held-out probability has not.
     draw_rows(panel, both[0], plane, classes)
-    widths = _predict(model, model.training.values[plane.rows], level)[1][np.arange(len(plane.rows)), plane.predicted]
-    order = np.argsort(widths)
-    dots = both[1].scatter(*plane.places[order].T, plane.mark_size, widths[order], cmap="cividis_r", vmin=0)
+    chances = plane.held_out.max(axis=1)
+    order = np.argsort(-chances)
+    dots = both[1].scatter(*plane.places[order].T, plane.mark_size, chances[order], cmap="cividis", vmax=1)
     panel.colorbar(dots, ax=both[1])
     both[0].set(title="Class predicted with the row held out")
-    both[1].set(xlabel=plane.names[0])
+    both[1].set(title="Its probability", xlabel=plane.names[0])
     panel.suptitle(plane.caption, fontsize=9)
 
 
@@ -87,13 +91,6 @@ def draw_rows(panel: Any, axes: Any, plane: Plane, classes: tuple[str, ...]) -> 
     marks = _scatter(axes, plane, plane.predicted, len(classes))
     rings = axes.scatter(*wrong.T, 3 * plane.mark_size, facecolors="none", edgecolors="0.15", linewidths=0.5)
     key_below(panel, [*marks, rings], [*classes, "wrong"])
-
-
-def _predict(model: StoredModel, values: Floats, level: float) -> tuple[Floats, Floats]:
-    """The probabilities, and the widths of their confidence intervals."""
-    _, prediction = next(Forecaster(model, Request(interval="confidence", level=level)).answers([QueryBlock(values)]))
-    assert prediction.lower is not None and prediction.upper is not None
-    return prediction.probabilities, prediction.upper - prediction.lower
 
 
 def _components(points: Floats) -> tuple[Floats, float]:
@@ -123,7 +120,9 @@ def _whole_space(panel: Any, both: Any, plane: Plane, model: StoredModel, level:
     margin = np.where(high > low, 0.05 * (high - low), 1)
     across, up = np.linspace(low - margin, high + margin, _GRID).T
     places = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    probabilities, widths = _predict(model, places, level)
+    _, prediction = next(Forecaster(model, Request(interval="confidence", level=level)).answers([QueryBlock(places)]))
+    assert prediction.lower is not None and prediction.upper is not None
+    probabilities, widths = prediction.probabilities, prediction.upper - prediction.lower
     winners, two = first_best(probabilities), len(classes) == 2
     shown = np.arange(len(places)), np.ones_like(winners) if two else winners
     for axes, values in zip(both, (probabilities, widths), strict=True):
@@ -137,6 +136,7 @@ def _whole_space(panel: Any, both: Any, plane: Plane, model: StoredModel, level:
                 *_middle(places[winners == label]), printable(classes[label]), ha="center", va="center", bbox=_TAG
             )
     both[0].set(title=f"Probability of {printable(classes[1]) if two else 'the likeliest class'}")
+    both[1].set(title=f"Width of its {level:.0%} confidence interval")
     key_below(panel, marks, list(classes))
 
 

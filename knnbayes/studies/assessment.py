@@ -25,6 +25,7 @@ from knnbayes.support.wording import quoted
 from knnbayes.tables.queries import NO_LABEL, UNSEEN_CLASS
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
+from knnbayes.uncertainty.pooling import mean_by_unit
 
 SET_LEVEL = 0.95
 """That of `predict --sets`, unless it is told another."""
@@ -42,9 +43,10 @@ class TestTable(NamedTuple):
 
 
 class Suspect(NamedTuple):
-    """A training row whose label is doubted. Classes are in the schema's order."""
+    """A training row whose label is doubted, or the first of several in a group. Classes are in the schema's order."""
 
     name: str
+    rows: int
     label: int
     likeliest: int
     probabilities: Floats
@@ -85,13 +87,16 @@ class Assessment:
         )
 
     def suspects(self, most: int) -> list[Suspect]:
-        """Least believable first."""
-        training, likeliest = self.model.training, first_best(self.held_out)
-        labels = training.schema_labels[self.held_out_rows]
-        odds = self.held_out[np.arange(len(labels)), labels] / self.held_out.max(axis=1)
+        """Least believable first. The rows of a group that share a label are judged together, by their mean."""
+        training, in_file = self.model.training, np.argsort(self.model.training.row_numbers[self.held_out_rows])
+        rows = self.held_out_rows[in_file]
+        kinds = self.model.fitted.rows.units()[rows] * training.class_count + training.labels[rows]
+        _, firsts, owners, sizes = np.unique(kinds, return_index=True, return_inverse=True, return_counts=True)
+        means, labels = mean_by_unit(self.held_out[in_file], owners), training.schema_labels[rows[firsts]]
+        odds = means[np.arange(len(labels)), labels] / means.max(axis=1)
         doubted = np.argsort(odds, kind="stable")[: min(np.count_nonzero(odds < 1), most)]
-        names = training.row_names(self.held_out_rows[doubted])
-        return list(map(Suspect, names, labels[doubted], likeliest[doubted], self.held_out[doubted]))
+        names, means = training.row_names(rows[firsts[doubted]]), means[doubted]
+        return list(map(Suspect, names, sizes[doubted], labels[doubted], first_best(means), means))
 
     def glaring_labels(self) -> tuple[int, float]:
         """How many labels face glaring odds, and how many would if every label and probability were right."""

@@ -60,8 +60,8 @@ def _about_the_classes(assessment: Assessment) -> Iterator[str]:
         )
     units = [len(np.unique(performance.design.units[performance.truth == label])) for label in range(len(names))]
     if (few := tested & (np.array(units) < _FEW_UNITS)).any():
-        which = "every class" if few.all() else listed(names[few])
+        which = "each class" if few.all() else listed(names[few])
         noun = "groups" if assessment.grouped else "rows"
-        yield f"Fewer than {_FEW_UNITS} {noun} were tested of {which}, so the figures for single classes are rough."
+        yield f"The figures for {which} rest on fewer than {_FEW_UNITS} {noun}, and are rough."
     if not tested.all():
         yield f"No test row is of {listed(names[~tested])}, so nothing here says how well the model finds those."

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-NAMES = ("reference", "speed", "talk", "coverage", "accuracy", "sets", "designs")
+NAMES = ("reference", "speed", "talk", "coverage", "accuracy", "sets", "designs", "validation")
 
 
 def absolute(text):
@@ -20,6 +20,7 @@ parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)} (default: all)")
 parser.add_argument("--data", type=absolute, help="the folder that holds papers/ and more/")
 parser.add_argument("--baseline", type=absolute, help="the compiled exchange sampler that speed compares with")
+parser.add_argument("--release", type=absolute, help="the knnbayes program of an earlier release, to time beside this")
 parser.add_argument("--part", action="append", help="run only this part of speed")
 parser.add_argument("--splits", type=int, default=5, help="splits of each table in accuracy")
 options = parser.parse_args()
