@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from knnbayes.features.rows import Rows
+from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.maps import ClassMetric, LinearMetric, RankMetric, squared_distances
 from knnbayes.metrics.ridge import Kriging, centred_labels, closeness
 from knnbayes.support.arrays import Floats
@@ -70,9 +71,10 @@ def whitened_metric(rows: Rows, shrinkage: float = 1e-4, off_span: float = 1.0) 
     """Mahalanobis distance under (1 - shrinkage) * S + shrinkage * mean variance * I, S the within-class covariance.
 
     Coordinates are first scaled by their spread within the classes, so the shrinkage is towards the diagonal of S.
+    It is repeated as often as a group repeats a row, since S then mostly shows how scans differ, and not subjects.
     Directions in which the class means do not differ are scaled by `off_span` at the end.
     """
-    plain = plain_metric(rows)
+    plain, shrinkage = plain_metric(rows), 1 - (1 - shrinkage) ** (1 / independence(rows).mean())
     points = plain.apply(rows.points)
     sizes = rows.class_sizes()
     members = (rows.labels == np.flatnonzero(sizes)[:, None]) * rows.copies

@@ -96,7 +96,9 @@ def stack(logits: Floats, priors: Floats, validation: Validation) -> Stack:
         return Stack(np.empty(0), log_shares, 0.0)
     means, priors = validation.weights @ logits / validation.weights.sum(), priors / priors.sum()
     precision = _PULL_TO_SCALE * np.eye(members + len(log_shares))
-    precision[:members, :members] = _PULL_TO_PRIORS / members * (np.diag(1 / priors) - 1) + _PULL_TO_SCALE
+    # The rows of a group count as about one label, but each is a fresh test of which member errs.
+    pull = _PULL_TO_PRIORS * np.sqrt(min(validation.weights.mean(), 1))
+    precision[:members, :members] = pull / members * (np.diag(1 / priors) - 1) + _PULL_TO_SCALE
     centre = np.concatenate([priors, np.zeros(len(log_shares))])
     mode, loss = fit_softmax(logits - means[:, None, :], counts, log_shares, precision, centre)
     gain = -(counts @ log_shares).sum() - loss

@@ -18,6 +18,8 @@ from knnbayes.support.checks import require_indices, require_numbers
 
 MOST_LANDMARKS = 500
 _INTERCEPT_VARIANCE = 1.0
+_LABEL_VARIANCE = 0.5
+"""The impurity of the labels at a boundary between two classes."""
 _JITTER = 1e-9
 _LEAST_INFORMATION = 0.01
 """A direction in which the labels add less than this to the prior's precision is not stored."""
@@ -33,11 +35,12 @@ class Doubt:
     root: Floats
     """(landmarks, directions): the process's variance is its prior one less the squares of (covariances @ root)."""
     kernel_scale: float
-    """Makes up for the members that have no kernel, and for what the guard against chance patterns took away."""
+    """Restores what the guard against chance patterns took from the members: a flattened pattern is no surer."""
     multipliers: Floats
     centres: Floats
     """(members, classes): each member's mean logits on the held-out rows."""
     floor: float
+    """The variance that is the same everywhere."""
     row_count: float
     """How many independent rows the training rows are worth."""
 
@@ -85,9 +88,8 @@ def fit_doubt(
     # Rows near a boundary say most. The sample's order stands in for uniform random numbers.
     priorities = precisions / -np.log1p(-(np.arange(len(sample)) + 0.5) / len(sample))
     landmarks = np.sort(sample[np.argsort(-priorities, kind="stable")[:MOST_LANDMARKS]])
-    with_kernel = [member.covariance(landmarks[:1], rows.points[:1]) is not None for member in members]
-    scale = fit.multipliers.sum() / (fit.multipliers[with_kernel].sum() or 1.0) / fit.trust
-    order = np.argsort(sample)
+    floor += _LABEL_VARIANCE * sum(member.vote_noise(rows, landmarks) for member in members)
+    order, scale = np.argsort(sample), 1 / fit.trust
     prior = _covariance(members, landmarks, rows.points[sample[order]], scale)
     root = explaining_root(prior, sample[order].searchsorted(landmarks), precisions[order])
     return Doubt(landmarks, root, float(scale), fit.multipliers, centres, floor, worth.sum())

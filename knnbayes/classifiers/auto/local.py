@@ -57,6 +57,12 @@ class LocalMember(Member):
     def left_out_logits(self, rows: Rows, chosen: Ints) -> Floats:
         return np.tensordot(self.slopes, self.fields(rows.points[chosen], chosen), 1)
 
+    def vote_noise(self, rows: Rows, chosen: Ints) -> float:
+        total = 0.0
+        for block in self.sites.weigh(self, rows.points[chosen], chosen):
+            total += (np.tensordot(self.slopes, block.per_copy, 1) ** 2 * self.sites.sizes[block.sites]).sum()
+        return total / len(chosen)
+
     def row_weights(self, rows: Rows, queries: Floats) -> Floats:
         per_copy = np.zeros((len(queries), len(self.sites.points)))
         for block in self.sites.weigh(self, queries, None):
@@ -81,7 +87,7 @@ class Sites:
         self._starts = np.flatnonzero(np.diff(self.of_row, prepend=-1, append=-1))
         self.points = np.ascontiguousarray(metric.apply(rows.points[self._starts[:-1]]))
         self._searcher = Searcher(self.points, "manhattan" if self._manhattan else "euclidean")
-        self._sizes = np.bincount(self.of_row, rows.copies)
+        self.sizes = np.bincount(self.of_row, rows.copies)
         self.shares = rows.class_shares()
         # Each site's rows of one class become one vote.
         runs = np.flatnonzero(np.diff(self.of_row * rows.class_count + rows.labels, prepend=-1))
@@ -97,7 +103,7 @@ class Sites:
                 continue
             lists = self._searcher.nearest(mapped[near], member.neighbour_count)
             sites, distances = _padded(*lists, 2 * member.neighbour_count)
-            sizes = np.where(np.isfinite(distances), self._sizes[sites], 0.0)
+            sizes = np.where(np.isfinite(distances), self.sizes[sites], 0.0)
             if left_out is not None:
                 own = left_out[start + near, None]
                 sizes -= (sites == self.of_row[own]) * (sizes > 0) * self._rows.copies[own]

@@ -52,6 +52,10 @@ class Member(ABC):
         """`landmarks` are among the anchors."""
         return None
 
+    def vote_noise(self, rows: Rows, chosen: Ints) -> float:
+        """For a member with no `covariance`: the sum of its squared row weights, on average at the chosen rows."""
+        return 0.0
+
     def logits(self, queries: Floats) -> Floats:
         return np.tensordot(self.slopes, self.fields(queries), 1)
 
