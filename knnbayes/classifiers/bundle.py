@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from knnbayes.classifiers.auto.dirichlet import tilted
 from knnbayes.classifiers.protocol import Classifier, Findings, Predictor
 from knnbayes.features.dataset import Training
 from knnbayes.features.gaps import COMPLETIONS, Donors
@@ -15,6 +14,7 @@ from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import LinearMetric
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.tilting import tilted
 
 _MAPPED_RESOLUTION = 1e-12
 _COMPLETED_CELLS_AT_ONCE = 1 << 21

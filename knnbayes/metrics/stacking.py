@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.regression import fit_softmax
@@ -62,10 +61,13 @@ def calibrate(fields: Floats, validation: Validation) -> tuple[Floats, Floats]:
     """For each of (settings, rows, classes) fields alone, the best non-negative slope and its log loss."""
     spreads = np.sqrt((fields**2).mean(axis=(1, 2))) + 1e-12
     counts, offsets, precision = validation.counts(), validation.offsets(), np.full((1, 1), _SLOPE_PRECISION)
-    slopes, losses = zip(
-        *(fit_softmax(f[None], counts, offsets, precision) for f in fields / spreads[:, None, None]), strict=True
-    )
-    return np.concatenate(slopes) / spreads, np.array(losses)
+    slopes, losses = np.zeros(len(fields)), np.empty(len(fields))
+    for place, field in enumerate(fields / spreads[:, None, None]):
+        # Neighbouring settings have nearly the same slope.
+        (slopes[place],), losses[place] = fit_softmax(
+            field[None], counts, offsets, precision, start=slopes[[place - 1]]
+        )
+    return slopes / spreads, losses
 
 
 def blend(fields: Floats, validation: Validation) -> Blend:
@@ -102,5 +104,5 @@ def stack(logits: Floats, priors: Floats, validation: Validation) -> Stack:
     centre = np.concatenate([priors, np.zeros(len(log_shares))])
     mode, loss = fit_softmax(logits - means[:, None, :], counts, log_shares, precision, centre)
     gain = -(counts @ log_shares).sum() - loss
-    trust = float(expit(gain - _EVIDENCE_FOR_EVEN_ODDS)) if gain >= _LEAST_EVIDENCE else 0.0
+    trust = float(1 / (1 + np.exp(_EVIDENCE_FOR_EVEN_ODDS - gain))) if gain >= _LEAST_EVIDENCE else 0.0
     return Stack(trust * mode[:members], log_shares + trust * (mode[members:] - mode[:members] @ means), trust)

@@ -1,7 +1,6 @@
 """Conditional logit: the regression that turns class scores into probabilities."""
 
 import numpy as np
-from scipy.special import log_softmax
 
 from knnbayes.support.arrays import Floats
 
@@ -32,7 +31,9 @@ def fit_softmax(
 
     def evaluate(values: Floats) -> tuple[float, Floats]:
         levels = offsets + values[slopes:] if size > slopes else offsets
-        logs = log_softmax(np.einsum("m,mgi->gi", values[:slopes], scores) + levels[:, None], axis=0)
+        logs = np.einsum("m,mgi->gi", values[:slopes], scores) + levels[:, None]
+        logs -= logs.max(axis=0)  # SciPy's log_softmax takes several times as long on arrays this small.
+        logs -= np.log(np.exp(logs).sum(axis=0))
         return float((values - centre) @ precision @ (values - centre) / 2 - np.vdot(counts, logs)), np.exp(logs)
 
     values, floors = (

@@ -11,6 +11,7 @@ from scipy.special import gammaincinv
 
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
+from knnbayes.support.tilting import tilted
 
 DRAW_COUNT = 251
 """A prime, so that every multiple of a lattice's generator visits each stratum once."""
@@ -18,7 +19,6 @@ LEAST_SHAPE = 0.1
 """Below this, the mean would hang on draws beyond the last stratum, and a 95% interval would shrink to zero."""
 _SHAPES = np.geomspace(LEAST_SHAPE, 1e4, 41)
 """The gamma quantiles are tabulated at these. Beyond the last, they keep their standardised values."""
-_MOST_TILTS, _TILT_TOLERANCE = 500, 1e-7
 
 
 def dirichlet_draws(means: Floats, shapes: Floats, generators: Ints) -> Floats:
@@ -41,12 +41,6 @@ def lattice(class_count: int) -> Ints:
     return generators
 
 
-def tilted(draws: Floats, means: Floats) -> Floats:
-    """Rescale each class of (points, classes, draws), in place, until the draws sum to 1 and have these means."""
-    _sinkhorn(draws, np.ascontiguousarray(means))
-    return draws
-
-
 @cache
 def _unit_quantiles() -> Floats:
     """(shapes, strata): the middle of each stratum of a gamma distribution, scaled to a mean of 1."""
@@ -67,30 +61,3 @@ def _gamma_draws(means: Floats, places: Floats, narrowing: Floats, strata: Ints,
             for draw in range(DRAW_COUNT):
                 draws[point, label, draw] = ordered[strata[label, draw]]
     return draws
-
-
-@kernel
-def _sinkhorn(draws: Floats, means: Floats) -> None:
-    """Rescale the draws and the classes in turn."""
-    classes, count = draws.shape[1:]
-    factors, inverses = np.empty(classes), np.empty(count)
-    for point in range(len(draws)):
-        own = draws[point]
-        factors[:] = 1.0
-        for _ in range(_MOST_TILTS):
-            inverses[:] = 1e-300
-            for label in range(classes):
-                for draw in range(count):
-                    inverses[draw] += factors[label] * own[label, draw]
-            for draw in range(count):
-                inverses[draw] = 1 / inverses[draw]
-            worst = 0.0
-            for label in range(classes):
-                total = 0.0
-                for draw in range(count):
-                    own[label, draw] *= factors[label] * inverses[draw]
-                    total += own[label, draw]
-                worst = max(worst, abs(total / count - means[point, label]))
-                factors[label] = means[point, label] * count / total if total > 0 else 1.0
-            if worst < _TILT_TOLERANCE:
-                break

@@ -24,7 +24,7 @@ _ROWS_FOR_SHORTLIST, _SHORTLIST = 150, 4
 """Once this many rows have been scored, only a candidate's best settings go on to the remaining folds."""
 PILOT_ANCHORS, _PILOT_FOLDS, _PILOT_ROWS = 600, 2, 1000
 """A table whose folds have more anchors is first tried on so many, and scored on the rows of the first folds."""
-_PILOT_SETTINGS, _PILOT_MEMBERS, _LEAST_PILOT_SHARE = 2, 4, 0.04
+_PILOT_SETTINGS, _PILOT_MEMBERS, _LEAST_PILOT_SHARE = 3, 5, 0.04
 """What goes on from the pilot."""
 
 
@@ -100,7 +100,7 @@ def shortlist(candidates: list[Candidate], plan: Plan, workers: Workers) -> list
 
     def pilot(candidate: Candidate) -> tuple[Candidate, Blend]:
         fields = plan.fields(candidate, usable, PILOT_ANCHORS, scored)
-        best = _best(calibrate(fields, validation)[1], _PILOT_SETTINGS + (candidate.rule is LocalMember))
+        best = _best(calibrate(fields, validation)[1], _PILOT_SETTINGS)
         return candidate._replace(settings=candidate.settings[best]), blend(fields[best], validation)
 
     local = local_candidates(candidates) if len(plan.sample) < len(plan.folds) else []
