@@ -1,9 +1,13 @@
 """Workbooks, Parquet files and the limits."""
 
 import gzip
+import io
+import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -12,7 +16,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from knnbayes.tables import limits
+from knnbayes.tables.training import read_training
 from tests.test_tables_support import (  # noqa: F401
+    CASES,
     CLEAN,
     LABELS,
     VALUES,
@@ -117,3 +123,49 @@ def test_imports_stay_light():
         "assert not {'pandas', 'pyarrow', 'python_calamine'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "id_name"),
+    [
+        ("hidden_sheet.xlsx", "class", None),
+        ("styled_far_cell.xlsx", "class", None),
+        ("named_index.parquet", "species", "patient"),
+    ],
+)
+def test_files_as_other_programs_save_them(name, label, id_name):
+    table = read_training(CASES / name)
+    assert (table.values.shape, table.schema.label, table.schema.id) == ((40, 2), label, id_name)
+
+
+@pytest.mark.parametrize("size", [b"", b'<dimension ref="A1"/>'])
+def test_a_far_value_is_refused_whatever_size_the_sheet_declares(files, size):
+    save_workbook(saved := io.BytesIO(), XFD1000000=1)
+    with zipfile.ZipFile(saved) as old, zipfile.ZipFile(files.path, "w") as new:
+        for member in old.namelist():
+            new.writestr(member, re.sub(rb"<dimension [^>]*>", size, old.read(member)))
+    assert "delete the rows and columns beyond the table" in refusal(files.train, None)
+
+
+def test_times_in_nanoseconds_need_no_pandas(tmp_path):
+    times = {"id": pa.array([1, 2], pa.time64("ns")), "wait": pa.array([1, None], pa.duration("ns")), "class": [0, 1]}
+    pq.write_table(pa.table(times | {"seen": pa.array([1, 2], pa.timestamp("ns", "UTC"))}), tmp_path / "t.parquet")
+    (tmp_path / "pandas.py").write_text("raise ImportError")
+    script = (
+        "import sys; from knnbayes.tables.training import *; print(*(len(read_training(a).ids) for a in sys.argv[1:]))"
+    )
+    command = [sys.executable, "-c", script, CASES / "nanosecond_id.parquet", "t.parquet"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "40 2\n"
+
+
+def test_a_panic_of_a_reader_is_a_fault_of_the_file(files, monkeypatch):
+    class PanicException(BaseException):
+        pass
+
+    def panic(*arguments, **options):
+        raise PanicException
+
+    monkeypatch.setattr("python_calamine.CalamineWorkbook", SimpleNamespace(from_filelike=panic))
+    monkeypatch.setattr(pq.ParquetFile, "read", panic)
+    for name in ("hidden_sheet.xlsx", "named_index.parquet"):
+        assert name in refusal(read_training, CASES / name)

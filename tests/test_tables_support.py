@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from knnbayes.tables.hints import ColumnRoles, TableFormat
 from knnbayes.tables.queries import read_queries
 from knnbayes.tables.training import read_training
 
+CASES = Path(__file__).parent / "cases"
 HEADER = "length,width,class\n"
 ROWS = "5.1,-0.25,a\n4.9,3,b\n1200.5,3.25,a\n6.5,2.5,b\n"
 CLEAN = HEADER + ROWS
@@ -78,3 +80,8 @@ def lower_limit(monkeypatch, name, most):
     from knnbayes.tables import limits
 
     monkeypatch.setattr(limits, name, replace(getattr(limits, name), most=most))
+
+
+def with_first_column(name, cells):
+    rows = (f"{cell},{n * 7 % 5}.5,{'ab'[n % 2]}\n" for n, cell in enumerate(cells))
+    return ("" if name is None else f"{name},x,class\n") + "".join(rows)

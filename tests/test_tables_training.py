@@ -6,12 +6,7 @@ import numpy as np
 import pytest
 
 from knnbayes.tables.training import read_training
-from tests.test_tables_support import CLEAN, ROWS, assert_clean, files_fixture, names, refusal  # noqa: F401
-
-
-def with_first_column(name, cells):
-    rows = (f"{cell},{n * 7 % 5}.5,{'ab'[n % 2]}\n" for n, cell in enumerate(cells))
-    return ("" if name is None else f"{name},x,class\n") + "".join(rows)
+from tests.test_tables_support import CLEAN, ROWS, assert_clean, files_fixture, names, refusal, with_first_column  # noqa: F401
 
 
 def with_labels(*labels):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from knnbayes.cli.options import Common, CsvOutput, Fitting, PlotFile, Study, TrainingReading, given, option
+from knnbayes.cli.options import Common, CsvOutput, Fitting, Keep, PlotFile, Study, TrainingReading, given, option
 from knnbayes.cli.output import check_outputs, console, rich_table, write_results
 from knnbayes.plots.canvas import check_plot_file
 from knnbayes.settings import MODELS, Settings, either, settings_for_each
@@ -18,6 +18,7 @@ from knnbayes.support.errors import InputError
 if TYPE_CHECKING:
     from knnbayes.features.dataset import Training
     from knnbayes.studies.comparison import Comparison
+    from knnbayes.tables.schema import LabelledTable
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,7 @@ def crossval(
     costs: Annotated[
         Path | None, option("Predict the class of least expected cost, and score the cost.", metavar="FILE.yaml")
     ] = None,
+    keep: Keep = None,
     plot: PlotFile = None,
     output: CsvOutput,
     fitting: Fitting,
@@ -76,7 +78,9 @@ def crossval(
     check_outputs(outputs, [table, costs, common.config])
     if plot:
         check_plot_file(plot)
-    training, models = _entrants(table, model, fitting, reading)
+    if keep and (not predictions or is_hdf5(Path(table))):
+        raise InputError("--keep copies columns from a table to the file of --predictions: give both")
+    labelled, training, models = _entrants(table, model, fitting, reading, keep or [])
 
     from knnbayes.features.splits import plan_splits
     from knnbayes.studies.comparison import crossval
@@ -95,7 +99,7 @@ def crossval(
     for path, columns in (
         (confusion, comparison.confusion),
         (per_class, comparison.per_class),
-        (predictions, comparison.predictions),
+        (predictions, lambda: comparison.predictions(labelled)),
         (k_curve, comparison.curve),
     ):
         if path:
@@ -128,17 +132,18 @@ def _print_scores(comparison: "Comparison") -> None:
 
 
 def _entrants(
-    source: str, names: list[str] | None, fitting: Fitting, reading: TrainingReading
-) -> tuple["Training", list[Settings]]:
+    source: str, names: list[str] | None, fitting: Fitting, reading: TrainingReading, keep: list[str]
+) -> tuple["LabelledTable | None", "Training", list[Settings]]:
     if not is_hdf5(Path(source)):
         models = settings_for_each(names or ["auto"], given(fitting))
 
         from knnbayes.pipeline.design import announce, study_design
         from knnbayes.tables.training import read_training
 
-        training, design = study_design(read_training(source, reading.table_format(), reading.roles(), reading.missing))
+        table = read_training(source, reading.table_format(), reading.roles(), reading.missing, keep=keep)
+        training, design = study_design(table)
         announce(design)
-        return training, models
+        return table, training, models
 
     from knnbayes.store.hdf5 import load_model
 
@@ -147,4 +152,8 @@ def _entrants(
             f"{source} is a model file, whose table was read by fit: leave out the options for reading one"
         )
     stored = load_model(Path(source))
-    return stored.training, settings_for_each(names or [stored.settings.model], given(fitting), asdict(stored.settings))
+    return (
+        None,
+        stored.training,
+        settings_for_each(names or [stored.settings.model], given(fitting), asdict(stored.settings)),
+    )

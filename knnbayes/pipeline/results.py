@@ -65,8 +65,12 @@ class Prediction:
             columns |= {f"weight_{name}": self.explanation.class_weights[:, at] for at, name in enumerate(self.classes)}
         if self.novel is not None:
             columns["novel"] = np.where(self.novel, "yes", "no").astype(object)
-        kept = {f"input_{name}" if name in columns else name: cells for name, cells in (self.kept or {}).items()}
-        return kept | columns
+        return renamed_inputs(self.kept or {}, columns) | columns
+
+
+def renamed_inputs(kept: dict[str, Any], results: dict[str, Any]) -> dict[str, Any]:
+    """Input columns, under names that no result has."""
+    return {f"input_{name}" if name in results else name: cells for name, cells in kept.items()}
 
 
 def first_best(scores: Floats) -> Ints:

@@ -12,7 +12,7 @@ from knnbayes.classifiers.knn import VoteClassifier
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import Splits
 from knnbayes.pipeline.build import check_trainable, fit_rows
-from knnbayes.pipeline.results import Prediction
+from knnbayes.pipeline.results import Prediction, renamed_inputs
 from knnbayes.settings import Settings
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.estimates import Design, Estimate
@@ -22,6 +22,7 @@ from knnbayes.studies.replicates import Runner, relay_warnings, warn_of_lone_row
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.memory import check_memory
 from knnbayes.support.seeds import fresh_seed, stream
+from knnbayes.tables.schema import LabelledTable
 from knnbayes.uncertainty.costs import cost_matrix
 
 Columns = dict[str, Any]
@@ -132,7 +133,8 @@ class Comparison:
         predicted = {f"predicted_{name}": counts[:, place] for place, name in enumerate(classes)}
         return self._entrants(len(classes)) | {"truth": classes * len(self.names)} | predicted
 
-    def predictions(self) -> Columns:
+    def predictions(self, table: LabelledTable | None = None) -> Columns:
+        """With the columns that were kept from the table."""
         classes, times = self.training.schema.classes, len(self.names)
         repeats, folds = np.divmod(self.split_numbers, self.splits.folds)
         order, names = np.lexsort((self.training.row_numbers[self.rows], repeats)), np.array(classes, object)
@@ -140,12 +142,17 @@ class Comparison:
             "repeat": np.tile(repeats[order] + 1, times),
             "fold": np.tile(folds[order] + 1, times),
             "id": self.training.row_names(self.rows[order]) * times,
-            "truth": np.tile(names[self.performances[0].truth[order]], times),
         }
+        truth = np.tile(names[self.performances[0].truth[order]], times)
         labels = np.concatenate([names[each.predicted[order]] for each in self.performances])
         stacked = np.concatenate([each.probabilities[order] for each in self.performances])
         prediction = Prediction(classes=classes, labels=labels, probabilities=stacked)
-        return self._entrants(len(order)) | cases | prediction.columns()
+        before, after = self._entrants(len(order)) | cases, {"truth": truth} | prediction.columns()
+        kept: Columns = {}
+        if table is not None:
+            places = np.searchsorted(table.row_numbers, self.training.row_numbers[self.rows[order]])
+            kept = {name: [cells[place] for place in places] * times for name, cells in table.kept.items()}
+        return before | renamed_inputs(kept, before | after) | after
 
     def curve(self) -> Columns:
         assert self.errors_by_k is not None

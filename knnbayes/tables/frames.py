@@ -169,9 +169,9 @@ def _array_columns(data: Any, choices: Sequence[Sequence[str]]) -> tuple[tuple[s
 
 def given_column(values: Any, rows: int, noun: str) -> np.ndarray:
     """Each row's label or group as text, with "" for none."""
-    array = values if np.ma.isMaskedArray(values) else np.asarray(values, None if hasattr(values, "dtype") else object)
-    if array.ndim == 0 and isinstance(values, Iterator):
-        array = _objects(list(values))
+    if isinstance(values, Iterator) or hasattr(values, "to_pylist"):
+        values = list(values) if isinstance(values, Iterator) else values.to_pylist()
+    array = values if isinstance(values, np.ndarray) else _objects(values)
     if array.ndim == 0 or array.size != len(array):
         raise InputError(f"{noun}s must be one {noun} for each row or the name of a column, not shaped {array.shape}")
     if len(array) != rows:

@@ -11,7 +11,7 @@ from knnbayes.support.arrays import Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import quoted
 from knnbayes.tables import limits
-from knnbayes.tables.names import complete_names
+from knnbayes.tables.names import complete_names, find_columns
 
 BLOCK_ROWS = 4096
 BLOCK_CELLS = 500_000
@@ -62,6 +62,16 @@ class Grid:
     def place(self, line: int, column: int) -> str:
         name = quoted(self.header[column]) if self.header[column] else column + 1
         return f"{self.source}, {self.row_word} {line}, {'row' if self.row_word == 'column' else 'column'} {name}"
+
+    def kept_columns(self, keep: Sequence[str], id_column: int | None) -> dict[str, int]:
+        """The columns that --keep names, by their names in the output, where the id already stands."""
+        everything = "all" in keep and "all" not in self.names
+        kept: dict[str, int] = {}
+        for index in range(len(self.names)) if everything else find_columns(self.names, keep, "--keep", self.source):
+            if index != id_column:
+                name = self.names[index]
+                kept[f"{name}_{index + 1}" if name in kept else name] = index
+        return kept
 
     def whole(self) -> Block:
         """All rows. Text is held in one array, which takes a quarter of the memory of Python's strings."""

@@ -17,11 +17,11 @@ from knnbayes.tables.categories import UNSEEN, Codebook
 from knnbayes.tables.cells import CellReader
 from knnbayes.tables.dates import day_comes_first, read_dates
 from knnbayes.tables.files import open_grid
-from knnbayes.tables.grid import Block, Column, Grid, is_typed, texts
+from knnbayes.tables.grid import Block, Column, is_typed, texts
 from knnbayes.tables.head import Expected
 from knnbayes.tables.hints import TableFormat
 from knnbayes.tables.matching import Match, match_columns
-from knnbayes.tables.names import find_columns, name_key
+from knnbayes.tables.names import name_key
 from knnbayes.tables.schema import QueryBlock, Schema
 from knnbayes.tables.suspects import distinct_values, plausible_range
 
@@ -59,22 +59,11 @@ def read_queries(
     with open_grid(source, table_format, expected) as grid:
         first = next(grid.blocks, Block(np.empty(0, np.int64), [()] * len(grid.header)))
         match = match_columns(grid, schema, id_column, group_column, first)
-        reader = _BlockReader(CellReader(grid, table_format), schema, match, missing, _kept(grid, keep, match))
+        reader = _BlockReader(CellReader(grid, table_format), schema, match, missing, grid.kept_columns(keep, match.id))
         if training_values is not None:
             reader.expect(training_values)
         yield from map(reader.read, chain([first], grid.blocks))
     reader.report()
-
-
-def _kept(grid: Grid, keep: Sequence[str], match: Match) -> dict[str, int]:
-    """By their names in the output, where the id already stands."""
-    everything = "all" in keep and "all" not in grid.names
-    kept: dict[str, int] = {}
-    for index in range(len(grid.names)) if everything else find_columns(grid.names, keep, "--keep", grid.source):
-        if index != match.id:
-            name = grid.names[index]
-            kept[f"{name}_{index + 1}" if name in kept else name] = index
-    return kept
 
 
 class _BlockReader:

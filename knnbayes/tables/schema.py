@@ -1,5 +1,6 @@
 """What a table holds, once its columns have been given their roles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -54,6 +55,8 @@ class LabelledTable:
     """Each row's group, never empty."""
     lines: Ints | None = None
     """Each row's line in its file, or its row in a sheet or data frame, from 1."""
+    kept: dict[str, Sequence[str]] = field(default_factory=dict)
+    """The cells of the columns that are copied to the output."""
 
 
 @dataclass(frozen=True)

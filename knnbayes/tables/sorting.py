@@ -70,7 +70,10 @@ class Sorter:
         readings = self.reader.read(column, locate)
         if (readings.words | readings.bounds).any() and _is_text(column, readings, is_numeric):
             return self._take_text(index, texts(column), locate)
-        return self._take_numbers(index, self.reader.accept(readings, column, locate, self._remedy(index, readings)))
+        values = self.reader.accept(readings, column, locate, self._remedy(index, readings))
+        if not is_numeric and suspects.are_ticks(values):
+            return self._take_text(index, texts(values), locate)
+        return self._take_numbers(index, values)
 
     def _remedy(self, index: int, readings: Readings) -> str:
         remedy = (

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 HEAD_BYTES = 1 << 22
 CHUNK_CHARACTERS = 1 << 14
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_CONTROL_BYTES = bytes([*range(1, 9), 11, 12, *range(14, 32), 127])
+"""They tell nothing of the encoding, and exports leave them in text."""
 GZIP_SIGNATURE = b"\x1f\x8b"
 FOREIGN_SIGNATURES = {
     b"\x89HDF\r\n": "an HDF5 file, such as a model, not a table: check the order of the arguments",
@@ -121,7 +123,12 @@ def reader_faults(fault: str) -> Iterator[None]:
 
 
 def _encoding(source: Source) -> str:
-    found = chardet.detect(source.head, include_encodings=ENCODINGS, max_bytes=HEAD_BYTES, compat_names=False)
+    found = chardet.detect(
+        source.head.translate(None, _CONTROL_BYTES),
+        include_encodings=ENCODINGS,
+        max_bytes=HEAD_BYTES,
+        compat_names=False,
+    )
     if found["encoding"] in (None, "ascii", "utf-8", "utf-8-sig"):
         return "utf-8"
     name = "Windows-1252 (cp1252)" if found["encoding"] == "cp1252" else found["encoding"]

@@ -30,6 +30,12 @@ def is_text_id(distinct: int, rows: int) -> bool:
     return distinct == rows or (rows >= ROWS_TO_RULE_OUT_CHANCE and distinct > _NEARLY_ALL * rows)
 
 
+def are_ticks(values: Floats) -> bool:
+    """Ones and blanks. To fill the blanks would leave nothing."""
+    ones = np.count_nonzero(values == 1)
+    return bool(0 < ones < len(values) == ones + np.count_nonzero(np.isnan(values)))
+
+
 def is_row_counter(name: str, is_first: bool, values: Floats) -> bool:
     """Whether a column counts the rows, and its name or place says that it is meant to."""
     is_meant = name_key(name) in COUNTER_NAMES if name else is_first and len(values) >= ROWS_TO_RULE_OUT_CHANCE

@@ -1,6 +1,7 @@
 """Read a table to train on."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -34,6 +35,7 @@ def read_training(
     *,
     labels: Any = None,
     groups: Any = None,
+    keep: Sequence[str] = (),
 ) -> LabelledTable:
     """Read a file, `-` for standard input, or a table in memory. `labels` and `groups` are columns that it lacks.
 
@@ -95,7 +97,8 @@ def read_training(
     _describe(grid, schema, len(rows), [name for index, name in enumerate(grid.names) if index not in used])
     id_cells = tuple(texts(table.columns[ids[0]])) if ids else None
     group_cells = None if group is None else tuple(texts(table.columns[group]))
-    return LabelledTable(schema, values, codes, rows + 1, id_cells, group_cells, table.lines)
+    kept = {name: texts(table.columns[at]) for name, at in grid.kept_columns(keep, ids[0] if ids else None).items()}
+    return LabelledTable(schema, values, codes, rows + 1, id_cells, group_cells, table.lines, kept)
 
 
 def _with_columns(

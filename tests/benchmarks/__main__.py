@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-NAMES = ("reference", "speed", "talk", "coverage", "accuracy", "sets", "designs", "validation")
+NAMES = ("reference", "speed", "talk", "coverage", "accuracy", "sets", "designs", "validation", "reading")
 
 
 def absolute(text):
@@ -27,7 +27,7 @@ options = parser.parse_args()
 names = options.names or NAMES
 if unknown := set(names) - set(NAMES):
     parser.error(f"there is no benchmark {unknown.pop()!r}")
-if set(names) - {"coverage"} and not options.data:
+if set(names) - {"coverage", "reading"} and not options.data:
     parser.error("--data is needed")
 if "speed" in names and "samplers" in (options.part or ["samplers"]) and not options.baseline:
     parser.error("speed needs --baseline")

@@ -1,0 +1,218 @@
+"""Columns and cells that are not what they seem: ticks, serial numbers, dates, limits, codes for a gap and groups."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from knnbayes.tables.suspects import distinct_values, is_serial, plausible_range
+from tests.support import write_table
+from tests.test_tables_support import CASES, CLEAN, files_fixture, names, refusal, with_first_column  # noqa: F401
+
+
+def error_of(cli, table, *options):
+    return float(cli("crossval", table, "--model", "knn", "--seed", 1, *options).numbers("error")[0, 0])
+
+
+def test_a_column_of_ticks_keeps_what_it_says(cli):
+    assert error_of(cli, CASES / "ticked.csv") == 0
+
+
+@pytest.mark.parametrize("missing", ["impute", "drop", "error"])
+@pytest.mark.parametrize(("tick", "blank"), [("yes", ""), ("x", "NA"), ("1", ""), ("TRUE", "")])
+def test_a_blank_among_ticks_is_a_level(files, tick, blank, missing):
+    content = with_first_column("smoker", [tick, blank] * 3)
+    table = files.train(content, missing)
+    assert table.values[:, 0].tolist() == [1, 0] * 3
+    (block,) = files.blocks(content, table.schema, missing="error")
+    assert block.values[:, 0].tolist() == [1, 0] * 3
+
+
+def test_a_gap_among_other_categories_is_a_level_unless_gaps_are_unwanted(files):
+    content = with_first_column("colour", ["red", "", "blue", "?", "red", "blue"])
+    assert files.train(content).values[:, 0].tolist() == [2, 0, 1, 0, 2, 1]
+    assert files.train(content, "drop").schema.features[0].categories == ("blue", "red")
+    assert "line 3, column 'colour': a value is missing" in refusal(files.train, content, "error")
+
+
+def test_a_serial_number_does_not_give_the_class_away(cli):
+    assert "--numeric" in cli("fit", CASES / "serial.csv", "--model", "knn").err
+    assert error_of(cli, CASES / "serial.csv") > 0.35
+    assert error_of(cli, CASES / "serial.csv", "--numeric", "patient") < 0.1
+
+
+SERIALS = {
+    "from one": range(1, 41),
+    "down": range(2040, 2000, -1),
+    "in tens": range(100, 500, 10),
+    "a block for each site": [*range(1001, 1021), *range(2001, 2021)],
+    "with holes": [number for number in range(500, 560) if number % 3],
+    "shuffled": np.random.default_rng(0).permutation(40) + 1001,
+    "with a gap and a repeat": ["", 7, *range(7, 65)],
+}
+
+
+@pytest.mark.parametrize("cells", SERIALS.values(), ids=SERIALS)
+def test_serial_numbers_are_left_out(files, cells):
+    content = with_first_column("accession", cells)
+    assert names(files.train(content)) == ["x"] and "'accession'; --numeric" in files.warnings
+    assert names(files.train(content, numeric=("accession",))) == ["accession", "x"] and not files.warnings
+    assert names(files.train(content, drop=("x",))) == ["accession"]
+
+
+def test_whole_measurements_are_seldom_taken_for_serial_numbers():
+    rng = np.random.default_rng(1)
+    columns = [rng.normal(0, sd, rows).round() for rows in (20, 60, 400) for sd in np.geomspace(1, 1e6, 600)]
+    assert sum(is_serial("mass", distinct_values(column), len(column)) for column in columns) <= 3
+
+
+def test_dates_are_a_feature_on_request(cli):
+    assert "--numeric" in cli("fit", CASES / "dates.csv", "--model", "knn").err
+    assert error_of(cli, CASES / "dates.csv", "--numeric", "day") <= 0.1
+
+
+def test_repeated_dates_do_not_become_categories(files):
+    content = with_first_column("day", [f"2024-{1 + n % 12:02}-{1 + n % 5:02}" for n in range(180)])
+    assert names(files.train(content)) == ["x"] and "--numeric" in files.warnings
+    assert len(files.train(content, categorical=("day",)).schema.features[0].categories) == 60
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("1970-01-02", "1970-01-31 12:00:00"),
+        ("1970-01-02T01:00:00+01:00", "1970-01-31T12:00:00.000000000Z"),
+        ("1970/1/2", "1970/01/31 12:00"),
+        ("02/01/1970", "31/01/1970 12:00"),
+        ("1/2/1970", "1/31/1970 12:00 PM"),
+        ("2.1.1970", "31.01.1970 12:00"),
+        ("2 Jan 1970", "31-Jan-1970 12:00"),
+        ('"January 2, 1970"', "Jan 31 1970 12:00"),
+    ],
+)
+def test_dates_become_days(files, cells):
+    table = files.train(with_first_column("day", [*cells, "NA"]), numeric=("day",))
+    np.testing.assert_array_equal(table.values[:, 0], [1, 30.5, np.nan])
+    assert files.blocks(f"day,x\n{cells[0]},1\n", table.schema)[0].values.tolist() == [[1, 1]]
+
+
+def test_the_model_file_remembers_the_order_of_day_and_month(cli):
+    write_table("t.csv", [f"{day}/{month}/2024" for month in (1, 6) for day in (2, 6, 13, 20)], "aaaabbbb", ["day"])
+    write_table("q.csv", ["6/1/2024"], names=["day"])
+    cli("fit", "t.csv", "--numeric", "day", "--model", "knn", "--k", 1, "--no-calibrate", "-o", "m.h5")
+    assert cli("predict", "m.h5", "q.csv").numbers().tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["01/02/2024", "03/02/2024"], "line 2, column 'day': '01/02/2024' may begin with the day or the month"),
+        (["13/02/2024", "02/13/2024"], "line 3, column 'day': '02/13/2024' may begin"),
+        (["2024-01-01", "2024-01-02", "2024-02-30"], "line 4, column 'day': '2024-02-30' is not a date"),
+        (["low", "high", "low"], "line 2, column 'day': 'low' is not a number"),
+    ],
+)
+def test_what_numeric_cannot_read_is_refused(files, cells, cause):
+    assert cause in refusal(files.train, with_first_column("day", cells), numeric=("day",))
+
+
+def test_categories_and_labels_are_found_in_another_spelling(cli):
+    cli("fit", CASES / "true_false.csv", "--model", "knn", "-o", "m.h5")
+    result = cli("predict", "m.h5", CASES / "true_false_excel.csv")
+    assert "'TRUE' as 'True'" in result.err and "error 0.0000" in result.err and "never saw" not in result.err
+
+
+def test_a_respelt_text_must_match_exactly_one(files):
+    trained_on = "c,class\nMale,<=50K\nhid,>50K\nhId,>50K\nMale,>50K\n"
+    block = files.query("c,class\nmale,<=50K.\nM ale!,> 50k\nHID,>50K\nhid,>50\n", trained_on)
+    assert (block.values[:, 0].tolist(), block.labels.tolist()) == ([0, 0, -1, 2], [0, 1, 1, -2])
+    assert "1 row: 'HID' (line 4)" in files.warnings
+
+
+def test_a_code_for_a_gap_is_named_and_then_remembered(cli):
+    table = CASES / "code_for_missing.csv"
+    warning = (
+        "line 7, column 'x2': -9999 is far outside the rest of its column; if it stands for a gap, give --na -9999"
+    )
+    assert warning in cli("fit", table, "--model", "knn", "-o", "m.h5").err
+    assert warning in cli("predict", "m.h5", table).err
+    assert "1 missing value" in cli("predict", "m.h5", table, "--na", "-9999").err
+    assert "Warning" not in cli("fit", table, "--model", "knn", "--na", "-9999", "-o", "m.h5").err
+    assert "1 missing value" in cli("predict", "m.h5", table).err
+    assert error_of(cli, table, "--na", "-9999") < 0.2
+
+
+@given(st.integers(0, 2**32), st.integers(1, 40), st.sampled_from([-9999, 999, 1e30]), st.sampled_from([0, 2]))
+def test_a_code_is_wild_however_often_it_occurs_and_normal_values_are_not(seed, count, code, decimals):
+    ordinary = np.random.default_rng(seed).normal(50, 10, 100).round(decimals)
+    values = np.append(ordinary, [code] * count)
+    low, high = plausible_range(values, distinct_values(values))
+    assert ((values < low) | (values > high)).tolist() == [False] * 100 + [True] * count
+
+
+def test_a_few_doses_are_not_wild_but_a_code_among_zeros_and_ones_is(files):
+    files.train(with_first_column("dose", [0, 1, 100] * 6))
+    assert not files.warnings
+    files.train(with_first_column("smoker", [0, 1] * 9 + [99]))
+    assert "line 20, column 'smoker': 99" in files.warnings
+
+
+def test_own_spellings_of_a_gap(files):
+    content = "x,y,c,class\nnot done,ND,u,a\n-999.0,2,-999,b\n1,nd,v,a\n5,7,u,b\n2,3,v,-999\n4,1,v,a\n"
+    table = files.train(content, na=("-999", "Not done", "ND"))
+    expected = [[np.nan, np.nan, 1], [np.nan, 2, 0], [1, np.nan, 2], [5, 7, 1], [4, 1, 2]]
+    np.testing.assert_array_equal(table.values, expected)
+    np.testing.assert_array_equal(np.delete(files.blocks(content, table.schema)[0].values, 4, 0), expected)
+    assert files.train("x,class\n0,0\n2,1\n5,0\n", na=("0",)).schema.classes == ("0", "1")
+
+
+def test_readings_beyond_a_limit(files):
+    assert files.train((CASES / "below_limit.csv").read_bytes()).values[:2, 0].tolist() == [0.025, 0.07]
+    assert "half the limit" in files.warnings
+    content = "a;b;class\n<0,5;> 5;p\n≤1;>=7;q\n0,75;2;p\n<0,5;3;q\n"
+    for read in (files.train, lambda content: files.query(content, content)):
+        assert read(content).values.tolist() == [[0.25, 5], [0.5, 7], [0.75, 2], [0.25, 3]]
+        assert "5 such cells" in files.warnings
+    assert files.train("<0.5,a\n0.75,b\n2,a\n").values.tolist() == [[0.25], [0.75], [2]]
+
+
+@pytest.mark.parametrize("levels", [["<30", ">=30"], ["<30", "30-39", ">39"]])
+def test_bands_are_categories(files, levels):
+    assert files.train(with_first_column("age", levels * 2)).schema.features[0].categories == tuple(sorted(levels))
+
+
+def test_a_group_is_neither_feature_nor_id(files):
+    content = with_first_column("sample_id", ["k1", "k2", "k3", "07"])
+    table = files.train(content, group="sample_id")
+    assert (table.groups, table.schema.group, table.ids, names(table)) == (
+        ("k1", "k2", "k3", "07"),
+        "sample_id",
+        None,
+        ["x"],
+    )
+    for query, groups in (("x,Sample_ID\n1,m\n", ("m",)), ("m,1.5\n", ("m",)), ("x\n1\n", None), ("1.5\n", None)):
+        (block,) = files.blocks(query, table.schema)
+        assert (block.groups, block.ids) == (groups, None)
+    assert files.blocks("x,oil\n1,m\n", table.schema, group_column="oil")[0].groups == ("m",)
+    assert "line 3, column 'sample_id': the group is missing" in refusal(
+        files.train, content.replace("k2", ""), group="1"
+    )
+    assert "both --label and --group" in refusal(files.train, CLEAN, label="class", group="class")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "warns"),
+    [
+        ("Patient", [n // 3 for n in range(18)], True),
+        ("id", [n // 2 for n in range(18)], True),
+        ("oil", [f"k{n // 3}" for n in range(36)], True),
+        ("age", [n // 3 for n in range(36)], False),
+        ("colour", ["red", "green", "blue", "white"] * 9, False),
+        ("sample", [f"k{n}" for n in range(36)], False),
+    ],
+)
+def test_a_column_of_subjects_gets_a_warning(files, name, cells, warns):
+    files.train(with_first_column(name, cells))
+    assert ("--group" in files.warnings) == warns
+    files.train(with_first_column(name, cells), group=name)
+    assert not files.warnings

@@ -1,0 +1,152 @@
+"""Tables that are laid out otherwise: transposed, with two header rows, or with declared types."""
+
+import gzip
+
+import numpy as np
+import pytest
+
+from tests.support import SAMPLES
+from tests.test_tables_support import CASES, CLEAN, ROWS, assert_clean, files_fixture, names, refusal  # noqa: F401
+
+
+def test_samples_in_columns(cli, refused):
+    table = CASES / "samples_in_columns.csv"
+    assert "--transpose" in refused("fit", table)
+    cli("fit", table, "--transpose", "--model", "knn", "--k", 1, "-o", "m.h5")
+    assert "--transpose" in refused("predict", "m.h5", table)
+    lines = cli("predict", "m.h5", table, "--transpose").out.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["Sample", "s1", "s2", "s3", "s4"]
+
+
+MEASURES = "length,5.1,4.9,1200.5,6.5\nwidth,-0.25,3,3.25,2.5\n"
+TRANSPOSED = {
+    "labels last": MEASURES + "class,a,b,a,b\n",
+    "labels as the header": "Label,a,b,a,b\n" + MEASURES,
+    "numbers as labels": "sample,s1,s2,s3,s4\nclass,0,1,0,1\n" + MEASURES,
+    "another name for the labels": "sample,s1,s2,s3,s4\n" + MEASURES + "diagnosis,a,b,a,b\n",
+    "title and footer": "Run,7\n\n,s1,s2,s3,s4\n" + MEASURES + "class,a,b,a,b\n\nSource: the garden\n",
+    "no corner, as R writes it": "s1,s2,s3,s4\n" + MEASURES + "class,a,b,a,b\n",
+    "decimal commas": (MEASURES + "class,a,b,a,b\n").replace(",", ";").replace(".", ","),
+}
+
+
+@pytest.mark.parametrize("content", TRANSPOSED.values(), ids=TRANSPOSED)
+def test_a_transposed_table_reads_as_the_clean_one(files, content):
+    table = files.train(content, transpose=True)
+    assert_clean(table)
+    assert_clean(files.blocks(content, table.schema, transpose=True)[0])
+    assert names(table) == ["length", "width"] and "--transpose" in refusal(files.train, content)
+
+
+def test_a_fault_in_a_transposed_table_is_placed_as_in_the_file(files):
+    content = TRANSPOSED["labels last"].replace("3.25", "oops")
+    assert "column 4, row 'width': 'oops'" in refusal(files.train, content, transpose=True)
+    assert "line 2 has 4 fields" in refusal(files.train, content.replace("oops,", ""), transpose=True)
+
+
+@pytest.mark.parametrize(
+    ("header", "features"),
+    [
+        ("left,left,outcome\nlen,wid,\n", ["left len", "left wid"]),
+        ("left,,outcome\nlen,wid,\n", ["left len", "left wid"]),
+        ("left,right,\nlen,len,class\n", ["left len", "right len"]),
+        ("Flowers\n\nmass,mass,class\ng,kg,\n", ["mass g", "mass kg"]),
+        ("left,right,outcome\nlen,len,\n", ["left", "right"]),
+    ],
+)
+def test_two_header_rows_are_joined_when_one_is_not_enough(files, header, features):
+    table = files.train(header + ROWS)
+    assert_clean(table)
+    assert names(table) == features
+    assert_clean(files.blocks(header + ROWS, table.schema)[0])
+
+
+def test_two_header_rows_without_the_label(files):
+    schema = files.train((CASES / "two_header_rows.csv").read_bytes()).schema
+    assert files.blocks("right,,left,\nwid,len,len,wid\n4,3,1,2\n", schema)[0].values.tolist() == [[1, 2, 3, 4]]
+
+
+ORANGE_ROWS = "ant\tinsect\t6\t0.5\t7\nbat\tmammal\t2\t?\t8\ncat\tmammal\t4\t3.5\t9\n"
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "name\ttype\tlegs\tmass\tcage\nstring\td\td\tc\tc\nmeta\tclass\t\t\tignore\n",
+        "name\ttype\tlegs\tmass\tcage\ns\tinsect mammal\t2 4 6\tcontinuous\t\nm\tc\t\t\tm\n",
+        "mS#name\tcD#type\tD#legs\tmass\ti#cage\n",
+    ],
+)
+def test_orange_declares_types_and_roles(files, header):
+    table = files.train(header + ORANGE_ROWS)
+    assert (table.schema.label, table.schema.classes, table.ids) == (
+        "type",
+        ("insect", "mammal"),
+        ("ant", "bat", "cat"),
+    )
+    for values in (table.values, files.blocks(header + ORANGE_ROWS, table.schema)[0].values):
+        np.testing.assert_array_equal(values, [[2, 0.5], [0, np.nan], [1, 3.5]])
+    assert files.train(header + ORANGE_ROWS, label="legs").schema.classes == ("2", "4", "6")
+
+
+@pytest.mark.parametrize("flags", [",,,,class\n", ",,,,\n", "\n"])
+def test_iris_under_an_orange_header(files, flags):
+    header, rows = (SAMPLES / "iris.csv").read_text().split("\n", 1)
+    table = files.train(f"{header}\nc,c,c,c,d\n{flags}{rows}".replace(",", "\t"))
+    assert table.values.shape == (150, 4) and len(table.schema.classes) == 3
+
+
+ARFF = """% Flowers, of which 50% are red
+@RELATION flowers
+@ATTRIBUTE name STRING
+@attribute\t'petal length'\treal
+@attribute petals {3, 5}
+@attribute seen date "yyyy-MM-dd"
+@attribute kind {'wild rose', é}
+@data
+k1,1.5,3,1970-01-02,'wild rose'
+% checked
+k2,?,5,1970-01-03,é
+{0 k3, 1 2.5, 3 1970-01-04}
+"""
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_arff_declares_names_and_types(files, pack):
+    table = files.train(pack(ARFF.replace("\n", "\r\n").encode()), numeric=("seen",))
+    assert (names(table), table.schema.classes) == (["petal length", "petals", "seen"], ("wild rose", "é"))
+    for read in (table, files.blocks(None, table.schema)[0]):
+        np.testing.assert_array_equal(read.values, [[1.5, 0, 1], [np.nan, 1, 2], [2.5, 0, 3]])
+        assert read.ids == ("k1", "k2", "k3")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("?,5", "?,4"), ("?,5", "5%"), ("real", "imaginary"), ("@data", "@attribute")]
+)
+def test_broken_arff_is_refused(files, old, new):
+    assert "is not valid ARFF" in refusal(files.train, ARFF.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (CLEAN.replace(",a\n", ",café\n").encode() + b"1,2,\xe9\n", "cp1252"),
+        (CLEAN.replace(",a\n", ",žąř\n").encode("cp1250"), "cp1252"),
+        (CLEAN.encode("utf-16"), "utf-16"),
+    ],
+)
+def test_any_encoding_but_utf_8_is_named(files, content, name):
+    files.train(content)
+    assert name in files.warnings and "--encoding" in files.warnings
+
+
+@pytest.mark.parametrize("word", ["Åland", "€", "花", "\x1b[31mred", "a"])
+def test_utf_8_is_read_in_silence(files, word):
+    assert names(files.train(CLEAN.replace("width", word) + "\x1a"))[1] == word and not files.warnings
+
+
+def test_an_empty_row_has_no_level_and_is_no_training_row(files):
+    content = "x,c,class\n1,u,a\n,,\n2,,b\n3,u,b\n"
+    assert files.train(content).lines.tolist() == [2, 4, 5]
+    np.testing.assert_array_equal(files.query(content, content).values, [[1, 1], [np.nan, np.nan], [2, 0], [3, 1]])
+    np.testing.assert_array_equal(files.query("x\n1\n\n2\n\n", "x,class\n1,a\n5,b\n").values, [[1], [np.nan], [2]])
