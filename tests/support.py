@@ -3,9 +3,12 @@
 import csv
 import io
 import json
+import os
+import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +18,7 @@ ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"
 COMMAND = [sys.executable, "-m", "knnbayes"]
 MODELS = ("auto", "dnn", "bknn", "pknn", "knn")
+BROWSER = shutil.which("chromium")
 
 
 class Result(NamedTuple):
@@ -61,6 +65,18 @@ def start(*arguments, **options):
     """The command line as a process of its own."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options)
+
+
+@contextmanager
+def browser_page():
+    """A tab of a headless Chromium that makes no connections of its own. Root cannot use its sandbox."""
+    from playwright.sync_api import sync_playwright
+
+    unwanted = "gpu", "quic", "background-networking", "component-update", "sync"
+    flags = ["--no-first-run", *(f"--disable-{feature}" for feature in unwanted)]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=BROWSER, args=flags, chromium_sandbox=os.geteuid() != 0)
+        yield browser.new_page()
 
 
 def wait_until(condition, seconds=200):

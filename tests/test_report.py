@@ -1,23 +1,18 @@
 """`report`: what the page says, and how it behaves in a browser."""
 
 import html
-import os
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 from sklearn.feature_selection import f_classif
 
 from knnbayes.store.hdf5 import load_model
 from knnbayes.studies.assessment import checksum, separation
-from tests.support import MODELS, SAMPLES, blobs, write_table
+from tests.support import BROWSER, MODELS, SAMPLES, blobs, browser_page, write_table
 
-BROWSER = shutil.which("chromium")
-OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 PHONE, DESKTOP = 320, 1280
 
 
@@ -122,10 +117,8 @@ def test_in_a_browser_the_page_is_quiet_fits_and_keeps_markup_as_text(cli, model
     cli("report", "t.knn.h5", "-o", "letters.html")
     cli("report", models("auto"), "--test", SAMPLES / "test.csv", "-o", "two.html")
 
-    with sync_playwright() as playwright:
-        flags = [*OFFLINE.split(), "--disable-sync"]
-        browser = playwright.chromium.launch(executable_path=BROWSER, args=flags, chromium_sandbox=os.geteuid() != 0)
-        page, heard = browser.new_page(), []
+    with browser_page() as page:
+        heard = []
         page.on("request", lambda request: heard.append(request.url))
         page.on("console", lambda message: heard.append(message.text))
         page.on("pageerror", lambda error: heard.append(error.message))
