@@ -82,15 +82,25 @@ class Model:
         na: Any = None,
         transpose: bool = False,
         keep: Any = None,
+        joint: bool = False,
+        seed: int | None = None,
+        jobs: int | None = None,
     ) -> Prediction:
-        """The options are those of `knnbayes predict`."""
-        asked = {"sets": sets, "by_class": by_class, "novelty": novelty, "per_group": per_group}
+        """The options are those of `knnbayes predict`. `seed`, for `joint`, is by default the fit's own."""
+        asked: dict[str, Any] = {
+            "sets": sets,
+            "by_class": by_class,
+            "novelty": novelty,
+            "per_group": per_group,
+            "joint": joint,
+        }
+        asked["seed"] = self._stored.seed if seed is None else resolve_seed(seed)
         request = Request(
             interval=interval, level=level, explain=explain, costs=costs, reject=reject, prevalence=prevalence, **asked
         )
         block = self._queries(data, na, transpose, keep, groups)
         with one_blas_thread():
-            ((block, prediction),) = Forecaster(self._stored, request).answers([block])
+            ((block, prediction),) = Forecaster(self._stored, request, _workers(jobs)).answers([block])
         return replace(prediction, kept=block.kept or None)
 
     def bootstrap(

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from knnbayes.cli.options import Common, CsvOutput, Keep, Level, ModelFile, QueryTable, Reading, option
 from knnbayes.cli.output import check_outputs, write_csv
 from knnbayes.pipeline.request import Request, parse_prevalence
+from knnbayes.settings import resolve_seed
 
 EXAMPLES = (
     "knnbayes predict train.auto.h5 new.csv --interval confidence > predictions.csv",
@@ -36,6 +37,7 @@ def predict(
         list[str] | None,
         option("A class's share where the model is used, or estimate. Repeatable.", metavar="CLASS=SHARE"),
     ] = None,
+    joint: Annotated[bool, option("Predict all the rows together, in one dnn or bknn model.", "--joint")] = False,
     keep: Keep = None,
     output: CsvOutput,
     reading: Reading,
@@ -61,10 +63,14 @@ def predict(
         per_group=per_group,
         reject=reject,
         prevalence=parse_prevalence(prevalence),
+        joint=joint,
+        seed=resolve_seed(common.seed),
     )
     model, answers = load_model(model_file), Answers()
     with common.workers() as workers:
         forecaster = Forecaster(model, request, workers)
-    blocks = reading.queries(table, model.training, keep)
-    write_csv((answers.columns(*answer) for answer in forecaster.answers(blocks)), output)
+        results = forecaster.answers(reading.queries(table, model.training, keep))
+        if joint:
+            results = iter(list(results))  # The sampling takes long, so it is done while the progress is shown.
+    write_csv((answers.columns(*answer) for answer in results), output)
     answers.report()

@@ -13,6 +13,7 @@ from knnbayes.pipeline.cautions import Cautions, warn_of_weak_sets
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Explanation, Prediction, first_best, plain_prediction
+from knnbayes.pipeline.together import check_joint, joint_probabilities
 from knnbayes.settings import check_posterior
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
@@ -38,6 +39,9 @@ class Forecaster:
 
     def __init__(self, model: StoredModel, request: Request, workers: Workers = INLINE) -> None:
         self._model, self._request, training, rows = model, request, model.training, model.fitted.rows
+        self._workers = workers
+        if request.joint:
+            check_joint(model)
         self._codes, self._classes = training.class_codes, training.schema.classes
         self._costs = None if request.costs is None else cost_matrix(request.costs, self._classes)
         if request.explain > len(training.labels):
@@ -68,15 +72,18 @@ class Forecaster:
         self._cautions = Cautions(request)
 
     def answers(self, blocks: Iterable[QueryBlock]) -> Iterator[tuple[QueryBlock, Prediction]]:
-        """Each block of rows with its prediction. Groups and estimated shares take the table as one block."""
+        """Each block of rows with its prediction. Groups, joint answers and estimated shares need the whole table."""
         request = self._request
-        if request.per_group or request.prevalence == "estimate":
+        if request.per_group or request.joint or request.prevalence == "estimate":
             cells = 100 * (len(self._classes) + request.explain)
             blocks = [joined(blocks, cells, "a prediction", "split the table")]
         thresholds = usual = None
         for block in blocks:
             block, cases = self._groups(block) if request.per_group else (block, single_rows(block.values))
-            probabilities = self._pooled(cases, self._model.fitted.probabilities, _ROWS_AT_ONCE)
+            if request.joint:
+                probabilities = joint_probabilities(self._model, block, request.seed, self._workers)
+            else:
+                probabilities = self._pooled(cases, self._model.fitted.probabilities, _ROWS_AT_ONCE)
             if request.prevalence == "estimate":
                 self._estimate(probabilities, block)
             probabilities = self._shifted(probabilities)

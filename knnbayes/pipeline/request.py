@@ -7,6 +7,8 @@ from typing import Any
 from knnbayes.settings import check_choice, check_number, check_share
 from knnbayes.support.errors import InputError
 
+_ONE_ROW_AT_A_TIME = ("interval", "sets", "explain", "per_group", "prevalence")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -21,6 +23,9 @@ class Request:
     reject: float | None = None
     prevalence: Mapping[Any, Any] | str | None = None
     """Shares by class, or `estimate`."""
+    joint: bool = False
+    seed: int = 0
+    """Of the joint prediction's sampler."""
 
     def __post_init__(self) -> None:
         if self.interval is not None:
@@ -29,6 +34,10 @@ class Request:
         check_number("--explain", self.explain, int, 0, 1_000)
         if self.by_class and not self.sets:
             raise InputError("--by-class is for prediction sets: add --sets")
+        for name in _ONE_ROW_AT_A_TIME if self.joint else ():
+            if getattr(self, name):
+                flag = f"--{name.replace('_', '-')}"
+                raise InputError(f"{flag} rests on predicting each row alone, so it cannot be given with --joint")
         if self.reject is not None:
             check_share("--reject", self.reject, "0.05")
         if not (isinstance(self.prevalence, Mapping | None) or str(self.prevalence) == "estimate"):

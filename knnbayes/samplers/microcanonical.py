@@ -23,7 +23,7 @@ from knnbayes.samplers.reaches import ROUGH_RULES, ReachAxis
 from knnbayes.samplers.series import Series
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Target, widened
-from knnbayes.support.arrays import Flags
+from knnbayes.support.arrays import Flags, Floats
 from knnbayes.support.workers import Workers
 
 
@@ -39,7 +39,7 @@ class _Plan(NamedTuple):
     anchored: bool = False
 
 
-class _Goal(NamedTuple):
+class Goal(NamedTuple):
     sought: float
     accepted: float
     """Where the error sought would not come cheaply."""
@@ -52,7 +52,7 @@ _FEWEST_BETWEEN, _MOST_BETWEEN = 4, 16
 """Two domains merge on drawing the same label, so labels decorrelate in about as many sweeps as there are classes."""
 _FEWEST_TASKS = 8
 """With few reaches each is measured several times, for the error's sake and the threads'."""
-_POSTERIOR_GOAL, _EVIDENCE_GOAL = _Goal(0.05, 0.07), _Goal(0.01, 0.25)
+_POSTERIOR_GOAL, _EVIDENCE_GOAL = Goal(0.05, 0.07), Goal(0.01, 0.25)
 """In posterior standard deviations, where 0.05 is the Monte Carlo error of 400 effective draws, and in log units."""
 _CHEAP_ATTEMPTS, _MOST_ATTEMPTS = 1e8, 6e9
 """Attempts to make a bond in one round: about a second's work, and a minute's."""
@@ -86,6 +86,8 @@ class _Round(NamedTuple):
 class Microcanonical:
     """Making one locates the posterior, roughly."""
 
+    posterior_goal = _POSTERIOR_GOAL
+
     def __init__(self, target: Target, seeds: np.random.SeedSequence, workers: Workers) -> None:
         self._target, self._seeds, self._workers = target, seeds, workers
         self._rng, self._box, self._attempts = np.random.default_rng(seeds.spawn(1)[0]), target.prior, 0.0
@@ -101,11 +103,11 @@ class Microcanonical:
 
     def guide(self) -> Surface:
         """The posterior after one full round, whatever its error. The named methods start from this."""
-        self._refine(_Goal(math.inf, math.inf), evidence=False)
+        self._refine(Goal(math.inf, math.inf), evidence=False)
         return self._last.surface
 
     def posterior(self) -> tuple[Surface, Errors]:
-        errors = self._refine(_POSTERIOR_GOAL, evidence=False)
+        errors = self._refine(self.posterior_goal, evidence=False)
         return self._last.surface, errors
 
     def evidence(self) -> tuple[float, Errors]:
@@ -114,7 +116,7 @@ class Microcanonical:
         errors = self._refine(_EVIDENCE_GOAL, evidence=True)
         return self._last.log_evidence(self._target.prior), errors
 
-    def _refine(self, goal: _Goal, evidence: bool) -> Errors:
+    def _refine(self, goal: Goal, evidence: bool) -> Errors:
         round_, repeats = self._design(self._plan, self._last), self._plan.repeats
         for number in range(1, _MOST_ROUNDS + 1):
             stage = f"Measuring {'the evidence' if evidence else 'log Z'}, round {number}"
@@ -151,19 +153,19 @@ class Microcanonical:
 
     def _design(self, plan: _Plan, last: Quadrature | None) -> _Round:
         axis = ReachAxis(self._target, *self._box[2:], plan.reach_nodes, plan.reach_cells, self._observed)
-        graphs = connected_parts(self._target, axis.nodes)
+        graphs = self._graphs(axis)
         routes = self._routes([int(graph.sizes.sum()) for graph in graphs], plan, last)
         return _Round(axis, graphs, routes, Pace(plan.measurements, plan.sweeps_between), [[] for _ in graphs])
 
     def _measure(self, round_: _Round, repeats: int, stage: str) -> Quadrature:
         """Add repeats to a round, and work out the posterior from all that it has."""
         axis, graphs, routes, pace, batches = round_
-        target, nodes, turns = self._target, len(axis.nodes), _turns(axis)
+        nodes, turns = len(axis.nodes), _turns(axis)
 
         def run(task: tuple[tuple[int, int, int], np.random.SeedSequence]) -> Slopes:
             (part, node, _), seed = task
             reaches = axis.nodes[np.clip([node, node - 1, node + 1], 0, nodes - 1)]
-            return Ramps(target._replace(graph=graphs[part]), reaches, seed).run(routes[part], pace, repeats)
+            return self._ramps(graphs[part], reaches, seed).run(routes[part], pace, repeats)
 
         places = list(itertools.product(range(len(graphs)), range(nodes), range(turns)))
         results = list(self._workers.map(run, list(zip(places, self._seeds.spawn(len(places)), strict=True)), stage))
@@ -172,10 +174,19 @@ class Microcanonical:
             own, rows = results[part * nodes * turns : (part + 1) * nodes * turns], int(graph.sizes.sum())
             batches[part].append(Slopes(*(np.reshape(f, (nodes, -1, *f[0].shape[1:])) for f in zip(*own, strict=True))))
             slopes = Slopes(*(np.concatenate(field, axis=1) for field in zip(*batches[part], strict=True)))
-            parts.append(Series(rows, target.class_count, axis, route, slopes, self._rng))
+            parts.append(self._series(graph, axis, route, slopes))
             attempts = rows * (route.edges[1:, None] / np.exp(slopes.bins[..., OWN]) + 1)
             self._attempts += attempts.sum() * pace.sweeps_between * (1.5 if route.anchor else 1)
         return Quadrature(axis, parts, self._box.beta_high, self._rng)
+
+    def _graphs(self, axis: ReachAxis) -> list[Graph]:
+        return connected_parts(self._target, axis.nodes)
+
+    def _ramps(self, graph: Graph, reaches: Floats, seed: np.random.SeedSequence) -> Ramps:
+        return Ramps(self._target._replace(graph=graph), reaches, seed)
+
+    def _series(self, graph: Graph, axis: ReachAxis, route: Route, slopes: Slopes) -> Series:
+        return Series(int(graph.sizes.sum()), self._target.class_count, axis, route, slopes, self._rng)
 
     def _routes(self, sizes: list[int], plan: _Plan, last: Quadrature | None) -> list[Route]:
         beta = self._box.beta_high

@@ -64,7 +64,7 @@ class Ramps:
         edges, (measurements, between) = route.edges, pace
         shares = (np.arange(measurements * between) + self._rng.random()) / (measurements * between)
         counts = np.round(edges[:-1, None] + np.diff(edges)[:, None] * shares).astype(np.int64)
-        self._state.labels[:] = 0
+        self._start_ordered(counts)
         first = self._sweep(np.append(counts[::-1, ::-1], counts[: route.turn]), between)
         self._state.labels[:] = first[2][(len(counts) - route.turn) * measurements - 1]
         second = self._sweep(counts[route.turn :].ravel(), between)
@@ -83,10 +83,16 @@ class Ramps:
         # A sweep's attempts tell of the labels before it, so one more is made at the end.
         extended, rows = np.append(counts, counts[-1]), len(self._state.labels)
         attempts, kept = np.empty(len(extended), np.int64), np.empty((len(counts) // between, rows), np.uint32)
-        counted_sweeps(self._graph, self._links, self._state, extended, between, self._seed(), attempts, kept)
+        self._make_sweeps(extended, between, attempts, kept)
         # The attempts that K bonds take are negative binomial, which makes this an unbiased estimate of log S.
         log_agreements = np.log(rows) + _digamma(extended[1:]) - _digamma(attempts[1:])
         return log_agreements.reshape(-1, between).mean(axis=1), counts[between // 2 :: between], kept
+
+    def _start_ordered(self, counts: Ints) -> None:
+        self._state.labels[:] = 0
+
+    def _make_sweeps(self, counts: Ints, between: int, attempts: Ints, kept: Ints) -> None:
+        counted_sweeps(self._graph, self._links, self._state, counts, between, self._seed(), attempts, kept)
 
     def _through_field(self, count: int, sweeps: int) -> Floats:
         """log Z_K by a path that does not meet the jump: once there and once back.

@@ -1,6 +1,6 @@
 """`dnn`, `bknn` and `pknn`: build the graph, sample the posterior, and measure what was approximated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,8 @@ from scipy.special import softmax
 from knnbayes.classifiers.potts.conditional import Posterior, PottsPredictor
 from knnbayes.classifiers.potts.inference import sample_posterior
 from knnbayes.classifiers.potts.pointwise import log_conditionals
-from knnbayes.classifiers.potts.prior import default_prior, k_range, kernel_neighbours
+from knnbayes.classifiers.potts.prior import default_prior, k_range, kernel_neighbours, stored_prior
+from knnbayes.classifiers.potts.transduction import sample_jointly
 from knnbayes.classifiers.protocol import Classifier, Findings, Job, distance_of
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import Graph, graph_record, representatives, restore_graph
@@ -49,9 +50,7 @@ class PottsClassifier(Classifier):
 
         target = Target(graph, rule, rows.class_count, prior)
         draws = sample_posterior(target, settings, findings.method, job.seed, job.workers, findings, job.thorough)
-        betas, reaches = np.ascontiguousarray(draws[..., 0]), reaches_at(rule, draws[..., 1])
-        posterior = Posterior(betas, k=reaches.astype(np.int64)) if rule == NEAREST else Posterior(betas, rho=reaches)
-        classifier = cls(rule, settings.model != "pknn", distance_of(settings), listed, graph, posterior)
+        classifier = cls(rule, settings.model != "pknn", distance_of(settings), listed, graph, _posterior(rule, draws))
         _measure_approximations(classifier, job)
         return classifier
 
@@ -78,6 +77,13 @@ class PottsClassifier(Classifier):
 
     def joint_distribution(self, rows: Rows) -> Target | None:
         return Target(self.graph, self.rule, rows.class_count, Box(0.0, 0.0, 0.0, 0.0)) if self.symmetric else None
+
+    def fill_in(self, job: Job, figures: dict[str, float]) -> Floats:
+        listed = self.listed if self.rule == NEAREST else kernel_neighbours(job.settings, job.rows)
+        graph, prior = job.graph(listed, bytes_per_entry=160), stored_prior(job.settings, figures, self.rule)
+        draws, probabilities = sample_jointly(Target(graph, self.rule, job.rows.class_count - 1, prior), job)
+        _measure_approximations(replace(self, listed=listed, graph=graph, posterior=_posterior(self.rule, draws)), job)
+        return probabilities[graph.site_of_row]
 
     def summary(self, figures: dict[str, float], class_codes: Ints) -> dict[str, Any]:
         summary: dict[str, Any] = dict(zip(("chains", "draws"), self.posterior.beta.shape, strict=True))
@@ -110,6 +116,11 @@ class PottsClassifier(Classifier):
 
 def _rule(settings: Settings) -> int:
     return KERNELS[settings.kernel or "gaussian"] if settings.model == "dnn" else NEAREST
+
+
+def _posterior(rule: int, draws: Floats) -> Posterior:
+    betas, reaches = np.ascontiguousarray(draws[..., 0]), reaches_at(rule, draws[..., 1])
+    return Posterior(betas, k=reaches.astype(np.int64)) if rule == NEAREST else Posterior(betas, rho=reaches)
 
 
 def _choose_method(job: Job) -> str:

@@ -35,7 +35,7 @@ def sample_posterior(
         findings.figures.update(mple_beta=peak.beta, mple_reach=peak.reach, mple_log=peak.log_pseudo_likelihood)
     exact = Microcanonical(target, seeds, workers) if method != "pseudo" or evidence else None
     if exact and method == "microcanonical":
-        surface = _microcanonical_surface(exact, findings)
+        surface = microcanonical_surface(exact, findings)
     elif exact and method == "path":
         estimate = path_posterior(target, exact.guide(), label_sampler, settings.aux_sweeps, seeds, workers)
         surface = _path_surface(estimate, findings)
@@ -48,12 +48,12 @@ def sample_posterior(
     if exact and evidence:
         _measure_evidence(exact, findings)
     if thorough or method in CHAIN_METHODS:
-        _diagnose(target, draws, findings)
-    _check_bounds(target, draws.reshape(-1, 2), findings)
+        diagnose_draws(target, draws, findings)
+    check_bounds(target, draws.reshape(-1, 2), findings)
     return draws
 
 
-def _microcanonical_surface(exact: Microcanonical, findings: Findings) -> Surface:
+def microcanonical_surface(exact: Microcanonical, findings: Findings) -> Surface:
     surface, errors = exact.posterior()
     findings.figures.update(path_error=errors.total, path_hysteresis=errors.hysteresis)
     findings.notes.append(f"The error of log Z moves the posterior by about {errors.total:.2f} standard deviations.")
@@ -126,7 +126,7 @@ def _run_chains(
     return draws
 
 
-def _diagnose(target: Target, draws: Floats, findings: Findings) -> None:
+def diagnose_draws(target: Target, draws: Floats, findings: Findings) -> None:
     reach_name = "k" if target.rule == NEAREST else "rho"
     for name, values in (("beta", draws[..., 0]), (reach_name, reaches_at(target.rule, draws[..., 1]))):
         diagnosis = diagnose(values)
@@ -141,7 +141,7 @@ def _diagnose(target: Target, draws: Floats, findings: Findings) -> None:
             )
 
 
-def _check_bounds(target: Target, draws: Floats, findings: Findings) -> None:
+def check_bounds(target: Target, draws: Floats, findings: Findings) -> None:
     """Warn if over 2.5% of the draws lie within a quarter of a standard deviation of a bound that the user can move."""
     prior, (betas, positions) = target.prior, draws.T
     bounds = [("beta", betas, prior.beta_high, prior.beta_high, "raise --beta-max")]

@@ -39,6 +39,12 @@ def default_prior(settings: Settings, rows: Rows, graph: Graph, rule: int) -> Bo
     return prior_box(rule, settings.beta_max or beta_max, *reaches)
 
 
+def stored_prior(settings: Settings, figures: dict[str, float], rule: int) -> Box:
+    if rule != NEAREST:
+        return prior_box(rule, figures["beta_max"], figures["rho_min"], figures["rho_max"])
+    return prior_box(rule, figures["beta_max"], figures["k_max"] if settings.k else 1, figures["k_max"])
+
+
 def _rho_range(settings: Settings, graph: Graph, rule: int) -> tuple[float, float]:
     starts, farthest = graph.offsets[:-1], graph.distances[graph.offsets[1:] - 1]
     apart = farthest > 0

@@ -1,0 +1,65 @@
+"""`predict --joint`: all the rows of a table in one model with the training rows."""
+
+import logging
+from itertools import compress, zip_longest
+
+import numpy as np
+
+from knnbayes.classifiers.protocol import Job
+from knnbayes.features.rows import Rows
+from knnbayes.pipeline.design import announce
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.errors import InputError
+from knnbayes.support.workers import Workers
+from knnbayes.tables.schema import QueryBlock
+
+log = logging.getLogger(__name__)
+
+MOST_ROWS = 5_000
+"""Training and new rows together. The work grows with their square where few have labels."""
+
+
+def check_joint(model: StoredModel, new_rows: int = 0) -> None:
+    if model.fitted.classifier.joint_distribution(model.fitted.mapped_rows) is None:
+        raise InputError(f"--joint is for dnn and bknn: {model.settings.model} has no joint distribution of the labels")
+    if (trained := len(model.training.labels)) + max(new_rows, 1) > MOST_ROWS:
+        table = f", and the table {new_rows:,}" * (new_rows > 0)
+        raise InputError(
+            f"--joint takes at most {MOST_ROWS:,} rows in all, but the model has {trained:,}{table}: leave it out"
+            + ", or split the table" * (new_rows > 0)
+        )
+
+
+def joint_probabilities(model: StoredModel, block: QueryBlock, seed: int, workers: Workers) -> Floats:
+    """(rows, class codes). A row with no values has no place in the graph, so it gets its answer alone."""
+    check_joint(model, len(block.values))
+    fitted, blank = model.fitted, np.count_nonzero(~np.isnan(block.values), axis=1) == 0
+    probabilities = np.empty((len(blank), model.training.class_count))
+    if blank.any():
+        probabilities[blank] = fitted.probabilities(block.values[blank])
+    if not blank.all():
+        names = list(compress(block.groups or (), ~blank))
+        rows, places = _all_rows(fitted.mapped_rows, fitted.map(fitted.preparation.apply(block.values[~blank])), names)
+        log.info(
+            f"Joint prediction with seed {seed}: beta and the reach are inferred again, on {len(rows.labels):,} rows."
+        )
+        job = Job(rows, model.settings, seed, workers)
+        probabilities[~blank] = fitted.classifier.fill_in(job, fitted.findings.figures)[places]
+        announce(job.findings)
+    return probabilities
+
+
+def _all_rows(trained: Rows, points: Floats, names: list[str]) -> tuple[Rows, Ints]:
+    """Training and new rows in their canonical order, and the places of the new ones, whose label is one more class."""
+    count, everywhere = len(trained.labels), np.concatenate([trained.points, points])
+    sites = np.unique(everywhere, axis=0, return_inverse=True)[1].ravel()
+    labels = np.append(trained.labels, np.full(len(points), trained.class_count))
+    groups = None
+    if names or trained.groups is not None:
+        # New groups are never the training rows' own. A row that names none shares one with its copies alone.
+        keys = [f"={name}" if name else str(site) for name, site in zip_longest(names, sites[count:])]
+        groups = np.append(trained.units(), trained.units().max() + 1 + np.unique(keys, return_inverse=True)[1])
+    order = np.lexsort([labels, sites] if groups is None else [groups, labels, sites])
+    rows = Rows(everywhere, labels, np.ones_like(labels), trained.class_count + 1, trained.resolution, groups)
+    return rows.subset(order), np.argsort(order)[count:]

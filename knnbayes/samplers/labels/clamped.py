@@ -1,0 +1,123 @@
+"""Cluster sweeps over the missing labels, with the known ones held fixed.
+
+A cluster that was bonded to a known row could never change, so a clump of new rows would keep its first label for
+ever. Only bonds between two missing labels are therefore joined, and the other M are summed out. That leaves the
+clusters' labels with the probability T(w)^M, where T is the part of the agreement S that involves a known row.
+Each cluster is drawn from it in turn, however large it is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnbayes.neighbours.graph import Graph
+from knnbayes.neighbours.weights import Weights, observed_fields
+from knnbayes.samplers.labels.bonds import HALF, LOW_BITS, Links, draw_bonds, next_bits
+from knnbayes.samplers.labels.cluster import join_agreeing
+from knnbayes.samplers.labels.state import Labelling
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.compiled import kernel, whole
+
+_LEAST_AGREEMENT = 1e-12
+"""Keeps the logarithm of T finite where nothing known is near."""
+
+
+class Clamp(NamedTuple):
+    """What the known labels do at one reach. In the graph, a missing label is one more class after the last."""
+
+    fields: Floats
+    """(sites, classes): each row's coupling to the known rows of each class."""
+    known_agreement: float
+    """The part of S that lies between two known rows."""
+    mean_agreement: float
+    """The mean of S over all ways of filling in the missing labels."""
+
+
+def clamp_at(graph: Graph, weights: Weights, class_count: int) -> Clamp:
+    fields = np.ascontiguousarray(observed_fields(graph, weights, class_count + 1, True)[:, :-1])
+    known = np.flatnonzero(graph.labels < class_count)
+    agreement = graph.sizes[known] @ fields[known, graph.labels[known]] / 2
+    open_weight = graph.sizes.sum() - graph.sizes[known] @ fields[known].sum(axis=1) / 2
+    return Clamp(fields, float(agreement), float(agreement + open_weight / class_count))
+
+
+@kernel
+def clamped_sweeps(
+    graph: Graph,
+    links: Links,
+    state: Labelling,
+    counts: Ints,
+    between: int,
+    seed: int,
+    attempts: Ints,
+    kept: Ints,
+    clamp: Clamp,
+    totals: Floats,
+) -> None:
+    """As `counted_sweeps`. Each sweep also adds to `totals` the probabilities with which it drew each missing label."""
+    labels, observed, bonds = state.labels, state.observed, state.bonds
+    counter, missing, odds, rate = np.uint64(seed), totals.shape[1], np.zeros(totals.shape), 1.0
+    for sweep in range(len(counts)):
+        wanted, summed_out, tried, waiting = counts[sweep], counts[sweep], 0, np.uint64(0)
+        while wanted > 0:
+            counter, bits = next_bits(counter)
+            batch = bonds[np.int64(waiting) :][: np.int64(rate * (wanted + 8))]
+            draw_bonds(graph, links, state, whole(0), len(labels), bits, batch)
+            for bond in batch:
+                i, j = bond >> HALF, bond & LOW_BITS
+                agrees, bonds[waiting] = labels[i] == labels[j], bond
+                waiting += np.uint64(agrees & (observed[i] == missing) & (observed[j] == missing))
+                tried, wanted = tried + 1, wanted - agrees
+                if wanted == 0:
+                    break
+            if wanted == 0 or waiting > len(labels):
+                joining = bonds[: np.int64(waiting)]
+                summed_out -= join_agreeing(joining, len(joining), labels, state.parents)[1]
+                waiting = np.uint64(0)
+        attempts[sweep], rate = tried, tried / counts[sweep]
+        counter, bits = next_bits(counter)
+        _draw_clusters(state, clamp, summed_out, bits, odds, totals)
+        if sweep % between == between // 2:
+            for row in range(len(labels)):
+                kept[sweep // between, row] = labels[row]
+
+
+@kernel
+def _draw_clusters(
+    state: Labelling, clamp: Clamp, power: int, counter: np.uint64, odds: Floats, totals: Floats
+) -> None:
+    """A cluster's row of `odds` first holds its field, and then its probabilities."""
+    labels, observed, parents, sites, fields = state.labels, state.observed, state.parents, state.site_of, clamp.fields
+    classes, agreement = fields.shape[1], clamp.known_agreement
+    for row in range(len(labels)):
+        if observed[row] == classes:
+            root, site = parents[row], sites[row]
+            agreement += fields[site, labels[row]]
+            for label in range(classes):
+                odds[root, label] = fields[site, label] + (odds[root, label] if root != row else 0.0)
+    for row in range(len(labels)):
+        if observed[row] != classes:
+            continue
+        root = parents[row]
+        if root == row:
+            rest, top, total = max(agreement - odds[row, labels[row]], _LEAST_AGREEMENT), 0.0, 0.0
+            for label in range(classes):
+                top = max(top, odds[row, label])
+            counter, bits = next_bits(counter)
+            uniform, field, weight = (bits >> HALF) / 2.0**32, -1.0, 0.0
+            for label in range(classes):
+                if odds[row, label] != field:
+                    field = odds[row, label]
+                    weight = 1.0 if field == top else np.exp(power * np.log((rest + field) / (rest + top)))
+                odds[row, label] = weight
+                total += weight
+                # One uniform number serves a whole reservoir draw, as what is left of it is uniform again.
+                if uniform * total < weight:
+                    labels[row], agreement, uniform = label, rest + field, uniform * total / weight
+                elif weight > 0:
+                    uniform = (uniform * total - weight) / (total - weight)
+            for label in range(classes):
+                odds[row, label] /= total
+        labels[row], parents[row] = labels[root], row
+        for label in range(classes):
+            totals[row, label] += odds[root, label]
