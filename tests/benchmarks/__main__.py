@@ -9,7 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-NAMES = ("reference", "speed", "talk", "coverage", "accuracy", "sets", "designs", "validation", "reading")
+NAMES = ("reference", "speed", "talk", "coverage", "accuracy", "sets", "designs", "validation", "reading", "joint")
 
 
 def absolute(text):
