@@ -10,7 +10,7 @@ import numpy as np
 
 from knnbayes.samplers.ramps import Route
 from knnbayes.samplers.series import Series
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Flags, Floats, Ints
 
 _SHARES = (1.0, 2.0, 2.0, 1.0, 3.0)
 """Of the sweeps: over all K; where the chance varies; near there, so that ramps slow down gradually and a misplaced
@@ -18,10 +18,12 @@ posterior is found; where K lies, for the links between reaches; and at all K be
 _NEAR = 3.0
 """In the square root of K: six standard deviations of a Poisson count."""
 _TAIL = 0.002
-"""Ramps turn, and the field is lowered, where this share of the posterior's bonds lies beyond."""
+"""Ramps turn just below this quantile of the posterior's K."""
 _DIP = 0.2
 """K has two modes, disorder and order, if its density falls to this share of a peak on either side."""
 _LEAST_PEAK = 1e-3
+_GAP_SHARE = 0.25
+"""Once the field has tied the ordered mode down, ramps between the modes need only get across."""
 
 
 def most_bonds(rows: int, beta: float) -> int:
@@ -37,9 +39,13 @@ def even_route(bins: int, most: int) -> Route:
 
 def straddles_jump(series: Series, betas: Floats, cells: Ints) -> bool:
     """Whether, at some of these draws, the model is a mixture of disorder and order."""
-    shares = series.count_shares(betas, cells) / series.spans
-    peaks = np.minimum(np.maximum.accumulate(shares, axis=1), np.maximum.accumulate(shares[:, ::-1], axis=1)[:, ::-1])
-    return bool(((shares < _DIP * peaks) & (peaks > _LEAST_PEAK * shares.max(axis=1, keepdims=True))).any())
+    return bool(_in_gap(series.count_shares(betas, cells) / series.spans).any())
+
+
+def _in_gap(densities: Floats) -> Flags:
+    """Where densities of K, along the last axis, lie between two modes."""
+    peaks = np.minimum(np.maximum.accumulate(densities, -1), np.maximum.accumulate(densities[..., ::-1], -1)[..., ::-1])
+    return (densities < _DIP * peaks) & (peaks > _LEAST_PEAK * densities.max(axis=-1, keepdims=True))
 
 
 def focused_route(series: Series, betas: Floats, cells: Ints, bins: int, most: int, anchored: bool) -> Route:
@@ -50,9 +56,14 @@ def focused_route(series: Series, betas: Floats, cells: Ints, bins: int, most: i
     nearby = steps * (varying @ (1 + np.abs(roots - roots[:, None]) / _NEAR) ** -2.0)
     needs = steps, varying, nearby, visited, anchored * steps * above.mean(axis=0)
     weights = sum(share * need / (need.sum() or 1) for share, need in zip(_SHARES, needs, strict=True))
+    gap = _in_gap(visited / series.spans)
+    if anchored and gap.any():
+        weights = weights * np.where(gap, _GAP_SHARE, 1.0)
 
     bounds, cumulative = np.append(series.counts, max(series.counts[-1] + 1, most)), np.append(0, np.cumsum(weights))
     first, last = np.interp([1, most], bounds, cumulative)
     edges = np.unique(np.interp(np.linspace(first, last, bins + 1), cumulative, bounds).round().astype(np.int64))
-    turn, anchor = np.searchsorted(edges, np.interp([_TAIL, 1 - _TAIL], np.cumsum(visited), series.counts)).tolist()
-    return Route(edges, max(turn - 2, 0), min(anchor, len(edges) - 1) * anchored)
+    turn = int(np.searchsorted(edges, np.interp(_TAIL, np.cumsum(visited), series.counts))) - 2
+    last_mode = np.argmax(visited / series.spans * (np.cumsum(gap) == gap.sum()))
+    anchor = 1 + int(np.abs(edges[1:] - series.counts[last_mode]).argmin())
+    return Route(edges, max(turn, 0), anchor * anchored)

@@ -18,7 +18,7 @@ _CELLS_ACROSS_RIDGE, _MOST_BETA_CELLS = 64, 2048
 """On the jump the posterior is a thin, slanting ridge. Cells of beta are sized by its width at the best reach."""
 _POINTS = 256
 """Draws at which errors and needs are worked out."""
-_LAG_LEFT, _SPACING_LEFT = 1 / 8, 1 / 4
+_LAG_LEFT, _SPACING_LEFT = 1 / 16, 1 / 4
 """The error of the mean of rising and falling ramps, as a share of the gap between them, and the error of a spline,
 as a share of the change on leaving out every other node. In theory both are smaller still."""
 

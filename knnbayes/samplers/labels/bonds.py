@@ -67,8 +67,8 @@ def _fill_aliases(graph: Graph, links: Links, mass: Floats) -> None:
     one = np.uint64(1)
     for site in range(len(sizes)):
         entry, stop, start = np.uint64(offsets[site]), np.uint64(ends[site]), starts[site]
-        length, left = np.uint64(0), 1.0
-        while entry + length < stop and (left >= _TAIL_MASS or entry + length + one == stop):
+        length, left, tail_mass = np.uint64(0), 1.0, min(_TAIL_MASS, 1 / (stop - entry))
+        while entry + length < stop and (left >= tail_mass or entry + length + one == stop):
             target = neighbours[entry + length]
             mass[length] = shares[entry + length] * rows_seen(sizes, copies, site, target)
             slots[start + length, _OWN] = slots[start + length, _ALIAS] = target
@@ -113,8 +113,9 @@ def draw_bonds(
     """Fill `bonds` with pairs i << 32 | j: i uniform among `rows` rows from `first`, and j drawn from W[i, :]."""
     offsets, neighbours, _, _, sizes, copies, _ = graph
     (shares, ends, _), starts, slots, tail_masses = links
-    site_of, first_rows = state.site_of, state.first_rows
-    # Alone in their loop, the random bits are made in vector registers.
+    site_of, first_rows, picks = state.site_of, state.first_rows, np.empty(len(bonds), np.uint32)
+    # Alone in its loop, each step is quicker: the random bits are made in vector registers, and the processor waits
+    # for many slots of a large table at once.
     for bond in range(len(bonds)):
         counter, bonds[bond] = next_bits(counter)
     for bond in range(len(bonds)):
@@ -122,26 +123,28 @@ def draw_bonds(
         row = np.uint64(first) + (scaled >> HALF)
         site = np.uint64(site_of[row])
         start, stop = starts[site], starts[site + np.uint64(1)]
-        slot = start + (((scaled & LOW_BITS) * (stop - start)) >> HALF)
-        target = slots[slot, np.uint64(_OWN + ((bonds[bond] & LOW_BITS) >= slots[slot, _THRESHOLD]))]
+        picks[bond] = start + (((scaled & LOW_BITS) * (stop - start)) >> HALF)
+        bonds[bond] = (row << HALF) | (bonds[bond] & LOW_BITS)
+    for bond in range(len(bonds)):
+        slot = picks[bond]
+        picks[bond] = slots[slot, np.uint64(_OWN + ((bonds[bond] & LOW_BITS) >= slots[slot, _THRESHOLD]))]
+    single_rows = len(site_of) == len(first_rows)
+    for bond in range(len(bonds)):
+        row, target = bonds[bond] >> HALF, picks[bond]
         if target == _TAIL:
             counter, bits = next_bits(counter)
-            left = tail_masses[site] * (bits >> HALF) / 2.0**32
-            for entry in range(offsets[site] + np.int64(stop - start) - 1, ends[site]):
+            owner = site_of[row]
+            left = tail_masses[owner] * (bits >> HALF) / 2.0**32
+            head = starts[np.uint64(owner) + np.uint64(1)] - starts[owner] - np.uint64(1)
+            for entry in range(np.uint64(offsets[owner]) + head, np.uint64(ends[owner])):
                 target = neighbours[entry]
-                left -= shares[entry] * rows_seen(sizes, copies, whole(site), target)
+                left -= shares[entry] * (1 if single_rows else rows_seen(sizes, copies, owner, target))
                 if left < 0:
                     break
-        bonds[bond] = (row << HALF) | np.uint64(target)
-    if len(site_of) == len(first_rows):
-        return
-    for bond in range(len(bonds)):
-        row, site = bonds[bond] >> HALF, bonds[bond] & LOW_BITS
-        chosen = first_rows[site]
-        if sizes[site] > 1:
+        chosen = whole(target) if single_rows else first_rows[target]
+        if not single_rows and sizes[target] > 1:
             counter, bits = next_bits(counter)
-            choices = np.uint64(rows_seen(sizes, copies, site_of[row], site))
-            chosen += np.int64(((bits >> HALF) * choices) >> HALF)
-            if site == site_of[row] and chosen >= first_copy(whole(row), first_rows[site], copies[site]):
-                chosen += copies[site]
+            chosen += whole(((bits >> HALF) * np.uint64(rows_seen(sizes, copies, site_of[row], target))) >> HALF)
+            if target == site_of[row] and chosen >= first_copy(whole(row), first_rows[target], copies[target]):
+                chosen += copies[target]
         bonds[bond] = (row << HALF) | np.uint64(chosen)
