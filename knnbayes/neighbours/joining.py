@@ -6,8 +6,8 @@ import numpy as np
 
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import Graph, representatives, rows_seen
-from knnbayes.neighbours.search import NeighbourLists, Searcher, tied
-from knnbayes.neighbours.weights import NEAREST, NEGLIGIBLE, Weights, horizon, log_kernel, weigh_lists, weights_at
+from knnbayes.neighbours.search import Balls, NeighbourLists, tied
+from knnbayes.neighbours.weights import NEAREST, NEGLIGIBLE, Weights, counts_of, empty_weights, horizon, log_kernel, weigh_lists, weights_at
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import inlined, kernel
 
@@ -36,13 +36,15 @@ class Joiner:
         self, rows: Rows, graph: Graph, metric: str, listed: int, rule: int, reaches: Floats, symmetric: bool
     ) -> None:
         self._graph, self._class_count = graph, rows.class_count
-        self._searcher = Searcher(rows.points[representatives(graph.site_of_row)], metric, rows.resolution)
         self._listed = int(reaches.max()) if rule == NEAREST else listed + 1
+        self._counts, self._symmetric, weights = counts_of(graph, own=False), symmetric, None
         log_totals = np.empty((0 if rule == NEAREST else len(reaches), len(graph.sizes)))
         for node in range(len(log_totals)):
-            log_totals[node] = weights_at(graph, rule, reaches[node]).log_totals
+            weights = weights_at(graph, rule, reaches[node], weights)
+            log_totals[node] = weights.log_totals
         self._rule = _Rule(rule, reaches, log_totals, float(rows.resolution))
-        self._radii = _radii(graph, rule, reaches.max(), listed + 1 >= len(graph.sizes)) if symmetric else None
+        radii = _radii(graph, rule, reaches.max(), complete=listed + 1 >= len(graph.sizes))
+        self._searcher = Balls(rows.points[representatives(graph.site_of_row)], radii, metric, rows.resolution)
 
     def fields(self, queries: Floats) -> Floats:
         """(queries, reaches, classes): the coupling to all the rows of each class."""
@@ -63,56 +65,66 @@ class Joiner:
 
     def _accumulate(self, queries: Floats, tally: _Tally) -> None:
         nearest = self._searcher.nearest(queries, self._listed)
-        _add_forward(self._graph, self._rule, nearest, tally)
-        if self._radii is not None:
-            reached = self._searcher.within(queries, self._radii)
-            _add_reverse(self._graph, self._rule, reached, tally)
+        weights = empty_weights(nearest)
+        for node, reach in enumerate(self._rule.reaches):
+            weigh_lists(nearest, self._counts, self._rule.rule, reach, weights)
+            _add_forward(self._graph.sizes, nearest, weights, node, tally)
+        if self._symmetric:
+            add_reverse = _add_reverse_ranks if self._rule.rule == NEAREST else _add_reverse_kernels
+            add_reverse(self._graph, self._rule, self._searcher.reaching(queries), tally)
 
 
-@kernel
 def _radii(graph: Graph, rule: int, reach: float, complete: bool) -> Floats:
     """How near a new point must be to each site, to get any of its weight."""
-    radii = np.empty(len(graph.sizes))
-    for site in range(len(radii)):
-        start, stop = graph.offsets[site], graph.offsets[site + 1]
-        radii[site] = np.inf if complete else graph.distances[stop - 1]
-        if rule != NEAREST:
-            radii[site] = min(radii[site], horizon(rule, reach, graph.distances[start]))
-        elif start + reach <= stop:
-            radii[site] = graph.distances[start + int(reach) - 1]
+    starts, stops = graph.offsets[:-1], graph.offsets[1:]
+    radii = np.full(len(starts), np.inf) if complete else graph.distances[stops - 1]
+    if rule == NEAREST:
+        places = starts + int(reach)
+        return np.where(places <= stops, graph.distances[np.minimum(places, stops) - 1], radii)
+    _cut_at_horizons(radii, rule, reach, graph.distances[starts])
     return radii
 
 
 @kernel
-def _add_forward(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally) -> None:
-    out, column_of_site, row_of_reach, scales = tally
-    sizes, copies = graph.sizes, graph.copies
-    weights = Weights(np.empty(len(lists.distances)), np.empty(len(out), np.int64), np.empty(len(out)))
-    for node in range(len(rule.reaches)):
-        weigh_lists(lists, sizes, copies, np.bool_(False), rule.rule, rule.reaches[node], weights)
-        row, scale = np.uint64(row_of_reach[node]), scales[node]
-        for query in range(len(out)):
-            for entry in range(np.uint64(lists.offsets[query]), np.uint64(weights.ends[query])):
-                site = lists.neighbours[entry]
-                out[query, row, np.uint64(column_of_site[site])] += scale * weights.shares[entry] * sizes[site]
+def _cut_at_horizons(radii: Floats, rule: int, reach: float, nearest: Floats) -> None:
+    for site in range(len(radii)):
+        radii[site] = min(radii[site], horizon(rule, reach, nearest[site]))
 
 
 @kernel
-def _add_reverse(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally) -> None:
+def _add_forward(sizes: Ints, lists: NeighbourLists, weights: Weights, node: int, tally: _Tally) -> None:
+    out, column_of_site, row_of_reach, scales = tally
+    row, scale = np.uint64(row_of_reach[node]), scales[node]
+    for query in range(len(out)):
+        for entry in range(np.uint64(lists.offsets[query]), np.uint64(weights.ends[query])):
+            site = lists.neighbours[entry]
+            out[query, row, np.uint64(column_of_site[site])] += scale * weights.shares[entry] * sizes[site]
+
+
+@kernel
+def _add_reverse_kernels(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally) -> None:
     out, column_of_site, row_of_reach, scales = tally
     reaches, log_totals = rule.reaches, rule.log_totals
     for query in range(len(out)):
         for entry in range(lists.offsets[query], lists.offsets[query + 1]):
-            site, distance = int(lists.neighbours[entry]), lists.distances[entry]
-            nearer = level = others = 0
-            if rule.rule == NEAREST:
-                nearer, level, others = _rank(graph, site, distance, reaches[-1], rule.resolution)
+            site, distance = lists.neighbours[entry], lists.distances[entry]
             for node in range(len(reaches)):
-                if rule.rule == NEAREST:
-                    share = min(max((reaches[node] - nearer) / (level + 1), 0.0), 1.0) / min(reaches[node], others + 1)
-                else:
-                    log_odds_against = log_totals[node, site] - log_kernel(rule.rule, reaches[node], distance)
-                    share = 1 / (1 + np.exp(log_odds_against)) if log_odds_against < NEGLIGIBLE else 0.0
+                log_odds_against = log_totals[node, site] - log_kernel(rule.rule, reaches[node], distance)
+                if log_odds_against < NEGLIGIBLE:
+                    share = 1 / (1 + np.exp(log_odds_against))
+                    out[query, row_of_reach[node], column_of_site[site]] += scales[node] * share * graph.sizes[site]
+
+
+@kernel
+def _add_reverse_ranks(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally) -> None:
+    out, column_of_site, row_of_reach, scales = tally
+    reaches = rule.reaches
+    for query in range(len(out)):
+        for entry in range(lists.offsets[query], lists.offsets[query + 1]):
+            site = int(lists.neighbours[entry])
+            nearer, level, others = _rank(graph, site, lists.distances[entry], reaches[-1], rule.resolution)
+            for node in range(len(reaches)):
+                share = min(max((reaches[node] - nearer) / (level + 1), 0.0), 1.0) / min(reaches[node], others + 1)
                 out[query, row_of_reach[node], column_of_site[site]] += scales[node] * share * graph.sizes[site]
 
 

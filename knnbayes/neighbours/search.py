@@ -14,6 +14,9 @@ from knnbayes.support.workers import INLINE, Workers
 _PAIRS_PER_BLOCK = 1 << 20
 _RELATIVE_TIE = 1e-10
 _MOST_ENTRIES = 400_000_000
+_SHELF_RATIO, _SMALLEST_SHELF = 1.3, 4
+"""Radii within this ratio are searched together, as are all those this many times below the median."""
+_QUERIES_PER_TREE = 1024
 
 
 class NeighbourLists(NamedTuple):
@@ -37,11 +40,7 @@ class Searcher:
 
     @cached_property
     def _tree(self) -> Any:
-        if len(self._points) <= max(5000, 30 * 2 ** min(self._points.shape[1], 40)):
-            return None
-        from scipy.spatial import KDTree
-
-        return KDTree(self._points, leafsize=32, balanced_tree=False)
+        return _tree_of(self._points) if _suits_a_tree(self._points) else None
 
     def nearest(self, queries: Floats, count: int, workers: Workers = INLINE) -> NeighbourLists:
         """The `count` nearest points of each query, nearest first, and every point that ties with the last.
@@ -62,22 +61,15 @@ class Searcher:
                 )
         return _joined(parts)
 
-    def within(self, queries: Floats, radii: Floats) -> NeighbourLists:
-        """For each query, the points j that lie no further from it than `radii[j]`, in the order of the points."""
-        radii = radii * (1 + _RELATIVE_TIE) + self._resolution
-        limits = radii if self._manhattan else radii**2
-        parts = []
-        for block in self._blocks(queries, len(self._points)):
-            query, point = np.divmod(np.flatnonzero(self._lower_bounds(block) <= limits), len(radii))
-            distances = _pair_distances(block, self._points, query, point, self._manhattan)
-            kept = distances <= radii[point]
-            parts.append(_lists(np.bincount(query[kept], minlength=len(block)), point[kept], distances[kept]))
-        return _joined(parts)
-
     def distances(self, query: Floats) -> Floats:
         """From one query to every point."""
         everyone = np.arange(len(self._points))
-        return _pair_distances(np.array([query]), self._points, np.zeros_like(everyone), everyone, self._manhattan)
+        return self._pair_distances(np.array([query]), np.zeros_like(everyone), everyone)
+
+    def _pair_distances(self, queries: Floats, query: Ints, point: Ints) -> Floats:
+        sums = np.empty(len(query))
+        (_sum_gaps if self._manhattan else _sum_squares)(queries, self._points, query, point, sums)
+        return sums if self._manhattan else np.sqrt(sums, out=sums)
 
     def _blocks(self, queries: Floats, pairs_per_query: int) -> Iterator[Floats]:
         queries = np.ascontiguousarray(queries, dtype=np.float64)
@@ -116,8 +108,7 @@ class Searcher:
             if not self._manhattan:
                 unseen_from = np.sqrt(np.maximum(unseen_from, 0))
         query = np.repeat(np.arange(len(queries)), width)
-        distances = _pair_distances(queries, self._points, query, neighbours.ravel(), self._manhattan)
-        distances = distances.reshape(-1, width)
+        distances = self._pair_distances(queries, query, neighbours.ravel()).reshape(-1, width)
         order = np.argsort(distances, axis=1)
         return np.take_along_axis(neighbours, order, 1), np.take_along_axis(distances, order, 1), unseen_from
 
@@ -128,6 +119,54 @@ class Searcher:
         if self._manhattan:
             return keep * manhattan_distances(centred, self._columns) - (1 - keep) * np.sqrt(self._squares)
         return _euclidean_bounds(centred @ self._columns, np.einsum("ij,ij->i", centred, centred), self._squares, keep)
+
+
+class Balls(Searcher):
+    """Also finds the points that reach a query, where each point has a radius of its own."""
+
+    def __init__(self, points: Floats, radii: Floats, metric: str, resolution: float) -> None:
+        super().__init__(points, metric, resolution)
+        self._radii = radii * (1 + _RELATIVE_TIE) + resolution
+
+    @cached_property
+    def _shelves(self) -> list[tuple[Ints, Any, float]]:
+        """Points of about the same radius, their tree, and the largest of their radii, with room for rounding."""
+        least = max(float(np.median(self._radii)) / _SMALLEST_SHELF, np.finfo(float).tiny)
+        grades = np.floor(np.log(np.maximum(self._radii, least)) / np.log(_SHELF_RATIO))
+        shelves = [np.flatnonzero(grades == grade) for grade in np.unique(grades)]
+        return [(s, _tree_of(self._points[s]), self._radii[s].max() * (1 + _RELATIVE_TIE)) for s in shelves]
+
+    def reaching(self, queries: Floats) -> NeighbourLists:
+        """For each query, the points whose balls hold it, in the order of the points."""
+        by_tree, parts = _suits_a_tree(self._points), []
+        for block in self._blocks(queries, _PAIRS_PER_BLOCK // _QUERIES_PER_TREE if by_tree else len(self._points)):
+            if by_tree:
+                pairs = self._pairs_by_tree(block)
+            else:
+                pairs = np.flatnonzero(self._lower_bounds(block) <= self._radii ** (1 if self._manhattan else 2))
+            query, point = np.divmod(pairs, len(self._points))
+            distances = self._pair_distances(block, query, point)
+            kept = distances <= self._radii[point]
+            parts.append(_lists(np.bincount(query[kept], minlength=len(block)), point[kept], distances[kept]))
+        return _joined(parts)
+
+    def _pairs_by_tree(self, queries: Floats) -> Ints:
+        own, pairs = _tree_of(queries, leaf_size=1), []
+        for members, tree, radius in self._shelves:
+            found = own.sparse_distance_matrix(tree, radius, 1 if self._manhattan else 2, output_type="ndarray")
+            pairs.append(found["i"] * len(self._points) + members[found["j"]])
+        return np.sort(np.concatenate(pairs))
+
+
+def _suits_a_tree(points: Floats) -> bool:
+    """A tree prunes only once there are many points for each corner of their space, and takes a while to import."""
+    return len(points) > max(5000, 30 * 2 ** min(points.shape[1], 40))
+
+
+def _tree_of(points: Floats, leaf_size: int = 32) -> Any:
+    from scipy.spatial import KDTree
+
+    return KDTree(points, leaf_size, balanced_tree=False)
 
 
 def _lists(lengths: Ints, neighbours: Ints, distances: Floats) -> NeighbourLists:
@@ -164,18 +203,21 @@ def snap_ties(distances: Floats, count: int, resolution: float) -> Ints:
 
 
 @kernel
-def _pair_distances(queries: Floats, points: Floats, query: Ints, point: Ints, manhattan: bool) -> Floats:
-    distances = np.empty(len(query))
-    for pair in range(len(query)):
+def _sum_squares(queries: Floats, points: Floats, query: Ints, point: Ints, sums: Floats) -> None:
+    for pair in range(len(sums)):
         i, j, total = query[pair], point[pair], 0.0
-        if manhattan:
-            for axis in range(points.shape[1]):
-                total += abs(queries[i, axis] - points[j, axis])
-        else:
-            for axis in range(points.shape[1]):
-                total += (queries[i, axis] - points[j, axis]) ** 2
-        distances[pair] = total if manhattan else np.sqrt(total)
-    return distances
+        for axis in range(points.shape[1]):
+            total += (queries[i, axis] - points[j, axis]) ** 2
+        sums[pair] = total
+
+
+@kernel
+def _sum_gaps(queries: Floats, points: Floats, query: Ints, point: Ints, sums: Floats) -> None:
+    for pair in range(len(sums)):
+        i, j, total = query[pair], point[pair], 0.0
+        for axis in range(points.shape[1]):
+            total += abs(queries[i, axis] - points[j, axis])
+        sums[pair] = total
 
 
 @kernel
@@ -199,29 +241,28 @@ def manhattan_distances(points: Floats, columns: Floats) -> Floats:
     return distances
 
 
-@kernel
 def _smallest(bounds: Floats, width: int) -> tuple[Ints, Floats]:
-    """The columns of each row's `width` smallest values, and the value that follows them in order.
+    """The columns of each row's `width` smallest values, and the value that follows them in order."""
+    values, columns = np.full((len(bounds), width + 2), np.inf), np.zeros((len(bounds), width + 2), np.int64)
+    values[:, -1] = -np.inf
+    _fill_heaps(bounds, values, columns)
+    return columns[:, 1:-1], values[:, 0]
 
-    A heap holds the smallest so far, with its largest on top, so most columns cost one comparison.
-    """
-    chosen, following = np.empty((len(bounds), width), np.int64), np.empty(len(bounds))
-    values, columns = np.empty(width + 2), np.zeros(width + 2, np.int64)
+
+@kernel
+def _fill_heaps(bounds: Floats, values: Floats, columns: Ints) -> None:
+    """A heap holds a row's smallest values so far, with its largest on top, so most columns cost one comparison."""
+    one, last = np.uint64(1), np.uint64(values.shape[1] - 2)
     for i in range(len(bounds)):
-        values[:] = top = np.inf
-        values[-1] = -np.inf
+        top = values[i, 0]
         for j in range(bounds.shape[1]):
             if bounds[i, j] < top:
-                place, child = np.uint64(0), np.uint64(1)
-                while child <= np.uint64(width):
-                    child += np.uint64(values[child + np.uint64(1)] > values[child])
-                    if values[child] <= bounds[i, j]:
+                place, child = np.uint64(0), one
+                while child <= last:
+                    child += np.uint64(values[i, child + one] > values[i, child])
+                    if values[i, child] <= bounds[i, j]:
                         break
-                    values[place], columns[place] = values[child], columns[child]
-                    place, child = child, child + child + np.uint64(1)
-                values[place], columns[place] = bounds[i, j], j
-                top = values[0]
-        following[i] = top
-        for place_in_row in range(width):
-            chosen[i, place_in_row] = columns[place_in_row + 1]
-    return chosen, following
+                    values[i, place], columns[i, place] = values[i, child], columns[i, child]
+                    place, child = child, child + child + one
+                values[i, place], columns[i, place] = bounds[i, j], j
+                top = values[i, 0]

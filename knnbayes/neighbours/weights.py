@@ -32,6 +32,16 @@ class Weights(NamedTuple):
     """The log of each list's kernel sum, before it was divided out."""
 
 
+class Counts(NamedTuple):
+    """How many rows the entries of some lists stand for."""
+
+    sizes: Ints
+    copies: Ints
+    single_rows: np.bool_
+    own: np.bool_
+    """Whether list u is site u's. Otherwise each is a new point's."""
+
+
 @inlined
 def log_kernel(rule: int, reach: float, distance: float) -> float:
     if rule == GAUSSIAN:
@@ -67,18 +77,16 @@ def _decay(x: float) -> float:
 
 @kernel
 def weigh_lists(
-    lists: NeighbourLists, sizes: Ints, copies: Ints, own: bool | np.bool_, rule: int, reach: float, weights: Weights
+    lists: NeighbourLists, counts: Counts, rule: int, reach: float, weights: Weights
 ) -> None:
-    """Fill `weights` for lists of sites. If `own`, list u is site u's, and otherwise each is a new point's.
+    """Fill `weights` for lists of sites.
 
     Under NEAREST, the rows that tie for the last of the k places divide what is left equally. Indices are unsigned,
     since a test for negative ones would keep the loops from being vectorised.
     """
     offsets, neighbours, distances = lists
     shares, ends, log_totals = weights
-    one, single_rows = np.uint64(1), True
-    for size in sizes:
-        single_rows &= size == 1
+    (sizes, copies, single_rows, own), one = counts, np.uint64(1)
     square_factor, factor = (rule == GAUSSIAN) * 0.5 / reach**2, (rule == EXPONENTIAL) / reach
     for index in range(len(ends)):
         start, stop, source = np.uint64(offsets[index]), np.uint64(offsets[index + 1]), index if own else -1
@@ -116,7 +124,12 @@ def weigh_lists(
 @inlined
 def fill_weights(graph: Graph, rule: int, reach: float, weights: Weights) -> None:
     lists = NeighbourLists(graph.offsets, graph.neighbours, graph.distances)
-    weigh_lists(lists, graph.sizes, graph.copies, np.bool_(True), rule, reach, weights)
+    counts = Counts(graph.sizes, graph.copies, graph.sizes.max() == 1, np.bool_(True))
+    weigh_lists(lists, counts, rule, reach, weights)
+
+
+def counts_of(graph: Graph, own: bool) -> Counts:
+    return Counts(graph.sizes, graph.copies, graph.sizes.max() == 1, np.bool_(own))
 
 
 def empty_weights(lists: NeighbourLists) -> Weights:
@@ -128,7 +141,7 @@ def weights_at(graph: Graph, rule: int, reach: float, reused: Weights | None = N
     """Fresh memory is slow to touch, so a loop over reaches can hand back its last weights to be overwritten."""
     lists = NeighbourLists(graph.offsets, graph.neighbours, graph.distances)
     weights = reused or empty_weights(lists)
-    weigh_lists(lists, graph.sizes, graph.copies, True, rule, float(reach), weights)
+    weigh_lists(lists, counts_of(graph, own=True), rule, float(reach), weights)
     return weights
 
 

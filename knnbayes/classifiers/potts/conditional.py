@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from knnbayes.neighbours.joining import Joiner
 from knnbayes.neighbours.weights import NEAREST, STEP
 from knnbayes.support.arrays import Floats, Ints
-from knnbayes.support.compiled import kernel
 
 _RHO_NODES, _MOST_DRAWS = 24, 2_000
 _CELLS_PER_BLOCK = 1_000_000
@@ -66,21 +64,18 @@ class PottsPredictor:
         return self._joiner.influence(queries, self._node_weights)
 
     def _conditionals(self, queries: Floats) -> Iterator[Floats]:
+        below, above = np.floor(self._places).astype(np.int64), np.ceil(self._places).astype(np.int64)
+        upper_betas = self._betas * (self._places - below)
         for start in range(0, max(len(queries), 1), self._block):
-            fields = self._joiner.fields(queries[start : start + self._block])
-            yield softmax(_logits(fields, self._betas, self._places), axis=1)
+            fields = self._joiner.fields(queries[start : start + self._block]).swapaxes(1, 2)
+            logits = fields.take(below, axis=2) * (self._betas - upper_betas)
+            logits += fields.take(above, axis=2) * upper_betas
+            yield conditionals(logits)
 
 
-@kernel
-def _logits(fields: Floats, betas: Floats, places: Floats) -> Floats:
-    """(queries, classes, draws). A place is a fractional index into the reaches."""
-    queries, nodes, classes = fields.shape
-    logits = np.empty((queries, classes, len(betas)))
-    for query in range(queries):
-        for draw in range(len(betas)):
-            below = int(places[draw])
-            above, fraction = min(below + 1, nodes - 1), places[draw] - below
-            for label in range(classes):
-                field = (1 - fraction) * fields[query, below, label] + fraction * fields[query, above, label]
-                logits[query, label, draw] = betas[draw] * field
+def conditionals(logits: Floats) -> Floats:
+    """The softmax over the second axis, in place. Importing SciPy's would add a quarter to the time of a small fit."""
+    logits -= logits.max(axis=1, keepdims=True)
+    np.exp(logits, out=logits)
+    logits /= logits.sum(axis=1, keepdims=True)
     return logits

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 
-from knnbayes.classifiers.potts.conditional import Posterior, PottsPredictor
+from knnbayes.classifiers.potts.conditional import Posterior, PottsPredictor, conditionals
 from knnbayes.classifiers.potts.inference import sample_posterior
 from knnbayes.classifiers.potts.pointwise import log_conditionals
 from knnbayes.classifiers.potts.prior import default_prior, k_range, kernel_neighbours, stored_prior
@@ -66,7 +65,7 @@ class PottsClassifier(Classifier):
         sites, total = self.graph.site_of_row[chosen], np.zeros((len(chosen), rows.class_count))
         for beta, reach in zip(betas, reaches, strict=True):
             weights = weights_at(self.graph, self.rule, reach)
-            total += softmax(beta * observed_fields(self.graph, weights, rows.class_count, self.symmetric)[sites], 1)
+            total += conditionals(beta * observed_fields(self.graph, weights, rows.class_count, self.symmetric)[sites])
         return total / len(betas)
 
     def parameter_draws(self) -> dict[str, np.ndarray]:
