@@ -81,3 +81,9 @@ def test_help_imports_no_numerical_package(arguments):
 def test_predict_imports_nothing_slow(models, model):
     slow = {"scipy.stats", "scipy.spatial", "scipy.interpolate", "pandas", "sklearn", "arviz_stats", "matplotlib"}
     assert not packages_loaded_by("predict", models(model), SAMPLES / "test.csv") & slow
+
+
+def test_an_exact_fit_of_a_small_table_imports_nothing_slow(tmp_path):
+    command = "fit", SAMPLES / "train.csv", "--model", "dnn", "-o", tmp_path / "model.h5"
+    packages_loaded_by(*command)  # Compiling does load SciPy.
+    assert not packages_loaded_by(*command) & {"scipy.special", "scipy.linalg", "scipy.interpolate", "scipy.spatial"}

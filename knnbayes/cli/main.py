@@ -22,10 +22,10 @@ _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "
 def main() -> None:
     # Threads belong to --jobs. One for BLAS also makes its sums the same on any number of cores.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
-    # Start-up is mostly imports. Collecting garbage among them is wasted, and so is the xarray that arviz-stats would
-    # load if it found it.
+    # Start-up is mostly imports. Collecting garbage among them is wasted, and so is the coverage tool that numba
+    # would load if it found it.
     gc.set_threshold(200_000)
-    sys.modules["xarray"] = sys.modules["arviz_base"] = None  # type: ignore[assignment]
+    sys.modules.setdefault("coverage", None)  # type: ignore[arg-type]
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _end_by_signal)

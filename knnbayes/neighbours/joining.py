@@ -7,7 +7,17 @@ import numpy as np
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import Graph, representatives, rows_seen
 from knnbayes.neighbours.search import Balls, NeighbourLists, tied
-from knnbayes.neighbours.weights import NEAREST, NEGLIGIBLE, Weights, counts_of, empty_weights, horizon, log_kernel, weigh_lists, weights_at
+from knnbayes.neighbours.weights import (
+    NEAREST,
+    NEGLIGIBLE,
+    Weights,
+    counts_of,
+    empty_weights,
+    horizon,
+    log_kernel,
+    weigh_lists,
+    weights_at,
+)
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import inlined, kernel
 

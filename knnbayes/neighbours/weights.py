@@ -76,9 +76,7 @@ def _decay(x: float) -> float:
 
 
 @kernel
-def weigh_lists(
-    lists: NeighbourLists, counts: Counts, rule: int, reach: float, weights: Weights
-) -> None:
+def weigh_lists(lists: NeighbourLists, counts: Counts, rule: int, reach: float, weights: Weights) -> None:
     """Fill `weights` for lists of sites.
 
     Under NEAREST, the rows that tie for the last of the k places divide what is left equally. Indices are unsigned,

@@ -10,7 +10,6 @@ from knnbayes.features.dataset import Training
 from knnbayes.features.preparation import Preparation, fit_preparation
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import Splits, evenly_spaced, unit_count
-from knnbayes.metrics.selection import MOST_ROWS, learn_metric
 from knnbayes.pipeline.design import announce, study_design
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.settings import Settings, idle_options
@@ -81,6 +80,8 @@ def fit_rows(
     (preparation, rows), used, findings = prepare_rows(training, copies, settings), np.flatnonzero(copies), Findings()
     metric = None
     if settings.metric == "learned":
+        from knnbayes.metrics.selection import MOST_ROWS, learn_metric
+
         workers.report("Learning the metric", 0, 1)
         metric = learn_metric(rows, seed)
         sample = f", from a sample of {MOST_ROWS:,} rows" * (len(used) > MOST_ROWS)

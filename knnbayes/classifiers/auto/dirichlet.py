@@ -7,7 +7,6 @@ logits, this leaves a rare class a real chance of being absent, and of being sev
 from functools import cache
 
 import numpy as np
-from scipy.special import gammaincinv
 
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
@@ -44,6 +43,8 @@ def lattice(class_count: int) -> Ints:
 @cache
 def _unit_quantiles() -> Floats:
     """(shapes, strata): the middle of each stratum of a gamma distribution, scaled to a mean of 1."""
+    from scipy.special import gammaincinv
+
     quantiles = gammaincinv(_SHAPES[:, None], (np.arange(DRAW_COUNT) + 0.5) / DRAW_COUNT)
     return quantiles / quantiles.mean(axis=1, keepdims=True)
 
