@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 from typer import Argument, Option
 
 from knnbayes.cli.config import load_config
-from knnbayes.cli.console import progress_bar
+from knnbayes.cli.progress import shown_progress
 from knnbayes.settings import OPTIONS, check_number, either
 from knnbayes.support.workers import Workers, available_cores
 from knnbayes.tables.hints import ColumnRoles, TableFormat
@@ -69,7 +69,7 @@ class Common:
 
     @contextmanager
     def workers(self) -> Iterator[Workers]:
-        with progress_bar(self.quiet) as progress:
+        with shown_progress(self.quiet) as progress:
             yield Workers(self.jobs or available_cores(), progress)
 
 

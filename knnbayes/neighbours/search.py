@@ -48,8 +48,12 @@ class Searcher:
         Distances that differ only by rounding are made equal, so that later code can test ties with `==`.
         """
         count = min(count, len(self._points))
-        width = count + 2 + count // 8
-        blocks = list(self._blocks(queries, 4 * width if self._tree else len(self._points)))
+        width = count + 2 + count // 16
+        pairs_per_query = 4 * width if self._tree else len(self._points)
+        # Queries that lie together visit the same leaves, so taking them in a tree's order halves the time.
+        reordered = self._tree and len(queries) * pairs_per_query > _PAIRS_PER_BLOCK
+        order = _tree_of(queries).indices if reordered else slice(None)
+        blocks = list(self._blocks(queries[order], pairs_per_query))
         parts, entries = [], 0
         for part in workers.map(lambda block: self._nearest_block(block, count, width), blocks, "Finding neighbours"):
             parts.append(part)
@@ -59,7 +63,7 @@ class Searcher:
                     f"so many distances tie that the neighbour graph passes {_MOST_ENTRIES:,} entries: "
                     "--drop text columns with many categories, or use fewer rows"
                 )
-        return _joined(parts)
+        return _unshuffled(parts, order) if isinstance(order, np.ndarray) else _joined(parts)
 
     def distances(self, query: Floats) -> Floats:
         """From one query to every point."""
@@ -178,6 +182,25 @@ def _joined(parts: list[NeighbourLists]) -> NeighbourLists:
         return parts[0]
     offsets, neighbours, distances = zip(*parts, strict=True)
     return _lists(np.concatenate([np.diff(o) for o in offsets]), np.concatenate(neighbours), np.concatenate(distances))
+
+
+def _unshuffled(parts: list[NeighbourLists], order: Ints) -> NeighbourLists:
+    """Join the lists of the queries `order`, into the order of the queries. The parts are used up, to save memory."""
+    lengths = np.empty(len(order), np.int64)
+    lengths[order] = np.concatenate([np.diff(part.offsets) for part in parts])
+    offsets, stop = np.concatenate([[0], np.cumsum(lengths)]), len(order)
+    lists = NeighbourLists(offsets, np.empty(offsets[-1], np.uint32), np.empty(offsets[-1]))
+    while parts:
+        part = parts.pop()
+        queries = order[stop - len(part.offsets) + 1 : stop]
+        entries = list_entries(offsets[queries], lengths[queries])
+        lists.neighbours[entries], lists.distances[entries], stop = part.neighbours, part.distances, stop - len(queries)
+    return lists
+
+
+def list_entries(starts: Ints, lengths: Ints) -> Ints:
+    """The indices of all the entries of some lists, in order."""
+    return np.arange(lengths.sum()) + np.repeat(starts + lengths - np.cumsum(lengths), lengths)
 
 
 @inlined

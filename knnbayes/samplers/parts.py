@@ -3,6 +3,7 @@
 import numpy as np
 
 from knnbayes.neighbours.graph import Graph
+from knnbayes.neighbours.search import list_entries
 from knnbayes.neighbours.weights import weights_at
 from knnbayes.samplers.labels.bonds import HALF
 from knnbayes.samplers.labels.cluster import join_agreeing
@@ -28,7 +29,7 @@ def connected_parts(target: Target, reaches: Floats) -> list[Graph]:
     for lengths in (np.minimum(ends - graph.offsets[:-1], _FEWEST_ROWS), ends - graph.offsets[:-1]):
         if roots.any():
             bonds = np.repeat(np.arange(len(ends), dtype=np.uint64) << HALF, lengths)
-            bonds |= graph.neighbours[_entries(graph.offsets[:-1], lengths)]
+            bonds |= graph.neighbours[list_entries(graph.offsets[:-1], lengths)]
             join_agreeing(bonds, len(bonds), np.zeros_like(roots), roots)
     sizes = np.bincount(roots, graph.sizes)
     count = min(int((sizes >= _FEWEST_ROWS).sum()), _MOST_PARTS)
@@ -42,7 +43,7 @@ def connected_parts(target: Target, reaches: Floats) -> list[Graph]:
 def _restricted(graph: Graph, sites: Ints, ends: Ints) -> Graph:
     lengths = ends[sites] - graph.offsets[sites]
     offsets = np.concatenate([[0], np.cumsum(lengths)])
-    entries = _entries(graph.offsets[sites], lengths)
+    entries = list_entries(graph.offsets[sites], lengths)
     return graph._replace(
         offsets=offsets,
         neighbours=np.searchsorted(sites, graph.neighbours[entries]).astype(np.uint32),
@@ -51,7 +52,3 @@ def _restricted(graph: Graph, sites: Ints, ends: Ints) -> Graph:
         sizes=graph.sizes[sites],
         copies=graph.copies[sites],
     )
-
-
-def _entries(starts: Ints, lengths: Ints) -> Ints:
-    return np.arange(lengths.sum()) + np.repeat(starts + lengths - np.cumsum(lengths), lengths)

@@ -1,0 +1,109 @@
+"""Progress on standard error: a bar on a terminal, and plain lines in the log of a batch job."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+from knnbayes.cli.console import say
+from knnbayes.support.workers import Progress
+
+_SILENT_SECONDS, _SECONDS_BETWEEN_LINES = 8.0, 30.0
+"""Work that ends before the first of these writes no lines."""
+_SECONDS_FOR_A_RATE = 4.0
+"""A stage's first line waits this long for a finished task, so that it can give the time left."""
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+def shown_progress(quiet: bool) -> AbstractContextManager[Progress | None]:
+    if quiet:
+        return nullcontext()
+    return _bar() if sys.stderr.isatty() else _lines()
+
+
+class _Stage(NamedTuple):
+    name: str
+    done: int
+    total: int
+    started: float
+    reported: float
+
+
+class Log:
+    """Decides when a line is due, and what it says. Times are seconds since the work began."""
+
+    def __init__(self) -> None:
+        self._stage, self._written_name, self._written_at = _Stage("Working", 0, 0, 0.0, 0.0), "", 0.0
+
+    def note(self, name: str, done: int, total: int, now: float) -> None:
+        last = self._stage
+        self._stage = _Stage(name, done, total, last.started if name == last.name and done >= last.done else now, now)
+
+    def line(self, now: float) -> str | None:
+        name, done, total, started, reported = self._stage
+        is_new = name != self._written_name and (done or now - started >= _SECONDS_FOR_A_RATE)
+        if now < _SILENT_SECONDS or not (is_new or now - self._written_at >= _SECONDS_BETWEEN_LINES):
+            return None
+        self._written_name, self._written_at = name, now
+        if not 0 < done < total:
+            return f"[{_clock(now)}] {name}" + ": done" * (0 < total == done)
+        left = max((reported - started) * total / done - (now - started), 1)
+        return f"[{_clock(now)}] {name}: {done / total:.0%}, about {_clock(left)} left in this stage"
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+@contextmanager
+def _lines() -> Iterator[Progress]:
+    """A thread of their own writes them, so that they go on through one long task."""
+    log, start, finished = Log(), time.monotonic(), threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(_SECONDS_BETWEEN_LOOKS):
+            if line := log.line(time.monotonic() - start):
+                say(line)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda stage, done, total: log.note(stage, done, total, time.monotonic() - start)
+    finally:
+        finished.set()
+
+
+@contextmanager
+def _bar() -> Iterator[Progress]:
+    """One bar that follows the current stage."""
+    from numba.core.event import Listener, install_listener
+    from rich import console, progress
+
+    bar = progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[aside]}"),
+        console=console.Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    task = bar.add_task("Working", total=None, aside="")
+
+    class CompileNotice(Listener):
+        def on_start(self, event: Any) -> None:
+            bar.update(task, aside="compiling, on the first run only")
+
+        def on_end(self, event: Any) -> None:
+            pass
+
+    with bar, install_listener("numba:compile", CompileNotice()):
+        # A signal ends the process without unwinding, so the cursor is never left hidden.
+        bar.console.show_cursor(True)
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total + 1e-9, aside=""
+        )
