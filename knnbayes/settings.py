@@ -41,7 +41,7 @@ class Declaration(NamedTuple):
     shown_default: str | None
     kind: type
     allowed: tuple[Any, ...] = ()
-    """The choices of a text, or the least and the greatest number."""
+    """The choices of a text, or the least and the greatest number. A text without choices is a list of steps."""
 
 
 def _option(*declaration: Any, default: Any = None) -> Any:
@@ -50,6 +50,8 @@ def _option(*declaration: Any, default: Any = None) -> Any:
 
 _MODEL, _PRIOR, _CHAINS, _FROM_DATA = "Model", "Prior", "Sampling", "follows the data"
 _COUNT, _LENGTH, _RHO = (1, 10_000_000), (1, 1_000_000), (1e-100, 1e100)
+STEPS = ("snv", "msc", "smooth", "derivative1", "derivative2")
+_STEPS_HELP = f"For spectra, in order, joined by commas: {', '.join(STEPS)}. none also stops auto from trying them."
 _DEFINE_THE_MODEL = ("metric", "kernel", "k", "calibrate")
 """Given to a model that has no use for them, these are refused. The rest only get a warning."""
 
@@ -80,6 +82,7 @@ class Settings:
     aux_sweeps: int | None = _option(_CHAINS, "Sweeps for each labelling.", "measured", int, _LENGTH)
     calibrate: bool = _option(_MODEL, "Whether knn turns votes into probabilities.", "calibrate", bool, default=True)
     evidence: bool = _option(_MODEL, "Also estimate the marginal likelihood.", None, bool, default=False)
+    preprocess: str | None = _option(_MODEL, _STEPS_HELP, "auto chooses; the others take none", str)
     # How the table is read. The command line has these among its options for tables.
     na: tuple[str, ...] | None = None
     numeric: tuple[str, ...] | None = None
@@ -94,7 +97,9 @@ class Settings:
             value = getattr(self, name)
             if value is None and getattr(Settings, name) is None:
                 continue
-            if option.kind is str:
+            if option.kind is str and not option.allowed:
+                object.__setattr__(self, name, _check_steps(value))
+            elif option.kind is str:
                 check_choice(_flag(name), value, option.allowed)
             elif option.kind is not bool:
                 object.__setattr__(self, name, check_number(_flag(name), value, option.kind, *option.allowed))
@@ -165,6 +170,20 @@ def settings_for_each(
     if all(":" in name for name in names):
         unused.pop("method", None)
     return [replace(result[0], **unused), *result[1:]]
+
+
+def preprocessing_steps(settings: Settings) -> tuple[str, ...]:
+    return tuple(step for step in (settings.preprocess or "").split(",") if step in STEPS)
+
+
+def _check_steps(value: Any) -> str:
+    """The library also takes a list."""
+    steps = [step.strip() for step in ",".join(check_texts("--preprocess", value)).lower().split(",")]
+    for step in steps:
+        check_choice("--preprocess", step, (*STEPS, "none"))
+    if "none" in steps and len(steps) > 1:
+        raise InputError("--preprocess none cannot be joined with other steps")
+    return ",".join(steps)
 
 
 def check_posterior(model: str, subject: str) -> None:

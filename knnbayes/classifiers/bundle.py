@@ -47,7 +47,8 @@ class Fitted:
 
     def probabilities(self, values: Floats) -> Floats:
         """(rows, classes). A row with gaps gets the mean over what they might hold."""
-        probabilities = self.predictor.probabilities(self.map(self.preparation.apply(values)))
+        values = self.preparation.preprocessed(values)
+        probabilities = self.predictor.probabilities(self.map(self.preparation.points(values)))
         for gappy, points in self._completions(values, probabilities.shape[1]):
             each = self.predictor.probabilities(points).reshape(len(gappy), COMPLETIONS, -1)
             probabilities[gappy] = self._averaged(each, values[gappy])
@@ -55,7 +56,8 @@ class Fitted:
 
     def draws(self, values: Floats) -> Floats:
         """(rows, classes, draws) from the model's own posterior. The draws take the completions of a row in turn."""
-        draws = self.predictor.draws(self.map(self.preparation.apply(values)))
+        values = self.preparation.preprocessed(values)
+        draws = self.predictor.draws(self.map(self.preparation.points(values)))
         _, classes, count = draws.shape
         for gappy, points in self._completions(values, classes * count):
             each = self.predictor.draws(points).reshape(len(gappy), COMPLETIONS, classes, count)
@@ -65,16 +67,17 @@ class Fitted:
 
     @cached_property
     def _donors(self) -> Donors:
-        return Donors(self.training, self.used, self.rows)
+        training = replace(self.training, values=self.preparation.preprocessed(self.training.values))
+        return Donors(training, self.used, self.rows)
 
     def _completions(self, values: Floats, results_each: int) -> Iterator[tuple[Ints, Floats]]:
-        """A few of the rows that have gaps, and the points of each one's completions."""
+        """A few of the preprocessed rows that have gaps, and the points of each one's completions."""
         gaps = np.isnan(values)
         gappy = np.flatnonzero(gaps.any(axis=1) & self.preparation.integrates_gaps)
         step = _COMPLETED_CELLS_AT_ONCE // (COMPLETIONS * (self.rows.points.shape[1] + results_each)) + 1
         for chosen in (gappy[start : start + step] for start in range(0, len(gappy), step)):
             completed = self._donors.completions(values[chosen]).reshape(-1, values.shape[1])
-            yield chosen, self.map(self.preparation.apply(completed, np.repeat(gaps[chosen], COMPLETIONS, axis=0)))
+            yield chosen, self.map(self.preparation.points(completed, np.repeat(gaps[chosen], COMPLETIONS, axis=0)))
 
     def _averaged(self, by_completion: Floats, values: Floats) -> Floats:
         """With no values at all, the mean over every possible row is known exactly."""

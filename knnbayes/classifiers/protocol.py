@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 
 from knnbayes.features.rows import Rows
+from knnbayes.features.spectrum import Spectrum
 from knnbayes.metrics.maps import Metric
 from knnbayes.neighbours.graph import Graph, build_graph
 from knnbayes.samplers.target import Target
@@ -38,6 +39,8 @@ class Job:
     """Whether to work out the figures that only a saved model needs."""
     known_distances: Floats | None = None
     findings: Findings = field(default_factory=Findings)
+    spectrum: Spectrum | None = None
+    """Where one lies in the rows, before any learned metric."""
 
     def graph(self, listed: int, bytes_per_entry: int) -> Graph:
         """`bytes_per_entry` is the memory that the whole fit needs for each neighbour of each row."""

@@ -169,7 +169,9 @@ def _model_option(name: str) -> tuple[str, Any, None]:
     """A field of `Settings` as an option, which is None unless it is given."""
     panel, text, shown_default, kind, allowed = OPTIONS[name]
     names, values, more = [] if kind is bool else [f"--{name.replace('_', '-')}"], cast(Any, kind), {}
-    if kind is str:
+    if kind is str and not allowed:
+        more = {"metavar": "STEPS"}
+    elif kind is str:
         values, text, more = Literal[allowed], f"{either(allowed)}. {text}".strip(), {"metavar": "NAME"}
     return name, Annotated[values | None, option(text, *names, panel=panel, default=shown_default, **more)], None
 

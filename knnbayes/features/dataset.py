@@ -1,10 +1,11 @@
 """A labelled table in a canonical order, so that no result depends on how the user arranged it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from knnbayes.features.rows import site_of_each_row
+from knnbayes.features.spectrum import find_spectrum
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import LabelledTable, Schema
 
@@ -53,6 +54,7 @@ class Training:
             and (self.groups is None or (self.groups.shape == (rows,) and np.isin(self.groups, np.arange(rows)).all()))
             and np.array_equal(np.sort(self.class_codes), np.arange(len(self.schema.classes)))
             and np.array_equal(np.sort(self.column_order), np.arange(features))
+            and set(self.schema.spectrum) <= set(range(features))
             and 0 <= self.labels.min() <= self.labels.max() < self.class_count
         ):
             raise ValueError("its training rows do not fit their description")
@@ -74,9 +76,10 @@ def arrange(table: LabelledTable) -> Training:
     groups = None if table.groups is None else _group_codes(np.array(table.groups, object)[by_value], kinds)
     within = np.argsort(kinds, kind="stable") if groups is None else np.lexsort((groups, kinds))
     order = by_value[within]
+    values = values[order]
     return Training(
-        schema=table.schema,
-        values=values[order],
+        schema=replace(table.schema, spectrum=find_spectrum(features, values)),
+        values=values,
         labels=class_codes[table.labels[order]],
         class_codes=class_codes,
         column_order=column_order,

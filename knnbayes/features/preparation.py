@@ -1,10 +1,12 @@
 """From table values to points: fill gaps, spread categories into indicators, scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from knnbayes.features.dataset import Training
+from knnbayes.features.preprocessing import Preprocessing, fit_preprocessing
+from knnbayes.features.spectrum import Spectrum
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Flags, Floats, Ints, Record
 
@@ -41,9 +43,17 @@ class Preparation:
     """(2, coordinates): what values are held within. They are infinite unless a training cell was wild."""
     integrates_gaps: bool = True
     """Whether a prediction averages over what its gaps might hold. That of a format 1 model takes the fills."""
+    preprocessing: Preprocessing | None = None
+    """What is done to a spectrum before all else."""
 
-    def apply(self, values: Floats, gaps: Flags | None = None) -> Floats:
-        """`gaps` are the cells that were missing, where `values` now has guesses for them."""
+    def apply(self, values: Floats) -> Floats:
+        return self.points(self.preprocessed(values))
+
+    def preprocessed(self, values: Floats) -> Floats:
+        return self.preprocessing.apply(values) if self.preprocessing else values
+
+    def points(self, values: Floats, gaps: Flags | None = None) -> Floats:
+        """Of preprocessed values. `gaps` are the cells that were missing, where `values` now has guesses for them."""
         cells = _spread(values, self.sources, self.categories, gaps)
         points = (np.clip(np.where(np.isnan(cells), self.fills, cells), *self.limits) - self.centres) * self.factors
         np.clip(points, -_LARGEST_COORDINATE, _LARGEST_COORDINATE, out=points)
@@ -55,9 +65,19 @@ class Preparation:
     def numbers(self) -> Flags:
         return self.categories == _NUMBER
 
+    def spectrum(self) -> Spectrum | None:
+        if self.preprocessing is None:
+            return None
+        numbers, steps = np.flatnonzero(self.numbers()), self.preprocessing
+        by_feature = numbers[np.argsort(self.sources[numbers])]
+        coordinates = by_feature[self.sources[by_feature].searchsorted(steps.columns)]
+        units = 1 / np.where(self.factors > 0, self.factors, np.inf)[coordinates]
+        return Spectrum(coordinates, steps.wavelengths, self.centres[coordinates], units, bool(steps.steps))
+
     def record(self) -> Record:
         coordinates = {"feature": self.sources, "category": self.categories, "fill": self.fills, "centre": self.centres}
         overall = {name: getattr(self, name) for name in ("unit_length", "resolution", "integrates_gaps")}
+        overall["preprocessing"] = self.preprocessing and self.preprocessing.record()
         return coordinates | {"factor": self.factors, "limits": self.limits} | overall
 
     @classmethod
@@ -73,7 +93,8 @@ class Preparation:
             "limits",
             "integrates_gaps",
         )
-        return cls(*(record[name] for name in names))
+        preprocessing = Preprocessing.restore(record["preprocessing"]) if "preprocessing" in record else None
+        return replace(cls(*(record[name] for name in names)), preprocessing=preprocessing)
 
     def check(self, features: int) -> None:
         """Raise ValueError unless this can be applied to a table with so many features."""
@@ -87,11 +108,16 @@ class Preparation:
             and (self.limits[0] <= self.limits[1]).all()
         ):
             raise ValueError("its preparation does not fit its features")
+        if self.preprocessing:
+            self.preprocessing.check(features)
 
 
 def fit_preparation(training: Training, values: Floats, settings: Settings) -> Preparation:
     """Learn the preparation from `values`: some or all of the training rows. Only `auto` learns from gaps."""
-    return _fit(training, values, settings.scale, settings.metric == "cosine", flags_gaps=settings.model == "auto")
+    preprocessing = fit_preprocessing(training.schema, values, settings)
+    values = preprocessing.apply(values) if preprocessing else values
+    scaling = _fit(training, values, settings.scale, settings.metric == "cosine", flags_gaps=settings.model == "auto")
+    return replace(scaling, preprocessing=preprocessing)
 
 
 def standard_preparation(training: Training, values: Floats) -> Preparation:
@@ -108,6 +134,7 @@ def _fit(training: Training, values: Floats, scale: str, unit_length: bool, flag
         enough = np.minimum(missing, len(values) - missing) >= max(
             _FEWEST_FLAGGED_GAPS, _LEAST_FLAGGED_SHARE * len(values)
         )
+        enough &= ~np.isin(training.column_order, training.schema.spectrum[1:])  # One flag stands for a spectrum.
         sources = np.append(sources, training.column_order[enough])
         categories = np.append(categories, np.full(enough.sum(), _GAP_FLAG))
     numbers = categories == _NUMBER

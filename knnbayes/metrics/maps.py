@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from knnbayes.metrics.forest import ForestMetric
+from knnbayes.metrics.lenses import Lens
 from knnbayes.neighbours.search import manhattan_distances
 from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.checks import require_indices, require_numbers
@@ -136,19 +137,50 @@ class ClassMetric:
             require_numbers(values, self.first_axes.shape, what)
 
 
-Metric = LinearMetric | RankMetric | ClassMetric | ForestMetric
+@dataclass(frozen=True)
+class SpectralMetric:
+    """Another metric, between the standardised bands that a lens makes of a spectrum."""
+
+    name: str
+    lens: Lens
+    centre: Floats
+    scales: Floats
+    inner: LinearMetric | RankMetric | ClassMetric | ForestMetric
+    relevance: Floats
+
+    @property
+    def is_spatial(self) -> bool:
+        return self.inner.is_spatial
+
+    def apply(self, points: Floats) -> Floats:
+        return self.inner.apply((self.lens.apply(points) - self.centre) * self.scales)
+
+    def separations(self, first: Floats, second: Floats) -> Floats:
+        return self.inner.separations(first, second)
+
+    def check(self, coordinates: int) -> None:
+        self.lens.check(coordinates)
+        self.inner.check(len(self.lens.taps))
+        for values in (self.centre, self.scales):
+            require_numbers(values, (len(self.lens.taps),), f"the {self.name} metric")
+        require_numbers(self.relevance, (coordinates,), f"the {self.name} metric")
+
+
+Metric = LinearMetric | RankMetric | ClassMetric | ForestMetric | SpectralMetric
 _STORED: dict[str, tuple[Any, tuple[str, ...]]] = {
     "linear": (LinearMetric, ("name", "centre", "scales", "axes", "relevance")),
     "ranks": (RankMetric, ("name", "coordinates", "knots", "ranks", "relevance")),
     "classwise": (ClassMetric, ("name", "whitening", "means", "precisions", "axes", "first_axes", "centre")),
+    "spectral": (SpectralMetric, ("name", "lens", "centre", "scales", "inner", "relevance")),
+    "lens": (Lens, ("coordinates", "centres", "units", "snv", "taps", "weights")),
     "forest": (ForestMetric, ("name", "coordinates", "cuts", "scale", "relevance")),
 }
 """Each kind's name in a model file, its class, and the names there of its fields."""
 
 
-def metric_record(metric: Metric) -> Record:
+def metric_record(metric: Metric | Lens) -> Record:
     kind, names = next((kind, names) for kind, (cls, names) in _STORED.items() if cls is type(metric))
-    parts = (metric_record(part) if isinstance(part, LinearMetric) else part for part in vars(metric).values())
+    parts = (metric_record(part) if isinstance(part, Metric | Lens) else part for part in vars(metric).values())
     return {"kind": kind, **dict(zip(names, parts, strict=True))}
 
 

@@ -8,6 +8,7 @@ from knnbayes.classifiers.bundle import Fitted, mapped
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
 from knnbayes.features.dataset import Training
 from knnbayes.features.preparation import Preparation, fit_preparation
+from knnbayes.features.preprocessing import check_spectrum, spectrum_note
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import Splits, evenly_spaced, unit_count
 from knnbayes.pipeline.design import announce, study_design
@@ -54,6 +55,7 @@ def check_trainable(training: Training, settings: Settings) -> None:
     if idle := idle_options(settings):
         method = f" --method {settings.method}" * (settings.method != "auto")
         log.warning(f"{', '.join(idle)} will have no effect on --model {settings.model}{method}.")
+    check_spectrum(training.schema, settings)
     rows, classes = len(training.labels), training.schema.classes
     if len(np.unique(training.labels)) < 2:
         raise InputError(f"there is only one class, {classes[training.schema_labels[0]]!r}: at least two are needed")
@@ -78,6 +80,8 @@ def fit_rows(
 ) -> Fitted:
     """Fit to `copies[i]` copies of each training row. Every fit, fold and resample goes through here."""
     (preparation, rows), used, findings = prepare_rows(training, copies, settings), np.flatnonzero(copies), Findings()
+    if preparation.preprocessing:
+        findings.notes.append(spectrum_note(training.schema, preparation.preprocessing))
     metric = None
     if settings.metric == "learned":
         from knnbayes.metrics.selection import MOST_ROWS, learn_metric
@@ -88,7 +92,8 @@ def fit_rows(
         findings.notes.append(f"Learned metric: {metric.name}{sample}.")
     mapped_rows = mapped(rows, np.ascontiguousarray(metric.apply(rows.points)) if metric else None)
     known = None if known_distances is None else known_distances[np.ix_(used, used)]
-    classifier = classifier_of(settings).fit(Job(mapped_rows, settings, seed, workers, thorough, known, findings))
+    job = Job(mapped_rows, settings, seed, workers, thorough, known, findings, preparation.spectrum())
+    classifier = classifier_of(settings).fit(job)
     return Fitted(preparation, rows, metric, mapped_rows, classifier, findings, settings, training, used)
 
 

@@ -92,6 +92,7 @@ def _columns_record(training: Training) -> Record:
         "has_header": schema.has_header,
         "group": schema.group,
         "gap_spellings": schema.gap_spellings,
+        "spectrum": np.array(schema.spectrum, np.int64),
     }
 
 
@@ -110,6 +111,7 @@ def _restore_training(columns: Record, rows: Record) -> Training:
         has_header=columns["has_header"],
         group=columns.get("group"),
         gap_spellings=columns.get("gap_spellings", ()),
+        spectrum=tuple(map(int, columns.get("spectrum", ()))),
     )
     names = rows["row_numbers"], rows.get("ids"), rows.get("groups")
     training = Training(schema, rows["values"], rows["labels"], codes, columns["feature_order"], *names)

@@ -212,4 +212,5 @@ def _spelt_out(figures: dict[str, list[Estimate]], *parts: str) -> Columns:
 def _curve_settings(models: list[Settings]) -> Settings:
     metric = next((settings.metric for settings in models if settings.metric), None)
     k_max = next((settings.k_max for settings in models if settings.k_max and settings.model.endswith("knn")), None)
-    return Settings(model="knn", scale=models[0].scale, metric=metric, k_max=k_max, calibrate=False)
+    scale, preprocess = models[0].scale, models[0].preprocess
+    return Settings(model="knn", scale=scale, metric=metric, k_max=k_max, calibrate=False, preprocess=preprocess)

@@ -50,7 +50,12 @@ def resampling(training: Training, fitted: Fitted, settings: Settings, values: F
     """Distances are reused only if no resample can change them: no scaling, no gaps to fill, no learned metric."""
     known, points = None, fitted.rows.points
     fixed = settings.scale == "none" and settings.metric != "learned" and not np.isnan(training.values).any()
-    if fixed and settings.model != "auto" and len(points) <= _MOST_ROWS_FOR_KNOWN_DISTANCES:
+    if (
+        fixed
+        and not fitted.preparation.preprocessing
+        and settings.model != "auto"
+        and len(points) <= _MOST_ROWS_FOR_KNOWN_DISTANCES
+    ):
         searcher = Searcher(points, distance_of(settings))
         known = np.array([searcher.distances(point) for point in points])
     return Resampling(training, settings, values, seed, known)

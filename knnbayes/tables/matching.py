@@ -11,6 +11,7 @@ from knnbayes.tables.categories import UNSEEN, Codebook
 from knnbayes.tables.grid import Block, Grid, texts
 from knnbayes.tables.names import ID_ENDING, ID_NAMES, find_column, name_key
 from knnbayes.tables.numbers import Gaps, is_number, is_reading
+from knnbayes.tables.regridding import Regridding, plan_regridding
 from knnbayes.tables.schema import Schema
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,8 @@ class Match:
     label: int | None
     id: int | None
     group: int | None = None
+    regridding: Regridding | None = None
+    """For a spectrum on another grid, whose places in `features` are then those of the nearest wavelengths."""
 
 
 def locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[str], source: str) -> dict[str, int]:
@@ -60,6 +63,11 @@ def _match(grid: Grid, schema: Schema, given_id: int | None, first: Block) -> Ma
     if grid.has_header:
         wanted = [*features, *filter(None, (schema.label, schema.id, schema.group))]
         found = locate_names(wanted, grid.names, schema.columns, grid.source)
+        regridding, spectrum = None, [features[place] for place in schema.spectrum]
+        if not found.keys() >= set(spectrum):
+            taken = {given_id, *(found[name] for name in found.keys() - spectrum)}
+            if regridding := plan_regridding(grid.names, taken, schema, grid.source):
+                found |= zip(spectrum, regridding.columns[regridding.nearest()].tolist(), strict=True)
         absent = [name for name in features if name not in found]
         if not absent:
             indices, label, group = (
@@ -69,7 +77,9 @@ def _match(grid: Grid, schema: Schema, given_id: int | None, first: Block) -> Ma
             )
             if given_id is None:
                 given_id = found.get(schema.id or "", _id_by_name(grid, {*indices, label, group}, first))
-            return Match(indices, label, given_id, group)
+            if regridding:
+                log.info(f"{grid.source}: {regridding.note()}")
+            return Match(indices, label, given_id, group, regridding)
         if schema.has_header:
             is_transposed = not set(absent).isdisjoint(texts(first.columns[0]))
             raise InputError(

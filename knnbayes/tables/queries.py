@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 NO_LABEL = -1
 UNSEEN_CLASS = -2
 _ROWS_FOR_RANGES = 10_000
+_MOST_WILD_IN_A_SPECTRUM = 0.1
 
 
 def read_queries(
@@ -78,6 +79,7 @@ class _BlockReader:
         self._numeric = [at for at, each in features.items() if not (each.categories or each.is_date)]
         self._levels = [at for at, each in features.items() if each.categories[:1] == ("",)]
         self._ticks = [at for at, each in features.items() if each.is_ticks]
+        self._spectrum = list(schema.spectrum)
         self._ranges = np.array([[-np.inf], [np.inf]])
         self._gaps = 0
         self._rows_with_gaps, self._empty_rows = RowTally(self._grid.row_word), RowTally(self._grid.row_word)
@@ -91,7 +93,16 @@ class _BlockReader:
     def read(self, block: Block) -> QueryBlock:
         match, (lines, columns) = self._match, block
         values = np.empty((len(lines), len(match.features)))
-        values[:, self._numeric] = self._numbers(block)
+        numeric = [match.features[position] for position in self._numeric]
+        values[:, self._numeric] = numbers = self._numbers(block, numeric)
+        wild = (numbers < self._ranges[0]) | (numbers > self._ranges[1])
+        # A whole spectrum that lies far out has an offset or a gain, and no code for a gap.
+        in_spectrum = np.isin(self._numeric, self._spectrum)
+        wild[np.ix_(wild @ (1.0 * in_spectrum) > _MOST_WILD_IN_A_SPECTRUM * len(self._spectrum), in_spectrum)] = False
+        for position in np.flatnonzero(wild.any(axis=0)).tolist():
+            self._cells.note_wild(wild[:, position], numbers[:, position], lines, numeric[position])
+        if match.regridding:
+            values[:, self._spectrum] = match.regridding.apply(self._numbers(block, match.regridding.columns.tolist()))
         for position, codebook in self._codebooks.items():
             values[:, position] = self._codes(codebook, columns[match.features[position]], lines)
         for position, day_first in self._day_first.items():
@@ -118,9 +129,8 @@ class _BlockReader:
         position, row = divmod(cell, len(lines))
         return self._grid.place(lines[row], indices[position])
 
-    def _numbers(self, block: Block) -> Floats:
+    def _numbers(self, block: Block, indices: list[int]) -> Floats:
         """All columns are read at once, so that a wide table costs no more than a long one."""
-        indices = [self._match.features[position] for position in self._numeric]
         values = np.empty((len(block.lines), len(indices)))
         typed = [is_typed(block.columns[index], "biuf") for index in indices]
         for are_typed in set(typed):
@@ -135,9 +145,6 @@ class _BlockReader:
                 self._cells.read(cells, locate), cells, locate, "correct it, leave the cell empty, or give it to --na"
             )
             values[:, positions] = numbers.reshape(len(positions), -1).T
-        wild = (values < self._ranges[0]) | (values > self._ranges[1])
-        for position in np.flatnonzero(wild.any(axis=0)):
-            self._cells.note_wild(wild[:, position], values[:, position], block.lines, indices[position])
         return values
 
     def _codes(self, codebook: Codebook, column: Column, lines: Ints) -> Floats:

@@ -39,6 +39,8 @@ class Schema:
     """The column that says which rows come from one sample, subject or batch."""
     gap_spellings: tuple[str, ...] = ()
     """The user's own spellings of a gap, such as -999."""
+    spectrum: tuple[int, ...] = ()
+    """The places of the features that make up a spectrum, in rising order of wavelength. `arrange` finds them."""
 
 
 @dataclass(frozen=True)

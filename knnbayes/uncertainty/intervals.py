@@ -29,10 +29,13 @@ def interval_model(fitted: Fitted, interval: str, workers: Workers = INLINE) -> 
         return fitted
     if fitted.classifier.has_confidence_draws() and not fitted.preparation.unit_length:
         return fitted
-    settings, values, findings = Settings(model="auto"), fitted.training.values[fitted.used], Findings()
+    settings = Settings(model="auto", preprocess=fitted.settings.preprocess)
+    values, findings = fitted.training.values[fitted.used], Findings()
     preparation = fit_preparation(fitted.training, np.repeat(values, fitted.rows.copies, axis=0), settings)
     rows = replace(fitted.rows, points=preparation.apply(values), resolution=preparation.resolution)
-    classifier = classifier_of(settings).fit(Job(rows, settings, 0, workers, findings=findings))
+    classifier = classifier_of(settings).fit(
+        Job(rows, settings, 0, workers, findings=findings, spectrum=preparation.spectrum())
+    )
     return Fitted(preparation, rows, None, rows, classifier, findings, settings, fitted.training, fitted.used)
 
 

@@ -17,6 +17,7 @@ from knnbayes.classifiers.auto.logistic import LogisticMember
 from knnbayes.classifiers.auto.member import Member
 from knnbayes.classifiers.auto.mixture import Mixture, suits_normals, weigh_mixture
 from knnbayes.classifiers.auto.posterior import AutoPredictor, Posterior, smoothed
+from knnbayes.classifiers.auto.viewpoints import spectral_candidates
 from knnbayes.classifiers.protocol import Classifier, Job
 from knnbayes.features.rows import Rows
 from knnbayes.metrics import learners
@@ -57,7 +58,8 @@ class AutoClassifier(Classifier):
         work = f"auto on {count:,} rows of {coordinates:,} coordinates in {classes:,} classes"
         needed = memory_needed(count, coordinates, classes, max(job.workers.jobs, 1))
         check_memory(needed, work, "lower --jobs, or use fewer rows, columns or classes")
-        classifier, job.findings.method = fit_auto(job.rows, job.workers), "stacking"
+        extra = spectral_candidates(job.spectrum, job.rows) if job.spectrum else []
+        classifier, job.findings.method = fit_auto(job.rows, job.workers, extra), "stacking"
         job.findings.notes.extend(classifier.notes(count))
         return classifier
 

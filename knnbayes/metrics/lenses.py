@@ -1,0 +1,72 @@
+"""Ways of looking at a spectrum: its level or its slope, averaged over bands of one width, as it is or after SNV."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from knnbayes.features.preprocessing import snv
+from knnbayes.features.spectrum import Spectrum
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.checks import require_numbers
+from knnbayes.tables.wavelengths import stretch_starts
+
+_NARROWEST, _REACH = 0.8, 3.0
+"""A band's least standard deviation, in columns, and how many of them it extends to either side."""
+
+
+@dataclass(frozen=True)
+class Lens:
+    """Band b is the sum over t of `weights[b, t] * spectrum[taps[b, t]]`."""
+
+    coordinates: Ints
+    centres: Floats
+    units: Floats
+    """The spectrum is `points[coordinates] * units + centres`."""
+    takes_snv: bool
+    taps: Ints
+    weights: Floats
+
+    def apply(self, points: Floats) -> Floats:
+        """(points, bands)."""
+        spectra = points[:, self.coordinates] * self.units + self.centres
+        return np.ascontiguousarray((snv(spectra) if self.takes_snv else spectra) @ self._matrix(self.weights).T)
+
+    def spread(self, shares: Floats, coordinates: int) -> Floats:
+        """Hand each band's share on to the coordinates that it is made of."""
+        sizes = np.abs(self.weights)
+        parts = sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300)
+        return np.bincount(self.coordinates, shares @ self._matrix(parts), coordinates).astype(np.float64)
+
+    def check(self, coordinates: int) -> None:
+        for indices, limit in ((self.coordinates, coordinates), (self.taps, len(self.coordinates))):
+            if not (indices.dtype.kind == "i" and 0 <= indices.min() <= indices.max() < limit):
+                raise ValueError("the indices of a spectral metric do not fit the training rows")
+        for values in (self.centres, self.units):
+            require_numbers(values, (self.coordinates.size,), "a spectral metric")
+        require_numbers(self.weights, (len(self.taps), self.taps.shape[-1]), "a spectral metric")
+
+    def _matrix(self, entries: Floats) -> Any:
+        from scipy.sparse import csr_array
+
+        starts = np.arange(0, entries.size + 1, entries.shape[1])
+        return csr_array((entries.ravel(), self.taps.ravel(), starts), (len(entries), len(self.coordinates)))
+
+
+def make_lens(spectrum: Spectrum, takes_snv: bool, takes_slope: bool, width: float) -> Lens:
+    """Gaussian bands, a standard deviation apart, which is `width` times the spectrum's. None reaches over a hole.
+
+    A slope is that of the weighted least-squares line, so a constant has none, even at the ends.
+    """
+    count, starts = len(spectrum.coordinates), stretch_starts(spectrum.wavelengths)
+    deviation = max(width * count, _NARROWEST)
+    stretches, reach = np.searchsorted(starts, np.arange(count), side="right"), int(np.ceil(_REACH * deviation))
+    middles = np.linspace(0, count - 1, int(count / max(deviation, 1))).round().astype(np.int64)[:, None]
+    offsets = np.arange(-reach, reach + 1)
+    taps = np.clip(middles + offsets, 0, count - 1)
+    weights = np.exp(-((offsets / deviation) ** 2) / 2)
+    weights = weights * ((taps == middles + offsets) & (stretches[taps] == stretches[middles]))
+    weights /= weights.sum(axis=1, keepdims=True)
+    if takes_slope:
+        weights *= offsets - weights @ offsets[:, None]
+    return Lens(spectrum.coordinates, spectrum.centres, spectrum.units, takes_snv, taps, weights)
