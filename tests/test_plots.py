@@ -55,7 +55,7 @@ def test_many_features_are_drawn_in_the_learned_metric(cli, options):
 
 
 def test_the_reliability_of_two_classes_is_about_one_with_counts_and_intervals():
-    chances, truth = np.repeat([0.25, 0.85], [30, 10]), np.arange(40) >= 27
+    chances, truth = np.repeat([0.25, 0.75, 0.95], [30, 5, 5]), np.arange(40) >= 27
     design = Design(np.arange(40), np.zeros(40, int), crossed=False)
     performance = Performance(truth.astype(int), np.column_stack([1 - chances, chances]), design)
     diagram = draw_reliability(figure := Figure(), [performance], ("well", "ill"))

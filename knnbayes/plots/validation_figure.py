@@ -8,11 +8,12 @@ import numpy as np
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.plots.canvas import COLOURS, canvas, look, printable
 from knnbayes.studies.comparison import Comparison
-from knnbayes.studies.performance import BINS, Performance
+from knnbayes.studies.performance import Performance
 
 _DASHES = ("--", "-.", ":")
 _GUIDE = {"color": "0.6", "linewidth": 0.8, "linestyle": ":"}
-_UNIT_RANGE = (-0.02, 1.02)
+_WHISKERS = {"markersize": 4, "linewidth": 0, "elinewidth": 0.8}
+_UNIT_RANGE, _GAP = (-0.02, 1.02), 0.01
 _MOST_CORNERS = 1_000
 """Of a curve. More cannot be seen."""
 _MOST_NAMED_CURVES = 4
@@ -37,21 +38,19 @@ def draw_reliability(panel: Any, performances: list[Performance], classes: tuple
     """How often each probability came true, with 95% intervals, over the count of each bin. Gives the upper axes."""
     diagram, counts = panel.subplots(2, 1, sharex=True, height_ratios=[4, 1])
     diagram.plot([0, 1], [0, 1], **_GUIDE)
-    width = 0.9 / BINS / len(performances)
     for number, performance in enumerate(performances):
-        places, stated, observed, cases = map(np.array, zip(*performance.reliability(), strict=True))
+        starts, stops, stated, observed, cases = map(np.array, zip(*performance.reliability(), strict=True))
         shares, _, lower, upper = observed.T
-        reaches = np.maximum([shares - lower, upper - shares], 0)
-        diagram.errorbar(stated, shares, reaches, markersize=4, linewidth=0, elinewidth=0.8, **look(number))
-        left = (places + 0.05) / BINS + number * width
-        bars = counts.bar(left, cases, width, align="edge", color=look(number)["color"], alpha=0.6)
-        if len(performances) == 1:
-            counts.bar_label(bars, fontsize=7)
+        diagram.errorbar(stated, shares, [shares - lower, upper - shares], **_WHISKERS, **look(number))
+        widths = (stops - starts - _GAP) / len(performances)
+        lefts = starts + _GAP / 2 + number * widths
+        bars = counts.bar(lefts, cases, widths, align="edge", color=look(number)["color"], alpha=0.6)
+        counts.bar_label(bars, fontsize=7, rotation=90 * (len(performances) > 1), padding=1)
     positive = performances[0].positive
     subject = "the likeliest class" if positive is None else printable(classes[positive])
     diagram.set(ylabel="Share that came true", xlim=_UNIT_RANGE, ylim=_UNIT_RANGE)
     counts.set(xlabel=f"Probability of {subject}", ylabel="Count")
-    counts.margins(y=0.4)
+    counts.margins(y=0.5)
     return diagram
 
 

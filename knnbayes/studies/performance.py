@@ -10,14 +10,15 @@ from knnbayes.pipeline.results import first_best, losses
 from knnbayes.studies.estimates import UNDEFINED, Design, Estimate
 from knnbayes.support.arrays import Flags, Floats, Ints
 
-BINS = 10
+_BINS, _FEWEST_IN_BIN = 10, 10
 _WORST_BRIER = 2.0
 
 
 class Bin(NamedTuple):
     """Cases that were given about the same probability."""
 
-    number: int
+    start: float
+    stop: float
     probability: float
     observed: Estimate
     cases: int
@@ -103,11 +104,18 @@ class Performance:
         return estimate._replace(lower=float(np.fmax(estimate.lower - np.sqrt(2 / np.pi * np.array(spreads)).sum(), 0)))
 
     def reliability(self) -> list[Bin]:
+        """Neighbouring bins that are too sparse to say anything alone are joined."""
         stated, happened, bins = self._claims(self.positive)
-        members = {number: bins == number for number in np.unique(bins).tolist()}
+        counts, runs = np.bincount(bins), list[list[int]]()
+        enough = _FEWEST_IN_BIN * (self.design.repeats.max() + 1)
+        for number in np.flatnonzero(counts).tolist():
+            if not runs or max(counts[runs[-1]].sum(), counts[number]) >= enough:
+                runs.append([])
+            runs[-1].append(number)
+        members = {(run[0] / _BINS, (run[-1] + 1) / _BINS): np.isin(bins, run) for run in runs}
         return [
-            Bin(number, stated[among].mean(), self.design.mean(happened, among), int(among.sum()))
-            for number, among in members.items()
+            Bin(*ends, stated[among].mean(), self.design.mean(happened, among), int(among.sum()))
+            for ends, among in members.items()
         ]
 
     def guessing(self, shares: Floats | None = None) -> "Performance":
@@ -159,7 +167,7 @@ class Performance:
         claimed = first_best(self.probabilities) if label is None else np.full(len(self.truth), label)
         stated = self.probabilities[np.arange(len(claimed)), claimed]
         # Rounding keeps a vote of 3 in 10 in one bin, however its shares were summed.
-        return stated, claimed == self.truth, np.searchsorted(np.arange(1, BINS) / BINS, stated.round(12))
+        return stated, claimed == self.truth, np.searchsorted(np.arange(1, _BINS) / _BINS, stated.round(12))
 
 
 def _area(scores: Floats, members: Flags) -> tuple[float, Floats]:
