@@ -17,6 +17,9 @@ _TAIL = 0.025
 _SHARED_TRAINING = 1.5
 """In cross-validation, i's loss depends on j's label and j's on i's. The spread among units misses that covariance,
 which can multiply the variance by up to about 2. With the midpoint, a 95% interval covers over 90% even then."""
+_MOVING_BOUNDARY = 1.5
+"""Each fit puts the boundary between classes in another place. That hardly changes the error, as it trades one class's
+mistakes for another's, but it adds about half again to the variance of either alone."""
 
 
 class Estimate(NamedTuple):
@@ -43,6 +46,8 @@ class Design:
     """The repeat of each case, from 0."""
     crossed: bool
     """Whether the units that were tested also trained the models that tested the others."""
+    one_sided: bool = False
+    """Whether the score counts the mistakes on only one side of a boundary."""
 
     @property
     def unit_count(self) -> int:
@@ -91,7 +96,7 @@ class Design:
         """With the training that units share, and the luck of the splits, which the cases of a repeat share."""
         count = self.repeats.max() + 1
         among_repeats = _cluster_squares(self.repeats, influence) * count / (count - 1) if count > 1 else 0.0
-        return among_units * (_SHARED_TRAINING if self.crossed else 1) + among_repeats
+        return among_units * (_SHARED_TRAINING * _MOVING_BOUNDARY**self.one_sided) ** self.crossed + among_repeats
 
 
 def _cluster_squares(clusters: Ints, influence: Floats) -> float:

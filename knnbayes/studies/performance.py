@@ -141,10 +141,10 @@ class Performance:
 
     def rates(self, label: int, called: Flags) -> dict[str, Estimate]:
         """Of the rule that gives the class to the cases `called`."""
-        members = self.truth == label
+        members, one_sided = self.truth == label, replace(self.design, one_sided=True)
         return {
-            "sensitivity": self.design.mean(called, members),
-            "specificity": self.design.mean(~called, ~members),
+            "sensitivity": one_sided.mean(called, members),
+            "specificity": one_sided.mean(~called, ~members),
             "precision": self.design.mean(members, called),
         }
 
