@@ -1,6 +1,7 @@
 """`knnbayes summary`."""
 
 import json
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
@@ -19,6 +20,7 @@ EXAMPLES = (
     "knnbayes summary gaussian.h5 step.h5 train.auto.h5",
 )
 _BARS, _BINS, _MOST_LISTED = " ▁▂▃▄▅▆▇█", 40, 12
+_CURVE_BINS = 60
 
 
 def summary(
@@ -99,10 +101,23 @@ def _print_tables(model: "StoredModel", facts: dict[str, Any], stream: TextIO) -
         line(f"Calibration slope: {shown(facts['calibration']['slope'])}")
     if moves := facts["prior_sensitivity"]:
         table(_sensitivity_columns(moves, list(facts["parameters"])))
-    for heading, key in (("metric", "metric_shares"), ("feature", "feature_relevance")):
-        if shares := list((facts[key] or {}).items())[:_MOST_LISTED]:
+    relevance = dict(facts["feature_relevance"] or {})
+    if facts["spectrum"] and relevance:
+        schema = model.training.schema
+        whole = sum(relevance.pop(schema.features[place].name) for place in schema.spectrum)
+        relevance = relevance and dict(sorted((relevance | {"(spectrum)": whole}).items(), key=lambda item: -item[1]))
+    for heading, parts in (("metric", facts["metric_shares"] or {}), ("feature", relevance)):
+        if shares := list(parts.items())[:_MOST_LISTED]:
             names, values = zip(*shares, strict=True)
             table({heading: names, "share": [round(v, 3) for v in values], "": ["█" * round(30 * v) for v in values]})
+    if spectrum := facts["spectrum"]:
+        line()
+        line("Relevance of the wavelengths:" if spectrum["learned"] else "Contrast of the classes along the spectrum:")
+        line(_curve(spectrum["wavelengths"], spectrum["relevance"]))
+        if bands := spectrum["bands"]:
+            spans = [f"{band['from']:g} to {band['to']:g}" for band in bands]
+            peaks, totals = [f"{band['peak']:g}" for band in bands], [round(band["share"], 3) for band in bands]
+            table({"band": spans, "peak": peaks, "share": totals})
     line()
     if facts["figures"]:
         line(f"Figures: {_pairs(facts['figures'])}")
@@ -129,8 +144,19 @@ def _histogram(draws: Any) -> str:
     low, high = draws.min().item(), draws.max().item()
     width = -(-(high - low + 1) // _BINS) if isinstance(low, int) else None
     counts = np.histogram(draws, np.arange(low, high + width + 1, width) if width else _BINS)[0]
-    bars = "".join(_BARS[height] for height in np.ceil(counts / counts.max() * (len(_BARS) - 1)).astype(int))
-    return f"{shown(low):>9} {bars} {shown(high)}"
+    return f"{shown(low):>9} {_bars(counts)} {shown(high)}"
+
+
+def _curve(wavelengths: list[float], heights: list[float]) -> str:
+    import numpy as np
+
+    bins = min(_CURVE_BINS, len(heights))
+    totals, counts = (np.histogram(wavelengths, bins, weights=weights)[0] for weights in (heights, None))
+    return f"{wavelengths[0]:g} {_bars(totals / np.maximum(counts, 1))} {wavelengths[-1]:g}"
+
+
+def _bars(heights: Any) -> str:
+    return "".join(_BARS[math.ceil(height / (heights.max() or 1) * (len(_BARS) - 1))] for height in heights)
 
 
 def _some(items: list[str]) -> str:

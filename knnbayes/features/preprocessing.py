@@ -111,13 +111,17 @@ def fit_preprocessing(schema: Schema, values: Floats, settings: Settings) -> Pre
     columns, wavelengths = np.array(schema.spectrum), wavelengths_of(schema)
     measured = values[~np.isnan(values[:, columns]).all(axis=1)]
     shapes = _shapes(measured[:: 1 + len(measured) // _MOST_ROWS_FOR_SHAPES, columns], wavelengths)
-    window = 2 * int(np.clip(len(columns) // _COLUMNS_PER_HALF_WINDOW, *_HALF_WINDOWS)) + 1
+    window = filter_window(len(columns))
     fitted = Preprocessing(columns, wavelengths, shapes, steps, window, np.zeros((len(steps), len(columns))))
     spectra = fitted.filled(measured)[:, columns]
     for step, reference in zip(steps, fitted.references, strict=True):
         reference[:] = spectra.sum(axis=0) / max(len(spectra), 1)
         spectra = fitted._after(step, spectra, reference)
     return fitted
+
+
+def filter_window(columns: int) -> int:
+    return 2 * int(np.clip(columns // _COLUMNS_PER_HALF_WINDOW, *_HALF_WINDOWS)) + 1
 
 
 def spectrum_note(schema: Schema, preprocessing: Preprocessing) -> str:

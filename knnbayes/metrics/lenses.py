@@ -53,13 +53,13 @@ class Lens:
         return csr_array((entries.ravel(), self.taps.ravel(), starts), (len(entries), len(self.coordinates)))
 
 
-def make_lens(spectrum: Spectrum, takes_snv: bool, takes_slope: bool, width: float) -> Lens:
-    """Gaussian bands, a standard deviation apart, which is `width` times the spectrum's. None reaches over a hole.
+def make_lens(spectrum: Spectrum, deviation: float, takes_snv: bool = False, takes_slope: bool = False) -> Lens:
+    """Gaussian bands, one standard `deviation` apart, which is in columns. None reaches over a hole.
 
     A slope is that of the weighted least-squares line, so a constant has none, even at the ends.
     """
     count, starts = len(spectrum.coordinates), stretch_starts(spectrum.wavelengths)
-    deviation = max(width * count, _NARROWEST)
+    deviation = max(deviation, _NARROWEST)
     stretches, reach = np.searchsorted(starts, np.arange(count), side="right"), int(np.ceil(_REACH * deviation))
     middles = np.linspace(0, count - 1, int(count / max(deviation, 1))).round().astype(np.int64)[:, None]
     offsets = np.arange(-reach, reach + 1)

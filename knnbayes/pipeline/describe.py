@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.pipeline.bands import describe_spectrum
 from knnbayes.pipeline.build import held_out_method
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import losses
@@ -29,13 +30,14 @@ def summarise(model: StoredModel) -> dict[str, Any]:
         "parameters": {},
         **dict.fromkeys(("chains", "draws", "k_posterior", "max_pseudo_likelihood", "calibration")),
         "metric_shares": {fitted.learned_metric.name: 1.0} if fitted.learned_metric else None,
-        "feature_relevance": _feature_relevance(model),
+        "feature_relevance": (relevance := _feature_relevance(model)),
         "figures": {name: value for name, value in figures.items() if not name.startswith(_FIGURES_SHOWN_ELSEWHERE)},
         "notes": list(fitted.findings.notes),
         "warnings": list(fitted.findings.warnings),
         "held_out": _held_out_scores(model),
         "prior_sensitivity": prior_sensitivity(model),
         **{name: figures.get(name) for name in ("log_evidence", "log_evidence_se")},
+        "spectrum": describe_spectrum(model, relevance),
     } | fitted.classifier.summary(figures, training.class_codes)
 
 

@@ -14,6 +14,7 @@ from knnbayes.pipeline.describe import held_out_sentences, summarise
 from knnbayes.plots.canvas import embedded
 from knnbayes.plots.plane import Plane, draw_rows, plane_of
 from knnbayes.plots.posterior_figure import draw_errors, draw_parameter
+from knnbayes.plots.spectrum_figure import draw_spectrum
 from knnbayes.plots.validation_figure import draw_precision, draw_reliability, draw_roc
 from knnbayes.settings import Settings
 from knnbayes.studies.assessment import GLARING_ODDS, SET_LEVEL, Assessment, checksum, separation
@@ -94,6 +95,8 @@ def _drawings(
         drawings[name] = partial(_trace_over_density, name=name, draws=draws), _SQUARE
     if (errors := classifier.error_curve()) is not None:
         drawings["errors"] = partial(draw_errors, errors=errors, k=facts["parameters"]["k"]["mean"]), _LOW
+    if facts["spectrum"]:
+        drawings["spectrum"] = partial(draw_spectrum, facts=facts), (7.0, 3.8)
     return drawings
 
 

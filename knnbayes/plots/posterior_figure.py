@@ -9,13 +9,17 @@ from knnbayes.pipeline.describe import summarise
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.plots.canvas import COLOURS, canvas, look, printable
 from knnbayes.plots.plane import draw_maps
+from knnbayes.plots.spectrum_figure import draw_spectrum
 
 _MOST_TRACED, _MOST_BARS = 2_000, 12
 
 
 def plot_model(model: StoredModel, level: float, path: Path) -> None:
-    with canvas(path, 11, 8) as figure:
-        top, bottom = figure.subfigures(2, 1, height_ratios=[2, 3])
+    heights = [2, 2.5, 3] if model.training.schema.spectrum else [2, 3]
+    with canvas(path, 11, 1.6 * sum(heights)) as figure:
+        top, *middle, bottom = figure.subfigures(len(heights), 1, height_ratios=heights)
+        for panel in middle:
+            draw_spectrum(panel, summarise(model))
         figure.suptitle(f"{model.settings.model} ({model.fitted.findings.method}), {len(model.training.labels):,} rows")
         if draws := model.fitted.classifier.parameter_draws():
             _posterior(top, draws)

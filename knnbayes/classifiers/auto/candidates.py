@@ -31,7 +31,7 @@ GLOBAL_SETTINGS = _settings(
 )
 """The widest reach with a small ridge is nearly a linear rule, and the narrowest nearly a vote of the nearest few."""
 LOGISTIC_SETTINGS = _settings({1.0: (1.0, 0.15, 0.025, 3e-3, 3e-4)})
-_FOREST_SETTINGS = _settings({7.0: (0.03, 0.15, 0.7)})
+FOREST_SETTINGS = _settings({7.0: (0.03, 0.15, 0.7)})
 """The trees have already set the size of a neighbourhood."""
 _LOCAL_SETTINGS = _settings({2.0: (0.03,), 1.0: (0.3, 5.0)})
 
@@ -44,6 +44,8 @@ class Candidate(NamedTuple):
     """The (reach, ridge) of each field."""
     prior: float = 1.0
     """Its weight in the stack before the held-out rows have spoken, beside those of the others."""
+    is_searchable: bool = True
+    """Whether a local member can look for the nearest rows in its metric."""
 
 
 def usual_candidates(rows: Rows) -> list[Candidate]:
@@ -53,7 +55,7 @@ def usual_candidates(rows: Rows) -> list[Candidate]:
         Candidate(learners.rank_metric),
         Candidate(learners.whitened_metric),
         Candidate(learners.class_metric),
-        Candidate(forest_metric, settings=_FOREST_SETTINGS),
+        Candidate(forest_metric, settings=FOREST_SETTINGS, is_searchable=False),
         # The one linear rule stands against six that bend, and is the likeliest to be right when rows are few.
         Candidate(learners.plain_metric, LogisticMember, LOGISTIC_SETTINGS, prior=3.0),
     ]
@@ -61,5 +63,5 @@ def usual_candidates(rows: Rows) -> list[Candidate]:
 
 def local_candidates(candidates: list[Candidate]) -> list[Candidate]:
     """For a table with more rows than anchors: the nearest of all the rows, in each metric that can be searched."""
-    searchable = [each for each in candidates if each.rule is GlobalMember and each.learn is not forest_metric]
+    searchable = [each for each in candidates if each.rule is GlobalMember and each.is_searchable]
     return [Candidate(each.learn, LocalMember, _LOCAL_SETTINGS) for each in searchable]

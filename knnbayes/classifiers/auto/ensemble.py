@@ -58,7 +58,7 @@ class AutoClassifier(Classifier):
         work = f"auto on {count:,} rows of {coordinates:,} coordinates in {classes:,} classes"
         needed = memory_needed(count, coordinates, classes, max(job.workers.jobs, 1))
         check_memory(needed, work, "lower --jobs, or use fewer rows, columns or classes")
-        extra = spectral_candidates(job.spectrum, job.rows) if job.spectrum else []
+        extra = spectral_candidates(job.spectrum, coordinates) if job.spectrum else []
         classifier, job.findings.method = fit_auto(job.rows, job.workers, extra), "stacking"
         job.findings.notes.extend(classifier.notes(count))
         return classifier

@@ -1,51 +1,60 @@
 """The members that `auto` adds for a spectrum. No one preprocessing suits every table, so held-out loss weighs them."""
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.classifiers.auto.candidates import GLOBAL_SETTINGS, LOGISTIC_SETTINGS, Candidate
+from knnbayes.classifiers.auto.candidates import FOREST_SETTINGS, LOGISTIC_SETTINGS, Candidate
 from knnbayes.classifiers.auto.logistic import LogisticMember
-from knnbayes.features.rows import Rows
+from knnbayes.features.preprocessing import filter_window
 from knnbayes.features.spectrum import Spectrum
-from knnbayes.metrics.learners import plain_metric, weighted_metric, whitened_metric
-from knnbayes.metrics.lenses import make_lens
+from knnbayes.metrics.forest import forest_metric
+from knnbayes.metrics.learners import class_metric, plain_metric, rank_metric, weighted_metric, whitened_metric
+from knnbayes.metrics.lenses import Lens, make_lens
 from knnbayes.metrics.spectral import partial_metric, spectral_metric
 
-
-class _Viewpoint(NamedTuple):
-    name: str
-    takes_snv: bool
-    takes_slope: bool
-    width: float
-    """The standard deviation of a band, as a share of the whole spectrum."""
-    shrinkage: float | None = None
-    off_span: float = 1.0
-    prior: float = 2.0
-
-
-_VIEWPOINTS = (
-    _Viewpoint("whitened bands", False, False, 0.004, 0.03),
-    _Viewpoint("slopes", False, True, 0.006),
-    _Viewpoint("whitened SNV bands", True, False, 0.004, 0.03),
-    _Viewpoint("fine SNV slopes", True, True, 0.002),
-    _Viewpoint("broad SNV slopes", True, True, 0.012),
-    _Viewpoint("whitened SNV slopes", True, True, 0.004, 0.3, 0.2),
-)
+_BAND = 0.004
+"""A band's standard deviation, as a share of the spectrum. So there are at most 250, however fine the grid."""
+_DEVIATIONS_IN_A_WINDOW = 4.3
+"""Gaussian bands of this width smooth about as much as `--preprocess derivative1`."""
+_WHITENED = Candidate(partial(whitened_metric, shrinkage=0.03))
+"""Noise that is left after smoothing is not stretched as far as the shapes that vary within the classes."""
+_DISCRIMINANT = Candidate(partial(whitened_metric, shrinkage=0.3, off_span=0.2))
+"""Much like PLS-DA: a few strong shapes are whitened, and the directions between the class means count most."""
+_ON_SLOPES = {
+    "plain": Candidate(plain_metric),
+    "ranks": Candidate(rank_metric, is_searchable=False),
+    "whitened": Candidate(whitened_metric),
+    "classwise": Candidate(class_metric),
+    "forest": Candidate(forest_metric, settings=FOREST_SETTINGS, is_searchable=False),
+}
+_OTHER_COLUMNS_PRIOR = 3.0
+"""A few columns are drowned by the spectrum in every other metric, so theirs stand against many."""
 
 
-def spectral_candidates(spectrum: Spectrum, rows: Rows) -> list[Candidate]:
-    candidates = []
-    for name, takes_snv, takes_slope, width, shrinkage, off_span, prior in _VIEWPOINTS:
-        if not (spectrum.is_preprocessed and (takes_snv or takes_slope)):
-            lens = make_lens(spectrum, takes_snv, takes_slope, width)
-            inner = partial(whitened_metric, shrinkage=shrinkage, off_span=off_span) if shrinkage else plain_metric
-            learn = partial(spectral_metric, name=name, learn=inner, lens=lens)
-            candidates.append(Candidate(learn, settings=GLOBAL_SETTINGS, prior=prior))
-    others = np.setdiff1d(np.arange(rows.points.shape[1]), spectrum.coordinates)
-    if len(others):
-        beside = partial(partial_metric, name="other columns", coordinates=others)
-        candidates.append(Candidate(partial(beside, learn=weighted_metric), prior=3.0))
-        candidates.append(Candidate(partial(beside, learn=plain_metric), LogisticMember, LOGISTIC_SETTINGS, 3.0))
+def spectral_candidates(spectrum: Spectrum, coordinates: int) -> list[Candidate]:
+    """If the user has chosen the steps, no others are tried, and the order serves for smoothing alone."""
+    count = len(spectrum.coordinates)
+    band = _BAND * count
+    candidates = [_through(make_lens(spectrum, band), "whitened bands", _WHITENED)]
+    if not spectrum.is_preprocessed:
+        levels, slopes = (make_lens(spectrum, band, takes_snv=True, takes_slope=slope) for slope in (False, True))
+        window = make_lens(spectrum, filter_window(count) / _DEVIATIONS_IN_A_WINDOW, takes_snv=True, takes_slope=True)
+        candidates += [
+            _through(levels, "whitened SNV bands", _WHITENED._replace(prior=2.0)),
+            _through(slopes, "discriminant SNV slopes", _DISCRIMINANT._replace(prior=2.0)),
+            *(_through(window, f"{name} SNV slopes", candidate) for name, candidate in _ON_SLOPES.items()),
+        ]
+    if len(others := np.setdiff1d(np.arange(coordinates), spectrum.coordinates)):
+        beside = partial(partial_metric, coordinates=others)
+        weighted = partial(beside, name="other columns", learn=weighted_metric)
+        plain = partial(beside, name="other columns, plain", learn=plain_metric)
+        candidates += [
+            Candidate(weighted, prior=_OTHER_COLUMNS_PRIOR),
+            Candidate(plain, LogisticMember, LOGISTIC_SETTINGS, _OTHER_COLUMNS_PRIOR),
+        ]
     return candidates
+
+
+def _through(lens: Lens, name: str, candidate: Candidate) -> Candidate:
+    return candidate._replace(learn=partial(spectral_metric, name=name, learn=candidate.learn, lens=lens))
