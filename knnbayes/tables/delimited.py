@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice, repeat
 from typing import Any
 
 from knnbayes.support.errors import InputError
@@ -16,6 +16,8 @@ Row = tuple[int, list[str]]
 
 SAMPLE_LINES = 1000
 SAMPLE_CHARACTERS = 500_000
+_BATCH_LINES, _BATCH_CHARACTERS = 250, 100_000
+_QUOTE_AND_PADDING = '" \t\v\f\x1c\x1d\x1e\x1f'
 _WIDE_SPACE = "  "
 """The separator of aligned columns whose cells hold single spaces."""
 _WIDE_GAP = re.compile(r"\s{2,}")
@@ -84,7 +86,7 @@ def split_rows(lines: Iterator[str], separator: str | None, source: str) -> tupl
     if sample and (declared := _SEPARATOR_LINE.fullmatch(sample[0])):
         separator, sample[0] = separator or declared[1].replace('"', ","), "\n"
     separator = separator or guess_separator(sample)
-    return separator, _rows(chain(sample, lines), separator, source)
+    return separator, chain.from_iterable(_batches(chain(sample, lines), separator, source))
 
 
 def _check_is_table(start: str, source: str) -> None:
@@ -94,25 +96,39 @@ def _check_is_table(start: str, source: str) -> None:
         raise InputError(f"{source} looks like {other.lastgroup}, not a table: save the data as CSV")
 
 
-def _rows(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]:
-    reader = _reader(lines, separator)
-    start = last_filled = 1
+def _batches(lines: Iterator[str], separator: str, source: str) -> Iterator[Iterable[Row]]:
+    """Lines without quotes or padding only need splitting, which takes half the time."""
+    special, start, blanks = set(_QUOTE_AND_PADDING) - {separator}, 1, 0
+    for first in lines:
+        batch = [first, *islice(lines, min(_BATCH_LINES, _BATCH_CHARACTERS // len(first)))]
+        text = "".join(batch)
+        blanks = blanks + len(batch) if text.isspace() else 0
+        limits.BLANK_RUN.check(blanks, source)
+        if separator.strip(" ") and text.isascii() and not any(character in text for character in special):
+            yield enumerate(map(str.split, text.splitlines(), repeat(separator)), start)
+            start += len(batch)
+        else:
+            rows, start = _parsed(chain(batch, lines), start, start + len(batch), separator, source)
+            yield rows
+
+
+def _parsed(lines: Iterable[str], start: int, end: int, separator: str, source: str) -> tuple[list[Row], int]:
+    """The rows that begin before line `end`, and the line after them."""
+    reader, before, rows = _reader(lines, separator), start - 1, []
     try:
-        for cells in reader:
-            if reader.line_num > start and _has_swallowed_rows(cells, separator):
+        while start < end:
+            cells = next(reader)
+            after = before + reader.line_num + 1
+            if after > start + 1 and _has_swallowed_rows(cells, separator):
                 raise csv.Error
-            cells = list(map(str.strip, cells))
-            if any(cells):
-                last_filled = start
-            else:
-                limits.BLANK_RUN.check(start - last_filled, source)
-            yield start, cells or [""]
-            start = reader.line_num + 1
+            rows.append((start, list(map(str.strip, cells)) or [""]))
+            start = after
     except csv.Error:
         raise InputError(
             f'{source}, line {start}: a quote (") is not closed, or a cell has more than '
             f"{csv.field_size_limit():,} characters: correct the line, or name the --separator"
         ) from None
+    return rows, start
 
 
 def _has_swallowed_rows(cells: list[str], separator: str) -> bool:

@@ -84,7 +84,7 @@ def _laid_out(
     return Grid(
         source,
         tuple(layout.header or [""] * layout.width),
-        _blocks(data, block_rows(layout.width)),
+        _blocks(data, layout.width),
         has_header=layout.header is not None,
         separator=separator,
         row_word=row_word,
@@ -98,6 +98,7 @@ def _take_sample(rows: Iterator[Row], source: str) -> list[Row]:
     for row in rows:
         limits.COLUMNS.check(len(row[1]), source)
         sample.append(row)
+        limits.BLANK_RUN.check(len(sample) - filled - 1, source)
         if any(row[1]):
             filled, cells = filled + 1, cells + len(row[1])
         if filled >= SAMPLE_ROWS or (cells > SAMPLE_CELLS and filled >= _FEWEST_SAMPLE_ROWS):
@@ -105,7 +106,11 @@ def _take_sample(rows: Iterator[Row], source: str) -> list[Row]:
     return sample
 
 
-def _blocks(rows: Iterator[Row], size: int) -> Iterator[Block]:
-    while block := list(islice(rows, size)):
-        lines, cells = zip(*block, strict=True)
-        yield Block(np.array(lines), list(zip(*cells, strict=True)))
+def _blocks(rows: Iterator[Row], width: int) -> Iterator[Block]:
+    """Each row's list is let go at once, as thousands of them would keep the garbage collector busy."""
+    for first in rows:
+        lines, cells = [first[0]], first[1].copy()
+        for line, more in islice(rows, block_rows(width) - 1):
+            lines.append(line)
+            cells += more
+        yield Block(np.array(lines), [cells[index::width] for index in range(width)])

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +93,10 @@ class Gaps:
 
     def __contains__(self, cell: str) -> bool:
         return cell in GAPS or self.is_own(cell)
+
+    def others(self, cells: Iterable[str]) -> list[str]:
+        """The cells that are no gaps."""
+        return list(filterfalse((self if self._texts else GAPS).__contains__, cells))
 
     def is_own(self, cell: str) -> bool:
         if not self._texts:

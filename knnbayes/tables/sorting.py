@@ -111,7 +111,7 @@ class Sorter:
     def _take_text(self, index: int, cells: Sequence[str], locate: Locate) -> None:
         grid, gaps, assignment = self.reader.grid, self.reader.gaps, self.assignment
         name, spellings = grid.names[index], dict.fromkeys(cells)
-        distinct = [cell for cell in spellings if cell not in gaps]
+        distinct = gaps.others(spellings)
         if not distinct:
             return self.empty.append(index)
         if index not in assignment.categorical:

@@ -73,6 +73,8 @@ def is_named_as_group(name: str) -> bool:
 
 def may_be_group(name: str, cells: Sequence[str]) -> bool:
     """Values that repeat under a name such as `patient`, or many texts that each come a few times."""
+    if len(set(cells)) > _NEARLY_ALL * len(cells):
+        return False
     sizes = sorted(size for cell, size in Counter(cells).items() if cell not in GAPS)
     if len(sizes) < _FEWEST_GROUPS or len(sizes) > _NEARLY_ALL * sum(sizes):
         return False
