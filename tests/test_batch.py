@@ -149,6 +149,33 @@ def test_many_jobs_share_a_cold_cache(cli, models, tmp_path):
     assert list(tmp_path.glob("cache/**/*.nbi"))
 
 
+A_KERNEL = """
+from knnbayes.support.compiled import kernel
+
+@kernel
+def double(number):
+    return 2 * number
+
+print(double(21))
+"""
+
+
+def test_a_damaged_or_unwritable_compile_cache_is_compiled_again(tmp_path):
+    def output(**options):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True, **options)
+        return done.stdout + done.stderr
+
+    (script := tmp_path / "script.py").write_text(A_KERNEL)
+    assert output() == "42\n"
+    for pattern in ("*.nbc", "*.nbi"):
+        (path,) = tmp_path.glob(f"cache/**/{pattern}")
+        path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+        assert output() == "42\n"
+    shutil.rmtree(tmp_path / "cache")
+    assert output(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))) == "42\n"
+
+
 def finished_tasks(path):
     try:
         with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:

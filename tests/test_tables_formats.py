@@ -55,6 +55,7 @@ WITH_HEADER = {
     "export details": "Instrument,XR 7\nRuns,4\nOperator,Kim\n\n" + CLEAN,
     "group names": "size,size,kind\n" + CLEAN,
     "units": HEADER + "cm,mm,\n" + ROWS,
+    "units between spaces": (HEADER + "cm,mm\n" + ROWS).replace(",", " "),
     "dashes for units": HEADER + "-,-,-\n" + ROWS,
     "sep line": "sep=;\n" + EUROPEAN,
     "comments": "# made by hand, in May, 2024\n" + CLEAN.replace("b\n", "b\n# 1.5,2.5,checked\n"),

@@ -150,3 +150,13 @@ def test_an_empty_row_has_no_level_and_is_no_training_row(files):
     assert files.train(content).lines.tolist() == [2, 4, 5]
     np.testing.assert_array_equal(files.query(content, content).values, [[1, 1], [np.nan, np.nan], [2, 0], [3, 1]])
     np.testing.assert_array_equal(files.query("x\n1\n\n2\n\n", "x,class\n1,a\n5,b\n").values, [[1], [np.nan], [2]])
+
+
+def test_a_row_of_bare_separators_keeps_its_place(cli, models, tmp_path):
+    (tmp_path / "q.csv").write_text("x1,x2\n-0.7,0.3\n,\n\n0.4,0.7\n,\n")
+    for model in ("knn", "auto"):
+        result = cli("predict", models(model), "q.csv")
+        assert result.numbers()[:, 0].round().tolist()[::2] == [1, 0] and result.numbers()[1] == pytest.approx(
+            [123 / 250, 127 / 250]
+        )
+        assert "every feature is missing in 1 row, so the class shares are given (line 3)" in result.err

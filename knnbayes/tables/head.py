@@ -134,9 +134,10 @@ class Sample:
 
     def could_be_units(self, cells: list[str]) -> bool:
         """In the columns of numbers no number, but mostly words or the dash for no unit."""
-        (numbers, words, recurring, _), count = self.traits(cells), len(self.number_columns)
-        units = words + sum(cell == "-" for index, cell in enumerate(cells) if index in self.number_columns)
-        return not numbers and not recurring and 0 < 2 * units >= count and (count > 1 or not all(cells))
+        numbers, words, recurring, _ = self.traits(cells)
+        marks = [cell for index, cell in enumerate(cells) if index in self.number_columns]
+        are_units = not numbers and not recurring and 0 < 2 * (words + marks.count("-")) >= len(marks)
+        return are_units and (len(marks) > 1 or not all(cells))
 
     def is_axis(self, cells: list[str]) -> bool:
         """Whether a row's numbers run in an order that no other row has, as wavelengths or pandas' 0, 1, 2 do."""

@@ -163,3 +163,6 @@ def read_lines(source: Source, encoding: str | None, size_limit: limits.Limit | 
             f"{source.name} is binary, or is not {encoding} text at or after line {number + 1}: "
             "name its --encoding, such as cp1252"
         ) from None
+    finally:
+        if not text.closed:
+            text.detach()  # The stream is its owner's to close.
