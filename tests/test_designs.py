@@ -233,7 +233,7 @@ def test_a_case_control_model_is_calibrated_and_covers_in_the_population(caplog)
     assert given_.sets[np.arange(4000), used].mean() == pytest.approx(0.9, abs=0.04)
     with caplog.at_level(logging.INFO, "knnbayes"):
         _, lower, upper = model.predict(batch, prevalence="estimate").prevalence["1"]
-    assert 0 < lower < 0.05 < upper < lower + 0.08 and "Estimated share of '1'" in caplog.text
+    assert 0 < lower < 0.05 < upper < lower + 0.1 and "Estimated share of '1'" in caplog.text
 
 
 def test_the_interval_of_a_share_covers_though_the_model_is_too_sure():
@@ -248,7 +248,7 @@ def test_the_interval_of_a_share_covers_though_the_model_is_too_sure():
         _, lower, upper = estimate_shares(batch, np.arange(500), held_out, np.full(2, 0.5), 0.95)[:, 1]
         covered.append([lower <= 0.2 <= upper, upper - lower])
     coverage, width = np.mean(covered, axis=0)
-    assert coverage >= 0.9 and width < 0.3
+    assert coverage >= 0.9 and width < 0.4
 
 
 def test_the_estimator_takes_the_same_options():

@@ -16,6 +16,8 @@ _ROUNDING = 0.011
 _REPLICATES, _MOST_UNITS = 1_000, 1_000
 _PSEUDO_UNITS = 0.5
 """Jeffreys' prior. Without it, a class that never turned up or was never mistaken would get an interval of no width."""
+_HELD_OUT_VARIANCE = 2.0
+"""Held-out cases are scored by one another's labels, so neighbours err in pairs, which can double the variance."""
 _SUM_TO_ONE = 1e3
 """The weight of the equation that the shares add up to 1, beside equations in probabilities."""
 
@@ -69,11 +71,13 @@ def estimate_shares(probabilities: Floats, units: Ints, held_out: HeldOut, train
         means = members.T @ cases / np.maximum(members.sum(axis=0), 1e-100)[:, None]
         shares = _unmix(means, batch.mean(axis=0))
 
-    batch_means = _bootstrap_means(batch, units, np.ones(len(batch)), means, rng)
+    batch_means = _bootstrap_means(batch, units, np.ones(len(batch)), means, 1.0, rng)
     class_means = np.empty((_REPLICATES, classes, classes))
     for label, own in enumerate(members.T > 0):
         mistaken = trained[None] @ means
-        class_means[:, label] = _bootstrap_means(cases[own], held_out.units[own], held_out.weights[own], mistaken, rng)
+        class_means[:, label] = _bootstrap_means(
+            cases[own], held_out.units[own], held_out.weights[own], mistaken, _HELD_OUT_VARIANCE, rng
+        )
     replicates = [_unmix(*pair) for pair in zip(class_means, batch_means, strict=True)]
     lower, upper = np.quantile(replicates, [(1 - level) / 2, (1 + level) / 2], axis=0)
     return np.array([shares, np.minimum(lower, shares), np.maximum(upper, shares)])
@@ -86,12 +90,14 @@ def _unmix(class_means: Floats, mean: Floats) -> Floats:
     return shares / shares.sum()
 
 
-def _bootstrap_means(values: Floats, units: Ints, weights: Floats, pseudo: Floats, rng: np.random.Generator) -> Floats:
+def _bootstrap_means(
+    values: Floats, units: Ints, weights: Floats, pseudo: Floats, inflation: float, rng: np.random.Generator
+) -> Floats:
     """(replicates, columns). Many units are first dealt at random into fewer, which leaves the variance as it is."""
     units = np.unique(units, return_inverse=True)[1]
     units = rng.permutation(units.max(initial=0) + 1)[units] % _MOST_UNITS
     totals = np.array([np.bincount(units, weights * column) for column in values.T]).T
     typical = weights.sum() / max(len(np.unique(units)), 1) if len(totals) < _MOST_UNITS else weights.mean()
-    drawn = rng.exponential(size=(_REPLICATES, len(totals))) @ totals
+    drawn = rng.gamma(1 / inflation, inflation, (_REPLICATES, len(totals))) @ totals
     drawn += rng.gamma(_PSEUDO_UNITS, size=(_REPLICATES, len(pseudo))) @ pseudo * (typical or 1.0)
     return drawn / drawn.sum(axis=1, keepdims=True)
