@@ -99,7 +99,7 @@ def test_iris_under_an_orange_header(files, flags):
 ARFF = """% Flowers, of which 50% are red
 @RELATION flowers
 @ATTRIBUTE name STRING
-@attribute\t'petal length'\treal
+@attribute\t'petal length'\tinteger
 @attribute petals {3, 5}
 @attribute seen date "yyyy-MM-dd"
 @attribute kind {'wild rose', é}
@@ -121,7 +121,7 @@ def test_arff_declares_names_and_types(files, pack):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("?,5", "?,4"), ("?,5", "5%"), ("real", "imaginary"), ("@data", "@attribute")]
+    ("old", "new"), [("?,5", "?,4"), ("?,5", "5%"), ("integer", "imaginary"), ("@data", "@attribute")]
 )
 def test_broken_arff_is_refused(files, old, new):
     assert "is not valid ARFF" in refusal(files.train, ARFF.replace(old, new))
@@ -159,4 +159,4 @@ def test_a_row_of_bare_separators_keeps_its_place(cli, models, tmp_path):
         assert result.numbers()[:, 0].round().tolist()[::2] == [1, 0] and result.numbers()[1] == pytest.approx(
             [123 / 250, 127 / 250]
         )
-        assert "every feature is missing in 1 row, so the class shares are given (line 3)" in result.err
+        assert "every feature is missing in 1 row (line 3)" in result.err

@@ -11,7 +11,7 @@ from knnbayes.tables.frames import typed_column
 from knnbayes.tables.grid import Block, Declared, Grid
 
 _ARFF_KEYWORD = re.compile(r"^(\s*@\w+)\s+")
-_ARFF_DATE = re.compile(r"""^(@attribute (?:'.*?'|".*?"|\S+))\s+date\b.*""", re.IGNORECASE)
+_ARFF_TYPE = re.compile(r"""^(\s*@attribute (?:'.*?'|".*?"|\S+))\s+(?:(?P<date>date)|integer)\b.*""", re.IGNORECASE)
 
 _ORANGE_TYPES = {"c": "C", "continuous": "C", "numeric": "C", "n": "C", "d": "D", "discrete": "D", "categorical": "D"}
 _ORANGE_TYPES |= {"s": "S", "string": "S", "text": "S", "t": "T", "time": "T"}
@@ -21,10 +21,8 @@ _ORANGE_PREFIX = re.compile(r"(?:(?=[cmiCDST])(?P<role>[cmi]?)(?P<type>[CDST]?)#
 
 def arff_grid(lines: Iterable[str], source: str) -> Grid:
     arff = import_extra("arff", "formats", f"reading the ARFF file {source}")
-    # The library wants a space after each keyword, and has no dates, which are read from their text as elsewhere.
-    plain = (_ARFF_DATE.sub(r"\1 string", _ARFF_KEYWORD.sub(r"\1 ", line)) for line in lines)
     try:
-        content = arff.load(plain)
+        content = arff.load(map(_plain_arff, lines))
     except InputError:
         raise
     except (arff.ArffException, ValueError, IndexError, OverflowError) as error:
@@ -34,6 +32,12 @@ def arff_grid(lines: Iterable[str], source: str) -> Grid:
     block = Block(np.arange(1, len(cells) + 1), [typed_column(column) for column in cells.T])
     nominal = frozenset(index for index, kind in enumerate(kinds) if isinstance(kind, list))
     return Grid(source, names, iter([block]), has_types=True, declared=Declared(categorical=nominal))
+
+
+def _plain_arff(line: str) -> str:
+    """The library wants a space after a keyword, has no dates, and cuts off the fraction of an `integer`."""
+    line = _ARFF_KEYWORD.sub(r"\1 ", line)
+    return _ARFF_TYPE.sub(lambda match: f"{match[1]} {'string' if match['date'] else 'real'}", line)
 
 
 def _explained(error: Exception) -> str:

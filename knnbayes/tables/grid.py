@@ -24,6 +24,10 @@ class Block(NamedTuple):
     lines: Ints
     columns: Sequence[Column] | np.ndarray
 
+    def cells(self, column: int | None) -> tuple[str, ...] | None:
+        """The text of a column that the table may lack."""
+        return None if column is None else tuple(texts(self.columns[column]))
+
 
 @dataclass(frozen=True)
 class Declared:

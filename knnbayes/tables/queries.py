@@ -117,7 +117,7 @@ class _BlockReader:
             labels = np.where(np.isnan(codes), NO_LABEL, np.where(codes == UNSEEN, UNSEEN_CLASS, codes)).astype(
                 np.int64
             )
-        ids, groups = (None if index is None else tuple(texts(columns[index])) for index in (match.id, match.group))
+        ids, groups = block.cells(match.id), block.cells(match.group)
         if groups is not None:
             groups = tuple("" if group in self._cells.gaps else group for group in groups)
         kept = {name: list(texts(columns[index])) for name, index in self._kept.items()}
@@ -177,7 +177,8 @@ class _BlockReader:
             log.info(f"{source}: {count} in {rows.counted} filled from the training rows ({rows.places})")
         if (rows := self._empty_rows).count:
             log.warning(
-                f"{source}: every feature is missing in {rows.counted}, so the class shares are given ({rows.places})"
+                f"{source}: every feature is missing in {rows.counted} ({rows.places}), "
+                "so the answer there rests on the training rows alone"
             )
         subjects = {
             codebook: (f"column {quoted(self._grid.names[self._match.features[position]])}", "has a category")

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from os import PathLike
 from typing import Any
 
@@ -54,17 +55,8 @@ def read_training(
         _learn_decimal(reader, assignment, own_columns)
 
     subject = f"{grid.source}: the label column {quoted(grid.names[assignment.label])}"
-    classes = texts(table.columns[assignment.label])
-    rows = np.flatnonzero(has_label(classes, reader.gaps, subject, are_as_given=labels is not None))
-    if not len(rows):
-        raise InputError(f"{subject} is empty: name the column of classes with --label")
-    if len(rows) < len(classes):
-        unlabelled = RowTally(grid.row_word, np.delete(table.lines, rows))
-        log.info(f"{grid.source}: left out {unlabelled.counted} without a label ({unlabelled.places})")
-        table = _rows_of(table, rows)
-        classes = texts(table.columns[assignment.label])
-    if assignment.label not in assignment.categorical:
-        check_not_continuous(classes, subject, grid.source == IN_MEMORY)
+    rows = _labelled_rows(reader, assignment, table, subject, are_as_given=labels is not None)
+    table = _rows_of(table, rows)
     _check_groups(reader, assignment, table)
 
     sorter = Sorter(reader, assignment, table)
@@ -75,30 +67,38 @@ def read_training(
     complete = _rows_to_keep(grid, features, values, list(sorter.features), table.lines, missing)
     if not complete.all():
         rows, values, table = rows[complete], values[complete], _rows_of(table, np.flatnonzero(complete))
-        classes = texts(table.columns[assignment.label])
         features = [_without_unused(feature, column) for feature, column in zip(features, values.T, strict=True)]
-    class_list, codes = encode_labels(classes, subject)
-    ids, group = assignment.ids + sorter.ids, assignment.group
+    classes, codes = encode_labels(texts(table.columns[assignment.label]), subject)
+
+    id_column, group = next(iter(assignment.ids + sorter.ids), None), assignment.group
+    names = [grid.id_name(index) if index == id_column else name for index, name in enumerate(grid.names)]
     schema = Schema(
         features=tuple(features),
-        classes=class_list,
-        label=grid.names[assignment.label],
-        id=grid.id_name(ids[0]) if ids else None,
-        columns=tuple(
-            grid.id_name(index) if ids[:1] == [index] else name
-            for index, name in enumerate(grid.names)
-            if index not in assignment.blank
-        ),
+        classes=classes,
+        label=names[assignment.label],
+        id=None if id_column is None else names[id_column],
+        columns=tuple(name for index, name in enumerate(names) if index not in assignment.blank),
         has_header=grid.has_header,
-        group=None if group is None else grid.names[group],
+        group=None if group is None else names[group],
         gap_spellings=table_format.na,
     )
-    used = {*sorter.features, *ids[:1], *assignment.blank, assignment.label, group}
-    _describe(grid, schema, len(rows), [name for index, name in enumerate(grid.names) if index not in used])
-    id_cells = tuple(texts(table.columns[ids[0]])) if ids else None
-    group_cells = None if group is None else tuple(texts(table.columns[group]))
-    kept = {name: texts(table.columns[at]) for name, at in grid.kept_columns(keep, ids[0] if ids else None).items()}
-    return LabelledTable(schema, values, codes, rows + 1, id_cells, group_cells, table.lines, kept)
+    used = {*sorter.features, *assignment.blank, assignment.label, id_column, group}
+    _describe(grid, schema, len(rows), [name for index, name in enumerate(names) if index not in used])
+    kept = {name: texts(table.columns[index]) for name, index in grid.kept_columns(keep, id_column).items()}
+    return LabelledTable(schema, values, codes, rows + 1, table.cells(id_column), table.cells(group), table.lines, kept)
+
+
+def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, subject: str, are_as_given: bool) -> Ints:
+    grid, cells = reader.grid, texts(table.columns[assignment.label])
+    labelled = has_label(cells, reader.gaps, subject, are_as_given)
+    if not labelled.any():
+        raise InputError(f"{subject} is empty: name the column of classes with --label")
+    if not labelled.all():
+        unlabelled, cells = RowTally(grid.row_word, table.lines[~labelled]), list(compress(cells, labelled))
+        log.info(f"{grid.source}: left out {unlabelled.counted} without a label ({unlabelled.places})")
+    if assignment.label not in assignment.categorical:
+        check_not_continuous(cells, subject, grid.source == IN_MEMORY)
+    return np.flatnonzero(labelled)
 
 
 def _with_columns(
@@ -118,6 +118,8 @@ def _with_columns(
 
 
 def _rows_of(table: Block, rows: Ints) -> Block:
+    if len(rows) == len(table.lines):
+        return table
     return Block(table.lines[rows], [np.asarray(column)[rows] for column in table.columns])
 
 
