@@ -1,7 +1,7 @@
 """`knnbayes bootstrap`."""
 
-from knnbayes.cli.options import Common, CsvOutput, Keep, Level, ModelFile, QueryTable, Reading, Replicates, Study
-from knnbayes.cli.output import check_outputs, write_csv
+from knnbayes.cli.options import Common, Keep, Level, ModelFile, QueryTable, Reading, Replicates, Study, TableOutput
+from knnbayes.cli.output import check_outputs, write_blocks
 
 EXAMPLES = (
     "knnbayes bootstrap train.knn.h5 new.csv > intervals.csv",
@@ -16,7 +16,7 @@ def bootstrap(
     replicates: Replicates = 500,
     level: Level = 0.95,
     keep: Keep = None,
-    output: CsvOutput,
+    output: TableOutput,
     reading: Reading,
     study: Study,
     common: Common,
@@ -33,5 +33,5 @@ def bootstrap(
     queries = gather(blocks, model.training.class_count, replicates)
     with study.runner(common) as runner:
         prediction = bootstrap(model, queries, replicates, level, common.shown_seed(), runner)
-    write_csv([answers.columns(queries, prediction)], output)
+    write_blocks([answers.columns(queries, prediction)], output)
     answers.report()

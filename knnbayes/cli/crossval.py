@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from knnbayes.cli.options import Common, CsvOutput, Fitting, Keep, PlotFile, Study, TrainingReading, given, option
+from knnbayes.cli.options import Common, Fitting, Keep, PlotFile, Study, TableOutput, TrainingReading, given, option
 from knnbayes.cli.output import check_outputs, console, rich_table, write_results
 from knnbayes.plots.canvas import check_plot_file
 from knnbayes.settings import MODELS, Settings, either, settings_for_each
@@ -67,7 +67,7 @@ def crossval(
     ] = None,
     keep: Keep = None,
     plot: PlotFile = None,
-    output: CsvOutput,
+    output: TableOutput,
     fitting: Fitting,
     reading: TrainingReading,
     study: Study,
@@ -103,7 +103,7 @@ def crossval(
         (k_curve, comparison.curve),
     ):
         if path:
-            write_results(columns(), CsvOutput(path, output.verbatim))
+            write_results(columns(), TableOutput(path, output.verbatim))
     if plot:
         from knnbayes.plots.validation_figure import plot_comparison
 

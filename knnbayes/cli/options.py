@@ -89,7 +89,7 @@ class Study:
 
 
 @dataclass
-class CsvOutput:
+class TableOutput:
     output: Annotated[
         Path | None,
         option(

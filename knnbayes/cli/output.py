@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from knnbayes.cli.console import visible
-from knnbayes.cli.options import CsvOutput
+from knnbayes.cli.options import TableOutput
 from knnbayes.store.kinds import is_hdf5, is_model
 from knnbayes.support.atomic import is_stream, replacing
 from knnbayes.support.errors import InputError
@@ -67,7 +67,7 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
             stream.detach()
 
 
-def write_csv(blocks: Iterable[Mapping[str, Any]], output: CsvOutput) -> None:
+def write_blocks(blocks: Iterable[Mapping[str, Any]], output: TableOutput) -> None:
     """A file in the format of its suffix, or CSV on standard output."""
     from knnbayes.tables.writing import delimited_text, write_table
 
@@ -81,13 +81,13 @@ def _harmless(block: Mapping[str, Any]) -> dict[str, Any]:
     return {visible(name): [visible(cell) if isinstance(cell, str) else cell for cell in block[name]] for name in block}
 
 
-def write_results(columns: Mapping[str, Any], output: CsvOutput) -> None:
-    """A table on a terminal, and as `write_csv` anywhere else. A closed pipe does not stop the other outputs."""
+def write_results(columns: Mapping[str, Any], output: TableOutput) -> None:
+    """A table on a terminal, and as `write_blocks` anywhere else. A closed pipe does not stop the other outputs."""
     if output.output is None and sys.stdout.isatty():
         console(sys.stdout).print(rich_table(columns))
     else:
         with suppress(BrokenPipeError):
-            write_csv([columns], output)
+            write_blocks([columns], output)
 
 
 def console(stream: TextIO) -> "Console":

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from knnbayes.cli.options import Common, CsvOutput, Keep, Level, ModelFile, QueryTable, Reading, option
-from knnbayes.cli.output import check_outputs, write_csv
+from knnbayes.cli.options import Common, Keep, Level, ModelFile, QueryTable, Reading, TableOutput, option
+from knnbayes.cli.output import check_outputs, write_blocks
 from knnbayes.pipeline.request import Request, parse_prevalence
 from knnbayes.settings import resolve_seed
 
@@ -39,7 +39,7 @@ def predict(
     ] = None,
     joint: Annotated[bool, option("Predict all the rows together, in one dnn or bknn model.", "--joint")] = False,
     keep: Keep = None,
-    output: CsvOutput,
+    output: TableOutput,
     reading: Reading,
     common: Common,
 ) -> None:
@@ -72,5 +72,5 @@ def predict(
         results = forecaster.answers(reading.queries(table, model.training, keep))
         if joint:
             results = iter(list(results))  # The sampling takes long, so it is done while the progress is shown.
-    write_csv((answers.columns(*answer) for answer in results), output)
+    write_blocks((answers.columns(*answer) for answer in results), output)
     answers.report()

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from knnbayes.cli.options import (
     Common,
-    CsvOutput,
     Fitting,
     Level,
     ModelFile,
@@ -14,10 +13,11 @@ from knnbayes.cli.options import (
     Replicates,
     ScenarioName,
     Study,
+    TableOutput,
     given,
     option,
 )
-from knnbayes.cli.output import check_outputs, write_csv, write_results
+from knnbayes.cli.output import check_outputs, write_blocks, write_results
 from knnbayes.plots.canvas import check_plot_file
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def data(
     scenario: ScenarioName = "ripley",
     rows: Rows = None,
     truth: Annotated[bool, option("Add the true class probabilities.", "--truth")] = False,
-    output: CsvOutput,
+    output: TableOutput,
     common: Common,
 ) -> None:
     """Write a labelled table drawn from a mixture of normals."""
@@ -41,7 +41,7 @@ def data(
 
     mixture = load_scenario(scenario, rows)
     check_outputs([output.output], [scenario, mixture.points_file, common.config])
-    write_csv(mixture.table_blocks(common.shown_seed(), truth), output)
+    write_blocks(mixture.table_blocks(common.shown_seed(), truth), output)
 
 
 def labels(
@@ -49,7 +49,7 @@ def labels(
     model_file: ModelFile,
     draws: Annotated[int, option("How many labellings to draw.")] = 200,
     sweeps: Annotated[int, option("Cluster sweeps for each, from the observed labels.")] = 256,
-    output: CsvOutput,
+    output: TableOutput,
     common: Common,
 ) -> None:
     """Draw labellings from a fitted dnn or bknn model, as a check of its fit."""
@@ -60,7 +60,7 @@ def labels(
 
     with common.workers() as workers:
         drawn = draw_labellings(load_model(model_file), draws, sweeps, common.shown_seed(), workers)
-    write_csv([drawn.columns()], output)
+    write_blocks([drawn.columns()], output)
     share = drawn.share_below_observed
     log.info(
         f"The observed agreement, {drawn.observed_agreements.mean():.1f}, is above that of {share:.0%} of the "
@@ -87,7 +87,7 @@ def coverage(
     level: Level = 0.95,
     per_point: Annotated[Path | None, option("Write the figures of each test point here.", metavar="FILE")] = None,
     plot: PlotFile = None,
-    output: CsvOutput,
+    output: TableOutput,
     fitting: Fitting,
     study: Study,
     common: Common,
@@ -110,7 +110,7 @@ def coverage(
         results = coverage_study(mixture, estimators, repeats, level, replicates, common.shown_seed(), runner)
     write_results(results.summary(), output)
     if per_point:
-        write_results(results.point_columns(), CsvOutput(per_point, output.verbatim))
+        write_results(results.point_columns(), TableOutput(per_point, output.verbatim))
     if plot:
         from knnbayes.plots.study_figure import plot_coverage
 

@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from knnbayes.cli.options import Common, CsvOutput, Keep, ModelFile, QueryTable, Reading, option
-from knnbayes.cli.output import check_outputs, write_csv
+from knnbayes.cli.options import Common, Keep, ModelFile, QueryTable, Reading, TableOutput, option
+from knnbayes.cli.output import check_outputs, write_blocks
 
 EXAMPLES = ("knnbayes suggest train.auto.h5 unlabelled.csv --count 20 > to-label.csv",)
 
@@ -14,7 +14,7 @@ def suggest(
     table: QueryTable,
     count: Annotated[int, option("How many rows to suggest, or groups if the table has them.")] = 10,
     keep: Keep = None,
-    output: CsvOutput,
+    output: TableOutput,
     reading: Reading,
     common: Common,
 ) -> None:
@@ -25,4 +25,4 @@ def suggest(
     from knnbayes.store.hdf5 import load_model
 
     model = load_model(model_file)
-    write_csv([suggestions(model, reading.queries(table, model.training, keep), count)], output)
+    write_blocks([suggestions(model, reading.queries(table, model.training, keep), count)], output)
