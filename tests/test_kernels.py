@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
@@ -13,10 +15,11 @@ from knnbayes.classifiers.protocol import Job
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
 from knnbayes.neighbours.joining import Joiner
-from knnbayes.neighbours.search import Searcher
+from knnbayes.neighbours.search import Balls, Searcher
 from knnbayes.neighbours.weights import KERNELS, NEAREST, observed_fields, weights_at
 from knnbayes.samplers.labels import auxiliary
-from knnbayes.samplers.labels.state import agreement, observed_labelling
+from knnbayes.samplers.labels.cluster import join_agreeing
+from knnbayes.samplers.labels.state import agreement, batch_agreements, lane_agreements, observed_labelling
 from knnbayes.samplers.target import Box, Target
 from tests import naive
 
@@ -85,15 +88,67 @@ def test_search_finds_the_nearest_and_all_their_ties(metric, count, features, of
         assert sorted(found) == list(np.flatnonzero(distances <= np.sort(distances)[6]))
 
 
-def agreement_z(sampler_name, rule, beta, true_beta):
+def test_many_queries_keep_their_order():
+    points = np.random.default_rng(1).integers(40, size=(6000, 3)).astype(float)
+    searcher = Searcher(points)
+    together, apart = searcher.nearest(points, 50), [searcher.nearest(some, 50) for some in np.split(points, 3)]
+    assert np.array_equal(together.distances, np.concatenate([lists.distances for lists in apart]))
+    assert np.array_equal(together.neighbours, np.concatenate([lists.neighbours for lists in apart]))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("count", [300, 6000])
+def test_the_points_that_reach_a_query_are_found(metric, count):
+    rng = np.random.default_rng(1)
+    points, queries = (rng.integers(12, size=(size, 3)).astype(float) for size in (count, 50))
+    radii = rng.choice([0, 1, 2, 2.2, 5, np.inf], count)
+    lists = Balls(points, radii, metric, 0.0).reaching(queries)
+    query, point = np.nonzero(cdist(queries, points, metric.replace("manhattan", "cityblock")) <= radii)
+    assert np.array_equal(lists.neighbours, point) and np.array_equal(np.diff(lists.offsets), np.bincount(query))
+
+
+@given(seeds, st.integers(1, 3))
+def test_agreement_of_many_labellings(seed, most_copies):
+    rows = small_rows(seed, most_copies=most_copies)
+    graph = build_graph(rows, "euclidean", 9)
+    state, (w, _, origins) = observed_labelling(graph, 3), dense(rows, "gaussian", 0.7)
+    labellings = np.random.default_rng(seed).integers(3, size=(40, len(origins)), dtype=np.uint32)
+    in_sites = np.argsort(graph.site_of_row[origins], kind="stable")
+    found = batch_agreements(graph, [weights_at(graph, KERNELS["gaussian"], 0.7)], state, labellings[:, in_sites])[0]
+    assert found == pytest.approx(naive.agreements(w, labellings), abs=1e-4)
+
+
+@given(seeds)
+def test_agreement_of_four_labellings_in_lanes(seed):
+    rng = np.random.default_rng(seed)
+    rows = Rows(np.sort(rng.random(9))[:, None], np.zeros(9, int), np.ones(9, int), 3)
+    graph, labellings = build_graph(rows, "euclidean", 9), rng.choice([0, 1, 2**15 - 1], (4, 9))
+    packed, reaches = np.ascontiguousarray(labellings.T, np.uint16).view(np.uint64).ravel(), rng.uniform(0.02, 0.2, 2)
+    found = lane_agreements(graph, *(weights_at(graph, KERNELS["gaussian"], reach) for reach in reaches), packed)
+    wanted = [naive.agreements(dense(rows, "gaussian", reach)[0], labellings).mean() for reach in reaches]
+    assert found == pytest.approx(wanted, abs=1e-4)
+
+
+@given(seeds, st.integers(1, 40))
+def test_agreeing_bonds_are_joined_until_enough_have_been(seed, wanted):
+    rng = np.random.default_rng(seed)
+    ends, labels = rng.integers(30, size=(2, 70), dtype=np.uint64), rng.integers(2, size=30, dtype=np.uint32)
+    made, parents = np.flatnonzero(labels[ends[0]] == labels[ends[1]])[:wanted], np.arange(30, dtype=np.uint32)
+    counts = join_agreeing(ends[0] << 32 | ends[1], wanted, labels, parents)
+    clusters = connected_components(coo_array((np.ones(len(made)), ends[:, made].astype(int)), (30, 30)), False)[1]
+    assert counts == (made[-1] + 1 if len(made) == wanted else 70, len(made))
+    assert np.array_equal(parents, np.unique(clusters, return_index=True)[1][clusters])
+
+
+def agreement_z(sampler_name, rule, beta, true_beta, classes=2):
     """How many standard errors the mean agreement of drawn labellings lies from the enumerated one."""
     rows = Rows(
-        np.array([[0.0], [0], [0], [1], [2], [4]]), np.array([0, 0, 1, 1, 0, 1]), np.array([2, 2, 1, 1, 3, 1]), 2
+        np.array([[0.0], [0], [0], [1], [2], [4]]), np.array([0, 0, 1, 1, 0, 1]), np.array([2, 2, 1, 1, 3, 1]), classes
     )
-    target = Target(build_graph(rows, "euclidean", 6), RULES[rule], 2, Box(0.0, 0.0, 0.0, 0.0))
+    target = Target(build_graph(rows, "euclidean", 6), RULES[rule], classes, Box(0.0, 0.0, 0.0, 0.0))
     sampler = auxiliary.LabelSampler(target, sampler_name, reach_for(rule, 3))
     drawn = sampler.trace(np.full(20_000, beta), np.full(20_000, 5), np.random.default_rng(1))[:, 0]
-    values = naive.agreements(dense(rows, rule, reach_for(rule, 3))[0], naive.all_labellings(10, 2))
+    values = naive.agreements(dense(rows, rule, reach_for(rule, 3))[0], naive.all_labellings(10, classes))
     batches = drawn.reshape(100, -1).mean(axis=1)
     return abs(batches.mean() - softmax(true_beta * values) @ values) / (batches.std() / 10)
 
@@ -103,6 +158,11 @@ def agreement_z(sampler_name, rule, beta, true_beta):
 def test_label_samplers_draw_from_the_model(sampler, rule):
     assert agreement_z(sampler, rule, 1.0, 1.0) < 4
     assert agreement_z(sampler, rule, 1.05, 1.0) > 4
+
+
+def test_perfect_draws_of_three_classes():
+    assert agreement_z("perfect", "gaussian", 1.4, 1.4, classes=3) < 4
+    assert agreement_z("perfect", "gaussian", 1.45, 1.4, classes=3) > 4
 
 
 def test_a_perfect_draw_that_cannot_coalesce_stops():

@@ -7,9 +7,13 @@ from pathlib import Path
 import arviz_stats.base
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import knnbayes
 from knnbayes.samplers import chains
+from knnbayes.samplers.diagnostics import diagnose
 from tests import naive
 from tests.support import SAMPLES, blobs, write_table
 
@@ -179,10 +183,13 @@ def test_a_steep_pseudo_likelihood_that_peaks_on_a_bound_is_found(run_length, be
     assert np.abs(model.draws["beta"] - bound).mean() == pytest.approx(gap, rel=0.1)
 
 
-def test_sticking_sweeps_are_warned_of(cli):
-    write_table("t.csv", *blobs(520, classes=26, apart=1))
-    err = cli("fit", "t.csv", "--model", "bknn", "--k", 100, "--method", "path", "--seed", 1).err
-    assert "The sweeps stick" in err
+@given(st.integers(0, 10**6), st.integers(2, 4), st.integers(40, 300), st.floats(-0.5, 0.9), st.booleans())
+def test_diagnostics_are_arvizs(seed, chains, length, memory, tied):
+    draws = lfilter([1], [1, -memory], np.random.default_rng(seed).normal(size=(chains, length)))
+    draws, stats = draws.round(0 if tied else 12), arviz_stats.base.array_stats
+    found = diagnose(draws)
+    assert found.ess == pytest.approx(stats.ess(draws, method="bulk"), rel=0.02)
+    assert found.rhat == pytest.approx(stats.rhat(draws, method="rank"), abs=1e-6)
 
 
 @pytest.mark.parametrize("model", ["dnn", "bknn"])

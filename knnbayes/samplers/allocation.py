@@ -14,7 +14,7 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 
 _SHARES = (1.0, 2.0, 2.0, 1.0, 3.0)
 """Of the sweeps: over all K; where the chance varies; near there, so that ramps slow down gradually and a misplaced
-posterior is found; where K lies, for the links between reaches; and at all K below, if Z itself is wanted."""
+posterior is found; where K lies, for the links between reaches; and below the first mode, if Z itself is wanted."""
 _NEAR = 3.0
 """In the square root of K: six standard deviations of a Poisson count."""
 _TAIL = 0.002
@@ -54,11 +54,10 @@ def focused_route(series: Series, betas: Floats, cells: Ints, bins: int, most: i
     visited, above, steps = shares.mean(axis=0), np.maximum(1 - np.cumsum(shares, axis=1), 0), series.spans / roots
     varying = steps * above.std(axis=0)
     nearby = steps * (varying @ (1 + np.abs(roots - roots[:, None]) / _NEAR) ** -2.0)
-    needs = steps, varying, nearby, visited, anchored * steps * above.mean(axis=0)
-    weights = sum(share * need / (need.sum() or 1) for share, need in zip(_SHARES, needs, strict=True))
     gap = _in_gap(visited / series.spans)
-    if anchored and gap.any():
-        weights = weights * np.where(gap, _GAP_SHARE, 1.0)
+    needs = steps, varying, nearby, visited, anchored * steps * above.mean(axis=0) * (np.cumsum(gap) == 0)
+    weights = sum(share * need / (need.sum() or 1) for share, need in zip(_SHARES, needs, strict=True))
+    weights = weights * np.where(gap & anchored, _GAP_SHARE, 1.0)
 
     bounds, cumulative = np.append(series.counts, max(series.counts[-1] + 1, most)), np.append(0, np.cumsum(weights))
     first, last = np.interp([1, most], bounds, cumulative)

@@ -52,8 +52,10 @@ _FEWEST_BETWEEN, _MOST_BETWEEN = 4, 16
 """Two domains merge on drawing the same label, so labels decorrelate in about as many sweeps as there are classes."""
 _FEWEST_TASKS = 8
 """With few reaches each is measured several times, for the error's sake and the threads'."""
-_POSTERIOR_GOAL, _EVIDENCE_GOAL = Goal(0.05, 0.07), Goal(0.01, 0.25)
+_POSTERIOR_GOAL, _EVIDENCE_GOAL = Goal(0.05, 0.08), Goal(0.01, 0.15)
 """In posterior standard deviations, where 0.05 is the Monte Carlo error of 400 effective draws, and in log units."""
+_EVIDENCE_PATIENCE = 3
+"""Lag that cancels between two values of beta stays in the evidence, so its ramps are at least this much slower."""
 _CHEAP_ATTEMPTS, _MOST_ATTEMPTS = 1e8, 6e9
 """Attempts to make a bond in one round: about a second's work, and a minute's."""
 _SAFETY = 1.2
@@ -92,7 +94,7 @@ class Microcanonical:
         self._target, self._seeds, self._workers = target, seeds, workers
         self._rng, self._box, self._attempts = np.random.default_rng(seeds.spawn(1)[0]), target.prior, 0.0
         self._observed: dict[float, float] = {}
-        between = min(max(target.class_count, _FEWEST_BETWEEN), _MOST_BETWEEN)
+        self._between = between = min(max(target.class_count, _FEWEST_BETWEEN), _MOST_BETWEEN)
         self._plan = (_ROUGH if target.rule in ROUGH_RULES else _SMOOTH)._replace(sweeps_between=between)
         survey = _SURVEY._replace(sweeps_between=between)
         self._last = self._measure(self._design(survey, None), survey.repeats, _LOCATING)
@@ -112,11 +114,13 @@ class Microcanonical:
 
     def evidence(self) -> tuple[float, Errors]:
         """The log marginal likelihood."""
-        self._plan = self._plan._replace(anchored=True)
+        between = max(self._plan.sweeps_between, _EVIDENCE_PATIENCE * self._between)
+        self._plan = self._plan._replace(anchored=True, sweeps_between=between)
         errors = self._refine(_EVIDENCE_GOAL, evidence=True)
         return self._last.log_evidence(self._target.prior), errors
 
     def _refine(self, goal: Goal, evidence: bool) -> Errors:
+        self._plan = self._plan._replace(anchored=self._plan.anchored or self._on_jump())
         round_, repeats = self._design(self._plan, self._last), self._plan.repeats
         for number in range(1, _MOST_ROUNDS + 1):
             stage = f"Measuring {'the evidence' if evidence else 'log Z'}, round {number}"
@@ -139,7 +143,7 @@ class Microcanonical:
 
     def _longer_plan(self, errors: Errors, wanted: float, growth: float) -> _Plan:
         plan = self._plan
-        if not plan.anchored and errors.lag / wanted * self._attempts > _CHEAP_ATTEMPTS and self._on_jump():
+        if not plan.anchored and self._on_jump():
             plan, growth = plan._replace(anchored=True), 2
         elif errors.interpolation > max(wanted, errors.monte_carlo) / 2 and plan.reach_nodes < _MOST_REACH_NODES:
             plan, growth = plan._replace(reach_nodes=2 * plan.reach_nodes - 1, bins=3 * plan.bins // 2), growth / 3

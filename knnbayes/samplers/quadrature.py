@@ -18,9 +18,9 @@ _CELLS_ACROSS_RIDGE, _MOST_BETA_CELLS = 64, 2048
 """On the jump the posterior is a thin, slanting ridge. Cells of beta are sized by its width at the best reach."""
 _POINTS = 256
 """Draws at which errors and needs are worked out."""
-_LAG_LEFT, _SPACING_LEFT = 1 / 16, 1 / 4
+_LAG_LEFT, _SPACING_LEFT = 1 / 8, 1 / 4
 """The error of the mean of rising and falling ramps, as a share of the gap between them, and the error of a spline,
-as a share of the change on leaving out every other node. In theory both are smaller still."""
+as a share of the change on leaving out every other node. The first is what clumps with a known Z show."""
 
 
 class Errors(NamedTuple):
@@ -32,8 +32,7 @@ class Errors(NamedTuple):
 
     @property
     def lag(self) -> float:
-        """Chance alone makes a gap of twice the Monte Carlo error, so only what passes twice that counts."""
-        return _LAG_LEFT * max(self.hysteresis - 4 * self.monte_carlo, 0)
+        return _LAG_LEFT * self.hysteresis
 
     @property
     def interpolation(self) -> float:

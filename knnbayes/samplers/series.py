@@ -118,7 +118,7 @@ def _fit_links(route: Route, slopes: Slopes, signs: Floats) -> Floats:
     # Whole K make a ramp the trapezium rule in unit steps. Euler and Maclaurin's correction matters only near K = 1.
     rises[0] += (own[1] - own[0]) / (centres[1] - centres[0]) / 12
     lags = np.convolve(own[..., _LAG].mean(axis=1) / 2, np.full(_LAGGING_BINS, 1 / _LAGGING_BINS), "same")
-    noise = (variances[OWN] + _LEAST_VARIANCE / centres) / count
+    noise = (_of_neighbours(variances[OWN] * centres) + _LEAST_VARIANCE) / (centres * count)
     rise_weights = _precisions(widths**2 * noise, _LAGGING_BINS * (widths * lags[:, None]) ** 2)
 
     # The trapezium rule with the same correction, for which the integrand's slope is its variance.
@@ -126,13 +126,19 @@ def _fit_links(route: Route, slopes: Slopes, signs: Floats) -> Floats:
     bend_before, bend_after = variances[TO_NEXT, :, :-1], variances[TO_PREVIOUS, :, 1:]
     shifts = (before + after) / 2
     shifts[..., _MEAN] += (bend_before - bend_after) / 12
-    shift_errors = (bend_before + bend_after + _LEAST_BEND) / (4 * count)
-    shift_errors += (_DOUBTED_CHANGE * (after - before)[..., _MEAN]) ** 2
+    doubt = (_DOUBTED_CHANGE * (after - before)[..., _MEAN]) ** 2
+    shift_errors = _of_neighbours((bend_before + bend_after + _LEAST_BEND) / (4 * count) + doubt)
 
     anchors = _variants(slopes.anchors, signs)
     noise = slopes.anchors.var(axis=(1, 2)).mean() / (repeats * directions - 1) + _LEAST_BEND / count
     anchor_weights = _precisions(np.full(reaches, noise), (anchors[:, _LAG].mean(keepdims=True) / 2) ** 2)
     return _least_squares(rises, rise_weights, shifts, 1 / shift_errors, route.anchor, anchors, anchor_weights)
+
+
+def _of_neighbours(variances: Floats) -> Floats:
+    """Each bin's from the bins on both sides. A weight from a link's own draws would bias it, as they are skewed."""
+    padded = np.concatenate([variances[1:2], variances, variances[-2:-1]])
+    return (padded[:-2] + padded[2:]) / 2
 
 
 def _precisions(own: Floats, shared: Floats) -> Floats:

@@ -9,7 +9,19 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-NAMES = ("reference", "speed", "talk", "coverage", "accuracy", "sets", "designs", "validation", "reading", "joint")
+NAMES = (
+    "reference",
+    "exact",
+    "speed",
+    "talk",
+    "coverage",
+    "accuracy",
+    "sets",
+    "designs",
+    "validation",
+    "reading",
+    "joint",
+)
 
 
 def absolute(text):
@@ -19,9 +31,9 @@ def absolute(text):
 parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)} (default: all)")
 parser.add_argument("--data", type=absolute, help="the folder that holds papers/ and more/")
-parser.add_argument("--baseline", type=absolute, help="the compiled exchange sampler that speed compares with")
+parser.add_argument("--baseline", type=absolute, help="the compiled exchange sampler that exact compares with")
 parser.add_argument("--release", type=absolute, help="the knnbayes program of an earlier release, to time beside this")
-parser.add_argument("--part", action="append", help="run only this part of speed")
+parser.add_argument("--part", action="append", help="run only this part of exact or speed")
 parser.add_argument("--splits", type=int, default=5, help="splits of each table in accuracy")
 options = parser.parse_args()
 names = options.names or NAMES
@@ -29,8 +41,6 @@ if unknown := set(names) - set(NAMES):
     parser.error(f"there is no benchmark {unknown.pop()!r}")
 if set(names) - {"coverage", "reading"} and not options.data:
     parser.error("--data is needed")
-if "speed" in names and "samplers" in (options.part or ["samplers"]) and not options.baseline:
-    parser.error("speed needs --baseline")
 
 logging.disable(logging.WARNING)
 for name in names:

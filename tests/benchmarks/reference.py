@@ -8,7 +8,7 @@ from tests.support import read_rows
 
 RIPLEY = {"scale": "none", "beta_max": 4}
 GLASS = {"model": "dnn", "beta_max": 4, "rho_min": 0.05, "rho_max": 5}
-EXACT = ("exchange", "moller", "path")
+EXACT = ("auto", "exchange", "moller", "path")
 # table, settings, methods, the mean and sd of beta and of the reach, test error
 POSTERIORS = [
     (

@@ -15,7 +15,7 @@ TALK_KNN = {
     "oliveoil_nir": "27-33",
     "meat_nir": 35,
 }
-MODELS = ("knn", "dnn:exchange", "dnn:pseudo", "bknn:exchange", "bknn:pseudo", "pknn")
+MODELS = ("knn", "dnn", "dnn:pseudo", "bknn", "bknn:pseudo", "pknn")
 
 
 def main(options):
