@@ -1,7 +1,5 @@
 """The comparison in Friel and Pettitt's talk, over 20 splits, with the other models and methods beside it."""
 
-import numpy as np
-
 from tests.benchmarks.accuracy import TALK_ERRORS, TRAINING_ROWS
 from tests.benchmarks.harness import heading, knnbayes_rows, row
 
@@ -15,18 +13,14 @@ TALK_KNN = {
     "oliveoil_nir": "27-33",
     "meat_nir": 35,
 }
-MODELS = ("knn", "dnn", "dnn:pseudo", "bknn", "bknn:pseudo", "pknn")
+MODELS = ("dnn", "dnn:pseudo", "bknn", "pknn")
 
 
 def main(options):
-    heading("table", "talk: knn", "talk: dnn", "knn vote", *MODELS, "dnn:pseudo, learned metric")
-    briers = []
+    heading("table", "talk: knn", "talk: dnn", "knn vote", *MODELS)
     for table, (talk_dnn, _) in TALK_ERRORS.items():
         split = ["--train-size", TRAINING_ROWS[table]] if table in TRAINING_ROWS else ["--train-fraction", 0.25]
         command = ["crossval", options.data / "papers" / f"{table}.csv", *split, "--repeats", 20, "--seed", 1]
         scores = knnbayes_rows(*command, "--model", "knn", "--no-calibrate")
         scores += knnbayes_rows(*command, *(f"--model={model}" for model in MODELS))
-        scores += knnbayes_rows(*command, "--model", "dnn:pseudo", "--metric", "learned")
         row(table, TALK_KNN[table], talk_dnn, *(f"{100 * float(score['error']):.1f}" for score in scores))
-        briers.append([float(score["brier"]) for score in scores])
-    row("mean Brier score", "", "", *(f"{brier:.3f}" for brier in np.mean(briers, axis=0)))
