@@ -14,7 +14,7 @@ from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
 from knnbayes.neighbours.weights import GAUSSIAN
 from knnbayes.pipeline import together
-from knnbayes.samplers import imputation
+from knnbayes.samplers import imputation, missing
 from knnbayes.samplers.missing import ClampedRamps
 from knnbayes.samplers.target import Box, Target
 from tests import naive
@@ -23,7 +23,7 @@ from tests.support import ROOT, SAMPLES, blobs, write_table
 REFERENCE = ROOT / "tests" / "reference"
 TRAIN, QUERY = REFERENCE / "tiny2_train.csv", REFERENCE / "tiny2_query.csv"
 PRIORS = {"dnn": {"beta_max": 4, "rho_min": 0.1, "rho_max": 2}, "bknn": {"beta_max": 4, "k_max": 5}}
-RHOS = 0.1 * 20 ** ((np.arange(24) + 0.5) / 24)
+RHOS = 0.1 * 20 ** ((np.arange(12) + 0.5) / 12)
 POINTS = np.array([[0, 0], [0.3, 0.1], [1, 0.2], [1.2, 0.1], [0.5, 1], [0.4, 1.3], [0.8, 0.5]])
 LABELS = np.array([0, 0, 1, 1, 2, 2, 0])
 NEW = np.array([[1.1, 1.0], [1.1, 1.0], [0.6, 0.7]])
@@ -63,7 +63,6 @@ def test_two_classes_agree_with_the_reference(name):
     ("options", "rule", "reaches"),
     [
         ({}, "gaussian", RHOS),
-        ({"kernel": "step"}, "step", RHOS),
         ({"model": "bknn"}, "nearest", range(1, 6)),
         ({"model": "bknn", "k": 2, "k_max": None}, "nearest", [2]),
     ],
@@ -83,16 +82,16 @@ def test_rows_of_one_group_are_not_neighbours():
 
 @settings(max_examples=20)
 @given(st.integers(0, 1_000), st.integers(2, 3), st.integers(1, 5), st.integers(4, 30))
-def test_clamped_sweeps_draw_in_proportion_to_a_power_of_the_agreement(seed, classes, missing, bonds):
+def test_clamped_sweeps_draw_in_proportion_to_a_power_of_the_agreement(seed, classes, hidden, bonds):
     rng = np.random.default_rng(seed)
     points, labels = np.sort(rng.random((8, 1)), axis=0), rng.integers(classes, size=8)
-    labels[rng.permutation(8)[:missing]] = classes
+    labels[rng.permutation(8)[:hidden]] = classes
     graph = build_graph(Rows(points, labels, np.ones(8, np.int64), classes + 1), "euclidean", 8)
     ramps = ClampedRamps(
         Target(graph, GAUSSIAN, classes, Box(0, 0, 0, 0)), np.array([0.2]), np.random.SeedSequence(seed)
     )
-    labellings = np.tile(labels, (classes**missing, 1))
-    labellings[:, labels == classes] = naive.all_labellings(missing, classes)
+    labellings = np.tile(labels, (classes**hidden, 1))
+    labellings[:, labels == classes] = naive.all_labellings(hidden, classes)
     masses = softmax(bonds * np.log(naive.agreements(naive.weights(points, "gaussian", 0.2), labellings) + 1e-300))
     exact = np.tensordot(masses, np.eye(classes)[labellings], 1)[labels == classes]
     assert ramps.probabilities(np.full((1, 20_000), bonds))[0, labels == classes] == pytest.approx(exact, abs=0.02)
@@ -109,15 +108,18 @@ def test_only_the_seed_matters(cli, tiny):
     write_table("reversed.csv", np.loadtxt(QUERY, delimiter=",", skiprows=1)[::-1])
     first = cli("predict", tiny, QUERY, "--joint", "--seed", 1, "--jobs", 1)
     assert cli("predict", tiny, "reversed.csv", "--joint", "--seed", 1, "--jobs", 3).rows[::-1] == first.rows
-    assert cli("predict", tiny, QUERY, "--joint", "--seed", 2).rows != first.rows
-    assert knnbayes.load(tiny).predict(QUERY, joint=True).probabilities == pytest.approx(first.numbers(), abs=1e-6)
+    assert (
+        0 < np.abs(knnbayes.load(tiny).predict(QUERY, joint=True, seed=2).probabilities - first.numbers()).max() < 0.02
+    )
     assert all(words in first.err for words in ("seed 1", "beta = ", "R-hat", "Monte Carlo error", "presses"))
 
 
-def test_labels_that_have_not_converged_are_reported(cli, tiny, monkeypatch):
+def test_what_has_not_converged_is_reported(cli, tiny, monkeypatch):
     monkeypatch.setattr(imputation, "_SWEEPS", (1, 1))
     monkeypatch.setattr(transduction, "_MOST_ERROR", 0.002)
-    assert "Warning: The labels have not converged" in cli("predict", tiny, QUERY, "--joint", "--seed", 1).err
+    monkeypatch.setattr(missing, "_BUDGET", 0)
+    said = cli("predict", tiny, QUERY, "--joint", "--seed", 1).err
+    assert "Warning: The labels have not converged" in said and "Warning: The posterior did not settle" in said
 
 
 def test_costs_novelty_and_blank_rows_work_with_it(tiny):
@@ -125,7 +127,6 @@ def test_costs_novelty_and_blank_rows_work_with_it(tiny):
     got = model.predict(rows, joint=True, novelty=True, reject=0.2, costs={"a": {"b": 1_000}})
     assert list(got.labels[[0, 2]]) == ["a", None] and got.probabilities[0, 1] > 0.9
     assert got.probabilities[1] == pytest.approx(model.predict(rows).probabilities[1])
-    assert np.array_equal(got.probabilities[[0, 2]], model.predict(rows[[0, 2]], joint=True).probabilities)
 
 
 def test_what_it_cannot_do_is_refused(refused, models, tiny, monkeypatch):

@@ -76,7 +76,7 @@ _BETA_HEADROOM = 2
 _LOCATING = "Locating the posterior"
 
 
-class _Round(NamedTuple):
+class Round(NamedTuple):
     axis: ReachAxis
     graphs: list[Graph]
     routes: list[Route]
@@ -155,13 +155,13 @@ class Microcanonical:
         points = self._last.points(_FOCUS_TEMPERING)
         return any(straddles_jump(series, *points) for series in self._last.parts)
 
-    def _design(self, plan: _Plan, last: Quadrature | None) -> _Round:
+    def _design(self, plan: _Plan, last: Quadrature | None) -> Round:
         axis = ReachAxis(self._target, *self._box[2:], plan.reach_nodes, plan.reach_cells, self._observed)
         graphs = self._graphs(axis)
         routes = self._routes([int(graph.sizes.sum()) for graph in graphs], plan, last)
-        return _Round(axis, graphs, routes, Pace(plan.measurements, plan.sweeps_between), [[] for _ in graphs])
+        return Round(axis, graphs, routes, Pace(plan.measurements, plan.sweeps_between), [[] for _ in graphs])
 
-    def _measure(self, round_: _Round, repeats: int, stage: str) -> Quadrature:
+    def _measure(self, round_: Round, repeats: int, stage: str) -> Quadrature:
         """Add repeats to a round, and work out the posterior from all that it has."""
         axis, graphs, routes, pace, batches = round_
         nodes, turns = len(axis.nodes), _turns(axis)

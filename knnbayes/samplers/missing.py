@@ -13,8 +13,8 @@ import numpy as np
 from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.weights import weights_at
 from knnbayes.samplers.labels.clamped import clamp_at, clamped_sweeps
-from knnbayes.samplers.microcanonical import Goal, Microcanonical
-from knnbayes.samplers.quadrature import DROP
+from knnbayes.samplers.microcanonical import Goal, Microcanonical, Round
+from knnbayes.samplers.quadrature import DROP, Quadrature
 from knnbayes.samplers.ramps import OWN, TO_NEXT, TO_PREVIOUS, Pace, Ramps, Route, Slopes
 from knnbayes.samplers.reaches import ROUGH_RULES, ReachAxis
 from knnbayes.samplers.series import Doubts, Series
@@ -22,8 +22,12 @@ from knnbayes.samplers.target import Target
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.workers import Workers
 
-_PATIENCE = 2
-"""Ramps are this many times slower than a fit's, since two series each bring their noise."""
+_FEWEST_BETWEEN = 8
+"""Twice a fit's, since two series each bring their noise."""
+_BUDGET = 4e9
+"""No round starts after this many attempts to make a bond, which take about a minute."""
+_UNRESOLVED = 0.5
+"""With this error from the spacing of the reaches, in standard deviations, a peak may be the spline's overshoot."""
 _FLAT_NODES, _FLAT_MEASUREMENTS = 21, 3
 """With few labels the reaches span the whole prior, and the likelihood falls off a cliff where two classes merge."""
 
@@ -106,10 +110,12 @@ class PartlyLabelled(Microcanonical):
     deviations moves a probability by about that share of its own spread over the posterior."""
 
     def __init__(self, target: Target, seeds: np.random.SeedSequence, workers: Workers) -> None:
-        self._clamped = target
+        self._clamped, self._located, self._spent = target, False, 0.0
+        self.gave_up = False
         alike = target.graph._replace(labels=np.zeros_like(target.graph.labels))
         super().__init__(target._replace(graph=alike), seeds, workers)
-        self._plan = self._plan._replace(sweeps_between=_PATIENCE * self._plan.sweeps_between)
+        self._plan = self._plan._replace(sweeps_between=max(self._plan.sweeps_between, _FEWEST_BETWEEN))
+        self._located = True
         if self._is_flat():
             self._plan = self._plan._replace(reach_nodes=_FLAT_NODES, measurements=_FLAT_MEASUREMENTS)
 
@@ -127,7 +133,17 @@ class PartlyLabelled(Microcanonical):
         if self._is_flat():
             self._box = self._target.prior
             return True
+        if self._located and not self._cut_off(DROP / 2).any() and self._last.errors()[0].interpolation > _UNRESOLVED:
+            return True
         return super()._zoom()
+
+    def _measure(self, round_: Round, repeats: int, stage: str) -> Quadrature:
+        self.gave_up = self._located and self._spent > _BUDGET
+        if self.gave_up:
+            return self._last
+        measured = super()._measure(round_, repeats, stage)
+        self._spent += self._attempts
+        return measured
 
     def _graphs(self, axis: ReachAxis) -> list[Graph]:
         return [*super()._graphs(axis), self._clamped.graph]

@@ -21,6 +21,11 @@ def sample_jointly(target: Target, job: Job) -> tuple[Floats, Floats]:
     seeds, findings = np.random.SeedSequence(job.seed), job.findings
     exact = PartlyLabelled(target, seeds, job.workers)
     surface = microcanonical_surface(exact, findings)
+    if exact.gave_up:
+        findings.warnings.append(
+            "The posterior did not settle in the work allowed, as can happen with many classes and few labels. "
+            "Compare another --seed, or predict fewer rows together."
+        )
     draws = surface.draw(np.random.default_rng(seeds), int(np.prod(_DRAWS))).reshape(*_DRAWS, 2)
     diagnose_draws(target, draws, findings)
     check_bounds(target, draws.reshape(-1, 2), findings)
