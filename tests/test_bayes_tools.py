@@ -18,7 +18,7 @@ from knnbayes.classifiers.potts import pointwise
 from knnbayes.features.dataset import arrange
 from knnbayes.pipeline.ranking import compare_models, pair_rows
 from knnbayes.store.hdf5 import load_model, save_model
-from knnbayes.tables.frames import table_from_columns
+from knnbayes.tables.training import read_training
 from tests import naive
 from tests.support import ROOT, blobs, write_table
 
@@ -187,8 +187,8 @@ def test_paired_rows_have_the_same_content(order, names):
     rng = np.random.default_rng(0)
     columns = {"x": rng.normal(size=12), "y": np.array([1, 2, np.nan] * 4), "z": np.array(list("uuvw") * 3)}
     labels = np.array(list("ab") * 6)
-    first = arrange(table_from_columns(columns, list(labels)))
-    second = arrange(table_from_columns({name: columns[name][order] for name in names}, list(labels[order])))
+    first = arrange(read_training(columns, labels=labels))
+    second = arrange(read_training({name: columns[name][order] for name in names}, labels=labels[order]))
     places = pair_rows(first, second)
     assert sorted(places) == list(range(12))
     for column in (labels, *(columns[name] for name in names)):
