@@ -4,6 +4,7 @@ import time
 import warnings
 
 import numpy as np
+import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegressionCV
@@ -11,6 +12,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_sp
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
+import knnbayes
 from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.features.rows import Rows
 from tests.benchmarks.harness import heading, read, row
@@ -63,10 +65,10 @@ class Auto:
     def __init__(self, points, labels, folds, seed):
         order = np.lexsort((labels, *points.T[::-1]))
         self.rows = Rows(points[order], labels[order], np.ones(len(labels), np.int64), int(labels.max()) + 1)
-        self.classifier = fit_auto(self.rows, seed)
+        self.classifier = fit_auto(self.rows)
 
     def predict_proba(self, queries):
-        return self.classifier.probabilities(self.rows, queries)
+        return self.classifier.predictor(self.rows).probabilities(queries)
 
 
 def split(name, points, labels, seed):
@@ -117,7 +119,7 @@ def compare_with_peers(title, tables, seeds):
 
 
 def summary(ratios):
-    return [f"**{ratio:.2f}**" for ratio in np.exp(np.log(ratios).mean(axis=0))]
+    return [f"**{ratio:.3f}**" for ratio in np.exp(np.log(ratios).mean(axis=0))]
 
 
 def compare_with_talk(tables, seeds):
@@ -147,6 +149,34 @@ def compare_on_random_labels(groups, seeds):
     print_table("Shuffled labels: Brier score over that of the class shares", ["tables", "mean", "worst table"], lines)
 
 
+def compare_on_mixed_tables(data):
+    """Categories and gaps. peers.csv has the Brier scores of other classifiers on these same splits."""
+    peers, lines, ratios = pd.read_csv(data / "peers.csv", index_col=0), [], []
+    for path in sorted(data.glob("mixed/*.csv")):
+        frame, scores = pd.read_csv(path), []
+        labels, size = frame.pop(frame.columns[-1]).to_numpy(str), min(400, len(frame) // 2)
+        for seed in range(2):
+            train, test, taught, truth = train_test_split(frame, labels, train_size=size, stratify=labels, random_state=seed)
+            got = knnbayes.fit(train, taught, seed=1, jobs=1).predict(test[:1200])
+            scores.append(brier(got.probabilities, pd.Index(got.classes).get_indexer(truth[:1200])))
+        others = peers.loc[path.stem, ["logistic", "forest", "catboost"]].to_numpy(float)
+        ratios.append((np.mean(scores) + BRIER_OFFSET) / np.append(others, others.min()))
+        lines.append([path.stem, *(f"{ratio:.2f}" for ratio in ratios[-1])])
+    header = ["table", "logistic", "forest", "CatBoost", "best"]
+    print_table("Categories and gaps: auto's Brier score over each peer's", header, [*lines, ["all", *summary(ratios)]])
+
+
+def compare_folds(tables):
+    """How much the luck of the folds matters, by dealing others than those that the table's content gives."""
+    lines = []
+    for name in tables.keys() & {"pima", "glass", "iris"}:
+        points, labels, queries, _ = split(name, *tables[name], FIRST_SEED)
+        rows = Auto(points, labels, None, 0).rows
+        fits = np.array([fit_auto(rows, seed=seed).predictor(rows).probabilities(queries) for seed in range(6)])
+        lines.append([name, f"{fits.std(axis=0, ddof=1).mean():.3f}", f"{np.ptp(fits, axis=0).max():.3f}"])
+    print_table("A probability under six deals of the folds", ["table", "mean sd", "widest range"], sorted(lines))
+
+
 def main(options):
     paths = [options.data / "papers" / f"{name}.csv" for name in TALK_ERRORS] + list(options.data.glob("more/*.csv"))
     tables = {path.stem: read(path) for path in sorted(paths, key=lambda path: path.stem) if path.exists()}
@@ -165,4 +195,6 @@ def main(options):
         ratios = [ratio for title, group in groups.items() for ratio in compare_with_peers(title, group, seeds)]
         print_table("All tables: auto's Brier score over each peer's", [*PEERS, "best"], [summary(ratios)])
         compare_with_talk(tables, range(seeds.start, seeds.start + 4 * len(seeds)))
-        compare_on_random_labels(groups, seeds)
+        compare_on_random_labels(groups, seeds[:2])
+        compare_on_mixed_tables(options.data)
+        compare_folds(tables)

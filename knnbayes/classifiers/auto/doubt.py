@@ -23,9 +23,12 @@ _LABEL_VARIANCE = 0.5
 _JITTER = 1e-9
 _LEAST_INFORMATION = 0.01
 """A direction in which the labels add less than this to the prior's precision is not stored."""
-_WEIGHT_OF_EACH_PART = 0.55
-"""The process's variance and the members' disagreement are two estimates of one error, so each counts about half."""
-_UNSEEN_SIGNAL = 1.5
+_WEIGHT_OF_EACH_PART = 2 / 3
+"""The process's variance and the members' disagreement overlap, as estimates of one error."""
+_LINEAR_VARIANCE = 0.5
+"""Beyond this the process's variance counts by its logarithm. In many dimensions it is mostly the prior's, whose size
+a choice among a few ridges fixes only roughly."""
+_UNSEEN_SIGNAL = 1.0
 """A pattern that n rows cannot tell from chance may still give the logits a variance of this over the root of n."""
 
 
@@ -51,6 +54,7 @@ class Doubt:
         prior = _covariance(members, self.landmarks, queries, self.kernel_scale)
         explained = prior.across @ self.root
         process = np.maximum(prior.own - np.einsum("ij,ij->i", explained, explained), 0)
+        process = _LINEAR_VARIANCE * np.log1p(process / _LINEAR_VARIANCE)
 
         shares = self.multipliers / self.multipliers.sum()
         opinions = (logits - self.centres[:, None]) / self.multipliers[:, None, None]

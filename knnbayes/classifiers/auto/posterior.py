@@ -12,7 +12,7 @@ from knnbayes.classifiers.auto.mixture import Mixture
 from knnbayes.features.rows import Rows
 from knnbayes.support.arrays import Floats, Ints, Record
 
-_MOST_ROWS_AT_A_POINT = 0.5
+_MOST_ROWS_AT_A_POINT = 1 / 3
 """No point's probabilities are known better than by counting the labels of this share of all the rows."""
 _TINY = 1e-100
 
