@@ -13,7 +13,7 @@ _BLEND_TEMPERATURE = 5.0
 """Settings whose summed log loss differs by less than this are told apart by the luck of the folds."""
 _MOST_SETTINGS, _LEAST_WEIGHT = 6, 0.03
 """Each setting that is kept costs a solve, and one with less weight than this hardly moves a probability."""
-_PULL_TO_PRIORS = 10.0
+_PULL_TO_PRIORS = 15.0
 """The precision of a typical multiplier. Members are so alike that the rows alone choose among them badly."""
 _PULL_TO_SCALE = 2.0
 """The precision of the multipliers' sum and of each intercept's shift, which are both of order 1."""

@@ -21,9 +21,13 @@ _MOST_ROWS = 2000
 """Past this, the sampler is slow, and too few components would bias it by more than its noise."""
 _FEWEST_VALUES = 11
 """A coordinate with fewer is a category or a count, which has no density."""
+_FOLDS = 5
 _WARM_UP, _KEPT_SWEEPS, _KEPT_IN_A_FOLD, _THINNING = 60, 300, 60, 3
-_HEAD_START = 4.0
-"""In log likelihood. The ensemble was tuned on the held-out rows, and labels understate what a right shape is worth."""
+_HEAD_START, _MOST_HEAD_START_SHARE = 4.0, 0.15
+"""In log likelihood, and as a share of the stack's loss. The stack was tuned on the held-out rows, and labels understate
+what a right shape is worth."""
+_UNSEEN_ERROR = 2.0
+"""Added to the standard error of the gain: where both models get every row right, neither has been tested."""
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.05, 0.9
 """Labels test the normals only as far as they predict, so the neighbours, which assume less, always keep a say."""
 _FARTHEST = 1e6
@@ -106,7 +110,7 @@ def weigh_mixture(rows: Rows, folds: Ints, class_places: Ints, rival: Floats) ->
 
     Its weight is the chance that it is the better on new rows: Φ(gain in held-out log likelihood / its standard error).
     """
-    held_out = np.empty_like(rival)
+    held_out, folds = np.empty_like(rival), folds % _FOLDS
     coordinates = np.argsort(fingerprints(rows).coordinates, kind="stable")
     coordinates = coordinates[np.ptp(rows.points, axis=0)[coordinates] > 0]
     for fold in np.unique(folds):
@@ -114,7 +118,9 @@ def weigh_mixture(rows: Rows, folds: Ints, class_places: Ints, rival: Floats) ->
         held_out[folds == fold] = mixture.moments(rows.points[folds == fold])[0]
     own, floor = (np.arange(len(folds)), rows.labels), rows.class_shares()[rows.labels] / len(folds)
     gains = np.log((held_out[own] + floor) / (rival[own] + floor))
-    weight = _MOST_WEIGHT * float(ndtr((gains.sum() + _HEAD_START) / (gains.std() * np.sqrt(len(gains)) + 1e-9)))
+    head_start = min(_HEAD_START, -_MOST_HEAD_START_SHARE * np.log(np.minimum(rival[own] + floor, 1)).sum())
+    error = np.hypot(gains.std() * np.sqrt(len(gains)), _UNSEEN_ERROR)
+    weight = _MOST_WEIGHT * float(ndtr((gains.sum() + head_start) / error))
     if weight < _LEAST_WEIGHT:
         return None, rival
     mixture = sample_mixture(rows, coordinates, class_places, _KEPT_SWEEPS)
