@@ -6,17 +6,25 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 from knnbayes.classifiers.auto import trials
 from knnbayes.classifiers.auto.ensemble import AutoClassifier, fit_auto
 from knnbayes.classifiers.auto.kriging import GlobalMember
 from knnbayes.classifiers.auto.local import LocalMember, Sites
+from knnbayes.classifiers.auto.logistic import LogisticMember, posterior_mode
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import inner_folds
-from knnbayes.metrics import learners
+from knnbayes.metrics import forest, learners
+from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.maps import RankMetric
+from knnbayes.metrics.ridge import Kriging
 from knnbayes.metrics.selection import learn_metric
 from knnbayes.settings import Settings
+from knnbayes.support.workers import Workers
 
 LEARNERS = [
     learners.plain_metric,
@@ -357,3 +365,69 @@ def test_importing_the_model_loads_no_slow_package():
     slow = "{'scipy.stats', 'scipy.spatial', 'scipy.optimize', 'sklearn'}"
     code = f"import sys, knnbayes.classifiers.auto.ensemble; sys.exit(bool({slow} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 5))
+def test_the_linear_rule_finds_the_mode_of_a_general_optimiser(seed, classes):
+    rng = np.random.default_rng(seed)
+    design, precisions = np.c_[np.ones(40), rng.normal(size=(40, 3))], rng.uniform(0.05, 2, 4)
+    targets = np.eye(classes)[(design[:, 1] + rng.gumbel(size=(classes, 40)) * 0.7).argmax(axis=0)].T * rng.uniform(
+        0.2, 2, 40
+    )
+
+    def loss(values):
+        values = values.reshape(classes, 4)
+        return (precisions * values**2).sum() / 2 - (targets * log_softmax(values @ design.T, axis=0)).sum()
+
+    found = posterior_mode(design, targets, precisions, np.zeros((classes, 4)))
+    assert loss(found) == pytest.approx(minimize(loss, np.zeros(4 * classes)).fun, abs=0.005)
+
+
+def test_the_linear_rule_is_a_sum_of_votes():
+    rows, queries = rows_of(*blobs(80, 3)), blobs(5, 3, seed=1)[0]
+    member = LogisticMember.fit(rows, np.arange(80), learners.plain_metric(rows), np.array([[1, 0.5]]), np.ones(1))
+    votes = member.row_weights(rows, queries) @ (2 * np.eye(2)[rows.labels] - 1)
+    np.testing.assert_allclose(member.logits(queries) - member.gradients[0, 0], votes, atol=0.05)
+
+
+def test_kriging_with_groups_matches_the_formula():
+    rows = replace(rows_of(*blobs(40, gap=9)), groups=np.arange(40) // 4)
+    separations, targets = ((rows.points[:, None] - rows.points) ** 2).sum(axis=2), np.eye(2)[rows.labels]
+    noise = 0.1 * np.eye(40) + 0.9 * (rows.groups[:, None] == rows.groups)
+    expected = np.linalg.solve(1 / (1 + separations / 2) + 0.3 * noise, targets)
+    np.testing.assert_allclose(Kriging(separations, rows).solve(2, 0.3, targets), expected)
+    assert independence(rows).sum() == pytest.approx(10)
+    assert independence(replace(rows, labels=np.arange(40) % 2)).sum() == 40
+
+
+@given(st.integers(0, 10**6))
+def test_the_forests_cut_is_the_best_by_the_gini_index(seed):
+    rng = np.random.default_rng(seed)
+    bins, labels, copies = rng.integers(6, size=20).astype(np.uint8), rng.integers(3, size=20), rng.integers(1, 4, 20)
+
+    def purity(side):
+        return (np.bincount(labels[side], copies[side]) ** 2).sum() / max(copies[side].sum(), 1)
+
+    gains = [purity(bins <= cut) + purity(bins > cut) - purity(bins >= 0) for cut in range(6)]
+    scratch = np.zeros((2, 3), np.int64), np.empty(48, np.int64), np.empty(20, np.int64)
+    gain, cut = forest._best_cut(bins, np.arange(20), labels, copies, *scratch)
+    assert gain == pytest.approx(max(gains)) == gains[cut] and not scratch[0].any()
+
+
+def test_the_forest_finds_an_interaction_of_thresholds():
+    points = np.random.default_rng(0).uniform(size=(900, 8))
+    labels = ((points[:, 2] > 0.4) & (points[:, 5] < 0.7)) * 1
+    rows = rows_of(points[:300], labels[:300])
+    metric = forest.forest_metric(rows)
+    leaves, queries = metric.apply(rows.points), metric.apply(points[300:])
+    separations = metric.separations(queries, leaves)
+    np.testing.assert_allclose(separations, metric.scale * (queries[:, None] != leaves).sum(axis=2))
+    assert metric.separations(leaves, leaves).mean() == pytest.approx(1)
+    assert np.mean(rows.labels[separations.argmin(axis=1)] != labels[300:]) < 0.03
+    assert metric.relevance[[2, 5]].sum() > 0.8
+
+
+def test_threads_change_nothing(size):
+    rows, queries = rows_of(*blobs(120, 3, 3)), blobs(5, 3, seed=1)[0]
+    alone, together = (fit_auto(rows, Workers(jobs)).predictor(rows).draws(queries) for jobs in (0, 2))
+    np.testing.assert_array_equal(alone, together)

@@ -13,7 +13,7 @@ from knnbayes.support.arrays import Flags, Floats, Ints, Record
 _NUMBER, _GAP_FLAG = -1, -2
 _QUARTERS = (0.25, 0.5, 0.75)
 _NORMAL_IQR = 1.3489795
-_LARGEST_COORDINATE = 1e100
+_LARGEST_COORDINATE, _SMALLEST_SPREAD = 1e100, 1e-300
 _FEWEST_FLAGGED_GAPS, _LEAST_FLAGGED_SHARE = 5, 0.01
 """With fewer gaps, a column's flag could teach nothing."""
 _WILD_JUMP, _TAME_PER_WILD, _WILD_LIMIT = 8.0, 9, 2.0
@@ -55,7 +55,8 @@ class Preparation:
     def points(self, values: Floats, gaps: Flags | None = None) -> Floats:
         """Of preprocessed values. `gaps` are the cells that were missing, where `values` now has guesses for them."""
         cells = _spread(values, self.sources, self.categories, gaps)
-        points = (np.clip(np.where(np.isnan(cells), self.fills, cells), *self.limits) - self.centres) * self.factors
+        with np.errstate(over="ignore"):
+            points = (np.clip(np.where(np.isnan(cells), self.fills, cells), *self.limits) - self.centres) * self.factors
         np.clip(points, -_LARGEST_COORDINATE, _LARGEST_COORDINATE, out=points)
         if self.unit_length:
             lengths = np.linalg.norm(points, axis=1, keepdims=True)
@@ -152,11 +153,12 @@ def _fit(training: Training, values: Floats, scale: str, unit_length: bool, flag
 
     centres, factors = np.zeros(len(sources)), np.ones(len(sources))
     if scale != "none":
-        spreads = cells.std(axis=0)
+        units = np.ldexp(1.0, np.frexp(np.ptp(cells, axis=0))[1])  # Exact, and keeps the squares within range.
+        spreads = (cells / units).std(axis=0) * units
         if scale == "robust":
             spreads = np.where(upper > lower, (upper - lower) / _NORMAL_IQR, spreads)
         centres = np.where(numbers, median if scale == "robust" else cells.mean(axis=0), 0.0)
-        varies = (np.ptp(cells, axis=0) > 0) & (spreads > 0)
+        varies = (np.ptp(cells, axis=0) > 0) & (spreads > _SMALLEST_SPREAD)
         factors = np.where(numbers, varies / np.where(varies, spreads, 1), 1.0)
 
     rounding = 4 * np.finfo(float).eps

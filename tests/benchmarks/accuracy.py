@@ -156,7 +156,9 @@ def compare_on_mixed_tables(data):
         frame, scores = pd.read_csv(path), []
         labels, size = frame.pop(frame.columns[-1]).to_numpy(str), min(400, len(frame) // 2)
         for seed in range(2):
-            train, test, taught, truth = train_test_split(frame, labels, train_size=size, stratify=labels, random_state=seed)
+            train, test, taught, truth = train_test_split(
+                frame, labels, train_size=size, stratify=labels, random_state=seed
+            )
             got = knnbayes.fit(train, taught, seed=1, jobs=1).predict(test[:1200])
             scores.append(brier(got.probabilities, pd.Index(got.classes).get_indexer(truth[:1200])))
         others = peers.loc[path.stem, ["logistic", "forest", "catboost"]].to_numpy(float)

@@ -21,8 +21,7 @@ _MOST_ROWS = 2000
 """Past this, the sampler is slow, and too few components would bias it by more than its noise."""
 _FEWEST_VALUES = 11
 """A coordinate with fewer is a category or a count, which has no density."""
-_FOLDS = 5
-_WARM_UP, _KEPT_SWEEPS, _KEPT_IN_A_FOLD, _THINNING = 60, 300, 60, 3
+_WARM_UP, _KEPT_SWEEPS, _KEPT_IN_A_FOLD, _THINNING = 40, 300, 45, 3
 _HEAD_START, _MOST_HEAD_START_SHARE = 4.0, 0.15
 """In log likelihood, and as a share of the stack's loss. The stack was tuned on the held-out rows, and labels understate
 what a right shape is worth."""
@@ -110,7 +109,7 @@ def weigh_mixture(rows: Rows, folds: Ints, class_places: Ints, rival: Floats) ->
 
     Its weight is the chance that it is the better on new rows: Φ(gain in held-out log likelihood / its standard error).
     """
-    held_out, folds = np.empty_like(rival), folds % _FOLDS
+    held_out = np.empty_like(rival)
     coordinates = np.argsort(fingerprints(rows).coordinates, kind="stable")
     coordinates = coordinates[np.ptp(rows.points, axis=0)[coordinates] > 0]
     for fold in np.unique(folds):

@@ -9,7 +9,7 @@ from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.classifiers.auto.member import Member
 from knnbayes.features.fingerprints import places_among_equals, shuffled
 from knnbayes.features.rows import Rows
-from knnbayes.features.splits import inner_folds
+from knnbayes.features.splits import inner_folds, unit_count
 from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.stacking import Blend, Validation, blend, calibrate, stack
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -19,6 +19,8 @@ MOST_ANCHORS = 2000
 MOST_VALIDATED = 6000
 MOST_IN_A_FOLD = 1200
 """The anchors of a fold. The best reach and slope hardly change beyond this, and a solve costs the cube."""
+_FOLDS = 5
+"""More are worth their cost only in a small table with more coordinates than rows or groups, where each one counts."""
 _ROWS_FOR_SHORTLIST, _SHORTLIST = 150, 4
 """Once this many rows have been scored, only a candidate's best settings go on to the remaining folds."""
 PILOT_ANCHORS, _PILOT_FOLDS, _PILOT_ROWS = 600, 2, 1000
@@ -64,7 +66,10 @@ def make_plan(rows: Rows, seed: int = 0) -> Plan:
     anonymous, order, class_places = shuffled(rows)
     # A row that is not scored has its own vote left out afterwards, which would not hide its group.
     dealt = inner_folds(anonymous, seed, MOST_ANCHORS, MOST_VALIDATED if rows.groups is None else len(order))
-    folds, labels = dealt.folds[np.argsort(order)], anonymous.labels[dealt.sample]
+    folds = dealt.folds[np.argsort(order)]
+    if unit_count(anonymous.labels, anonymous.groups) >= rows.points.shape[1]:
+        folds %= _FOLDS
+    labels = anonymous.labels[dealt.sample]
     spread_out = np.argsort((places_among_equals(labels) + 0.5) / np.bincount(labels)[labels], kind="stable")
     rising = np.argsort(order[dealt.validated])
     validated = order[dealt.validated][rising]
