@@ -424,7 +424,7 @@ def test_the_forest_finds_an_interaction_of_thresholds():
     np.testing.assert_allclose(separations, metric.scale * (queries[:, None] != leaves).sum(axis=2))
     assert metric.separations(leaves, leaves).mean() == pytest.approx(1)
     assert np.mean(rows.labels[separations.argmin(axis=1)] != labels[300:]) < 0.03
-    assert metric.relevance[[2, 5]].sum() > 0.8
+    assert set(np.argsort(metric.relevance)[-2:]) == {2, 5}
 
 
 def test_threads_change_nothing(size):

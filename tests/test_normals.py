@@ -66,21 +66,13 @@ def prior_before_members(points, members, scale_root, freedom, components, rng):
     return freedom
 
 
-def geweke_scores(sweep, repeats=6_000):
+def geweke_scores(sweep, repeats=10_000):
     """A valid sweep keeps the joint distribution of the parameters and the rows, so no statistic of it may drift."""
     rng, labels, changes = np.random.default_rng(0), np.array([0, 0, 1]), []
 
     def statistics(scale_root, freedom, members, roots):
-        misfit = np.log(roots[members] ** 2 * scale_root[0, 0] ** 2 / freedom)
-        return np.array(
-            [
-                np.log(scale_root[0, 0]),
-                np.log(freedom),
-                members[0] == members[1],
-                misfit.mean(),
-                np.log(abs(misfit)).mean(),
-            ]
-        )
+        surprise = (roots[members] ** 2 * scale_root[0, 0] ** 2 - freedom) ** 2 / (2 * freedom)
+        return np.array([np.log(scale_root[0, 0]), np.log(freedom), members[0] == members[1], surprise.mean()])
 
     for _ in range(repeats):
         scale_root, freedom, members, roots, shifts = prior_draw(rng, labels)

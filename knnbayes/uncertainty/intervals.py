@@ -25,9 +25,7 @@ def interval_model(fitted: Fitted, interval: str, workers: Workers = INLINE) -> 
     Confidence comes from `auto`. Any other model gets one now, fitted to its training rows as the table has them: the
     truth does not depend on a model's scale or metric, which may have dropped what matters.
     """
-    if interval == "posterior" and fitted.settings.model != "auto":
-        return fitted
-    if fitted.classifier.has_confidence_draws() and not fitted.preparation.unit_length:
+    if fitted.classifier.has_confidence_draws() or (interval == "posterior" and fitted.settings.model != "auto"):
         return fitted
     settings = Settings(model="auto", preprocess=fitted.settings.preprocess)
     values, findings = fitted.training.values[fitted.used], Findings()

@@ -32,6 +32,8 @@ _LEAST_WEIGHT, _MOST_WEIGHT = 0.05, 0.9
 _FARTHEST = 1e6
 _SMALLEST_EXPONENT = -300.0
 """Keeps subnormal numbers, which are very slow, out of the sums."""
+_ABSENT = -1e30
+"""The log density of a class that has no row in a fold or a resample."""
 _TERMS_PER_BLOCK = 1 << 16
 
 
@@ -140,6 +142,7 @@ def sample_mixture(rows: Rows, coordinates: Ints, class_places: Ints, sweeps: in
     components = np.zeros((*shape, size, size)), np.zeros((*shape, size)), np.zeros(shape)
     run_sweeps(points, members, np.eye(size), size + 3.0, components, rng)
 
+    components[2][:, np.repeat(np.bincount(labels, minlength=rows.class_count) == 0, COMPONENTS)] = _ABSENT
     coefficients = quadratic_coefficients(*(part[_WARM_UP::_THINNING] for part in components))
     by_class = coefficients.reshape(len(coefficients), rows.class_count, COMPONENTS, -1)[:, class_places]
     extent = np.array([points.min(axis=0), points.max(axis=0)])
