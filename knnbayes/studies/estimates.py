@@ -14,9 +14,9 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 
 _TAIL = 0.025
 """The chance that the truth lies beyond one end of an interval."""
-_SHARED_TRAINING = 1.5
-"""In cross-validation, i's loss depends on j's label and j's on i's. The spread among units misses that covariance,
-which can multiply the variance by up to about 2. With the midpoint, a 95% interval covers over 90% even then."""
+_SHARED_TRAINING = 2.0
+"""In cross-validation, i's loss depends on j's label and j's on i's. The spread among units misses that covariance.
+It is at most the variance that the spread does show, so the whole is at most twice that."""
 _MOVING_BOUNDARY = 1.5
 """Each fit puts the boundary between classes in another place. That hardly changes the error, as it trades one class's
 mistakes for another's, but it adds about half again to the variance of either alone."""

@@ -17,7 +17,7 @@ from knnbayes.studies.replicates import Runner
 from knnbayes.tables.training import read_training
 from tests.benchmarks.harness import heading, knnbayes_run, read, row, run
 
-TABLES, NEW_ROWS = 200, 3_000
+TABLES, NEW_ROWS = 200, 2_000
 MODEL = Settings(model="knn", k_max=30)
 COSTS = {"1": {"0": 3}}
 FIGURES = ("error", "brier", "log_loss", "auc", "balanced_error", "calibration_error", "cost")
@@ -36,25 +36,27 @@ def normals(units, size, shares, rng):
 
 def subsample(table, rows, rng):
     order = rng.permutation(len(table[1]))
-    return [part[order[:rows]] for part in table], None, [part[order[rows:]] for part in table]
+    return [part[order[:rows]] for part in table], None, [part[order[rows:][:NEW_ROWS]] for part in table]
 
 
 def figures(performance):
     return [*(getattr(performance, name)() for name in FIGURES), *performance.by_class[1].values()]
 
 
-def trial(draw, splits, seed, model=MODEL):
+def trial(draw, splits, seed, with_twins):
     """Whether each interval holds its truth, and whether two models that see one half of the features each differ."""
     (points, labels), groups, (new_points, new_labels) = draw(np.random.default_rng(seed))
     training = arrange(read_training(points, labels=labels, groups=groups))
-    (found,) = crossval(training, [model], splits, seed, Runner(), costs=COSTS).performances
-    fitted, units = fit_rows(training, np.ones(len(labels), int), model, seed), np.arange(len(new_labels))
+    (found,) = crossval(training, [MODEL], splits, seed, Runner(), costs=COSTS).performances
+    fitted, units = fit_rows(training, np.ones(len(labels), int), MODEL, seed), np.arange(len(new_labels))
     probabilities = fitted.probabilities(new_points)[:, training.class_codes]
     truth = figures(Performance(new_labels, probabilities, Design(units, 0 * units, False), found.costs))
-    halves = [replace(training, values=training.values * (np.arange(points.shape[1]) % 2 == half)) for half in (0, 1)]
-    first, second = (crossval(half, [model], splits, seed, Runner()).performances[0] for half in halves)
-    gap = first.brier_gap(second)
     held = [each.lower <= true.value <= each.upper for each, true in zip(figures(found), truth, strict=True)]
+    if not with_twins:
+        return [*held, np.nan]
+    halves = [replace(training, values=training.values * (np.arange(points.shape[1]) % 2 == half)) for half in (0, 1)]
+    first, second = (crossval(half, [MODEL], splits, seed, Runner()).performances[0] for half in halves)
+    gap = first.brier_gap(second)
     return [*held, not gap.lower <= 0 <= gap.upper]
 
 
@@ -63,15 +65,13 @@ def main(options):
         "100 rows, 5 folds": (partial(normals, 100, 1, [0.7, 0.3]), Splits(5, 1)),
         "100 rows, 5 splits in half": (partial(normals, 100, 1, [0.7, 0.3]), Splits(1, 5, 50)),
         "40 groups of 5, 3 classes, 5 folds twice": (partial(normals, 40, 5, [0.4, 0.3, 0.3]), Splits(5, 2)),
-        "150 rows of phoneme, 5 folds": (
-            partial(subsample, read(options.data / "more/phoneme.csv"), 150),
-            Splits(5, 1),
-        ),
     }
+    for name in ("phoneme", "spam", "vehicle"):
+        table = read(options.data / "more" / f"{name}.csv")
+        designs[f"150 rows of {name}, 10 folds"] = partial(subsample, table, 150), Splits(10, 1)
     heading("design", *FIGURES, "sensitivity", "specificity", "precision", "class auc", "called different")
     for name, (draw, splits) in designs.items():
-        *coverage, different = np.mean([trial(draw, splits, seed) for seed in range(TABLES)], axis=0).tolist()
-        row(name, *coverage, different if draw.func is normals else "")
+        row(name, *np.mean([trial(draw, splits, seed, draw.func is normals) for seed in range(TABLES)], axis=0))
 
     heading("command", "CPU seconds", "beside", "CPU seconds", "ratio")
     fixed = "--seed", 1, "--jobs", 1
