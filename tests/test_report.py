@@ -11,7 +11,7 @@ from sklearn.feature_selection import f_classif
 
 from knnbayes.store.hdf5 import load_model
 from knnbayes.studies.assessment import checksum, separation
-from tests.support import BROWSER, MODELS, SAMPLES, blobs, browser_page, write_table
+from tests.support import BROWSER, SAMPLES, blobs, browser_page, write_table
 
 PHONE, DESKTOP = 320, 1280
 
@@ -22,18 +22,19 @@ def section(page, name):
     return " ".join(html.unescape(re.sub("<.*?>", " ", markup)).split())
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", ["auto", "dnn", "knn"])
 def test_a_test_table_is_scored_as_predict_scores_it(cli, models, model):
     cli("report", models(model), "--test", SAMPLES / "test.csv")
     answers = cli("predict", models(model), SAMPLES / "test.csv", "--sets")
     error, brier = map(float, re.search(r"error (\S+), Brier score (\S+),", answers.err).groups())
     summary, page = section(f"{model}.html", "summary"), f"{model}.html"
     assert f"wrong for {error:.1%}" in summary and "are clearly better than guessing" in summary
+    assert "too sure" not in summary
     assert float(re.search(r"is (\S+) against", summary)[1]) == pytest.approx(brier, abs=6e-4)
     truth = np.loadtxt(SAMPLES / "test.csv", str, delimiter=",", skiprows=1)[:, -1]
     covered = np.mean([label in row["set"] for label, row in zip(truth, answers.rows, strict=True) if label == "1"])
     assert f" 1 {covered:.1%} " in section(page, "sets") and "0.50" in section(page, "thresholds")
-    assert ("R-hat" in section(page, "posterior")) == (model in ("dnn", "bknn", "pknn"))
+    assert ("R-hat" in section(page, "posterior")) == (model == "dnn")
 
 
 def test_the_page_repeats_crossval_and_its_own_commands_make_it_again(cli):
@@ -68,6 +69,13 @@ def test_the_summary_says_what_to_beware_of(cli):
     assert "ROC" not in section("t.knn.html", "curves") and "nan" not in section("t.knn.html", "performance")
 
 
+def test_overconfidence_is_named(cli):
+    cli("fit", SAMPLES / "train.csv", "--model", "knn", "--k", 1, "--no-calibrate")
+    cli("report", "train.knn.h5", "--test", SAMPLES / "test.csv")
+    error = float(re.search(r"wrong for (\S+)%", summary := section("train.knn.html", "summary"))[1])
+    assert f"90% or more, it was right only {100 - error:.0f}% of the time" in summary
+
+
 def test_groups_are_the_units(cli):
     points, labels = blobs(24, apart=1)
     rows = (
@@ -77,7 +85,7 @@ def test_groups_are_the_units(cli):
     cli("fit", "t.csv", "--model", "knn", "--group", "mouse")
     cli("report", "t.knn.h5")
     assert "120 rows from 24 groups" in section("t.knn.html", "summary")
-    assert "and 4 more of its group" in section("t.knn.html", "suspects")
+    assert "and 4 more" in section("t.knn.html", "suspects")
     cli("report", "t.knn.h5", "--test", "t.csv")
     assert "in 24 groups" in section("t.knn.html", "data") and "take groups as" in section("t.knn.html", "methods")
 

@@ -28,7 +28,7 @@ from knnbayes.version import __version__
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _FELT_SHIFT = 0.1
 """Of a posterior mean, in standard deviations."""
-_SQUARE, _LOW, _LARGE = (3.5, 3.3), (3.5, 2.4), (4.9, 4.4)
+_SQUARE, _LOW, _LARGE, _WIDE = (3.5, 3.3), (3.5, 2.4), (4.9, 4.4), (5.6, 3.6)
 """In inches. A phone shows one of the narrow ones at its true size, and a sheet of paper two."""
 
 
@@ -96,7 +96,7 @@ def _drawings(
     if (errors := classifier.error_curve()) is not None:
         drawings["errors"] = partial(draw_errors, errors=errors, k=facts["parameters"]["k"]["mean"]), _LOW
     if facts["spectrum"]:
-        drawings["spectrum"] = partial(draw_spectrum, facts=facts), (7.0, 3.8)
+        drawings["spectrum"] = partial(draw_spectrum, facts=facts), _WIDE
     return drawings
 
 

@@ -98,4 +98,4 @@ def _curve_styles(performance: Performance, classes: tuple[str, ...]) -> dict[in
 
 def _finish(axes: Any, across: str, up: str, corner: str) -> None:
     axes.set(xlabel=across, ylabel=up, xlim=_UNIT_RANGE, ylim=_UNIT_RANGE)
-    axes.legend(loc=corner, handlelength=1.2, handletextpad=0.3, labelspacing=0.3)
+    axes.legend(loc=corner, handlelength=1.2, handletextpad=0.3, labelspacing=0.3, frameon=True, edgecolor="none")

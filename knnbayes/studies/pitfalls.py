@@ -9,7 +9,7 @@ from knnbayes.support.wording import counted, listed, quoted
 
 _FEW_UNITS = 15
 """With fewer, even a class that was never missed may be missed one time in five."""
-_WEAK_SENSITIVITY = 0.8
+_WEAK_SENSITIVITY, _SURE = 0.8, 0.9
 _VISIBLE_GAP = 0.01
 """In a probability. A large table can prove a smaller one, which would change nobody's decision."""
 
@@ -39,7 +39,14 @@ def _about_the_scores(assessment: Assessment) -> Iterator[str]:
     performance = assessment.performance
     if not assessment.guessing.brier_gap(performance).lower > 0:
         yield "Nothing here shows that the model is better than guessing. Do not rely on its predictions."
-    if (gap := performance.calibration_error()).lower > _VISIBLE_GAP:
+    stated = performance.probabilities.max(axis=1)
+    right = performance.design.mean(performance.predicted == performance.truth, sure := stated >= _SURE)
+    if sure.any() and right.upper < stated[sure].mean() - _VISIBLE_GAP:
+        yield (
+            f"The model is too sure of itself. Where it gave a probability of {_SURE:.0%} or more, it was right only "
+            f"{right.value:.0%} of the time, and claimed {stated[sure].mean():.0%}."
+        )
+    elif (gap := performance.calibration_error()).lower > _VISIBLE_GAP:
         yield (
             f"Do not take the probabilities at face value: on average they lie {100 * gap.value:.0f} percentage points "
             "from the share that came true."
