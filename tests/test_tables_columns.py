@@ -216,3 +216,12 @@ def test_a_column_of_subjects_gets_a_warning(files, name, cells, warns):
     assert ("--group" in files.warnings) == warns
     files.train(with_first_column(name, cells), group=name)
     assert not files.warnings
+
+
+def test_tiny_values_are_standardised_like_any_others(cli):
+    values, labels = np.linspace(1, 2, 30) + np.repeat([0, 5], 15), "a" * 15 + "b" * 15
+    answers = []
+    for scale in (1, 1e-170):
+        cli("fit", write_table("t.csv", values * scale, labels), "--model", "knn", "--seed", 1, "-o", "m.h5")
+        answers.append(cli("predict", "m.h5", "t.csv").numbers())
+    assert answers[1] == pytest.approx(answers[0]) and answers[0][0, 0] > 0.8
