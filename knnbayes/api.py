@@ -217,4 +217,8 @@ def _labelled(data: Data, labels: Any, groups: Any, settings: Settings) -> Label
     (label, labels), (group, groups) = _name_or_values(labels), _name_or_values(groups)
     table_format = TableFormat(transpose=settings.transpose, na=settings.na or ())
     roles = ColumnRoles(label, group=group, numeric=settings.numeric or ())
-    return read_training(data, table_format, roles, labels=labels, groups=groups)
+    table = read_training(data, table_format, roles, labels=labels, groups=groups)
+    if label and hasattr(data, "keys") and label in data and np.asarray(data[label]).dtype.kind == "f":
+        # Classes are named as Python prints them, 1.0 and not 1, whether their column is named or passed as `labels`.
+        return replace(table, schema=replace(table.schema, classes=tuple(str(float(c)) for c in table.schema.classes)))
+    return table

@@ -12,7 +12,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from knnbayes.cli.config import config_text
 from knnbayes.cli.console import reporting
-from knnbayes.settings import resolve_seed
+from knnbayes.settings import OPTIONS, resolve_seed
 from knnbayes.support.errors import InputError
 
 
@@ -33,16 +33,16 @@ class Command(_PlainFlags, TyperCommand):
 
 
 class ComparingCommand(Command):
-    """Elsewhere the last of a repeated option wins. Where models are compared, it would seem that both were tried."""
+    """The last of a repeated option wins, but with a model option here it would seem that both were compared."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        single = [copy.copy(part) for part in self.params if part.param_type_name == "option" and not part.multiple]
+        single = [copy.copy(part) for part in self.params if part.name in OPTIONS and not part.multiple]
         for part in single:
             part.multiple = True
         parts = {part.name: part for part in (*self.params, *single)}
         given = TyperCommand(self.name, params=list(parts.values())).make_parser(ctx).parse_args(list(args))[0]
         for part in single:
-            if len(set(given.get(part.name or "", ()))) > 1 and part.name != "jobs" and not ctx.resilient_parsing:
+            if len(set(given.get(part.name or "", ()))) > 1 and not ctx.resilient_parsing:
                 raise InputError(
                     f"{part.opts[0]} is given twice, but takes one value for all the models: run {self.name} once "
                     "for each value, with the same --seed for the same folds"
