@@ -105,7 +105,7 @@ class ClampedSeries(Series):
 class PartlyLabelled(Microcanonical):
     """The rounds are given one label throughout, whose agreement is the rows. `ClampedSeries` takes that off again."""
 
-    posterior_goal = Goal(0.05, 0.15)
+    posterior_goal = Goal(0.035, 0.15)
     """A fit's goal would cost far more, as the missing labels add noise and no information. An error of 0.15 standard
     deviations moves a probability by about that share of its own spread over the posterior."""
 
