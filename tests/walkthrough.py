@@ -16,6 +16,7 @@ PAGE, IMAGES = ROOT / "docs" / "walkthrough.md", ROOT / "docs" / "images"
 def rerun(block):
     """A block of commands, followed by what they print if the page shows that."""
     printed = subprocess.check_output(["bash", "-eo", "pipefail", "-c", block[2]], stderr=subprocess.STDOUT, text=True)
+    printed = re.sub(r"(?m)^\[\d+:.*\n", "", printed)  # Lines of progress depend on the machine.
     return block[1] + f"\n```text\n{printed}```\n" * bool(block[3])
 
 

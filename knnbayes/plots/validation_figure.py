@@ -20,7 +20,7 @@ _MOST_NAMED_CURVES = 4
 
 
 def plot_comparison(comparison: Comparison, path: Path) -> None:
-    with canvas(path, 10, 5.2) as figure:
+    with canvas(path, 10, 4.4 + 0.5 * len(comparison.names)) as figure:
         left, right = figure.subfigures(1, 2)
         errors, curve = left.subplots(), comparison.curve()
         errors.plot(curve["k"], curve["error"], color="grey", marker=".", label="majority vote at each k")
@@ -36,21 +36,19 @@ def plot_comparison(comparison: Comparison, path: Path) -> None:
 
 def draw_reliability(panel: Any, performances: list[Performance], classes: tuple[str, ...]) -> Any:
     """How often each probability came true, with 95% intervals, over the count of each bin. Gives the upper axes."""
-    diagram, counts = panel.subplots(2, 1, sharex=True, height_ratios=[4, 1])
+    diagram, *strips = panel.subplots(1 + len(performances), sharex=True, height_ratios=[4] + [0.7] * len(performances))
     diagram.plot([0, 1], [0, 1], **_GUIDE)
-    for number, performance in enumerate(performances):
+    for number, (performance, counts) in enumerate(zip(performances, strips, strict=True)):
         starts, stops, stated, observed, cases = map(np.array, zip(*performance.reliability(), strict=True))
         shares, _, lower, upper = observed.T
         diagram.errorbar(stated, shares, [shares - lower, upper - shares], **_WHISKERS, **look(number))
-        widths = (stops - starts - _GAP) / len(performances)
-        lefts = starts + _GAP / 2 + number * widths
-        bars = counts.bar(lefts, cases, widths, align="edge", color=look(number)["color"], alpha=0.6)
-        counts.bar_label(bars, fontsize=7, rotation=90 * (len(performances) > 1), padding=1)
+        bars = counts.bar((starts + stops) / 2, cases, stops - starts - _GAP, color=look(number)["color"], alpha=0.6)
+        counts.bar_label(bars, fontsize=7)
+        counts.set(ylabel="Count", yticks=[], ylim=(0, 1.7 * cases.max()))
     positive = performances[0].positive
     subject = "the likeliest class" if positive is None else printable(classes[positive])
     diagram.set(ylabel="Share that came true", xlim=_UNIT_RANGE, ylim=_UNIT_RANGE)
-    counts.set(xlabel=f"Probability of {subject}", ylabel="Count")
-    counts.margins(y=0.5)
+    strips[-1].set(xlabel=f"Probability of {subject}")
     return diagram
 
 
