@@ -21,6 +21,7 @@ NAMES = (
     "validation",
     "reading",
     "joint",
+    "spectra",
 )
 
 

@@ -13,7 +13,7 @@ from knnbayes.metrics.learners import class_metric, plain_metric, rank_metric, w
 from knnbayes.metrics.lenses import Lens, make_lens
 from knnbayes.metrics.spectral import partial_metric, spectral_metric
 
-_BAND = 0.004
+_BAND, _BROAD_BAND = 0.004, 0.012
 """A band's standard deviation, as a share of the spectrum. So there are at most 250, however fine the grid."""
 _DEVIATIONS_IN_A_WINDOW = 4.3
 """Gaussian bands of this width smooth about as much as `--preprocess derivative1`."""
@@ -22,12 +22,14 @@ _WHITENED = Candidate(partial(whitened_metric, shrinkage=0.03))
 _DISCRIMINANT = Candidate(partial(whitened_metric, shrinkage=0.3, off_span=0.2))
 """Much like PLS-DA: a few strong shapes are whitened, and the directions between the class means count most."""
 _ON_SLOPES = {
-    "plain": Candidate(plain_metric),
-    "ranks": Candidate(rank_metric, is_searchable=False),
+    "plain": Candidate(plain_metric, prior=2.0),
+    "weighted": Candidate(weighted_metric, prior=2.0),
+    "ranks": Candidate(rank_metric, prior=2.0, is_searchable=False),
     "whitened": Candidate(whitened_metric),
     "classwise": Candidate(class_metric),
-    "forest": Candidate(forest_metric, settings=FOREST_SETTINGS, is_searchable=False),
+    "forest": Candidate(forest_metric, settings=FOREST_SETTINGS, prior=2.0, is_searchable=False),
 }
+"""As `--preprocess snv,derivative1` would give them. Whitening has other members, so here it weighs less."""
 _OTHER_COLUMNS_PRIOR = 3.0
 """A few columns are drowned by the spectrum in every other metric, so theirs stand against many."""
 
@@ -38,12 +40,12 @@ def spectral_candidates(spectrum: Spectrum, coordinates: int) -> list[Candidate]
     band = _BAND * count
     candidates = [_through(make_lens(spectrum, band), "whitened bands", _WHITENED)]
     if not spectrum.is_preprocessed:
-        levels, slopes = (make_lens(spectrum, band, takes_snv=True, takes_slope=slope) for slope in (False, True))
-        window = make_lens(spectrum, filter_window(count) / _DEVIATIONS_IN_A_WINDOW, takes_snv=True, takes_slope=True)
+        slopes = partial(make_lens, spectrum, takes_snv=True, takes_slope=True)
+        levels, fine = make_lens(spectrum, band, takes_snv=True), slopes(filter_window(count) / _DEVIATIONS_IN_A_WINDOW)
         candidates += [
             _through(levels, "whitened SNV bands", _WHITENED._replace(prior=2.0)),
-            _through(slopes, "discriminant SNV slopes", _DISCRIMINANT._replace(prior=2.0)),
-            *(_through(window, f"{name} SNV slopes", candidate) for name, candidate in _ON_SLOPES.items()),
+            _through(slopes(_BROAD_BAND * count), "broad SNV slopes", _DISCRIMINANT._replace(prior=2.0)),
+            *(_through(fine, f"{name} SNV slopes", candidate) for name, candidate in _ON_SLOPES.items()),
         ]
     if len(others := np.setdiff1d(np.arange(coordinates), spectrum.coordinates)):
         beside = partial(partial_metric, coordinates=others)
