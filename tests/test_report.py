@@ -10,7 +10,8 @@ import pytest
 from sklearn.feature_selection import f_classif
 
 from knnbayes.store.hdf5 import load_model
-from knnbayes.studies.assessment import checksum, separation
+from knnbayes.studies.assessment import separation
+from knnbayes.studies.provenance import checksum
 from tests.support import BROWSER, SAMPLES, blobs, browser_page, write_table
 
 PHONE, DESKTOP = 320, 1280

@@ -112,16 +112,13 @@ def crossval(
 
 def _print_scores(comparison: "Comparison") -> None:
     """As many figures side by side as the terminal has room for, and the others in further tables."""
-    figures, screen, gutter = comparison.figures, console(sys.stdout), 2
+    figures, screen = comparison.figures, console(sys.stdout)
     tables: list[dict[str, list[str]]] = []
     for name, heading in _HEADINGS.items():
         if name not in figures or (name == "brier_gap" and len(comparison.names) == 1):
             continue
         column = {heading: [each.worded() for each in figures[name] + figures.get(f"chance_{name}", [])[:1]]}
-        widths = (
-            [max(map(len, [key, *cells])) + gutter for key, cells in (tables[-1] | column).items()] if tables else []
-        )
-        if not tables or sum(widths) > screen.width:
+        if not tables or _width(tables[-1] | column) > screen.width:
             tables.append({"model": [*comparison.titles, "guessing"]})
         tables[-1] |= column
     for table in tables:
@@ -129,6 +126,10 @@ def _print_scores(comparison: "Comparison") -> None:
         screen.print(rich_table({heading: [*cells, ""][:height] for heading, cells in table.items()}))
         screen.print()
     screen.print(f"In brackets: 95% intervals over {'rows' if comparison.training.groups is None else 'groups'}.")
+
+
+def _width(table: dict[str, list[str]]) -> int:
+    return sum(max(map(len, [heading, *cells])) + len("  ") for heading, cells in table.items())
 
 
 def _entrants(

@@ -1,8 +1,6 @@
 """The report: an assessment and its pictures, set in templates/report.html as one page that needs no other file."""
 
-import shlex
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -16,13 +14,14 @@ from knnbayes.plots.plane import Plane, draw_rows, plane_of
 from knnbayes.plots.posterior_figure import draw_errors, draw_parameter
 from knnbayes.plots.spectrum_figure import draw_spectrum
 from knnbayes.plots.validation_figure import draw_precision, draw_reliability, draw_roc
-from knnbayes.settings import Settings
-from knnbayes.studies.assessment import GLARING_ODDS, SET_LEVEL, Assessment, checksum, separation
+from knnbayes.studies.assessment import GLARING_ODDS, SET_LEVEL, Assessment, separation
+from knnbayes.studies.estimates import Estimate
+from knnbayes.studies.performance import Performance
 from knnbayes.studies.pitfalls import pitfalls
+from knnbayes.studies.provenance import checksum, chosen_settings, repeating_commands, table_facts
 from knnbayes.support.arrays import Ints
 from knnbayes.support.wording import counted
 from knnbayes.support.workers import Workers
-from knnbayes.tables.schema import Schema
 from knnbayes.version import __version__
 
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
@@ -35,7 +34,7 @@ _SQUARE, _LOW, _LARGE, _WIDE = (3.5, 3.3), (3.5, 2.4), (4.9, 4.4), (5.6, 3.6)
 def report_page(assessment: Assessment, file_name: str, warnings: list[str], workers: Workers) -> str:
     """`warnings` are those that were given while the assessment was made."""
     model, performance = assessment.model, assessment.performance
-    facts, plane, positive = summarise(model), plane_of(model), performance.positive
+    facts, plane = summarise(model), plane_of(model)
     pictures: dict[str, str] = {}
     drawings = _drawings(assessment, plane, facts)
     for name, (draw, size) in drawings.items():
@@ -51,24 +50,20 @@ def report_page(assessment: Assessment, file_name: str, warnings: list[str], wor
         performance=performance,
         facts=facts,
         classes=model.training.schema.classes,
-        table=_table(model.training),
+        table=table_facts(model.training),
         file_name=file_name,
         pictures=pictures,
         plane=plane,
         pitfalls=pitfalls(assessment),
         warnings=facts["warnings"] + warnings,
         confusions=_commonest_mistakes(performance.confusion()),
-        thresholds={
-            least: performance.rates(positive, performance.probabilities[:, positive] >= least) for least in _THRESHOLDS
-        }
-        if positive is not None
-        else {},
+        thresholds=_threshold_rates(performance),
         relevance=facts["feature_relevance"] or _separations(model.training),
         felt_shift=_FELT_SHIFT,
         felt_moves=[move for move in facts["prior_sensitivity"] or () if _is_felt(move)],
         held_out=held_out_sentences(facts["held_out"]),
-        commands=[shlex.join(words) for words in _commands(assessment, file_name)],
-        chosen={"model": model.settings.model, "scale": model.settings.scale} | _chosen(model.settings),
+        commands=repeating_commands(assessment, file_name),
+        chosen={"model": model.settings.model, "scale": model.settings.scale} | chosen_settings(model.settings),
         checksum=checksum(model.training),
         version=__version__,
         set_level=SET_LEVEL,
@@ -83,10 +78,7 @@ def _drawings(
     classes = assessment.model.training.schema.classes
     drawings: dict[str, Any] = {
         "reliability": (lambda panel: draw_reliability(panel, [performance], classes), _SQUARE),
-        "rows": (
-            lambda panel: draw_rows(panel, panel.subplots(), plane, classes),
-            _LARGE,
-        ),
+        "rows": (lambda panel: draw_rows(panel, panel.subplots(), plane, classes), _LARGE),
     }
     if np.count_nonzero(performance.class_cases) > 1:
         drawings["roc"] = partial(draw_roc, performance=performance, classes=classes), _SQUARE
@@ -105,23 +97,10 @@ def _trace_over_density(panel: Any, name: str, draws: np.ndarray) -> None:
     draw_parameter(trace, density, name, draws)
 
 
-def _table(training: Training) -> dict[str, Any]:
-    """How the training table was read, as far as the model remembers."""
-    schema, gaps = training.schema, np.isnan(training.values)
-    for place, feature in enumerate(schema.features):
-        if feature.categories[:1] == ("",):
-            gaps[:, place] |= training.values[:, place] == 0
-    return {
-        "schema": schema,
-        "numbers": [each.name for each in schema.features if not each.categories and not each.is_date],
-        "categories": [each.name for each in schema.features if each.categories],
-        "dates": [each.name for each in schema.features if each.is_date],
-        "ignored": _ignored(schema),
-        "groups": None if training.groups is None else len(np.unique(training.groups)),
-        "gaps": int(gaps.sum()),
-        "rows_with_gaps": int(gaps.any(axis=1).sum()),
-        "skipped": int(training.row_numbers.max()) - len(training.labels),
-    }
+def _threshold_rates(performance: Performance) -> dict[float, dict[str, Estimate]]:
+    if (label := performance.positive) is None:
+        return {}
+    return {least: performance.rates(label, performance.probabilities[:, label] >= least) for least in _THRESHOLDS}
 
 
 def _commonest_mistakes(confusion: Ints) -> list[tuple[int, int, int]]:
@@ -137,32 +116,6 @@ def _is_felt(move: dict[str, Any]) -> bool:
 def _separations(training: Training) -> dict[str, float]:
     shares = separation(training)
     return {training.schema.features[place].name: shares[place] for place in np.argsort(-shares, kind="stable")}
-
-
-def _chosen(settings: Settings) -> dict[str, Any]:
-    """The settings that are not the default."""
-    return {name: value for name, value in asdict(settings).items() if value != getattr(Settings, name)}
-
-
-def _ignored(schema: Schema) -> list[str]:
-    used = {schema.label, schema.id, schema.group, *(feature.name for feature in schema.features)}
-    return [name for name in schema.columns if name not in used]
-
-
-def _commands(assessment: Assessment, file_name: str) -> tuple[list[str], list[str]]:
-    """The words of the `fit` and the `report` that would make this page again."""
-    model, schema, words = assessment.model, assessment.model.training.schema, ["knnbayes", "fit", "TABLE"]
-    roles = {"label": schema.label, "id": schema.id, "group": schema.group, "drop": _ignored(schema)}
-    coded = [each.name for each in schema.features if any(text[:1].isdigit() for text in each.categories)]
-    for name, value in (roles | {"categorical": coded} | _chosen(model.settings)).items():
-        flag = name.replace("_", "-")
-        if isinstance(value, bool):
-            words.append(f"--{flag}" if value else f"--no-{flag}")
-        elif value is not None:
-            values = value if isinstance(value, list | tuple) else [value]
-            words += [word for each in values for word in (f"--{flag}", str(each))]
-    evidence = ["--test", assessment.test.name] if assessment.test else ["--seed", str(assessment.seed)]
-    return [*words, "--seed", str(model.seed), "-o", file_name], ["knnbayes", "report", file_name, *evidence]
 
 
 def _number(value: float | None) -> str:

@@ -1,7 +1,5 @@
 """The evidence in a report: one model tried on a test table, or else by cross-validation of its whole fit."""
 
-import hashlib
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -140,17 +138,6 @@ def assess_on_table(model: StoredModel, name: str, blocks: Iterable[QueryBlock])
     test = TestTable(name, int(np.sum(truth == NO_LABEL)), int(np.sum(truth == UNSEEN_CLASS)), repeated)
     held_out = model.held_out_rows, model.held_out[:, training.class_codes]
     return Assessment(model, performance, guessing, bool(groups), *held_out, test=test)
-
-
-def checksum(training: Training) -> str:
-    """SHA-256 of the table as it was read. The order of rows and columns and the file's format do not enter."""
-    features = [training.schema.features[place] for place in training.column_order]
-    classes = [training.schema.classes[place] for place in np.argsort(training.class_codes)]
-    digest = hashlib.sha256(json.dumps([[(each.name, each.categories) for each in features], classes]).encode())
-    digest.update(np.nan_to_num(training.values[:, training.column_order], nan=np.inf).astype("<f8").tobytes())
-    for numbers in (training.labels, training.groups):
-        digest.update(b"" if numbers is None else numbers.astype("<i8").tobytes())
-    return digest.hexdigest()
 
 
 def separation(training: Training) -> Floats:
