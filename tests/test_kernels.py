@@ -119,11 +119,11 @@ def test_agreement_of_many_labellings(seed, most_copies):
 
 
 @given(seeds)
-def test_agreement_of_four_labellings_in_lanes(seed):
+def test_agreement_of_eight_labellings_in_lanes(seed):
     rng = np.random.default_rng(seed)
     rows = Rows(np.sort(rng.random(9))[:, None], np.zeros(9, int), np.ones(9, int), 3)
-    graph, labellings = build_graph(rows, "euclidean", 9), rng.choice([0, 1, 2**15 - 1], (4, 9))
-    packed, reaches = np.ascontiguousarray(labellings.T, np.uint16).view(np.uint64).ravel(), rng.uniform(0.02, 0.2, 2)
+    graph, labellings = build_graph(rows, "euclidean", 9), rng.choice([0, 1, 127], (8, 9))
+    packed, reaches = np.ascontiguousarray(labellings.T, np.uint8).view(np.uint64).ravel(), rng.uniform(0.02, 0.2, 2)
     found = lane_agreements(graph, *(weights_at(graph, KERNELS["gaussian"], reach) for reach in reaches), packed)
     wanted = [naive.agreements(dense(rows, "gaussian", reach)[0], labellings).mean() for reach in reaches]
     assert found == pytest.approx(wanted, abs=1e-4)

@@ -10,7 +10,7 @@ from knnbayes.samplers.exchange import advance_exchange
 from knnbayes.samplers.labels.auxiliary import LABEL_SAMPLERS, no_coalescence
 from knnbayes.samplers.labels.bonds import links_at
 from knnbayes.samplers.labels.state import observed_labelling
-from knnbayes.samplers.metropolis import Move, Position, proposal_from
+from knnbayes.samplers.metropolis import Position, move_from, proposal_from
 from knnbayes.samplers.moller import advance_moller
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Target, reaches_at
@@ -35,7 +35,7 @@ class Chains:
         workers: Workers,
     ) -> None:
         self._target, self._proposal, self._workers = target, proposal_from(rough), workers
-        self._step, self._move = CHAIN_METHODS[method], Move._make([*rough.moments()[0].tolist(), sweeps])
+        self._step, self._move = CHAIN_METHODS[method], move_from(target.graph, rough, sweeps)
         self._switches = LABEL_SAMPLERS[label_sampler]
         self._rngs = [np.random.default_rng(seed) for seed in seeds]
         # Starts are spread twice as widely as the posterior, so that R-hat can see chains that do not mix.

@@ -12,11 +12,15 @@ import numpy as np
 from knnbayes.samplers.labels.auxiliary import draw_labels
 from knnbayes.samplers.labels.bonds import Links, fill_links
 from knnbayes.samplers.labels.cluster import cluster_sweeps
-from knnbayes.samplers.labels.state import LANES, Labelling, agreement, lane_agreements, restore_observed
-from knnbayes.samplers.metropolis import Move, Position, Proposal, log_ratio, propose, tuned
+from knnbayes.samplers.labels.state import LANES, MOST_LANE_CLASSES, Labelling, lane_agreements, restore_observed
+from knnbayes.samplers.metropolis import Move, Position, Proposal, log_ratio, observed_agreement, propose, tuned
 from knnbayes.samplers.target import Target, reach_at
 from knnbayes.support.arrays import Floats
 from knnbayes.support.compiled import kernel
+
+_SLOW_LEVELS, _SWEEPS_DIVISOR = 4, 5
+"""A bridge has a level for each lane, and fewer where each labelling's agreement must be summed alone. A fifth of the
+sweeps that forget the observed labels make the levels nearly independent."""
 
 
 @kernel
@@ -37,12 +41,12 @@ def advance_exchange(
 
     `links` are filled for the chain's reach, twice.
     """
-    graph, rule, _, prior = target
+    graph, rule, class_count, prior = target
     current, proposed = links
-    restore_observed(state)
-    levels = LANES if gibbs is None and perfect is None else 1
-    in_lanes, packed = levels == LANES and len(state.labels) == len(graph.sizes), np.zeros(len(state.labels), np.uint64)
-    observed = agreement(graph, current.weights, state)
+    bridged = gibbs is None and perfect is None
+    in_lanes = bridged and len(state.labels) == len(graph.sizes) and class_count <= MOST_LANE_CLASSES
+    levels, packed = LANES if in_lanes else _SLOW_LEVELS if bridged else 1, np.zeros(len(state.labels), np.uint64)
+    observed = observed_agreement(graph.offsets, current.weights, move.matches)
     filled_reach = new_observed = np.nan
     for iteration in range(len(draws)):
         new, log_p_accept, walking = propose(proposal, prior, at, rng)
@@ -52,17 +56,19 @@ def advance_exchange(
             if reach_at(rule, new.position) != filled_reach:
                 filled_reach = reach_at(rule, new.position)
                 fill_links(graph, rule, filled_reach, proposed)
-                new_observed = agreement(graph, proposed.weights, state)
+                new_observed = observed_agreement(graph.offsets, proposed.weights, move.matches)
             log_p_accept += new.beta * new_observed - at.beta * observed
             if not draw_labels(graph, proposed, state, new.beta, move.sweeps, rng, gibbs, perfect):
                 return new, False
             for level in range(levels):
                 if level:
                     blend = at.beta * level / levels, new.beta * (1 - level / levels)
-                    cluster_sweeps(graph, (current, proposed), blend, state, max(move.sweeps // levels, 1), rng)
+                    cluster_sweeps(
+                        graph, (current, proposed), blend, state, max(move.sweeps // _SWEEPS_DIVISOR, 1), rng
+                    )
                 if in_lanes:
                     for row in range(len(packed)):
-                        packed[row] = (packed[row] << np.uint64(16)) | np.uint64(state.labels[row])
+                        packed[row] = (packed[row] << np.uint64(8)) | np.uint64(state.labels[row])
                 else:
                     log_p_accept += log_ratio(graph, (current, proposed), (at.beta, new.beta), state) / levels
             if in_lanes:

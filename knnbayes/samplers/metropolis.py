@@ -5,16 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.graph import Graph
+from knnbayes.neighbours.weights import Weights
 from knnbayes.samplers.labels.bonds import Links
 from knnbayes.samplers.labels.state import Labelling, agreement
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Box
-from knnbayes.support.arrays import Floats
-from knnbayes.support.compiled import inlined
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.compiled import inlined, kernel
 
-_WALKING_SHARE = 0.1
-_WALK_ACCEPTANCE = 0.3
+_WALKING_SHARE, _WALK_ACCEPTANCE = 0.05, 0.3
+"""The walk is there only in case the rough posterior misses some of the true one."""
 _TEMPERING = 0.8
+"""Moves out of the tails are the noisiest. Proposing the tails a little too often makes up for that."""
 
 
 class Proposal(NamedTuple):
@@ -41,6 +43,26 @@ class Move(NamedTuple):
     centre_position: float
     """The mean of the rough posterior."""
     sweeps: int
+    matches: Floats
+    """For each entry of the graph, the pairs of rows that it stands for, if their observed labels agree."""
+
+
+def move_from(graph: Graph, rough: Surface, sweeps: int) -> Move:
+    sources = np.repeat(np.arange(len(graph.sizes), dtype=np.uint32), np.diff(graph.offsets))
+    seen = graph.sizes[graph.neighbours] - graph.copies[sources] * (sources == graph.neighbours)
+    matches = graph.sizes[sources] * seen * (graph.labels[sources] == graph.labels[graph.neighbours])
+    beta, position = rough.moments()[0].tolist()
+    return Move(beta, position, sweeps, matches.astype(np.float64))
+
+
+@kernel
+def observed_agreement(offsets: Ints, weights: Weights, matches: Floats) -> float:
+    """S(y) as a plain product of two arrays, which is quicker than looking up labels."""
+    shares, ends, total = weights.shares, weights.ends, 0.0
+    for site in range(len(ends)):
+        for entry in range(np.uint64(offsets[site]), np.uint64(ends[site])):
+            total += shares[entry] * matches[entry]
+    return total
 
 
 def proposal_from(rough: Surface) -> Proposal:

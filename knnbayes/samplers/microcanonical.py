@@ -15,11 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.graph import Graph
+from knnbayes.neighbours.weights import NEAREST, STEP
 from knnbayes.samplers.allocation import even_route, focused_route, most_bonds, straddles_jump
 from knnbayes.samplers.parts import connected_parts
 from knnbayes.samplers.quadrature import Errors, Quadrature
 from knnbayes.samplers.ramps import OWN, Pace, Ramps, Route, Slopes
-from knnbayes.samplers.reaches import ROUGH_RULES, ReachAxis
+from knnbayes.samplers.reaches import ReachAxis
 from knnbayes.samplers.series import Series
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Target, widened
@@ -45,9 +46,10 @@ class Goal(NamedTuple):
     """Where the error sought would not come cheaply."""
 
 
-_SURVEY, _SMOOTH, _ROUGH = _Plan(9, 32, 24, 1, 1), _Plan(11, 96, 40, 2, 2), _Plan(21, 128, 32, 2, 1)
-"""Nodes lie about a standard deviation apart, or half of one where the likelihood is rough in the reach."""
-_MOST_REACH_NODES = 81
+_SURVEY, _SMOOTH = _Plan(9, 32, 24, 1, 1), _Plan(11, 96, 40, 2, 2)
+_ROUGH = {NEAREST: _Plan(21, 0, 32, 2, 1), STEP: _Plan(41, 128, 24, 2, 1)}
+"""Nodes lie about a standard deviation apart, and closer where Z moves in steps with the reach."""
+_MOST_REACH_NODES = 80
 _FEWEST_BETWEEN, _MOST_BETWEEN = 4, 16
 """Two domains merge on drawing the same label, so labels decorrelate in about as many sweeps as there are classes."""
 _FEWEST_TASKS = 8
@@ -95,7 +97,7 @@ class Microcanonical:
         self._rng, self._box, self._attempts = np.random.default_rng(seeds.spawn(1)[0]), target.prior, 0.0
         self._observed: dict[float, float] = {}
         self._between = between = min(max(target.class_count, _FEWEST_BETWEEN), _MOST_BETWEEN)
-        self._plan = (_ROUGH if target.rule in ROUGH_RULES else _SMOOTH)._replace(sweeps_between=between)
+        self._plan = _ROUGH.get(target.rule, _SMOOTH)._replace(sweeps_between=between)
         survey = _SURVEY._replace(sweeps_between=between)
         self._last = self._measure(self._design(survey, None), survey.repeats, _LOCATING)
         for _ in range(_MOST_ROUNDS):

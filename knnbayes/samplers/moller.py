@@ -12,8 +12,8 @@ import numpy as np
 
 from knnbayes.samplers.labels.auxiliary import draw_labels
 from knnbayes.samplers.labels.bonds import Links, fill_links
-from knnbayes.samplers.labels.state import Labelling, agreement, restore_observed
-from knnbayes.samplers.metropolis import Move, Position, Proposal, log_ratio, propose, tuned
+from knnbayes.samplers.labels.state import Labelling, restore_observed
+from knnbayes.samplers.metropolis import Move, Position, Proposal, log_ratio, observed_agreement, propose, tuned
 from knnbayes.samplers.target import Target, reach_at
 from knnbayes.support.arrays import Floats
 from knnbayes.support.compiled import kernel
@@ -39,8 +39,7 @@ def advance_moller(
     """
     graph, rule, _, prior = target
     current, proposed, anchor = links
-    restore_observed(state)
-    observed = agreement(graph, current.weights, state)
+    observed = observed_agreement(graph.offsets, current.weights, move.matches)
     filled_reach = new_observed = np.nan
     for iteration in range(len(draws)):
         new, log_p_accept, walking = propose(proposal, prior, at, rng)
@@ -50,7 +49,7 @@ def advance_moller(
             if reach_at(rule, new.position) != filled_reach:
                 filled_reach = reach_at(rule, new.position)
                 fill_links(graph, rule, filled_reach, proposed)
-                new_observed = agreement(graph, proposed.weights, state)
+                new_observed = observed_agreement(graph.offsets, proposed.weights, move.matches)
             log_p_accept += new.beta * new_observed - at.beta * observed
             drawn = draw_labels(graph, proposed, state, new.beta, move.sweeps, rng, gibbs, perfect)
             log_p_accept += log_ratio(graph, (anchor, proposed), (move.centre_beta, new.beta), state)

@@ -9,7 +9,8 @@ from knnbayes.neighbours.weights import Weights
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import inlined, kernel, whole
 
-LANES = 4
+LANES, MOST_LANE_CLASSES = 8, 128
+"""Labellings that are packed into one word, a byte each, whose top bit must stay clear."""
 _BATCH = 32
 """Labellings whose agreements are summed side by side, in vector registers."""
 
@@ -83,7 +84,7 @@ def agreement(graph: Graph, weights: Weights, state: Labelling) -> float:
 
 @kernel
 def lane_agreements(graph: Graph, first: Weights, second: Weights, packed: Ints) -> tuple[float, float]:
-    """The mean S, under two reaches, of four labellings in the 16-bit lanes of `packed`. No rows may be identical."""
+    """The mean S, under two reaches, of eight labellings in the bytes of `packed`. No rows may be identical."""
     offsets, neighbours = graph.offsets, graph.neighbours
     first_shares, first_ends, _ = first
     second_shares, second_ends, _ = second
@@ -104,9 +105,9 @@ def lane_agreements(graph: Graph, first: Weights, second: Weights, packed: Ints)
 @inlined
 def _equal_lanes(first: np.uint64, second: np.uint64) -> int:
     """Subtracting from a lane's top bit leaves it set only where the lane is 0. A product adds up the lanes."""
-    ones = np.uint64(0x0001_0001_0001_0001)
-    equal = (((ones << np.uint64(15)) - (first ^ second)) >> np.uint64(15)) & ones
-    return whole((equal * ones) >> np.uint64(48))
+    ones = np.uint64(0x0101_0101_0101_0101)
+    equal = (((ones << np.uint64(7)) - (first ^ second)) >> np.uint64(7)) & ones
+    return whole((equal * ones) >> np.uint64(56))
 
 
 def batch_agreements(graph: Graph, weightings: list[Weights], state: Labelling, labellings: Ints) -> Floats:
