@@ -14,8 +14,8 @@ _NUMBER, _GAP_FLAG = -1, -2
 _QUARTERS = (0.25, 0.5, 0.75)
 _NORMAL_IQR = 1.3489795
 _LARGEST_COORDINATE, _SMALLEST_SPREAD = 1e100, 1e-300
-_FEWEST_FLAGGED_GAPS, _LEAST_FLAGGED_SHARE = 5, 0.01
-"""With fewer gaps, a column's flag could teach nothing."""
+_FALSE_FLAGS = 0.1
+"""The chance that some column gets a flag when gaps fall at random. A flag of a few rows only teaches who they are."""
 _WILD_JUMP, _TAME_PER_WILD, _WILD_LIMIT = 8.0, 9, 2.0
 """A cell is wild beyond a jump by the first factor in the distance from the median, if so many other cells differ from
 the median for each wild one. It is then pulled in to the last factor times the distance of the furthest tame cell."""
@@ -113,31 +113,44 @@ class Preparation:
             self.preprocessing.check(features)
 
 
-def fit_preparation(training: Training, values: Floats, settings: Settings) -> Preparation:
-    """Learn the preparation from `values`: some or all of the training rows. Only `auto` learns from gaps."""
+def fit_preparation(training: Training, copies: Ints, settings: Settings) -> Preparation:
+    """Learn the preparation from so many copies of each training row. Only `auto` learns from gaps."""
+    values = np.repeat(training.values, copies, axis=0)
     preprocessing = fit_preprocessing(training.schema, values, settings)
     values = preprocessing.apply(values) if preprocessing else values
-    scaling = _fit(training, values, settings.scale, settings.metric == "cosine", flags_gaps=settings.model == "auto")
+    flagged = _telling_gaps(training, np.flatnonzero(copies)) if settings.model == "auto" else None
+    scaling = _fit(training, values, settings.scale, settings.metric == "cosine", flagged)
     return replace(scaling, preprocessing=preprocessing)
 
 
 def standard_preparation(training: Training, values: Floats) -> Preparation:
     """The columns as they are, standardised."""
-    return _fit(training, values, "standard", unit_length=False, flags_gaps=False)
+    return _fit(training, values, "standard", unit_length=False, flagged=None)
 
 
-def _fit(training: Training, values: Floats, scale: str, unit_length: bool, flags_gaps: bool) -> Preparation:
+def _telling_gaps(training: Training, used: Ints) -> Ints:
+    """The columns whose gaps depend on the class, by Pearson's test with each group counted once."""
+    from scipy.special import chdtrc
+
+    gaps = np.isnan(training.values)[used][:, training.column_order]
+    # One flag stands for a spectrum.
+    tested = gaps.any(axis=0) & ~gaps.all(axis=0) & ~np.isin(training.column_order, training.schema.spectrum[1:])
+    groups, labels = training.groups_of(used), np.unique(training.labels[used], return_inverse=True)[1]
+    weights = np.ones(len(used)) if groups is None else 1 / np.bincount(groups)[groups]
+    sizes, counts = np.bincount(labels, weights)[:, None], np.zeros((labels.max() + 1, tested.sum()))
+    np.add.at(counts, labels, weights[:, None] * gaps[:, tested])
+    rates = counts.sum(axis=0) / sizes.sum()
+    statistics = ((counts - sizes * rates) ** 2 / sizes).sum(axis=0) / (rates * (1 - rates))
+    return training.column_order[tested][chdtrc(len(sizes) - 1, statistics) * tested.sum() < _FALSE_FLAGS]
+
+
+def _fit(training: Training, values: Floats, scale: str, unit_length: bool, flagged: Ints | None) -> Preparation:
+    """`flagged` is None for a named model, whose unscaled values are left just as they are."""
     widths = np.array([len(feature.categories) for feature in training.schema.features])[training.column_order]
     sources = np.repeat(training.column_order, np.maximum(widths, 1))
     categories = np.concatenate([np.arange(width) if width else [_NUMBER] for width in widths])
-    if flags_gaps:
-        missing = np.isnan(values).sum(axis=0)[training.column_order]
-        enough = np.minimum(missing, len(values) - missing) >= max(
-            _FEWEST_FLAGGED_GAPS, _LEAST_FLAGGED_SHARE * len(values)
-        )
-        enough &= ~np.isin(training.column_order, training.schema.spectrum[1:])  # One flag stands for a spectrum.
-        sources = np.append(sources, training.column_order[enough])
-        categories = np.append(categories, np.full(enough.sum(), _GAP_FLAG))
+    if flagged is not None:
+        sources, categories = np.append(sources, flagged), np.append(categories, np.full(len(flagged), _GAP_FLAG))
     numbers = categories == _NUMBER
 
     cells = _spread(values, sources, categories)
@@ -147,7 +160,7 @@ def _fit(training: Training, values: Floats, scale: str, unit_length: bool, flag
     fills = np.where(numbers, median, np.nansum(cells, axis=0) / np.maximum(known, 1))
     cells = np.where(gaps, fills, cells)
     limits = no_limits(len(sources))
-    if scale != "none" or flags_gaps:
+    if scale != "none" or flagged is not None:
         limits[:, numbers] = _limits(cells[:, numbers], median[numbers])
         np.clip(cells, *limits, out=cells)
 

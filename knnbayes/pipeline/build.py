@@ -101,8 +101,7 @@ def prepare_rows(training: Training, copies: Ints, settings: Settings) -> tuple[
     used = np.flatnonzero(copies)
     if unit_count(used, training.groups_of(used)) < 2:
         raise InputError("a fit needs at least two different training rows or groups: the table is too small for this")
-    values = np.repeat(training.values, copies, axis=0)
-    preparation = fit_preparation(training, values, settings)
+    preparation = fit_preparation(training, copies, settings)
     points, groups = preparation.apply(training.values[used]), training.groups_of(used)
     rows = Rows(points, training.labels[used], copies[used], training.class_count, preparation.resolution, groups)
     return preparation, rows

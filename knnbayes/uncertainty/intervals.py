@@ -29,7 +29,8 @@ def interval_model(fitted: Fitted, interval: str, workers: Workers = INLINE) -> 
         return fitted
     settings = Settings(model="auto", preprocess=fitted.settings.preprocess)
     values, findings = fitted.training.values[fitted.used], Findings()
-    preparation = fit_preparation(fitted.training, np.repeat(values, fitted.rows.copies, axis=0), settings)
+    copies = np.bincount(fitted.used, fitted.rows.copies, len(fitted.training.labels)).astype(np.int64)
+    preparation = fit_preparation(fitted.training, copies, settings)
     rows = replace(fitted.rows, points=preparation.apply(values), resolution=preparation.resolution)
     classifier = classifier_of(settings).fit(
         Job(rows, settings, 0, workers, findings=findings, spectrum=preparation.spectrum())

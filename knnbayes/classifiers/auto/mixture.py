@@ -23,8 +23,8 @@ _FEWEST_VALUES = 11
 """A coordinate with fewer is a category or a count, which has no density."""
 _WARM_UP, _KEPT_SWEEPS, _KEPT_IN_A_FOLD, _THINNING = 40, 300, 45, 3
 _HEAD_START, _MOST_HEAD_START_SHARE = 4.0, 0.15
-"""In log likelihood, and as a share of the stack's loss. The stack was tuned on the held-out rows, and labels understate
-what a right shape is worth."""
+"""In log likelihood, and as a share of the stack's loss. The stack was tuned on the held-out rows, and labels
+understate what a right shape is worth."""
 _UNSEEN_ERROR = 2.0
 """Added to the standard error of the gain: where both models get every row right, neither has been tested."""
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.05, 0.9
