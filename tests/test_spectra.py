@@ -234,6 +234,12 @@ def test_a_range_that_is_not_covered_is_refused(model, grid, lacking):
         model.predict(named(spectra(3, wavelengths=grid)[0], grid))
 
 
+def test_columns_that_had_no_names_are_still_matched_by_position(tmp_path):
+    np.savetxt(tmp_path / "t.csv", np.column_stack([CURVES, LABELS]), "%s", ",")
+    fitted = fit(tmp_path / "t.csv", None, model="knn", preprocess="snv")
+    assert np.array_equal(fitted.predict(pd.DataFrame(NEW)).probabilities, fitted.predict(NEW).probabilities)
+
+
 def test_only_a_spectrum_is_interpolated():
     columns = named(np.random.default_rng(0).normal(size=(40, 20)), range(20), "x{}")
     fitted = fit(columns, model="knn")

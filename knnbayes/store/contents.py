@@ -1,6 +1,6 @@
 """A model as a record, under the names of docs/model-file.md. Those names are the format, and our own are not."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from knnbayes.classifiers.protocol import Findings, classifier_of
 from knnbayes.features.dataset import Training
 from knnbayes.features.preparation import Preparation
 from knnbayes.features.rows import Rows
+from knnbayes.features.spectrum import find_spectrum
 from knnbayes.metrics.maps import metric_record, restore_metric
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.settings import Settings
@@ -97,6 +98,7 @@ def _columns_record(training: Training) -> Record:
 
 
 def _restore_training(columns: Record, rows: Record) -> Training:
+    """Format 1 names no spectrum, so one is looked for."""
     categories, codes = columns.get("categories", {}), columns["class_order"]
     dates, day_first = set(columns.get("dates", ())), columns.get("day_first", {})
     schema = Schema(
@@ -116,4 +118,6 @@ def _restore_training(columns: Record, rows: Record) -> Training:
     names = rows["row_numbers"], rows.get("ids"), rows.get("groups")
     training = Training(schema, rows["values"], rows["labels"], codes, columns["feature_order"], *names)
     training.check()
-    return training
+    if "spectrum" in columns:
+        return training
+    return replace(training, schema=replace(schema, spectrum=find_spectrum(schema.features, training.values)))

@@ -64,7 +64,7 @@ def _match(grid: Grid, schema: Schema, given_id: int | None, first: Block) -> Ma
         wanted = [*features, *filter(None, (schema.label, schema.id, schema.group))]
         found = locate_names(wanted, grid.names, schema.columns, grid.source)
         regridding, spectrum = None, [features[place] for place in schema.spectrum]
-        if not found.keys() >= set(spectrum):
+        if schema.has_header and not found.keys() >= set(spectrum):
             taken = {given_id, *(found[name] for name in found.keys() - spectrum)}
             if regridding := plan_regridding(grid.names, taken, schema, grid.source):
                 found |= zip(spectrum, regridding.columns[regridding.nearest()].tolist(), strict=True)

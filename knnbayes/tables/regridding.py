@@ -49,10 +49,10 @@ def plan_regridding(
     names: Sequence[str], taken: Collection[int | None], schema: Schema, source: str
 ) -> Regridding | None:
     """None unless columns that are not `taken` are named like the model's spectrum."""
-    wanted = named_axis(schema)
-    axes = axes_of(["" if index in taken else name for index, name in enumerate(names)]) if wanted else []
-    measured = next((axis for axis in axes if wanted and _are_alike(axis, wanted)), None)
-    if wanted is None or measured is None:
+    if (wanted := named_axis(schema)) is None:
+        return None
+    axes = axes_of(["" if index in taken else name for index, name in enumerate(names)])
+    if (measured := next((axis for axis in axes if _are_alike(axis, wanted)), None)) is None:
         return None
     plan = Regridding(measured.columns, measured.wavelengths, wanted.wavelengths)
     if len(lacking := _not_covered(plan)):
@@ -71,15 +71,12 @@ def _are_alike(measured: Axis, wanted: Axis) -> bool:
 
 def _not_covered(plan: Regridding) -> Floats:
     """The first run of wanted wavelengths that lie outside every stretch of measured ones that is fine enough."""
-    spacings = np.diff(plan.wanted)
-    spacings = np.minimum(np.append(spacings, np.inf), np.append(np.inf, spacings))
-    steps = np.diff(plan.measured)
-    nearest, between = plan.nearest(), np.searchsorted(plan.measured, plan.wanted)
-    around = np.concatenate([[np.inf], steps, [np.inf]])
-    is_inside = around[between] <= _COARSEST * spacings * (1 + 1e-6)
-    last_step = np.minimum(around[nearest], around[nearest + 1])
-    is_close = np.abs(plan.measured[nearest] - plan.wanted) <= _OVERHANG * last_step
-    lacking = np.flatnonzero(~(is_inside | (is_close & (last_step <= _COARSEST * spacings * (1 + 1e-6)))))
+    own, steps = (np.pad(np.diff(grid), 1, constant_values=np.inf) for grid in (plan.wanted, plan.measured))
+    longest, nearest = _COARSEST * np.minimum(own[:-1], own[1:]) * (1 + 1e-6), plan.nearest()
+    is_inside = steps[np.searchsorted(plan.measured, plan.wanted)] <= longest
+    last_step = np.minimum(steps[nearest], steps[nearest + 1])
+    is_close = (np.abs(plan.measured[nearest] - plan.wanted) <= _OVERHANG * last_step) & (last_step <= longest)
+    lacking = np.flatnonzero(~(is_inside | is_close))
     return plan.wanted[np.split(lacking, np.flatnonzero(np.diff(lacking) > 1) + 1)[0]]
 
 
