@@ -180,6 +180,13 @@ def test_an_unseen_class_off_the_correlations_is_rejected(cli):
     assert np.mean([row["novel"] == "yes" for row in foreign.rows]) > 0.9
 
 
+def test_a_gap_does_not_pass_for_novelty():
+    points, labels = blobs(600, 6, apart=2)
+    points = points[:, :1] + 0.1 * (points - points.mean(axis=1, keepdims=True))
+    points[300:, 2] = np.nan
+    assert knnbayes.fit(points[:300], labels[:300], seed=1).predict(points[300:], reject=0.05).novel.mean() < 0.1
+
+
 def test_a_change_outside_the_training_rows_span_is_novel():
     rng, grid, labels = np.random.default_rng(0), np.linspace(0, 1, 200), np.arange(60) % 2
     spectra = rng.normal(size=(60, 5)) @ np.cos(np.arange(5)[:, None] * 3 * grid) + labels[:, None] * (grid < 0.2)

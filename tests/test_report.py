@@ -70,6 +70,14 @@ def test_the_summary_says_what_to_beware_of(cli):
     assert "ROC" not in section("t.knn.html", "curves") and "nan" not in section("t.knn.html", "performance")
 
 
+def test_warnings_about_the_training_table_are_repeated(cli):
+    points, labels = blobs(40)
+    points[7, 0] = -9999
+    cli("fit", write_table("t.csv", points, labels), "--model", "knn", "-q")
+    cli("report", "t.knn.h5", "--test", write_table("q.csv", *blobs(20, seed=1)))
+    assert "-9999" in Path("t.knn.html").read_text().split('id="warnings"')[1].split("</section>")[0]
+
+
 def test_overconfidence_is_named(cli):
     cli("fit", SAMPLES / "train.csv", "--model", "knn", "--k", 1, "--no-calibrate")
     cli("report", "train.knn.h5", "--test", SAMPLES / "test.csv")

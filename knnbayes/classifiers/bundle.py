@@ -50,7 +50,7 @@ class Fitted:
         values = self.preparation.preprocessed(values)
         probabilities = self.predictor.probabilities(self.map(self.preparation.points(values)))
         for gappy, points in self._completions(values, probabilities.shape[1]):
-            each = self.predictor.probabilities(points).reshape(len(gappy), COMPLETIONS, -1)
+            each = self.predictor.probabilities(self.map(points)).reshape(len(gappy), COMPLETIONS, -1)
             probabilities[gappy] = self._averaged(each, values[gappy])
         return probabilities
 
@@ -60,10 +60,18 @@ class Fitted:
         draws = self.predictor.draws(self.map(self.preparation.points(values)))
         _, classes, count = draws.shape
         for gappy, points in self._completions(values, classes * count):
-            each = self.predictor.draws(points).reshape(len(gappy), COMPLETIONS, classes, count)
+            each = self.predictor.draws(self.map(points)).reshape(len(gappy), COMPLETIONS, classes, count)
             mixed = np.take_along_axis(each, np.arange(count)[None, None, None] % COMPLETIONS, axis=1)[:, 0]
             draws[gappy] = tilted(np.ascontiguousarray(mixed), self._averaged(each.mean(axis=3), values[gappy]))
         return draws
+
+    def completed_points(self, values: Floats) -> Floats:
+        """Prepared points, with each gap at its mean given the row's other values."""
+        values = self.preparation.preprocessed(values)
+        points = self.preparation.points(values)
+        for gappy, completions in self._completions(values, 0):
+            points[gappy] = completions.reshape(len(gappy), COMPLETIONS, -1).mean(axis=1)
+        return points
 
     @cached_property
     def _donors(self) -> Donors:
@@ -77,7 +85,7 @@ class Fitted:
         step = _COMPLETED_CELLS_AT_ONCE // (COMPLETIONS * (self.rows.points.shape[1] + results_each)) + 1
         for chosen in (gappy[start : start + step] for start in range(0, len(gappy), step)):
             completed = self._donors.completions(values[chosen]).reshape(-1, values.shape[1])
-            yield chosen, self.map(self.preparation.points(completed, np.repeat(gaps[chosen], COMPLETIONS, axis=0)))
+            yield chosen, self.preparation.points(completed, np.repeat(gaps[chosen], COMPLETIONS, axis=0))
 
     def _averaged(self, by_completion: Floats, values: Floats) -> Floats:
         """With no values at all, the mean over every possible row is known exactly."""

@@ -7,21 +7,11 @@ from typing import Annotated
 from knnbayes.cli.options import Common, ModelFile, Reading, option
 from knnbayes.cli.output import check_outputs, text_output
 from knnbayes.support.errors import InputError, import_extra
+from knnbayes.support.overhearing import overheard
 
 log = logging.getLogger(__name__)
 
 EXAMPLES = ("knnbayes report train.auto.h5", "knnbayes report train.dnn.h5 --test test.csv -o validation.html")
-
-
-class _Collector(logging.Handler):
-    """Keeps the warnings that the library logs, so that the page can repeat them."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.warnings: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.warnings.append(record.getMessage())
 
 
 def report(
@@ -51,18 +41,14 @@ def report(
     from knnbayes.studies.assessment import assess_by_crossval, assess_on_table
     from knnbayes.studies.replicates import Runner
 
-    model, collector, library = load_model(model_file), _Collector(), logging.getLogger("knnbayes")
+    model = load_model(model_file)
     with common.workers() as workers:
-        library.addHandler(collector)
-        try:
+        with overheard() as warnings:
             if test is None:
                 assessment = assess_by_crossval(model, common.shown_seed(), Runner(workers))
             else:
-                blocks = reading.queries(test, model.training)
-                assessment = assess_on_table(model, Path(test).name, blocks)
-        finally:
-            library.removeHandler(collector)
-        page = report_page(assessment, model_file.name, collector.warnings, workers)
+                assessment = assess_on_table(model, Path(test).name, reading.queries(test, model.training))
+        page = report_page(assessment, model_file.name, warnings, workers)
     with text_output(output) as stream:
         stream.write(page)
     log.info(f"Wrote {output}")

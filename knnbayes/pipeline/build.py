@@ -47,7 +47,9 @@ def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Wo
     announce(fitted.findings)
     fitted.findings.notes[:0], fitted.findings.warnings[:0] = design.notes, design.warnings
     learns_metrics = bool(fitted.learned_metric or fitted.classifier.coordinate_relevance() is not None)
-    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, learns_metrics, pointwise)
+    return StoredModel(
+        settings, seed, training, fitted, chosen, held_out, distances, learns_metrics, table.warnings, pointwise
+    )
 
 
 def check_trainable(training: Training, settings: Settings) -> None:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.classifiers.protocol import distance_of
 from knnbayes.pipeline.batches import Cases, by_group, joined, numbered, single_rows
 from knnbayes.pipeline.cautions import Cautions, warn_of_weak_sets
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Explanation, Prediction, first_best, plain_prediction
+from knnbayes.pipeline.screening import Screen
 from knnbayes.pipeline.together import check_joint, joint_probabilities
 from knnbayes.settings import check_posterior
 from knnbayes.support.arrays import Floats
@@ -20,11 +20,10 @@ from knnbayes.support.errors import InputError
 from knnbayes.support.wording import quoted
 from knnbayes.support.workers import INLINE, Workers
 from knnbayes.tables.schema import QueryBlock
-from knnbayes.uncertainty.conformal import HeldOut, least_usual, set_thresholds
+from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
 from knnbayes.uncertainty.costs import cost_matrix
 from knnbayes.uncertainty.intervals import POSTERIOR_CAVEAT, enclosing, interval_ends, interval_model
-from knnbayes.uncertainty.novelty import MOST_REFERENCE_ROWS, LearnedNovelty, PlainNovelty
-from knnbayes.uncertainty.pooling import fit_pool, mean_by_unit
+from knnbayes.uncertainty.pooling import fit_pool
 from knnbayes.uncertainty.prevalence import estimate_shares, given_shares, shifted, shifted_held_out
 
 log = logging.getLogger(__name__)
@@ -61,15 +60,7 @@ class Forecaster:
                 given_shares(request.prevalence, self._classes, self._trained[self._codes])[np.argsort(self._codes)]
             )
 
-        self._plain = PlainNovelty(rows, distance_of(model.settings), model.nearest_distances)
-        wanted = request.novelty or request.reject is not None
-        self._novelty = LearnedNovelty(rows, model.seed, workers) if wanted and model.learned_novelty else self._plain
-        if wanted and len(self._novelty.held_out) < len(rows.labels):
-            reference = f", by distance to {MOST_REFERENCE_ROWS:,}" * (
-                model.learned_novelty and len(rows.labels) > MOST_REFERENCE_ROWS
-            )
-            log.info(f"Novelty is a rank among a sample of {len(self._novelty.held_out):,} training rows{reference}.")
-        self._cautions = Cautions(request)
+        self._screen, self._cautions = Screen(model, request, workers), Cautions(request)
 
     def answers(self, blocks: Iterable[QueryBlock]) -> Iterator[tuple[QueryBlock, Prediction]]:
         """Each block of rows with its prediction. Groups, joint answers and estimated shares need the whole table."""
@@ -77,7 +68,7 @@ class Forecaster:
         if request.per_group or request.joint or request.prevalence == "estimate":
             cells = 100 * (len(self._classes) + request.explain)
             blocks = [joined(blocks, cells, "a prediction", "split the table")]
-        thresholds = usual = None
+        thresholds = None
         for block in blocks:
             block, cases = self._groups(block) if request.per_group else (block, single_rows(block.values))
             if request.joint:
@@ -100,15 +91,14 @@ class Forecaster:
                 extras["expected_cost"] = expected.min(axis=1)
             if request.explain:
                 extras["explanation"] = self._explain(cases)
-            usual = usual or self._usual_novelty()
-            scores = cases.means(self._novelty_scores, _ROWS_AT_ONCE)
+            scores = self._screen.scores(cases)
             if request.novelty:
-                extras["novelty"] = np.searchsorted(usual[0], scores) / len(usual[0])
+                extras["novelty"] = self._screen.ranks(scores)
             if request.reject is not None:
-                extras["novel"] = scores > usual[1]
+                extras["novel"] = scores > self._screen.limit
                 extras["labels"] = np.where(extras["novel"], np.array(None), extras.get("labels", prediction.labels))
             prediction = replace(prediction, **extras)
-            self._cautions.notice(block, prediction, scores, usual[0][-1])
+            self._cautions.notice(block, prediction, scores, self._screen.furthest)
             yield block, prediction
         self._cautions.report()
 
@@ -172,22 +162,6 @@ class Forecaster:
         names = np.array(self._classes, object)[np.argsort(self._codes)]
         warn_of_weak_sets(self._held_out, thresholds, names, self._request.level)
         return thresholds
-
-    def _novelty_scores(self, values: Floats) -> Floats:
-        return self._novelty.scores(self._model.fitted.preparation.apply(values))
-
-    def _usual_novelty(self) -> tuple[Floats, float]:
-        """The held-out cases' scores in order, and the greatest that `--reject` lets pass."""
-        scores, units, rate = self._novelty.held_out, self._novelty.units, self._request.reject
-        if self._request.per_group:
-            scores = mean_by_unit(scores, np.unique(units, return_inverse=True)[1])
-            units = np.arange(len(scores))
-        limit = -least_usual(-scores, units, np.ones(len(scores)), 1 - rate) if rate else scores.max()
-        if np.isinf(limit):
-            log.warning(
-                f"The training table is too small to show a rate of {rate:g}: all beyond its furthest is rejected."
-            )
-        return np.sort(scores), min(limit, scores.max())
 
     def _explain(self, cases: Cases) -> Explanation:
         fitted, training, count = self._model.fitted, self._model.training, self._request.explain

@@ -22,5 +22,6 @@ class StoredModel:
     """From evenly spaced training rows to the nearest row of another group."""
     learned_novelty: bool
     """Whether novelty is measured in learned metrics, and not by that distance."""
+    reading_warnings: tuple[str, ...]
     log_likelihood: Floats | None = None
     """(chain, draw, row), for other programs, so with the rows in the order of the user's table."""

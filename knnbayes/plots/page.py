@@ -55,7 +55,7 @@ def report_page(assessment: Assessment, file_name: str, warnings: list[str], wor
         pictures=pictures,
         plane=plane,
         pitfalls=pitfalls(assessment),
-        warnings=facts["warnings"] + warnings,
+        warnings=[*model.reading_warnings, *facts["warnings"], *warnings],
         confusions=_commonest_mistakes(performance.confusion()),
         thresholds=_threshold_rates(performance),
         relevance=facts["feature_relevance"] or _separations(model.training),

@@ -36,7 +36,11 @@ def model_record(model: StoredModel) -> Record:
         "log_likelihood": None if model.log_likelihood is None else {"y": model.log_likelihood},
         **fitted.classifier.record(),
     }
-    parts["findings"] |= {"notes": tuple(findings.notes), "warnings": tuple(findings.warnings)}
+    parts["findings"] |= {
+        "notes": tuple(findings.notes),
+        "warnings": tuple(findings.warnings),
+        "reading_warnings": model.reading_warnings,
+    }
     parts["training"] |= {"ids": training.ids, "groups": training.groups}
     return {name: parts.pop(name, None) for name in DRAW_GROUPS} | {"model": parts}
 
@@ -73,7 +77,11 @@ def restore_model(record: Record) -> StoredModel:
     if len(distances) > count:
         raise ValueError("it has more novelty distances than rows")
     fitted = Fitted(preparation, rows, metric, mapped_rows, classifier, findings, settings, training, np.arange(count))
-    learned, pointwise = parts["novelty"]["learned"], parts.get("log_likelihood", {}).get("y")
+    learned, pointwise = (
+        parts["novelty"]["learned"],
+        found.get("reading_warnings", ()),
+        parts.get("log_likelihood", {}).get("y"),
+    )
     return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, learned, pointwise)
 
 

@@ -59,6 +59,8 @@ class LabelledTable:
     """Each row's line in its file, or its row in a sheet or data frame, from 1."""
     kept: dict[str, Sequence[str]] = field(default_factory=dict)
     """The cells of the columns that are copied to the output."""
+    warnings: tuple[str, ...] = ()
+    """Those that reading it gave."""
 
 
 @dataclass(frozen=True)

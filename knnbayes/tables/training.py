@@ -11,6 +11,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
+from knnbayes.support.overhearing import overheard
 from knnbayes.support.wording import RowTally, counted, listed, quoted
 from knnbayes.tables import suspects
 from knnbayes.tables.cells import CellReader
@@ -44,8 +45,23 @@ def read_training(
     """
     if missing not in ("impute", "drop", "error"):
         raise InputError(f"--missing must be impute, drop or error, not {missing!r}")
-    with open_grid(source, table_format, Expected()) as grid:
-        table = grid.whole()
+    with overheard() as warnings:
+        with open_grid(source, table_format, Expected()) as grid:
+            table = grid.whole()
+        labelled = _labelled(grid, table, table_format, roles, missing, (labels, groups), keep)
+    return replace(labelled, warnings=tuple(warnings))
+
+
+def _labelled(
+    grid: Grid,
+    table: Block,
+    table_format: TableFormat,
+    roles: ColumnRoles,
+    missing: str,
+    given: tuple[Any, Any],
+    keep: Sequence[str],
+) -> LabelledTable:
+    labels, groups = given
     if len(grid.header) == 1 and labels is None:
         raise InputError(f"{grid.source} has one column, but needs features and a label: is it the right --separator?")
     own_columns = table.columns
