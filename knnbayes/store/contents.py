@@ -77,12 +77,12 @@ def restore_model(record: Record) -> StoredModel:
     if len(distances) > count:
         raise ValueError("it has more novelty distances than rows")
     fitted = Fitted(preparation, rows, metric, mapped_rows, classifier, findings, settings, training, np.arange(count))
-    learned, pointwise = (
+    learned, reading, pointwise = (
         parts["novelty"]["learned"],
         found.get("reading_warnings", ()),
         parts.get("log_likelihood", {}).get("y"),
     )
-    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, learned, pointwise)
+    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, learned, reading, pointwise)
 
 
 def _columns_record(training: Training) -> Record:
