@@ -1,5 +1,6 @@
 """Exact fits: their speed as whole processes beside a release and a C program, and their accuracy where Z is known."""
 
+import compileall
 import os
 import subprocess
 import time
@@ -24,8 +25,8 @@ from tests.support import COMMAND
 MODEL = "model.h5"
 FIVE_FEATURES = Path(__file__).parent / "scenarios" / "five.yaml"
 MOST_ROWS = 5_000
-PATIENCE, MOST_SECONDS = 6, 180
-"""The release is stopped when it has taken this many times our time, so its ratio is then a lower bound."""
+LEAST_PATIENCE = 40
+"""The release is stopped after these seconds, or twice our time if that is more. Its ratio is then a lower bound."""
 CLUMPS = [(100, 10, [0.9, 0.9, 0, 0]), (300, 12, [0.7]), (40, 6, [0.9, 0.1] * 4), (150, 20, [0.95, 0, 0.6])]
 
 
@@ -76,7 +77,7 @@ def tables(options):
         if (rows := len(table.read_text().splitlines()) - 1) <= MOST_ROWS:
             ours, _ = timed_fit(COMMAND, table)
             error = knnbayes.load(MODEL).summary()["figures"]["path_error"]
-            theirs, finished = timed_fit([options.release], table, limit=min(PATIENCE * ours, MOST_SECONDS))
+            theirs, finished = timed_fit([options.release], table, limit=max(2 * ours, LEAST_PATIENCE))
             ratios.append(theirs / ours)
             row(table.stem, rows, ours, *(f"{'' if finished else 'over '}{x:.3g}" for x in (theirs, ratios[-1])), error)
     row("geometric mean, at least", "", "", "", np.exp(np.mean(np.log(ratios))), "")
@@ -191,6 +192,7 @@ NEEDS = {start: "release", tables: "release", path: "release", exchange: "baseli
 
 
 def main(options):
+    compileall.compile_dir(Path(knnbayes.__file__).parent, quiet=2)  # As an installer does, and did for the release.
     for part in (part for name, part in PARTS.items() if name in (options.part or PARTS)):
         if part in NEEDS and not getattr(options, NEEDS[part]):
             print(f"\n{part.__name__} needs --{NEEDS[part]}, and is left out.")

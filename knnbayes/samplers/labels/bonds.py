@@ -14,6 +14,7 @@ LOW_BITS = np.uint64(0xFFFFFFFF)
 HALF = np.uint64(32)
 _THRESHOLD, _OWN, _ALIAS = range(3)
 _TAIL, _TAIL_MASS = np.uint32(0xFFFFFFFF), 0.01
+"""The mark of the slot that a list's light entries share, and their greatest mass. A long list's is less."""
 
 
 @inlined
