@@ -120,9 +120,10 @@ def batch_agreements(graph: Graph, weightings: list[Weights], state: Labelling, 
         cells = (crowded[state.site_of[rows], None] * class_count + batch[rows]) * _BATCH + np.arange(_BATCH)
         tallies = np.bincount(cells.ravel(), minlength=(crowded[-1] + 1) * class_count * _BATCH).astype(np.float32)
         sites = state.site_of, state.first_rows, crowded, tallies.reshape(-1, class_count, _BATCH)
+        lone, by_site = (graph.sizes == 1).astype(np.float32), batch[state.first_rows]
         totals.append(np.zeros((len(weightings), _BATCH)))
         for weights, total in zip(weightings, totals[-1], strict=True):
-            _add_agreements(graph, weights, *sites, batch, np.empty(_BATCH, np.float32), total)
+            _add_agreements(graph, weights, *sites, lone, by_site, batch, np.empty(_BATCH, np.float32), total)
     return np.hstack(totals)[:, : len(labellings)]
 
 
@@ -134,28 +135,44 @@ def _add_agreements(
     first_rows: Ints,
     crowded: Ints,
     tallies: Floats,
+    lone: Floats,
+    by_site: Ints,
     labellings: Ints,
     row_sums: Floats,
     totals: Floats,
 ) -> None:
-    """A site of several rows has a place, `crowded[site]`, in `tallies` of their labels."""
+    """A site of several rows has a place, `crowded[site]`, in `tallies` of their labels.
+
+    For a site of one row, `lone` is 1 and `by_site` has its labels.
+    """
     offsets, neighbours, _, _, sizes, copies, _ = graph
-    shares, ends, _ = weights
+    (shares, ends, _), one, none = weights, np.uint64(1), np.float32(0)
     for row in range(len(site_of)):
         site, own = site_of[row], labellings[row]
         for column in range(len(own)):
             row_sums[column] = 0
-        for entry in range(offsets[site], ends[site]):
+        start, stop = np.uint64(offsets[site]), np.uint64(ends[site])
+        # Four neighbours at a time share the loads and stores of the sums. Places past the end repeat the last.
+        for e0 in range(start, stop, np.uint64(4)):
+            e1 = e0 + np.uint64(e0 + one < stop)
+            e2 = e1 + np.uint64(e1 + one < stop)
+            e3 = e2 + np.uint64(e2 + one < stop)
+            s0, s1, s2, s3 = neighbours[e0], neighbours[e1], neighbours[e2], neighbours[e3]
+            w0, w1 = np.float32(shares[e0]) * lone[s0], np.float32(shares[e1] * (e1 > e0)) * lone[s1]
+            w2, w3 = np.float32(shares[e2] * (e2 > e1)) * lone[s2], np.float32(shares[e3] * (e3 > e2)) * lone[s3]
+            y0, y1, y2, y3 = by_site[s0], by_site[s1], by_site[s2], by_site[s3]
+            for column in range(len(own)):
+                y = own[column]
+                pair = (w0 if y0[column] == y else none) + (w1 if y1[column] == y else none)
+                row_sums[column] += pair + (w2 if y2[column] == y else none) + (w3 if y3[column] == y else none)
+        for entry in range(start, stop if len(tallies) else start):
             target, share = neighbours[entry], np.float32(shares[entry])
-            first, count = first_rows[target], 1
             if sizes[target] > 1:
-                tally = tallies[crowded[target]]
+                first = first_copy(row, first_rows[target], copies[site])
                 for column in range(len(own)):
-                    row_sums[column] += share * tally[own[column], column]
-                first, count, share = first_copy(row, first, copies[site]), copies[site] * (target == site), -share
-            for other in range(first, first + count):
-                theirs = labellings[other]
-                for column in range(len(own)):
-                    row_sums[column] += share if theirs[column] == own[column] else np.float32(0)
+                    row_sums[column] += share * tallies[crowded[target], own[column], column]
+                for copy in range(first, first + copies[site] * (target == site)):
+                    for column in range(len(own)):
+                        row_sums[column] -= share * (labellings[copy, column] == own[column])
         for column in range(len(own)):
             totals[column] += row_sums[column]
