@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from scipy.stats import rankdata, zscore
 
 from knnbayes.classifiers.auto import trials
 from knnbayes.classifiers.auto.ensemble import AutoClassifier, fit_auto
@@ -141,6 +142,13 @@ def test_both_manhattan_paths_match_the_formula():
         fast = metric.separations(metric.apply(queries), metric.apply(points))
         np.testing.assert_allclose(fast, slow_separations(metric, queries, points), atol=1e-12)
     assert fast.mean() == pytest.approx(1)
+
+
+def test_ranks_are_mean_ranks_with_copies_counted(resample):
+    rows = replace(resample, points=resample.points.round())
+    mapped = np.repeat(learners.rank_metric(rows).apply(rows.points), rows.copies, axis=0)
+    expected = rankdata(np.repeat(rows.points, rows.copies, axis=0), axis=0)
+    np.testing.assert_allclose(zscore(mapped), zscore(expected), atol=1e-9)
 
 
 @pytest.mark.parametrize("coordinates", [3, 40])

@@ -1,15 +1,16 @@
 """Metrics made from training rows. Each is scaled so that the mean separation of two rows is 1."""
 
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from knnbayes.features.rows import Rows
+from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.maps import ClassMetric, LinearMetric, RankMetric, squared_distances
 from knnbayes.metrics.ridge import Kriging, centred_labels, closeness
-from knnbayes.support.arrays import Floats
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.compiled import kernel
 
 MOST_DIMENSIONS = 256
 """The whitened metric keeps this many principal axes, and the rank metric this many columns."""
@@ -26,7 +27,6 @@ _SHARE_OF_TOTAL_VARIANCE = 0.01
 _POOLED_SHRINKAGE = 0.002
 _POOLED_ROWS_PER_DIMENSION = 1.0
 _POOLED_ROWS_FOR_SIZE = 2.0
-_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 _NEGLIGIBLE = 1e-12
 
 
@@ -49,22 +49,18 @@ def weighted_metric(rows: Rows) -> LinearMetric:
 
 def rank_metric(rows: Rows) -> RankMetric:
     """Ranks in place of values, weighted as in `weighted_metric`, so that skew and outliers count for nothing."""
-    ordered = np.sort(np.repeat(rows.points, rows.copies, axis=0), axis=0).T
-    count = ordered.shape[1]
-    chosen = np.linspace(0, count - 1, min(count, _MOST_KNOTS)).round().astype(np.int64)
-    knots = ordered[:, chosen]
-    ends = [[np.searchsorted(*pair, side) for pair in zip(ordered, knots, strict=True)] for side in _SIDES]
-    ranks = (np.mean(ends, axis=0) - 0.5) / count - 0.5
-    unweighted = RankMetric("ranks", np.arange(len(knots)), knots, ranks, np.empty(0))
-    points = unweighted.apply(rows.points)
+    by_coordinate = np.ascontiguousarray(rows.points.T)
+    orders = np.argsort(by_coordinate, axis=1)
+    points = _mean_ranks(by_coordinate, orders, rows.copies.astype(np.int64)).T
     weights = _feature_weights(points, rows)
 
-    columns = np.sort(np.argsort(-weights, kind="stable")[:MOST_DIMENSIONS])
-    gaps = np.diff(np.sort(points[:, columns], axis=0), axis=0)
+    columns = np.sort(np.argsort(-weights.round(12), kind="stable")[:MOST_DIMENSIONS])
+    at_knots = orders[columns][:, evenly_spaced(len(points), _MOST_KNOTS)], columns[:, None]
+    metric = RankMetric("ranks", columns, rows.points[at_knots], points[at_knots] * weights[columns, None], np.empty(0))
+    gaps = np.diff(np.sort(metric.apply(rows.points), axis=0), axis=0)
     below = np.arange(1, len(points)) / len(points)
-    mean_separation = (2 * below * (1 - below)) @ gaps @ weights[columns]
-    weighted_ranks = ranks[columns] * weights[columns, None] / (mean_separation or 1.0)
-    return RankMetric("ranks", columns, knots[columns], weighted_ranks, normalised(weights**2 * points.var(axis=0)))
+    mean_separation = ((2 * below * (1 - below)) @ gaps).sum() or 1.0
+    return replace(metric, ranks=metric.ranks / mean_separation, relevance=normalised(weights**2 * points.var(axis=0)))
 
 
 def whitened_metric(rows: Rows, shrinkage: float = 1e-4, off_span: float = 1.0) -> LinearMetric:
@@ -151,14 +147,30 @@ def _feature_weights(points: Floats, rows: Rows) -> Floats:
         separations = squared_distances(points * weights, points * weights)
         reach = _RELEVANCE_REACH * (separations.mean() or 1.0)
         coefficients = Kriging(separations, rows).solve(reach, _RELEVANCE_RIDGE, targets)
-        kernel = closeness(separations[probes], reach) ** 2
+        steepness = closeness(separations[probes], reach) ** 2
         squared_slopes = np.zeros(len(weights))
         # The fields sum to zero, so with two classes the second only repeats the first.
         for column in coefficients.T[: 1 if rows.class_count == 2 else None]:
-            slopes = kernel @ (column[:, None] * points) - (kernel @ column)[:, None] * points[probes]
+            slopes = steepness @ (column[:, None] * points) - (steepness @ column)[:, None] * points[probes]
             squared_slopes += rows.copies[probes] @ slopes**2
         weights = np.sqrt(normalised(squared_slopes * weights**4))
     return weights
+
+
+@kernel
+def _mean_ranks(columns: Floats, orders: Ints, copies: Ints) -> Floats:
+    """Each value's rank in its row of `columns`, from -0.5 to 0.5. Equal values share their mean."""
+    ranks, total = np.empty(columns.shape), copies.sum()
+    for column in range(len(columns)):
+        order, values = orders[column], columns[column]
+        start = below = tied = 0
+        for place in range(len(order)):
+            tied += copies[order[place]]
+            if place + 1 == len(order) or values[order[place + 1]] > values[order[place]]:
+                for equal in range(start, place + 1):
+                    ranks[column, order[equal]] = (below + tied / 2) / total - 0.5
+                start, below, tied = place + 1, below + tied, 0
+    return ranks
 
 
 def principal_axes(points: Floats) -> Floats:

@@ -1,75 +1,72 @@
-"""The coverage study, and confidence intervals beside scikit-learn's Gaussian process classifier."""
+"""The coverage paper's study, and `auto`'s intervals on other mixtures and on truths that are no mixture."""
 
-import warnings
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit, ndtri
-from sklearn.gaussian_process import GaussianProcessClassifier
-from sklearn.gaussian_process.kernels import RBF
+from scipy.special import expit
 
-from knnbayes.studies.coverage import coverage_study, parse_estimators, training_table
+from knnbayes.studies.coverage import coverage_study, parse_estimators
 from knnbayes.studies.replicates import Runner
 from knnbayes.studies.scenarios import load_scenario
 from knnbayes.support.workers import Workers, available_cores
 from tests.benchmarks.harness import heading, row
+from tests.benchmarks.intervals import figures
 
 SCENARIOS = Path(__file__).parent / "scenarios"
-SEED = 1
-PAPER = ["bknn:pseudo:posterior", "bknn:pseudo:doubled", "knn:bootstrap"]
-EXACT = ["bknn:posterior", "bknn:doubled", "dnn:posterior", "dnn:doubled"]
-CONFIDENCE = ["dnn:confidence", "bknn:confidence", "auto:confidence"]
-FURTHER = ("small", "spread", "patches", "three", "four", "five", "ten")
-WORKERS = Workers(available_cores())
+SEED, REPEATS, RESAMPLES = 1, 20, 200
+PAPER = {
+    ("bknn:pseudo:posterior", "bknn:pseudo:doubled", "auto:confidence"): 100,
+    ("knn:bootstrap", "bknn:posterior", "dnn:posterior", "dnn:doubled", "dnn:confidence"): 25,
+}
+"""Estimators, and their repeats."""
+XOR = load_scenario(str(SCENARIOS / "xor.yaml"))
 
 
-def study(scenario, names, repeats, scale="none"):
-    return coverage_study(
-        scenario, parse_estimators(names, {"scale": scale}), repeats, 0.95, 500, SEED, Runner(WORKERS)
+def square(rng, count):
+    return rng.uniform(-1, 1, (count, 2))
+
+
+SHAPES = {
+    "ring": (square, lambda x: expit(2.5 - 12 * np.abs(np.hypot(*x.T) - 0.6))),
+    "wave": (square, lambda x: expit(4 * x[:, 1] - 2 * np.sin(4 * x[:, 0]))),
+    "skewed": (lambda rng, count: np.exp(XOR.sample(rng, count).values / 2), lambda x: XOR.truth(2 * np.log(x))[:, 1]),
+    "logistic": (lambda rng, count: rng.exponential(size=(count, 4)), lambda x: expit(x @ [1.2, -1, 0.5, 0] - 0.7)),
+    "step": (lambda rng, count: rng.normal(size=(count, 2)), lambda x: np.where(x[:, 0] > 0, 0.8, 0.2)),
+}
+"""How 300 rows' features are drawn, and the probability of one class."""
+
+
+def study(name, scenario, estimators, repeats):
+    chosen, runner = parse_estimators(list(estimators), {"scale": "none"}), Runner(Workers(available_cores()))
+    summary = coverage_study(scenario, chosen, repeats, 0.95, RESAMPLES, SEED, runner).summary()
+    for estimator, *numbers in zip(*summary.values(), strict=True):
+        row(name, estimator, repeats, *(f"{number:.3f}" for number in numbers))
+
+
+def mixtures():
+    heading(
+        "scenario", "estimator", "repeats", "coverage", "tenth percentile", "length", "length ratio", "score", "rmse"
     )
+    for estimators, repeats in PAPER.items():
+        study("ripley", load_scenario("ripley"), estimators, repeats)
+    for path in sorted(SCENARIOS.glob("*.yaml")):
+        scenario = load_scenario(str(path))
+        study(path.stem, scenario, ["auto:confidence"], REPEATS if scenario.rows < 1000 else REPEATS // 3)
 
 
-def gaussian_process(scenario, like):
-    """The same study of the classifier's latent mean and variance, one class against the rest."""
-
-    def repeat(number):
-        table = training_table(scenario, SEED, number)[0]
-        results = []
-        for name in like.classes:
-            fitted = GaussianProcessClassifier(1.0 * RBF(1.0)).fit(
-                table.values, table.labels == scenario.classes.index(name)
-            )
-            mean, variance = fitted.latent_mean_and_variance(like.points)
-            results.append(expit(mean + np.outer([0, -1, 1], ndtri(0.975) * np.sqrt(variance))))
-        return [np.stack(results, axis=-1)]
-
-    warnings.filterwarnings("ignore", module="sklearn")
-    return replace(
-        like, names=["Gaussian process"], results=np.array(list(WORKERS.map(repeat, range(len(like.results)), "")))
-    )
-
-
-def show(name, *studies):
-    for each in studies:
-        for estimator, *figures in zip(*each.summary().values(), strict=True):
-            row(name, estimator, *(f"{figure:.3f}" for figure in figures))
+def shapes():
+    """As in the study, the test points are 160 at which no class has more than 95%, and any miss counts."""
+    heading("truth", "coverage", "length", "score")
+    for name, (draw, truth) in SHAPES.items():
+        rng, results = np.random.default_rng(SEED), []
+        queries = draw(rng, 2000)
+        queries = queries[np.abs(truth(queries) - 0.5) <= 0.45][:160]
+        for values in (draw(rng, 300) for _ in range(REPEATS)):
+            labels, both = (rng.random(300) < truth(values)) * 1, np.c_[1 - truth(queries), truth(queries)]
+            results.append(figures(values, labels, queries, both, negligible=0))
+        row(name, *np.mean(results, axis=0))
 
 
 def main(options):
-    heading("scenario", "estimator", "coverage", "tenth percentile", "length", "length ratio", "score", "rmse")
-    ripley = load_scenario("ripley")
-    results = study(ripley, PAPER + EXACT + CONFIDENCE, 100)
-    show("ripley", results, gaussian_process(ripley, results))
-    show(
-        "ripley, standardised",
-        study(ripley, ["bknn:pseudo:posterior", "dnn:pseudo:confidence", "auto:confidence"], 100, "standard"),
-    )
-    for name in ("xor", "rare", *FURTHER):
-        scenario = load_scenario(str(SCENARIOS / f"{name}.yaml"))
-        results = (
-            study(scenario, ["dnn:pseudo:confidence", "auto:confidence"], 30)
-            if name in FURTHER
-            else study(scenario, CONFIDENCE, 50)
-        )
-        show(name, results, gaussian_process(scenario, results))
+    mixtures()
+    shapes()

@@ -36,12 +36,12 @@ def drawn(truth, rng):
     return (np.log(truth + 1e-12) + rng.gumbel(size=truth.shape)).argmax(axis=1)
 
 
-def figures(values, labels, queries, truth, **options):
+def figures(values, labels, queries, truth, negligible=NEGLIGIBLE_MISS, **options):
     """The coverage, width and score of 95% intervals. Labels are columns of the truth."""
     got = knnbayes.fit(values, labels, seed=1, jobs=1, **options).predict(queries, interval="confidence")
     truth = truth[:, list(map(int, got.classes))]
     misses, widths = np.maximum(got.lower - truth, 0) + np.maximum(truth - got.upper, 0), got.upper - got.lower
-    return (misses <= NEGLIGIBLE_MISS).mean(), widths.mean(), (widths + 40 * misses).mean()
+    return (misses <= negligible).mean(), widths.mean(), (widths + 40 * misses).mean()
 
 
 def planted(frame, truth, seed, rows=ROWS):
@@ -150,7 +150,7 @@ HARD_CASES = {
 }
 
 
-def hard_cases(repeats=12):
+def hard_cases(repeats=10):
     heading("table", "coverage", "width", "score")
     for name, case in HARD_CASES.items():
         row(name, *np.mean([case(np.random.default_rng(seed)) for seed in range(repeats)], axis=0))
