@@ -36,7 +36,7 @@ def test_the_variance_is_that_of_the_dense_process(landmark_count):
     np.fill_diagonal(through, 9)
     observed = through[:25, :25] + np.diag(1 / precisions)
     explained = np.diag(through[25:, :25] @ np.linalg.solve(observed, through[:25, 25:]))
-    root = explaining_root(Covariance(across[:25], np.full(25, 9.0)), landmarks, precisions)
+    root = explaining_root(Covariance(landmarks, across[:25], np.full(25, 9.0)), landmarks, precisions)
     assert ((across[25:] @ root) ** 2).sum(axis=1) == pytest.approx(explained, abs=0.01)
 
 

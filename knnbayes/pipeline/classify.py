@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.classifiers.bundle import Fitted
 from knnbayes.pipeline.batches import Cases, by_group, joined, numbered, single_rows
 from knnbayes.pipeline.cautions import Cautions, warn_of_weak_sets
 from knnbayes.pipeline.model import StoredModel
@@ -45,7 +46,9 @@ class Forecaster:
         self._costs = None if request.costs is None else cost_matrix(request.costs, self._classes)
         if request.explain > len(training.labels):
             raise InputError(f"--explain {request.explain} is more than the {len(training.labels)} training rows")
-        self._draws = self._interval_draws(request.interval, workers) if request.interval else None
+        self._drawn = self._interval_model(request.interval, workers) if request.interval else None
+        is_own = self._drawn is model.fitted and model.fitted.classifier.has_confidence_draws()
+        self._means_suffice = is_own and not (request.per_group or request.prevalence)
 
         chosen, self._trained = model.held_out_rows, rows.class_shares()
         self._held_out = HeldOut(model.held_out, rows.labels[chosen], rows.units()[chosen], np.ones(len(chosen)))
@@ -71,14 +74,18 @@ class Forecaster:
         thresholds = None
         for block in blocks:
             block, cases = self._groups(block) if request.per_group else (block, single_rows(block.values))
-            if request.joint:
+            summary = self._summary(self._drawn, cases) if self._drawn and self._means_suffice else None
+            if summary is not None:
+                probabilities = summary[0]
+            elif request.joint:
                 probabilities = joint_probabilities(self._model, block, request.seed, self._workers)
             else:
                 probabilities = self._pooled(cases, self._model.fitted.probabilities, _ROWS_AT_ONCE)
             if request.prevalence == "estimate":
                 self._estimate(probabilities, block)
             probabilities = self._shifted(probabilities)
-            bounds = enclosing(self._ends(self._draws, cases), probabilities)[..., self._codes] if self._draws else None
+            summary = self._summary(self._drawn, cases) if self._drawn and summary is None else summary
+            bounds = None if summary is None else enclosing(summary[1:], probabilities)[..., self._codes]
             prediction = plain_prediction(self._classes, probabilities[:, self._codes], bounds)
 
             extras: dict[str, Any] = {"prevalence": self._estimated, "groups": block.groups if self._pool else None}
@@ -136,8 +143,7 @@ class Forecaster:
         shares = estimates[0] + 0.5 / len(probabilities)
         self._shift_to(shares / shares.sum())
 
-    def _interval_draws(self, interval: str, workers: Workers) -> Callable[[Floats], Floats]:
-        """From table values to (rows, classes, draws)."""
+    def _interval_model(self, interval: str, workers: Workers) -> Fitted:
         if interval == "posterior":
             check_posterior(self._model.settings.model, "--interval posterior")
         drawn = interval_model(self._model.fitted, interval, workers)
@@ -147,13 +153,13 @@ class Forecaster:
             log.info("The intervals come from the auto model, fitted now to the same rows.")
             for note in drawn.findings.notes:
                 log.info(f"In that model: {note[0].lower()}{note[1:]}")
-        return drawn.draws
+        return drawn
 
-    def _ends(self, draws: Callable[[Floats], Floats], cases: Cases) -> Floats:
-        """(2, cases, classes)."""
+    def _summary(self, drawn: Fitted, cases: Cases) -> Floats:
+        """(3, cases, classes): the mean of the draws, and the ends of their interval."""
         level, step = self._request.level, max(_DRAWN_CELLS_AT_ONCE // len(self._classes), 1)
-        parts = (self._shifted(self._pooled(part, draws, step)) for part in cases.parts(step))
-        return np.concatenate([interval_ends(part, level) for part in parts], axis=1)
+        parts = (self._shifted(self._pooled(part, drawn.draws, step)) for part in cases.parts(step))
+        return np.concatenate([[part.mean(axis=2), *interval_ends(part, level)] for part in parts], axis=1)
 
     def _set_thresholds(self) -> Floats:
         if (count := len(self._model.held_out_rows)) < len(self._model.training.labels):

@@ -5,7 +5,7 @@ import numpy as np
 from knnbayes.support.arrays import Floats
 from knnbayes.support.compiled import kernel
 
-_MOST_TILTS, _TILT_TOLERANCE = 500, 1e-7
+_MOST_TILTS, _TILT_TOLERANCE = 500, 1e-10
 
 
 def tilted(draws: Floats, means: Floats) -> Floats:
@@ -16,7 +16,7 @@ def tilted(draws: Floats, means: Floats) -> Floats:
 
 @kernel
 def _sinkhorn(draws: Floats, means: Floats) -> None:
-    """Rescale the draws and the classes in turn."""
+    """Rescale the draws and the classes in turn. The classes come last, so their means are exact."""
     classes, count = draws.shape[1:]
     factors, inverses = np.empty(classes), np.empty(count)
     for point in range(len(draws)):
@@ -39,3 +39,6 @@ def _sinkhorn(draws: Floats, means: Floats) -> None:
                 factors[label] = means[point, label] * count / total if total > 0 else 1.0
             if worst < _TILT_TOLERANCE:
                 break
+        for label in range(classes):
+            for draw in range(count):
+                own[label, draw] = min(own[label, draw] * factors[label], 1.0)

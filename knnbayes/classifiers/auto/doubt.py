@@ -47,13 +47,16 @@ class Doubt:
     row_count: float
     """How many independent rows the training rows are worth."""
 
-    def variances(self, members: tuple[Member, ...], queries: Floats, logits: Floats, means: Floats) -> Floats:
+    def blank_prior(self, count: int) -> Covariance:
+        """For the members to add to, at so many queries."""
+        return _blank_prior(self.landmarks, count, self.kernel_scale)
+
+    def variances(self, prior: Covariance, logits: Floats, means: Floats) -> Floats:
         """(queries,): of each class's logit, given the (members, queries, classes) logits and the probabilities."""
-        if not members:
-            return np.full(len(queries), self.floor)
-        prior = _covariance(members, self.landmarks, queries, self.kernel_scale)
+        if not len(logits):
+            return np.full(len(means), self.floor)
         explained = prior.across @ self.root
-        process = np.maximum(prior.own - np.einsum("ij,ij->i", explained, explained), 0)
+        process = self.kernel_scale * np.maximum(prior.own - np.einsum("ij,ij->i", explained, explained), 0)
         process = _LINEAR_VARIANCE * np.log1p(process / _LINEAR_VARIANCE)
 
         shares = self.multipliers / self.multipliers.sum()
@@ -94,8 +97,10 @@ def fit_doubt(
     landmarks = np.sort(sample[np.argsort(-priorities, kind="stable")[:MOST_LANDMARKS]])
     floor += _LABEL_VARIANCE * sum(member.vote_noise(rows, landmarks) for member in members)
     order, scale = np.argsort(sample), 1 / fit.trust
-    prior = _covariance(members, landmarks, rows.points[sample[order]], scale)
-    root = explaining_root(prior, sample[order].searchsorted(landmarks), precisions[order])
+    prior = _blank_prior(landmarks, len(sample), scale)
+    for member in members:
+        member.logits(rows.points[sample[order]], prior)
+    root = explaining_root(prior, sample[order].searchsorted(landmarks), scale * precisions[order])
     return Doubt(landmarks, root, float(scale), fit.multipliers, centres, floor, worth.sum())
 
 
@@ -117,13 +122,9 @@ def explaining_root(prior: Covariance, landmarks: Ints, precisions: Floats) -> F
     return np.ascontiguousarray(solve_triangular(lower, directions[:, kept] * np.sqrt(gains), lower=True, trans=1))
 
 
-def _covariance(members: tuple[Member, ...], landmarks: Ints, queries: Floats, scale: float) -> Covariance:
-    across, own = np.zeros((len(queries), len(landmarks))), np.zeros(len(queries))
-    for member in members:
-        if part := member.covariance(landmarks, queries):
-            across += part.across
-            own += part.own
-    return Covariance(scale * across + _INTERCEPT_VARIANCE, scale * own + _INTERCEPT_VARIANCE)
+def _blank_prior(landmarks: Ints, count: int, scale: float) -> Covariance:
+    level = _INTERCEPT_VARIANCE / scale
+    return Covariance(landmarks, np.full((count, len(landmarks)), level), np.full(count, level))
 
 
 def _impurity(probabilities: Floats) -> Floats:

@@ -16,6 +16,7 @@ from knnbayes.metrics.maps import Metric
 from knnbayes.metrics.ridge import Kriging, centred_labels, closeness
 from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.compiled import kernel
 
 _PAIRS_PER_BLOCK = 1 << 17
 
@@ -48,7 +49,7 @@ class GlobalMember(Member):
     def record(self) -> Record:
         return super().record() | {"rows": self.anchors, "coefficients": self.coefficients}
 
-    def fields(self, queries: Floats) -> Floats:
+    def fields(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         fields = np.empty((len(self.slopes), len(queries), self.coefficients.shape[2]))
         size = max(_PAIRS_PER_BLOCK // len(self.anchors), 1)
         for block in (slice(start, start + size) for start in range(0, len(queries), size)):
@@ -56,7 +57,14 @@ class GlobalMember(Member):
             for reach in set(self.reaches.tolist()):
                 alike = self.reaches == reach
                 fields[alike, block] = closeness(separations, reach) @ self.coefficients[alike]
+            if prior:
+                places, (reach, variance) = self.anchors.searchsorted(prior.landmarks), self.typical_prior
+                _add_closeness(prior.across[block], separations, places.astype(np.uint64), reach, variance)
+                prior.own[block] += variance
         return fields
+
+    def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
+        return np.tensordot(self.slopes, self.fields(queries, prior), 1)
 
     def row_weights(self, rows: Rows, queries: Floats) -> Floats:
         kriging = Kriging(self.metric.separations(self.points, self.points), rows.subset(self.anchors))
@@ -66,8 +74,12 @@ class GlobalMember(Member):
             weights[:, self.anchors] += slope * kriging.solve(reach, ridge, closeness(across, reach)).T
         return weights
 
-    def covariance(self, landmarks: Ints, queries: Floats) -> Covariance:
-        reach, variance = self.typical_prior()
-        across = self.metric.separations(self.metric.apply(queries), self.points[self.anchors.searchsorted(landmarks)])
-        across += reach
-        return Covariance(np.divide(variance * reach, across, out=across), np.full(len(queries), variance))
+
+@kernel
+def _add_closeness(total: Floats, separations: Floats, places: Ints, reach: float, variance: float) -> None:
+    chosen = np.empty(len(places))
+    for query in range(len(total)):
+        for landmark in range(len(places)):
+            chosen[landmark] = separations[query, places[landmark]]
+        for landmark in range(len(places)):
+            total[query, landmark] += variance * reach / (reach + chosen[landmark])

@@ -79,10 +79,12 @@ class LogisticMember(Member):
         weights[:, self.anchors] = self._faded(queries) @ self.points.T * votes
         return weights
 
-    def covariance(self, landmarks: Ints, queries: Floats) -> Covariance:
-        variance, mapped = self.typical_prior()[1], self.metric.apply(queries)
-        across = variance * mapped @ self.points[self.anchors.searchsorted(landmarks)].T
-        return Covariance(across, variance * np.einsum("ij,ij->i", mapped, mapped))
+    def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
+        if prior:
+            variance, mapped = self.typical_prior[1], self.metric.apply(queries)
+            prior.across[:] += variance * mapped @ self.points[self.anchors.searchsorted(prior.landmarks)].T
+            prior.own[:] += variance * np.einsum("ij,ij->i", mapped, mapped)
+        return super().logits(queries)
 
     def relevance(self) -> Floats | None:
         """Each coordinate's share of the variance of the logits, were the coordinates independent."""

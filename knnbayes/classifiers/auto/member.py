@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,8 +14,10 @@ from knnbayes.support.checks import require_numbers
 
 
 class Covariance(NamedTuple):
-    """The prior covariance of a class's logit, under the Gaussian process that a member is the mean of."""
+    """The prior covariance of a class's logit. Each member adds that of the Gaussian process whose mean it is."""
 
+    landmarks: Ints
+    """Some of the anchors."""
     across: Floats
     """(queries, landmarks)."""
     own: Floats
@@ -48,15 +51,12 @@ class Member(ABC):
     def row_weights(self, rows: Rows, queries: Floats) -> Floats:
         """(queries, rows): the signed weight of each row's vote for its class, in units of the logits."""
 
-    def covariance(self, landmarks: Ints, queries: Floats) -> Covariance | None:
-        """`landmarks` are among the anchors."""
-        return None
-
     def vote_noise(self, rows: Rows, chosen: Ints) -> float:
-        """For a member with no `covariance`: the sum of its squared row weights, on average at the chosen rows."""
+        """For a member with no covariance: the sum of its squared row weights, on average at the chosen rows."""
         return 0.0
 
-    def logits(self, queries: Floats) -> Floats:
+    def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
+        """(queries, classes). It also adds its covariance, if it has one, to the `prior`."""
         return np.tensordot(self.slopes, self.fields(queries), 1)
 
     def left_out_logits(self, rows: Rows, chosen: Ints) -> Floats:
@@ -74,6 +74,7 @@ class Member(ABC):
     def record(self) -> Record:
         return {"metric": metric_record(self.metric), "reach": self.reaches, "ridge": self.ridges, "slope": self.slopes}
 
+    @cached_property
     def typical_prior(self) -> tuple[float, float]:
         """One reach, and one prior variance of the logits, in place of those of the several settings.
 

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from knnbayes.classifiers.auto.dirichlet import DRAW_COUNT, LEAST_SHAPE, dirichlet_draws
 from knnbayes.classifiers.auto.doubt import Doubt
-from knnbayes.classifiers.auto.member import Member
+from knnbayes.classifiers.auto.member import Covariance, Member
 from knnbayes.classifiers.auto.mixture import Mixture
 from knnbayes.features.rows import Rows
 from knnbayes.support.arrays import Floats, Ints, Record
@@ -59,22 +59,23 @@ class AutoPredictor:
 
     def draws(self, queries: Floats) -> Floats:
         """Each class's variance is found as a share of p (1 - p), which is 1 / (n + 1) after counting n labels."""
-        logits, means = self._stack(queries)
         if self.posterior is None:
-            return means[..., None]
+            return self.probabilities(queries)[..., None]
         doubt, mixture = self.posterior.doubt, self.posterior.mixture
+        prior = doubt.blank_prior(len(queries))
+        logits, means = self._stack(queries, prior)
         own = smoothed(means, self.rows, doubt.row_count)
         rivals = ((own**2).sum(axis=1, keepdims=True) - own**2) / np.maximum(1 - own, _TINY) ** 2
-        odds_variances = doubt.variances(self.members, queries, logits, own)[:, None] * (1 + np.clip(rivals, 0, 1))
+        odds_variances = doubt.variances(prior, logits, own)[:, None] * (1 + np.clip(rivals, 0, 1))
         inverse_counts = odds_variances * own * (1 - own) + 1 / (_MOST_ROWS_AT_A_POINT * doubt.row_count)
         unknown = inverse_counts / (1 + inverse_counts)
         if mixture:
             weights, (other, variances) = mixture.weights(queries), mixture.moments(queries)
-            between = weights * (1 - weights) * (other - means) ** 2
             means += weights * (other - means)
-            within = variances / np.maximum(_binomial(smoothed(other, self.rows, doubt.row_count)), _TINY)
+            other = smoothed(other, self.rows, doubt.row_count)
+            within = variances / np.maximum(other * (1 - other), _TINY)
             own = smoothed(means, self.rows, doubt.row_count)
-            unknown += weights * (within - unknown) + between / np.maximum(_binomial(own), _TINY)
+            unknown += weights * (within - unknown)
         counts = 1 / np.clip(unknown, 1 / (1 + doubt.row_count), 1) - 1
         return dirichlet_draws(own, counts * own + LEAST_SHAPE, self.posterior.generators)
 
@@ -91,18 +92,14 @@ class AutoPredictor:
         weights[weights.sum(axis=1) == 0] = self.rows.copies
         return weights / weights.sum(axis=1, keepdims=True)
 
-    def _stack(self, queries: Floats) -> tuple[Floats, Floats]:
+    def _stack(self, queries: Floats, prior: Covariance | None = None) -> tuple[Floats, Floats]:
         """Each member's logits, and the probabilities of their sum."""
         logits = np.empty((len(self.members), len(queries), len(self.intercepts)))
         for place, member in enumerate(self.members):
-            logits[place] = member.logits(queries)
+            logits[place] = member.logits(queries, prior)
         return logits, softmax(self.intercepts + logits.sum(axis=0), axis=1)
 
 
 def smoothed(probabilities: Floats, rows: Rows, row_count: float) -> Floats:
     """With one more row's worth of the class shares: n rows cannot show that a class is much rarer than 1 / n."""
     return (row_count * probabilities + rows.class_shares()) / (row_count + 1)
-
-
-def _binomial(probabilities: Floats) -> Floats:
-    return probabilities * (1 - probabilities)
