@@ -163,8 +163,9 @@ def test_each_metric_has_its_own_nearest_row(cli, metric, nearest):
     assert cli("predict", "m.h5", write_table("q.csv", [[10, 10]])).rows[0]["prediction"] == nearest
 
 
-def test_gaps_are_filled_from_the_training_rows(cli):
+def test_a_gap_gets_a_mean_over_the_values_that_it_might_hold(cli):
     write_table("t.csv", [[1, "u"], [2, "u"], [3, "v"], [40, "v"], ["NA", "v"]], "aabbb")
     cli("fit", "t.csv", *quick("pknn"), "--scale", "robust")
-    first, second, _ = cli("predict", "m.h5", write_table("q.csv", [["", "u"], [2.5, "u"], [900, "u"]])).rows
-    assert first == second
+    queries = write_table("q.csv", [[value, "u"] for value in ("", 1, 2, 3, 40)])
+    gappy, *filled = cli("predict", "m.h5", queries).numbers("p_a")[:, 0]
+    assert 0.5 < gappy < max(filled) and min(filled) < gappy

@@ -19,6 +19,7 @@ _LEAST_AGREEMENT = 0.9
 """Copies have one label. Different cases that look alike often have not."""
 
 _PROBES, _FEWEST_PROBES, _MOST_TERMS = 200, 20, 10_000_000
+_MOST_COLUMNS = 200
 _LARGEST_CLUMP = 24
 _CLEAR_GAP = 10.0
 """In median gaps. Of rows spread smoothly, about 2% have one so large among their nearest."""
@@ -70,7 +71,8 @@ def is_clumped(training: Training) -> bool:
     Where rows are spread smoothly, j log(d[j + 1] / d[j]) has the same exponential distribution for each j-th nearest
     row, whatever the dimension. The edge of a clump is an outlier among these gaps.
     """
-    numbers = training.values[:, [not feature.categories for feature in training.schema.features]]
+    columns = [place for place in training.column_order if not training.schema.features[place].categories]
+    numbers = training.values[:, np.array(columns, int)[evenly_spaced(len(columns), _MOST_COLUMNS)]]
     tops = [
         np.unique(column, return_counts=True)[1].max() for column in numbers[evenly_spaced(len(numbers), _PROBES)].T
     ]
@@ -88,7 +90,9 @@ def is_clumped(training: Training) -> bool:
     lengths, nearest = np.einsum("ij,ij->i", points, points), np.empty((len(probes), _LARGEST_CLUMP + 1), np.int64)
     for row, probe in zip(nearest, probes, strict=True):
         row[:] = np.argpartition(lengths - 2 * (points @ points[probe]), _LARGEST_CLUMP)[: _LARGEST_CLUMP + 1]
-    distances = np.linalg.norm(points[nearest] - points[probes, None], axis=2)
+    distances = np.array(
+        [np.linalg.norm(points[row] - points[probe], axis=1) for row, probe in zip(nearest, probes, strict=True)]
+    )
     nearest = np.take_along_axis(nearest, np.argsort(distances, axis=1), 1)
     gaps = np.diff(np.log(np.sort(distances, axis=1)[:, 1:] + 1e-12), axis=1) * np.arange(1, _LARGEST_CLUMP)
     sizes = gaps.argmax(axis=1) + 2

@@ -60,8 +60,11 @@ def guess_separator(sample: list[str]) -> str:
     lines = [line for line in sample if line.strip()]
     lines = [line for line in lines if not line.startswith("#")] or lines
     fitness = {separator: _fitness(lines, separator) for separator in "\t;|, "}
-    if max(fitness["\t"], fitness[";"], fitness["|"]) > fitness[" "] / 3:
-        del fitness[" "]  # Spaces also occur inside cells, and then may split rows evenly by chance.
+    # Spaces also occur inside cells, and then may split rows evenly by chance. So a rival wins easily, unless it
+    # leaves some rows unsplit and finds few numbers.
+    rival = max(fitness["\t"], fitness[";"], fitness["|"])
+    if rival > fitness[" "] / (3 if rival >= 1 else 2):
+        del fitness[" "]
     best = max(fitness, key=fitness.__getitem__) if any(fitness.values()) else ","
     return _WIDE_SPACE if best == " " and _only_wide_gaps_separate(lines) else best
 

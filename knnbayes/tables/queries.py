@@ -174,7 +174,7 @@ class _BlockReader:
         self._cells.report()
         if self._gaps:
             count, rows = counted(self._gaps, "missing value"), self._rows_with_gaps
-            log.info(f"{source}: {count} in {rows.counted} filled from the training rows ({rows.places})")
+            log.info(f"{source}: {count} in {rows.counted} taken from what the training rows suggest ({rows.places})")
         if (rows := self._empty_rows).count:
             log.warning(
                 f"{source}: every feature is missing in {rows.counted} ({rows.places}), "
