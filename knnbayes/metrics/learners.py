@@ -17,7 +17,7 @@ MOST_DIMENSIONS = 256
 _MOST_KNOTS = 128
 _RELEVANCE_STEPS = 2
 _ROWS_FOR_RELEVANCE = 800
-"""One weight for each coordinate needs no more. A learner's first rows are a random sample of its rows."""
+"""One weight for each coordinate needs no more."""
 _SLOPES_FOR_RELEVANCE, _FEWEST_PROBES = 3_000, 50
 """The slopes of all the classes' fields are measured at this many points in all."""
 _RELEVANCE_REACH = 0.5
@@ -139,10 +139,10 @@ def _feature_weights(points: Floats, rows: Rows) -> Floats:
     With field f_g(x) = sum over j of c[j, g] * k(x, x_j), the slope along coordinate a is proportional to
     weight[a]^2 * sum over j of c[j, g] * k(x, x_j)^2 * (x_j[a] - x[a]).
     """
-    rows, points = rows.subset(np.arange(len(points))[:_ROWS_FOR_RELEVANCE]), points[:_ROWS_FOR_RELEVANCE]
-    points = points - points.mean(axis=0)
+    sample = evenly_spaced(len(points), _ROWS_FOR_RELEVANCE)
+    rows, points = rows.subset(sample), points[sample] - points.mean(axis=0)
     weights, targets = np.ones(points.shape[1]), centred_labels(rows)
-    probes = slice(max(_SLOPES_FOR_RELEVANCE // rows.class_count, _FEWEST_PROBES))
+    probes = evenly_spaced(len(points), max(_SLOPES_FOR_RELEVANCE // rows.class_count, _FEWEST_PROBES))
     for _ in range(_RELEVANCE_STEPS):
         separations = squared_distances(points * weights, points * weights)
         reach = _RELEVANCE_REACH * (separations.mean() or 1.0)

@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
+from knnbayes.features.fingerprints import shuffled
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import inner_folds
+from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.learners import plain_metric, weighted_metric, whitened_metric
 from knnbayes.metrics.maps import LinearMetric, squared_distances
 from knnbayes.metrics.stacking import Validation, calibrate
@@ -36,8 +38,10 @@ def learn_metric(rows: Rows, seed: int) -> LinearMetric:
     labels. A metric that only memorises them makes that model overconfident, and so loses on the held-out rows. The
     plain metric is kept unless another beats it by a standard error.
     """
-    plan = inner_folds(rows, seed, MOST_ROWS, MOST_ROWS)
-    sample, folds = rows.subset(plan.sample), plan.folds[plan.sample]
+    anonymous, order, _ = shuffled(rows)
+    plan = inner_folds(anonymous, seed, MOST_ROWS, MOST_ROWS)
+    sample, folds = rows.subset(order[plan.sample]), plan.folds[plan.sample]
+    weights = plan.weights * independence(sample)
     if len(folds) < 4:
         return plain_metric(sample)
     losses = np.empty((len(_LEARNERS), len(folds)))
@@ -49,18 +53,18 @@ def learn_metric(rows: Rows, seed: int) -> LinearMetric:
         for place, learn in enumerate(_LEARNERS):
             losses[place, folds == fold] = _brier_scores(learn(training), training, held_out)
     gains = losses[0] - losses
-    mean_gains = np.average(gains, axis=1, weights=plan.weights)
-    variances = np.average((gains - mean_gains[:, None]) ** 2, axis=1, weights=plan.weights)
-    clear = mean_gains > _STANDARD_ERRORS_TO_REPLACE_PLAIN * np.sqrt(variances / plan.weights.sum())
+    mean_gains = np.average(gains, axis=1, weights=weights)
+    variances = np.average((gains - mean_gains[:, None]) ** 2, axis=1, weights=weights)
+    clear = mean_gains > _STANDARD_ERRORS_TO_REPLACE_PLAIN * np.sqrt(variances / weights.sum())
     return _LEARNERS[int(np.argmax(mean_gains * clear))](sample)
 
 
 def _brier_scores(metric: LinearMetric, training: Rows, held_out: Rows) -> Floats:
-    """Fit a neighbour vote's size and slope by leaving out each training row, and score it on each held-out row."""
+    """Fit a neighbour vote's size and slope by leaving out each row or group, and score it on each held-out row."""
     points = metric.apply(training.points)
     among = squared_distances(points, points)
-    np.fill_diagonal(among, np.inf)
-    validation = Validation(training.labels, training.copies.astype(np.float64), training.class_shares())
+    among[training.units()[:, None] == training.units()] = np.inf
+    validation = Validation(training.labels, training.copies * independence(training), training.class_shares())
     slopes, losses = calibrate(_votes(among, training), validation)
     best = np.argmin(losses)
     votes = _votes(squared_distances(metric.apply(held_out.points), points), training)[best]
@@ -69,9 +73,9 @@ def _brier_scores(metric: LinearMetric, training: Rows, held_out: Rows) -> Float
 
 
 def _votes(separations: Floats, training: Rows) -> Floats:
-    """(sizes, queries, classes): class shares among the nearest few training and those that tie with them."""
+    """(sizes, queries, classes): class shares among the nearest few training rows and those that tie with them."""
     members = (training.labels[:, None] == np.arange(training.class_count)) * training.copies[:, None] * 1.0
-    places = np.minimum(_NEIGHBOUR_COUNTS, len(members) - 1) - 1
+    places = np.minimum(_NEIGHBOUR_COUNTS, max(len(members) - training.largest_group(), 1)) - 1
     limits = np.sort(separations, axis=1)[:, places] + 1e-12
     counts = np.array([(separations <= limit[:, None]) @ members for limit in limits.T])
     return counts / counts.sum(axis=2, keepdims=True)
