@@ -58,13 +58,17 @@ _POSTERIOR_GOAL, _EVIDENCE_GOAL = Goal(0.05, 0.08), Goal(0.01, 0.15)
 """In posterior standard deviations, where 0.05 is the Monte Carlo error of 400 effective draws, and in log units."""
 _EVIDENCE_PATIENCE = 3
 """Lag that cancels between two values of beta stays in the evidence, so its ramps are at least this much slower."""
-_CHEAP_ATTEMPTS, _MOST_ATTEMPTS = 1e8, 6e9
-"""Attempts to make a bond in one round: about a second's work, and a minute's."""
+_CHEAP_ATTEMPTS, _DEAR_ATTEMPTS, _MOST_ATTEMPTS = 1e8, 1e9, 6e9
+"""Attempts to make a bond in one round: about a second's work, ten seconds', and a minute's."""
+_NEAR_MISS = 1.25
+"""A dear round that comes this near its goal is not done again."""
 _SAFETY = 1.2
 """A round grows by this much more than its error predicts, as that is itself uncertain."""
 _MOST_EXTENSION, _MOST_GROWTH = 4, 12
 """Up to the first, a round grows by more repeats. Beyond, slower ramps are worth starting again for."""
 _MOST_ROUNDS = 10
+_CUT_OFF_SPACING = 4.0
+"""If the last round still cuts the posterior off, this makes its stated error at least 1, which draws a warning."""
 _FOCUS_TEMPERING = 0.5
 """Sweeps go where a posterior that is wider than the last one would need them, as that was itself uncertain."""
 _KEPT_DROP, _NEEDED_DROP = 10.0, 6.0
@@ -131,7 +135,8 @@ class Microcanonical:
             cheap = _growth(errors, goal.sought) * self._attempts <= _CHEAP_ATTEMPTS
             wanted = goal.sought if cheap else goal.accepted
             growth = min(_growth(errors, wanted), _MOST_GROWTH, _MOST_ATTEMPTS / self._attempts)
-            if not cut_off and (errors.total <= wanted or self._attempts > _MOST_ATTEMPTS / 2):
+            enough = wanted * (_NEAR_MISS if self._attempts > _DEAR_ATTEMPTS else 1)
+            if not cut_off and (errors.total <= enough or self._attempts > _MOST_ATTEMPTS / 2):
                 break
             if not cut_off and growth <= _MOST_EXTENSION and math.hypot(errors.lag, errors.interpolation) < wanted / 2:
                 done = sum(batch.anchors.shape[1] for batch in round_.slopes[0]) / _turns(round_.axis)
@@ -141,13 +146,16 @@ class Microcanonical:
                 self._zoom()
                 round_, repeats = self._design(self._plan, self._last), self._plan.repeats
         self._zoom()
-        return errors
+        return errors._replace(spacing=max(errors.spacing, _CUT_OFF_SPACING)) if cut_off else errors
 
     def _longer_plan(self, errors: Errors, wanted: float, growth: float) -> _Plan:
         plan = self._plan
         if not plan.anchored and self._on_jump():
             plan, growth = plan._replace(anchored=True), 2
-        elif errors.interpolation > max(wanted, errors.monte_carlo) / 2 and plan.reach_nodes < _MOST_REACH_NODES:
+        elif (
+            errors.interpolation > max(wanted / 2, errors.monte_carlo, errors.lag)
+            and plan.reach_nodes < _MOST_REACH_NODES
+        ):
             plan, growth = plan._replace(reach_nodes=2 * plan.reach_nodes - 1, bins=3 * plan.bins // 2), growth / 3
         measurements = max(round(plan.measurements * math.sqrt(growth)), plan.measurements)
         between = math.ceil(max(growth, 1) * plan.sweeps_between * plan.measurements / measurements)

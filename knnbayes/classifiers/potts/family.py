@@ -42,7 +42,7 @@ class PottsClassifier(Classifier):
         rows, settings, findings = job.rows, job.settings, job.findings
         rule, findings.method = _rule(settings), _choose_method(job)
         listed = k_range(settings, rows)[1] if rule == NEAREST else kernel_neighbours(settings, rows)
-        graph = job.graph(listed, bytes_per_entry=40 if findings.method == "pseudo" else 160)
+        graph = job.graph(listed, bytes_per_entry=40 if findings.method == "pseudo" and not settings.evidence else 160)
         prior = default_prior(settings, rows, graph, rule)
         rho_bounds = {} if rule == NEAREST else zip(("rho_min", "rho_max"), np.exp(prior[2:]).tolist(), strict=True)
         findings.figures |= {"beta_max": prior.beta_high} | (dict(rho_bounds) or {"k_max": listed})
