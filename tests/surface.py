@@ -35,6 +35,9 @@ WRITERS = {
     "simulate data": ["simulate", "data", "--truth", "-o"],
     "simulate labels": ["simulate", "labels", "m.h5", "--draws", "2", "-o"],
     **{f"simulate coverage {flag}": [*STUDY, flag] for flag in ("-o", "--per-point")},
+    "predict --reject": ["predict", "m.h5", TABLE, "--keep=1", "--explain=1", "--reject=0.1", "-o"],
+    "suggest": ["suggest", "m.h5", TABLE, "-o"],
+    "crossval --per-class": ["crossval", TABLE, "--model", "knn", "--folds", "2", "--per-class"],
 }
 
 
@@ -62,10 +65,18 @@ def surface(run):
     columns = {}
     for name, command in WRITERS.items():
         run(*command, "out.csv")
-        columns[name] = Path("out.csv").read_text().splitlines()[0].split(",")[:25]
+        columns[name] = Path("out.csv").read_text().splitlines()[0].split(",")[:40]
     model, estimator = knnbayes.Model, BayesianNeighborsClassifier
     functions = [knnbayes.fit, knnbayes.load, knnbayes.crossval, knnbayes.Settings, model.predict, model.bootstrap]
-    functions += [model.save, estimator, estimator.fit, estimator.predict_interval, estimator.save, estimator.load]
+    functions += [
+        model.suggest,
+        model.save,
+        estimator,
+        estimator.fit,
+        estimator.predict_interval,
+        estimator.save,
+        estimator.load,
+    ]
     return {
         "ordered": columns | {"summary": list(knnbayes.load("m.h5").summary())},
         "unordered": dict(commands(typer.main.get_command(app)))
