@@ -39,12 +39,15 @@ def test_released_files_still_open_whole(cli, path):
 
 def assert_holds(now, then):
     """All that was there is unchanged. More keys may follow."""
-    if not isinstance(then, dict):
+    if isinstance(then, dict):
+        assert [key for key in now if key in then] == list(then)
+        for key, value in then.items():
+            assert_holds(now[key], value)
+    elif isinstance(then, list):
+        for pair in zip(now, then, strict=True):
+            assert_holds(*pair)
+    else:
         assert now == pytest.approx(then)
-        return
-    assert [key for key in now if key in then] == list(then)
-    for key, value in then.items():
-        assert_holds(now[key], value)
 
 
 @each_released
