@@ -33,8 +33,8 @@ class Answers:
             return columns
         return {f"id_{name}" if name in columns else name: block.ids} | columns
 
-    def report(self) -> None:
+    def report(self, unit: str = "row") -> None:
         if self._scored:
             error, brier, log_loss = self._totals / self._scored
-            rows = counted(self._scored, "labelled row")
+            rows = counted(self._scored, f"labelled {unit}")
             log.info(f"On {rows}: error {error:.4f}, Brier score {brier:.4f}, log loss {log_loss:.4f}")

@@ -73,4 +73,4 @@ def predict(
         if joint:
             results = iter(list(results))  # The sampling takes long, so it is done while the progress is shown.
     write_blocks((answers.columns(*answer) for answer in results), output)
-    answers.report()
+    answers.report("group" if per_group else "row")

@@ -50,8 +50,7 @@ def mixtures():
     for estimators, repeats in PAPER.items():
         study("ripley", load_scenario("ripley"), estimators, repeats)
     for path in sorted(SCENARIOS.glob("*.yaml")):
-        scenario = load_scenario(str(path))
-        study(path.stem, scenario, ["auto:confidence"], REPEATS if scenario.rows < 1000 else REPEATS // 3)
+        study(path.stem, load_scenario(str(path)), ["auto:confidence"], REPEATS)
 
 
 def shapes():
