@@ -7,16 +7,25 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 
 import knnbayes
+from knnbayes.metrics.maps import LinearMetric
 from knnbayes.uncertainty.acquisition import choose_batch
 from tests.support import MODELS, SAMPLES, blobs, write_table
 
 TEST = SAMPLES / "test.csv"
 
 
-def test_each_pick_lowers_the_variance_most_by_the_slow_formula():
+def kernel(points):
+    return 30 / (1 + cdist(points, points) ** 2 / (0.15 * np.median(pdist(points) ** 2)))
+
+
+@pytest.mark.parametrize("scales", [None, np.array([3, 0.1])], ids=["plain", "learned"])
+def test_each_pick_lowers_the_variance_most_by_the_slow_formula(scales):
     rng = np.random.default_rng(0)
     everything, doubt, information = rng.normal(size=(18, 2)), rng.random(12), rng.uniform(0.05, 0.25, 12)
-    prior = 30 / (1 + cdist(everything, everything) ** 2 / (0.15 * np.median(pdist(everything) ** 2)))
+    metrics, prior = [], kernel(everything)
+    if scales is not None:
+        metrics = [(1.0, LinearMetric("weighted", np.zeros(2), scales, None, scales / scales.sum()))]
+        prior = 0.3 * prior + 0.7 * kernel(everything * scales)
 
     def variance(picks):
         known, noise = [*range(6), *np.add(picks, 6).astype(int)], [8] * 6 + list(1 / information[picks])
@@ -32,7 +41,7 @@ def test_each_pick_lowers_the_variance_most_by_the_slow_formula():
         each = {row: doubt[row] * (variance(picks) - variance([*picks, row])) for row in range(12) if row not in picks}
         picks.append(max(each, key=each.get))
         gains.append(each[picks[-1]] / variance([]))
-    chosen, found = choose_batch(everything[:6], everything[6:], doubt, information, 4)
+    chosen, found = choose_batch(everything[:6], everything[6:], metrics, doubt, information, 4)
     assert dict(zip(chosen, found, strict=True)) == pytest.approx(dict(zip(picks, gains, strict=True)), rel=0.02)
 
 

@@ -70,7 +70,10 @@ def suggest_rows(model: StoredModel, table: QueryBlock, count: int) -> tuple[Int
     if len(labelled) > _MOST_LABELLED:
         log.info(f"A sample of {_MOST_LABELLED:,} training rows stands for where labels are already plentiful.")
     labelled = labelled[evenly_spaced(len(labelled), _MOST_LABELLED)]
-    chosen, gains = choose_batch(labelled, points, doubt[shortlist], information[shortlist], min(count, len(points)))
+    metrics = [(1.0, fitted.learned_metric)] if fitted.learned_metric else fitted.classifier.learned_metrics()
+    chosen, gains = choose_batch(
+        labelled, points, metrics, doubt[shortlist], information[shortlist], min(count, len(points))
+    )
     members = [rows[units == unit] for unit in shortlist[chosen]]
     return np.concatenate(members), np.repeat(gains, list(map(len, members)))
 

@@ -8,13 +8,17 @@ A row's gain sums that over the rows j, weighted by how doubtful they are. So a 
 its doubt is of the kind that many labels nearby have failed to remove, or if a row like it is already in the batch.
 """
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
-from knnbayes.metrics.maps import squared_distances
+from knnbayes.metrics.maps import Metric, squared_distances
 from knnbayes.support.arrays import Floats, Ints
 
 _REACH = 0.15
-"""Of the kernel 1 / (1 + squared distance / reach), in median squared distances: it spans a row's near neighbours."""
+"""Of the kernel 1 / (1 + separation / reach), in median separations: it spans a row's near neighbours."""
+_LEARNED_SHARE = 0.7
+"""Of the kernel. Plain distance keeps the rest, as a metric learned from few labels overlooks features."""
 _PRIOR_VARIANCE = 30.0
 """Log odds of 5 or so are usual far from a boundary."""
 _LABELLED_INFORMATION = 0.125
@@ -29,13 +33,22 @@ def doubts(probabilities: Floats) -> tuple[Floats, Floats]:
 
 
 def choose_batch(
-    labelled: Floats, points: Floats, doubt: Floats, information: Floats, count: int
+    labelled: Floats,
+    points: Floats,
+    metrics: Sequence[tuple[float, Metric]],
+    doubt: Floats,
+    information: Floats,
+    count: int,
 ) -> tuple[Ints, Floats]:
-    """`count` of the points, best first, and their gains as shares of the weighted variance."""
-    known, everything = len(labelled), np.vstack([labelled, points]) - np.median(labelled, axis=0)
-    separations = squared_distances(everything, everything)
-    reach = _REACH * (np.median(separations[separations > 0]) if separations.any() else 1.0)
-    prior = _PRIOR_VARIANCE / (1 + separations / reach)
+    """`count` of the points, best first, and their gains as shares of the weighted variance.
+
+    `metrics` are those that the model learned, each after its share.
+    """
+    known, everything = len(labelled), np.vstack([labelled, points])
+    prior = np.zeros((len(everything), len(everything)))
+    for share, separations in _separations(everything, metrics):
+        reach = _REACH * (np.median(separations[separations > 0]) if separations.any() else 1.0)
+        prior += share * _PRIOR_VARIANCE / (1 + separations / reach)
     noisy = prior[:known, :known] + np.eye(known) / _LABELLED_INFORMATION
     covariance = prior[known:, known:] - prior[known:, :known] @ np.linalg.solve(noisy, prior[:known, known:])
     total, chosen, gains = doubt @ np.diag(covariance) or 1.0, np.empty(count, np.int64), np.empty(count)
@@ -51,3 +64,12 @@ def choose_batch(
         covariance -= np.outer(covariance[best], covariance[best] / variances[best])
     order = np.argsort(-gains, kind="stable")
     return chosen[order], gains[order]
+
+
+def _separations(points: Floats, metrics: Sequence[tuple[float, Metric]]) -> Iterator[tuple[float, Floats]]:
+    """Each metric's share of the kernel, and its separations between the points."""
+    centred = points - np.median(points, axis=0)
+    yield 1 - _LEARNED_SHARE * bool(metrics), squared_distances(centred, centred)
+    for share, metric in metrics:
+        mapped = metric.apply(points)
+        yield _LEARNED_SHARE * share, metric.separations(mapped, mapped)
