@@ -16,7 +16,7 @@ from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
 from knnbayes.neighbours.joining import Joiner
 from knnbayes.neighbours.search import Balls, Searcher
-from knnbayes.neighbours.weights import KERNELS, NEAREST, observed_fields, weights_at
+from knnbayes.neighbours.weights import KERNELS, NEAREST, fields_by_reach, observed_fields, weights_at
 from knnbayes.samplers.labels import auxiliary
 from knnbayes.samplers.labels.cluster import join_agreeing
 from knnbayes.samplers.labels.state import agreement, batch_agreements, lane_agreements, observed_labelling
@@ -55,6 +55,15 @@ def test_fields_and_agreement(seed, rule, size, metric, symmetric):
     assert agreement(graph, weights, observed_labelling(graph, 3)) == pytest.approx(
         naive.agreements(w, labels[None])[0], abs=1e-4
     )
+
+
+@given(seeds, st.sets(st.integers(1, 14), min_size=1, max_size=3), st.booleans())
+def test_running_fields_over_k(seed, chosen, symmetric):
+    rows, reaches = small_rows(seed, 20), np.array(sorted(chosen), float)
+    graph = build_graph(rows, "euclidean", max(chosen))
+    for k, fields in zip(reaches, fields_by_reach(graph, NEAREST, reaches, 3, symmetric), strict=True):
+        w, labels, origins = dense(rows, "nearest", k)
+        assert fields[graph.site_of_row[origins]] == pytest.approx(naive.fields(w, labels, 3, symmetric))
 
 
 @given(seeds, st.sampled_from(list(RULES)), st.integers(1, 9), metrics)

@@ -3,6 +3,7 @@
 W[i, j] is row i's weight on row j. Its rows sum to 1, and one parameter, the reach, sets it.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -162,6 +163,52 @@ def _add_fields(graph: Graph, weights: Weights, symmetric: bool, fields: Floats)
             fields[source, np.uint64(labels[target])] += shares[entry] * (sizes[target] - own)
             if symmetric:
                 fields[target, label] += shares[entry] * (sizes[source] - own)
+
+
+def fields_by_reach(graph: Graph, rule: int, reaches: Floats, class_count: int, symmetric: bool) -> Iterator[Floats]:
+    """`observed_fields` at each of some rising reaches.
+
+    Those of k are a running mean over the first k places, so long as every list has that many.
+    """
+    if rule != NEAREST or np.diff(graph.offsets).min() < reaches[-1]:
+        weights = None
+        for reach in reaches:
+            weights = weights_at(graph, rule, reach, weights)
+            yield observed_fields(graph, weights, class_count, symmetric)
+        return
+    sums, places = np.zeros((len(graph.sizes), class_count)), 0
+    cursors, taken = graph.offsets[:-1].copy(), np.zeros(len(graph.sizes), np.int64)
+    for k in map(round, reaches):
+        _add_places(graph, k - places, symmetric, cursors, taken, sums)
+        places = k
+        yield sums / k
+
+
+@kernel
+def _add_places(graph: Graph, count: int, symmetric: bool, cursors: Ints, taken: Ints, sums: Floats) -> None:
+    """Add the next `count` places of each list, which must have them.
+
+    A list's cursor is at a run of tied entries, whose rows share their places and have had `taken` of them so far.
+    """
+    offsets, neighbours, distances, labels, sizes, copies, _ = graph
+    for source in range(len(sizes)):
+        left, label, stop = count, np.uint64(labels[source]), np.uint64(offsets[source + 1])
+        while left:
+            start = end = np.uint64(cursors[source])
+            rows = 0
+            while end < stop and distances[end] == distances[start]:
+                rows += rows_seen(sizes, copies, source, neighbours[end])
+                end += np.uint64(1)
+            places = min(left, rows - taken[source])
+            for entry in range(start, end):
+                target = neighbours[entry]
+                own = copies[source] if target == source else 0
+                sums[source, np.uint64(labels[target])] += places / rows * (sizes[target] - own)
+                if symmetric:
+                    sums[target, label] += places / rows * (sizes[source] - own)
+            left, taken[source] = left - places, taken[source] + places
+            if taken[source] == rows:
+                cursors[source], taken[source] = end, 0
 
 
 def log_kernels(rule: int, reach: float | Floats, distances: Floats) -> Floats:

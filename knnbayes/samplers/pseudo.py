@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.neighbours.weights import NEAREST, observed_fields, weights_at
+from knnbayes.neighbours.weights import NEAREST, fields_by_reach
 from knnbayes.samplers.surface import Surface, cell_centres
 from knnbayes.samplers.target import Box, Target, reaches_at
 from knnbayes.support.arrays import Floats, Ints
@@ -23,6 +23,8 @@ _DROP = 12.0
 """Where the log density is this far below its peak, the posterior is taken to be zero."""
 _DROP_AT_PEAK = 0.001
 _ENTRIES_PER_TASK = 20_000_000
+_FEWEST_K_PER_TASK = 8
+"""A task's first k is summed from nothing, and each further one adds only a place."""
 
 
 class Peak(NamedTuple):
@@ -56,7 +58,7 @@ def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple
     surface = Surface(box, _interpolate(*profiles, cell_centres(*box[:2], _BETA_CELLS)))
     best = reaches[np.argsort(-surface.log_density.max(axis=0), kind="stable")[:3]]
     if target.rule == NEAREST:
-        return surface, best
+        return surface, np.sort(best)
     return surface, np.exp(np.clip(np.log(best[0]) + np.linspace(-1, 1, 9) * (high - low) / cells, *target.prior[2:]))
 
 
@@ -84,16 +86,15 @@ def _profile(target: Target, symmetric: bool, reaches: Floats, workers: Workers,
     graph, rule, class_count, prior = target
 
     def task(some: Floats) -> tuple[Floats, Floats]:
-        ranges, values, weights = np.empty((len(some), 2)), np.empty((len(some), _BETA_NODES)), None
-        for index, reach in enumerate(some):
-            weights = weights_at(graph, rule, reach, weights)
-            fields, scratch = observed_fields(graph, weights, class_count, symmetric), np.ones((2, _BETA_NODES))
+        ranges, values = np.empty((len(some), 2)), np.empty((len(some), _BETA_NODES))
+        for index, fields in enumerate(fields_by_reach(graph, rule, some, class_count, symmetric)):
+            scratch = np.ones((2, _BETA_NODES))
             ranges[index] = _zoom_beta(
                 graph.sizes, graph.labels, fields, prior.beta_high, drop, values[index], *scratch
             )
         return ranges, values
 
-    size = max(_ENTRIES_PER_TASK // len(target.graph.distances), 2)
+    size = max(_ENTRIES_PER_TASK // len(graph.distances), _FEWEST_K_PER_TASK if rule == NEAREST else 2)
     parts = [reaches[start : start + size] for start in range(0, len(reaches), size)]
     return _Profiles(*map(np.concatenate, zip(*workers.map(task, parts, "Pseudo-likelihood"), strict=True)))
 
