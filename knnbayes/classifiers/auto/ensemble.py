@@ -192,7 +192,7 @@ def fit_auto(rows: Rows, workers: Workers = INLINE, extra: Sequence[Candidate] =
 def memory_needed(rows: int, coordinates: int, classes: int, threads: int) -> float:
     """In bytes: copies of the table, and for each thread the square systems and every setting's fields."""
     anchors, validated = min(rows, trials.MOST_ANCHORS), min(rows, trials.MOST_VALIDATED)
-    each = 4 * anchors**2 + 8 * anchors * coordinates + 40 * validated * classes
+    each = 4 * anchors**2 + 10 * anchors * coordinates + 40 * validated * classes
     return 8.0 * (6 * rows * (coordinates + classes) + min(threads, 8) * each) + 2**25
 
 
