@@ -14,6 +14,9 @@ from scipy.signal import lfilter
 import knnbayes
 from knnbayes.samplers import chains
 from knnbayes.samplers.diagnostics import diagnose
+from knnbayes.samplers.metropolis import Position, proposal_from, propose
+from knnbayes.samplers.surface import Surface
+from knnbayes.samplers.target import Box
 from tests import naive
 from tests.support import SAMPLES, blobs, write_table
 
@@ -110,6 +113,24 @@ def test_the_harness_rejects_a_sampler_whose_proposal_density_is_wrong(monkeypat
         chains, "proposal_from", lambda rough: (p := honest(rough))._replace(log_density=0 * p.log_density)
     )
     assert not matches(against_enumeration("gaussian", "exchange"))
+
+
+@pytest.mark.parametrize("corrected", [True, False])
+def test_proposals_that_leave_their_quadrant_keep_a_lopsided_target(corrected):
+    masses, box = np.array([[0.6, 0.05], [0.1, 0.25]]), Box(0.0, 2.0, 0.0, 2.0)
+    proposal, rng = proposal_from(Surface(box, np.log(masses))), np.random.default_rng(0)
+    proposal = proposal._replace(log_kept=proposal.log_kept * corrected)
+    at, visits = Position(0.5, 0.5, 0.0), np.zeros((2, 2))
+    for _ in range(20_000):
+        new, log_ratio, _ = propose(proposal, box, at, rng)
+        here = int(at.beta), int(at.position)
+        visits[here] += 1
+        if (
+            not np.isnan(log_ratio)
+            and rng.random() < np.exp(log_ratio) * masses[int(new[0]), int(new[1])] / masses[here]
+        ):
+            at = new
+    assert (np.abs(visits / visits.sum() - masses).max() < 0.015) == corrected
 
 
 def test_the_harness_rejects_an_auxiliary_chain_of_one_sweep():

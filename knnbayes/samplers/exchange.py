@@ -18,9 +18,9 @@ from knnbayes.samplers.target import Target, reach_at
 from knnbayes.support.arrays import Floats
 from knnbayes.support.compiled import kernel
 
-_SLOW_LEVELS, _SWEEPS_DIVISOR = 4, 5
-"""A bridge has a level for each lane, and fewer where each labelling's agreement must be summed alone. A fifth of the
-sweeps that forget the observed labels make the levels nearly independent."""
+_SLOW_LEVELS, _SWEEPS_DIVISOR = 4, 4
+"""A bridge has a level for each lane, and fewer where each labelling's agreement must be summed alone. A quarter of
+the sweeps that forget the observed labels make the levels nearly independent."""
 
 
 @kernel

@@ -17,15 +17,21 @@ _WALKING_SHARE, _WALK_ACCEPTANCE = 0.05, 0.3
 """The walk is there only in case the rough posterior misses some of the true one."""
 _TEMPERING = 0.8
 """Moves out of the tails are the noisiest. Proposing the tails a little too often makes up for that."""
+_STAYING = 0.05
+"""The chance of keeping a draw from the quadrant that the chain is in. Moves that go elsewhere are worth more."""
 
 
 class Proposal(NamedTuple):
-    """Mostly independent draws from a flattened rough posterior, and otherwise a random walk, which can leave it."""
+    """Mostly draws from a flattened rough posterior, and otherwise a random walk, which can leave it."""
 
     box: Box
     log_density: Floats
     cumulative: Floats
     walk_steps: Floats
+    crossing: Floats
+    """The corner of a cell near the mean, where four quadrants meet."""
+    log_kept: Floats
+    """(2, 2): for a chain in each quadrant, the log chance that a draw is kept."""
 
 
 class Position(NamedTuple):
@@ -68,7 +74,16 @@ def observed_agreement(offsets: Ints, weights: Weights, matches: Floats) -> floa
 def proposal_from(rough: Surface) -> Proposal:
     flattened = Surface(rough.box, _TEMPERING * rough.log_density)
     box = Box(*map(float, rough.box))
-    return Proposal(box, np.ascontiguousarray(flattened.log_density), np.cumsum(flattened.masses()), rough.moments()[1])
+    (means, spreads), masses = rough.moments(), flattened.masses()
+    cuts = np.rint((means - box[::2]) / rough.cell_sizes()).astype(int)
+    quadrants = [[part.sum() for part in np.hsplit(half, cuts[1:])] for half in np.vsplit(masses, cuts[:1])]
+    crossing, log_kept = box[::2] + cuts * rough.cell_sizes(), np.log1p((_STAYING - 1) * np.array(quadrants))
+    return Proposal(box, np.ascontiguousarray(flattened.log_density), np.cumsum(masses), spreads, crossing, log_kept)
+
+
+@inlined
+def _quadrant(proposal: Proposal, beta: float, position: float) -> tuple[int, int]:
+    return int(beta >= proposal.crossing[0]), int(position >= proposal.crossing[1])
 
 
 @inlined
@@ -106,9 +121,14 @@ def propose(proposal: Proposal, prior: Box, at: Position, rng: np.random.Generat
         beta = at.beta + np.exp(at.log_walk_scale) * proposal.walk_steps[0] * rng.standard_normal()
         position = at.position + np.exp(at.log_walk_scale) * proposal.walk_steps[1] * rng.standard_normal()
     else:
-        beta, position = _draw_independent(proposal, rng)
-        log_p_accept = _log_proposal_density(proposal, at.beta, at.position)
-        log_p_accept -= _log_proposal_density(proposal, beta, position)
+        here = _quadrant(proposal, at.beta, at.position)
+        while True:
+            beta, position = _draw_independent(proposal, rng)
+            there = _quadrant(proposal, beta, position)
+            if there != here or rng.random() < _STAYING:
+                break
+        log_p_accept = _log_proposal_density(proposal, at.beta, at.position) + proposal.log_kept[here]
+        log_p_accept -= _log_proposal_density(proposal, beta, position) + proposal.log_kept[there]
     inside = prior.beta_low < beta < prior.beta_high and prior.position_low < position < prior.position_high
     return Position(beta, position, at.log_walk_scale), log_p_accept if inside else np.nan, walking
 
