@@ -40,6 +40,11 @@ def knnbayes_run(*arguments):
     return run(*COMMAND, *arguments)
 
 
+def release_command(options):
+    """The release's program, kept from this checkout's code and compile cache."""
+    return ["env", "-u", "PYTHONPATH", "-u", "NUMBA_CACHE_DIR", options.release]
+
+
 def knnbayes_rows(*arguments):
     return read_rows(knnbayes_run(*arguments).out)
 

@@ -15,10 +15,11 @@ from knnbayes.studies.estimates import Design
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.replicates import Runner
 from knnbayes.tables.training import read_training
-from tests.benchmarks.harness import heading, knnbayes_run, read, row, run
+from tests.benchmarks.harness import heading, knnbayes_run, read, release_command, row, run
+from tests.support import COMMAND
 
 TABLES, NEW_ROWS = 200, 2_000
-MODEL = Settings(model="knn", k_max=30)
+KNN = Settings(model="knn", k_max=30)
 COSTS = {"1": {"0": 3}}
 FIGURES = ("error", "brier", "log_loss", "auc", "balanced_error", "calibration_error", "cost")
 
@@ -43,19 +44,19 @@ def figures(performance):
     return [*(getattr(performance, name)() for name in FIGURES), *performance.by_class[1].values()]
 
 
-def trial(draw, splits, seed, with_twins):
+def trial(draw, splits, model, seed, with_twins):
     """Whether each interval holds its truth, and whether two models that see one half of the features each differ."""
     (points, labels), groups, (new_points, new_labels) = draw(np.random.default_rng(seed))
     training = arrange(read_training(points, labels=labels, groups=groups))
-    (found,) = crossval(training, [MODEL], splits, seed, Runner(), costs=COSTS).performances
-    fitted, units = fit_rows(training, np.ones(len(labels), int), MODEL, seed), np.arange(len(new_labels))
+    (found,) = crossval(training, [model], splits, seed, Runner(), costs=COSTS).performances
+    fitted, units = fit_rows(training, np.ones(len(labels), int), model, seed), np.arange(len(new_labels))
     probabilities = fitted.probabilities(new_points)[:, training.class_codes]
     truth = figures(Performance(new_labels, probabilities, Design(units, 0 * units, False), found.costs))
     held = [each.lower <= true.value <= each.upper for each, true in zip(figures(found), truth, strict=True)]
     if not with_twins:
         return [*held, np.nan]
     halves = [replace(training, values=training.values * (np.arange(points.shape[1]) % 2 == half)) for half in (0, 1)]
-    first, second = (crossval(half, [MODEL], splits, seed, Runner()).performances[0] for half in halves)
+    first, second = (crossval(half, [model], splits, seed, Runner()).performances[0] for half in halves)
     gap = first.brier_gap(second)
     return [*held, not gap.lower <= 0 <= gap.upper]
 
@@ -69,9 +70,12 @@ def main(options):
     for name in ("phoneme", "spam", "vehicle"):
         table = read(options.data / "more" / f"{name}.csv")
         designs[f"150 rows of {name}, 10 folds"] = partial(subsample, table, 150), Splits(10, 1)
+    cases = [(name, KNN, *design) for name, design in designs.items()]
+    cases.append((f"{cases[0][0]}, with auto", Settings(), *cases[0][2:]))
     heading("design", *FIGURES, "sensitivity", "specificity", "precision", "class auc", "called different")
-    for name, (draw, splits) in designs.items():
-        row(name, *np.mean([trial(draw, splits, seed, draw.func is normals) for seed in range(TABLES)], axis=0))
+    for name, model, draw, splits in cases:
+        trials = [trial(draw, splits, model, seed, draw.func is normals) for seed in range(TABLES)]
+        row(name, *np.mean(trials, axis=0))
 
     heading("command", "CPU seconds", "beside", "CPU seconds", "ratio")
     fixed = "--seed", 1, "--jobs", 1
@@ -81,7 +85,5 @@ def main(options):
     if options.release:
         knnbayes_run("simulate", "data", "--rows", 500, "--seed", 1, "-o", "t.csv")
         command = "crossval", "t.csv", "--model", "knn", "--folds", "loo", *fixed
-        now, then = (
-            min(runner(*command).cpu for _ in range(2)) for runner in (knnbayes_run, partial(run, options.release))
-        )
+        now, then = (min(run(*each, *command).cpu for _ in range(2)) for each in (COMMAND, release_command(options)))
         row("knn --folds loo on 500 rows", now, "the release", then, now / then)
