@@ -8,7 +8,7 @@ import pandas as pd
 
 import knnbayes
 from knnbayes.classifiers.auto.ensemble import memory_needed
-from tests.benchmarks.harness import heading, knnbayes_run, release_command, row, run
+from tests.benchmarks.harness import apart, heading, knnbayes_run, row, run
 from tests.support import COMMAND
 
 STEPS = {
@@ -55,7 +55,7 @@ def commands(options):
     tables = {"250 simulated rows": "250.csv", "2,500 simulated rows": "2500.csv"}
     tables |= {name: next(options.data.glob(f"*/{name}.csv")) for name in ("pima", "digits")}
     queries = tables | dict.fromkeys(list(tables)[:2], "20000.csv")
-    programs = [COMMAND] + [release_command(options)] * bool(options.release)
+    programs = [COMMAND] + [apart(options.release)] * bool(options.release)
     heading("table", "fit", "times faster than the release", "predict", "times longer with intervals")
     for number, (name, table) in enumerate(tables.items()):
         fits = [[*program, "fit", table, "--seed", 1, "-o", f"{place}.h5"] for place, program in enumerate(programs)]

@@ -40,9 +40,9 @@ def knnbayes_run(*arguments):
     return run(*COMMAND, *arguments)
 
 
-def release_command(options):
-    """The release's program, kept from this checkout's code and compile cache."""
-    return ["env", "-u", "PYTHONPATH", "-u", "NUMBA_CACHE_DIR", options.release]
+def apart(program):
+    """The command for a program of the release, kept from this checkout's code and compile cache."""
+    return ["env", "-u", "PYTHONPATH", "-u", "NUMBA_CACHE_DIR", program]
 
 
 def knnbayes_rows(*arguments):

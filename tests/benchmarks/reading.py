@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 
-from tests.benchmarks.harness import heading, row, run
+from tests.benchmarks.harness import apart, heading, row, run
 
 ROWS, REPEATS = 1_000_000, 2
 READ = """
@@ -36,7 +36,7 @@ def write(path, rows, is_mixed):
 
 
 def best(python, use):
-    costs = [run(python, "-c", READ, use) for _ in range(REPEATS)]
+    costs = [run(*python, "-c", READ, use) for _ in range(REPEATS)]
     assert {int(cost.out) for cost in costs} == {ROWS}
     return min(costs, key=lambda cost: cost.cpu)
 
@@ -49,7 +49,7 @@ def main(options):
         write("long.csv", ROWS, is_mixed)
         write("short.csv", 100, is_mixed)
         for use in ("train", "predict"):
-            ours = best(sys.executable, use)
+            ours = best([sys.executable], use)
             with mock.patch.dict(os.environ, PYTHONPATH=""):
-                theirs = best(options.release.with_name("python"), use)
+                theirs = best(apart(options.release.with_name("python")), use)
             row(name, use, ours.cpu, theirs.cpu, ours.cpu / theirs.cpu, ours.gib, theirs.gib)

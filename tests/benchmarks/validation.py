@@ -15,7 +15,7 @@ from knnbayes.studies.estimates import Design
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.replicates import Runner
 from knnbayes.tables.training import read_training
-from tests.benchmarks.harness import heading, knnbayes_run, read, release_command, row, run
+from tests.benchmarks.harness import apart, heading, knnbayes_run, read, row, run
 from tests.support import COMMAND
 
 TABLES, NEW_ROWS = 200, 2_000
@@ -85,5 +85,5 @@ def main(options):
     if options.release:
         knnbayes_run("simulate", "data", "--rows", 500, "--seed", 1, "-o", "t.csv")
         command = "crossval", "t.csv", "--model", "knn", "--folds", "loo", *fixed
-        now, then = (min(run(*each, *command).cpu for _ in range(2)) for each in (COMMAND, release_command(options)))
+        now, then = (min(run(*each, *command).cpu for _ in range(2)) for each in (COMMAND, apart(options.release)))
         row("knn --folds loo on 500 rows", now, "the release", then, now / then)
