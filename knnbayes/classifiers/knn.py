@@ -39,8 +39,12 @@ class VoteClassifier(Classifier):
     intercepts: Floats
 
     @classmethod
-    def fit(cls, job: Job, start: Floats | None = None) -> Self:
-        """`start` is a guess at the slope and the intercepts, which only saves time."""
+    def fit(cls, job: Job) -> Self:
+        return cls.fit_with_shares(job)[0]
+
+    @classmethod
+    def fit_with_shares(cls, job: Job, start: Floats | None = None) -> tuple[Self, Floats]:
+        """Also each site's leave-one-out shares. `start`, a guess at the slope and the intercepts, only saves time."""
         rows, findings, (k_min, k_max) = job.rows, job.findings, k_range(job.settings, job.rows)
         graph = job.graph(k_max, bytes_per_entry=40)
         errors = _left_out_errors(graph, rows.class_count, k_max)
@@ -50,10 +54,11 @@ class VoteClassifier(Classifier):
         findings.notes.append(f"k = {k}, with a leave-one-out error of {errors[k - 1]:.1%}.")
         if k_min < k == k_max < rows.copies.sum() - 1:
             findings.warnings.append(f"The best k is the largest that was tried, {k}. To try more, raise --k-max.")
+        shares = _left_out_shares(graph, k, rows.class_count)
         slope, intercepts = (
-            _calibration(job, graph, k, start) if job.settings.calibrate else (None, np.zeros(rows.class_count))
+            _calibration(job, graph, shares, start) if job.settings.calibrate else (None, np.zeros(rows.class_count))
         )
-        return cls(k, distance_of(job.settings), graph, errors, slope, intercepts)
+        return cls(k, distance_of(job.settings), graph, errors, slope, intercepts), shares
 
     def predictor(self, rows: Rows) -> "VotePredictor":
         joiner = Joiner(rows, self.graph, self.metric, self.k, NEAREST, np.array([float(self.k)]), False)
@@ -112,11 +117,11 @@ class VotePredictor:
         return self.probabilities(queries)[..., None]
 
 
-def _calibration(job: Job, graph: Graph, k: int, start: Floats | None) -> tuple[float, Floats]:
+def _calibration(job: Job, graph: Graph, shares: Floats, start: Floats | None) -> tuple[float, Floats]:
     classes = job.rows.class_count
     counts = (graph.labels[:, None] == np.arange(classes)) * graph.sizes[:, None] * 1.0
     precision = np.diag([_SLOPE_SD**-2] + [_INTERCEPT_SD**-2] * classes)
-    mode, _ = fit_softmax(_left_out_shares(graph, k, classes)[None], counts, np.zeros(classes), precision, start=start)
+    mode, _ = fit_softmax(shares[None], counts, np.zeros(classes), precision, start=start)
     if mode[0] >= _LEAST_SLOPE:
         return float(mode[0]), mode[1:]
     # Leaving a row out takes a vote from its own class, so useless votes look like votes against.

@@ -61,7 +61,8 @@ class SharedVote:
         # The tested rows are sites of no size: they have neighbours, and count for nothing.
         graph = Graph(*lists, training.labels, (~tested).astype(np.int64), np.ones_like(each), each)
         job = _JobOnGraph(rows, settings, 0, given=graph)
-        return VoteClassifier.fit(job, self.calibration).held_out(rows, np.flatnonzero(tested)), job.findings
+        vote, shares = VoteClassifier.fit_with_shares(job, self.calibration)
+        return vote.calibrated(shares[tested]), job.findings
 
 
 def share_vote(training: Training, settings: Settings, splits: Splits) -> SharedVote | None:
@@ -89,38 +90,41 @@ def _mended(
     They are sorted by insertion, which is quick on lists that are nearly in order. If any is missing from a shared
     list, the offsets are empty.
     """
-    rows = len(groups)
+    rows, one = len(groups), np.uint64(1)
+    starts, listed, _ = shared
     offsets, everyone = np.zeros(rows + 1, np.int64), np.empty(rows)
-    neighbours, distances = np.empty_like(shared.neighbours), np.empty_like(shared.distances)
+    neighbours, distances = np.empty_like(listed), np.empty(len(listed))
     for row in range(rows):
         everyone[:] = 0.0
-        for values in columns:
-            own = values[row]
+        for axis in range(len(columns)):
+            own = columns[axis, row]
             for other in range(rows):
-                everyone[other] += abs(values[other] - own) if manhattan else (values[other] - own) ** 2
+                gap = columns[axis, other] - own
+                everyone[other] += abs(gap) if manhattan else gap * gap
 
-        listed = shared.neighbours[shared.offsets[row] : shared.offsets[row + 1]]
-        nearest, apart, length = neighbours[offsets[row] :], distances[offsets[row] :], np.uint64(0)
-        for candidate in listed:
-            if tested[candidate] or groups[candidate] == groups[row]:
+        first = last = np.uint64(offsets[row])
+        entries, group, furthest = range(np.uint64(starts[row]), np.uint64(starts[row + 1])), groups[row], -1.0
+        for entry in entries:
+            candidate = listed[entry]
+            if tested[candidate] | (groups[candidate] == group):
                 continue
-            place, one = length, np.uint64(1)
-            while place and apart[place - one] > everyone[candidate]:
-                nearest[place], apart[place] = nearest[place - one], apart[place - one]
-                place -= one
-            nearest[place], apart[place], length = candidate, everyone[candidate], length + one
-        apart = apart[:length]
+            place, apart = last, everyone[candidate]
+            if apart < furthest:
+                while place > first and distances[place - one] > apart:
+                    neighbours[place], distances[place] = neighbours[place - one], distances[place - one]
+                    place -= one
+            neighbours[place], distances[place], last, furthest = candidate, apart, last + one, max(furthest, apart)
         if not manhattan:
-            np.sqrt(apart, apart)
-        kept = snap_ties(apart.reshape(1, -1), count, resolution)[0]
-        offsets[row + 1] = offsets[row] + kept
+            for place in range(first, last):
+                distances[place] = np.sqrt(distances[place])
+        offsets[row + 1] = offsets[row] + snap_ties(distances[first:last].reshape(1, -1), count, resolution)[0]
 
-        reach, unlisted = apart[kept - 1] * (1 + 1e-9) + 2 * resolution, 0
+        reach, unlisted = distances[offsets[row + 1] - 1] * (1 + 1e-9) + 2 * resolution, 0
         reach = reach if manhattan else reach**2
         for other in range(rows):
             unlisted += everyone[other] <= reach
-        for candidate in listed:
-            unlisted -= everyone[candidate] <= reach
+        for entry in entries:
+            unlisted -= everyone[listed[entry]] <= reach
         if unlisted:
             return NeighbourLists(offsets[:0], neighbours, distances)
     return NeighbourLists(offsets, neighbours[: offsets[rows]], distances[: offsets[rows]])
