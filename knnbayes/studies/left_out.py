@@ -115,8 +115,8 @@ def _mended(
                     place -= one
             neighbours[place], distances[place], last, furthest = candidate, apart, last + one, max(furthest, apart)
         if not manhattan:
-            for place in range(first, last):
-                distances[place] = np.sqrt(distances[place])
+            for slot in range(first, last):
+                distances[slot] = np.sqrt(distances[slot])
         offsets[row + 1] = offsets[row] + snap_ties(distances[first:last].reshape(1, -1), count, resolution)[0]
 
         reach, unlisted = distances[offsets[row + 1] - 1] * (1 + 1e-9) + 2 * resolution, 0
