@@ -18,8 +18,9 @@ from knnbayes.neighbours.joining import Joiner
 from knnbayes.neighbours.search import Balls, Searcher
 from knnbayes.neighbours.weights import KERNELS, NEAREST, fields_by_reach, observed_fields, weights_at
 from knnbayes.samplers.labels import auxiliary
+from knnbayes.samplers.labels.batched import batch_agreements
 from knnbayes.samplers.labels.cluster import join_agreeing
-from knnbayes.samplers.labels.state import agreement, batch_agreements, lane_agreements, observed_labelling
+from knnbayes.samplers.labels.state import agreement, lane_agreements, observed_labelling
 from knnbayes.samplers.target import Box, Target
 from tests import naive
 
@@ -116,15 +117,18 @@ def test_the_points_that_reach_a_query_are_found(metric, count):
     assert np.array_equal(lists.neighbours, point) and np.array_equal(np.diff(lists.offsets), np.bincount(query))
 
 
-@given(seeds, st.integers(1, 3))
-def test_agreement_of_many_labellings(seed, most_copies):
+@given(seeds, st.integers(1, 3), st.sampled_from([1, 40, 200]), st.permutations([0.1, 0.7, 3.0]))
+def test_agreement_of_many_labellings(seed, most_copies, count, reaches):
     rows = small_rows(seed, most_copies=most_copies)
     graph = build_graph(rows, "euclidean", 9)
-    state, (w, _, origins) = observed_labelling(graph, 3), dense(rows, "gaussian", 0.7)
-    labellings = np.random.default_rng(seed).integers(3, size=(40, len(origins)), dtype=np.uint32)
+    state, origins = observed_labelling(graph, 3), dense(rows, "gaussian", 0.7)[2]
+    labellings = np.random.default_rng(seed).integers(3, size=(count, len(origins)), dtype=np.uint32)
     in_sites = np.argsort(graph.site_of_row[origins], kind="stable")
-    found = batch_agreements(graph, [weights_at(graph, KERNELS["gaussian"], 0.7)], state, labellings[:, in_sites])[0]
-    assert found == pytest.approx(naive.agreements(w, labellings), abs=1e-4)
+    weightings = tuple(weights_at(graph, KERNELS["gaussian"], reach) for reach in reaches)
+    wanted = [naive.agreements(dense(rows, "gaussian", reach)[0], labellings) for reach in reaches]
+    assert batch_agreements(graph, weightings, state, labellings[:, in_sites]) == pytest.approx(
+        np.array(wanted), abs=1e-4
+    )
 
 
 @given(seeds)

@@ -42,17 +42,16 @@ def fit(
     table = read_training(train, reading.table_format(), reading.roles(), reading.missing)
 
     from knnbayes.pipeline.build import build_model
-    from knnbayes.pipeline.describe import held_out_sentences, summarise
+    from knnbayes.pipeline.describe import classifier_summary, held_out_scores, held_out_sentences
     from knnbayes.store.hdf5 import save_model
 
     with common.workers() as workers:
         stored = build_model(table, settings, common.shown_seed(), workers)
     save_model(stored, output)
-    facts = summarise(stored)
-    for name, figures in facts["parameters"].items():
+    for name, figures in classifier_summary(stored).get("parameters", {}).items():
         if figures["ess"] and figures["rhat"]:
             mean, sd, ess, rhat = (figures[key] for key in ("mean", "sd", "ess", "rhat"))
             log.info(f"{name} = {shown(mean)} ± {sd:.2g} (ESS {ess:,.0f}, R-hat {rhat:.3f})")
-    for sentence in held_out_sentences(facts["held_out"]):
+    for sentence in held_out_sentences(held_out_scores(stored)):
         log.info(sentence)
     log.info(f"Wrote {output}")

@@ -34,11 +34,15 @@ def summarise(model: StoredModel) -> dict[str, Any]:
         "figures": {name: value for name, value in figures.items() if not name.startswith(_FIGURES_SHOWN_ELSEWHERE)},
         "notes": list(fitted.findings.notes),
         "warnings": list(fitted.findings.warnings),
-        "held_out": _held_out_scores(model),
+        "held_out": held_out_scores(model),
         "prior_sensitivity": prior_sensitivity(model),
         **{name: figures.get(name) for name in ("log_evidence", "log_evidence_se")},
         "spectrum": describe_spectrum(model, relevance),
-    } | fitted.classifier.summary(figures, training.class_codes)
+    } | classifier_summary(model)
+
+
+def classifier_summary(model: StoredModel) -> dict[str, Any]:
+    return model.fitted.classifier.summary(model.fitted.findings.figures, model.training.class_codes)
 
 
 def held_out_sentences(scores: dict[str, Any]) -> list[str]:
@@ -49,7 +53,7 @@ def held_out_sentences(scores: dict[str, Any]) -> list[str]:
     ]
 
 
-def _held_out_scores(model: StoredModel) -> dict[str, Any]:
+def held_out_scores(model: StoredModel) -> dict[str, Any]:
     truth = model.training.schema_labels[model.held_out_rows]
     error, brier, _ = losses(model.held_out[:, model.training.class_codes], truth).mean(axis=0).tolist()
     shares = np.bincount(truth) / len(truth)

@@ -22,7 +22,7 @@ _SEARCH_CELLS, _RHO_CELLS, _WIDEST_RHO_CELL = 16, 64, 0.125
 _DROP = 12.0
 """Where the log density is this far below its peak, the posterior is taken to be zero."""
 _DROP_AT_PEAK = 0.001
-_ENTRIES_PER_TASK = 20_000_000
+_ENTRIES_PER_TASK, _FEWEST_TASKS = 20_000_000, 4
 _FEWEST_K_PER_TASK = 8
 """A task's first k is summed from nothing, and each further one adds only a place."""
 
@@ -94,7 +94,8 @@ def _profile(target: Target, symmetric: bool, reaches: Floats, workers: Workers,
             )
         return ranges, values
 
-    size = max(_ENTRIES_PER_TASK // len(graph.distances), _FEWEST_K_PER_TASK if rule == NEAREST else 2)
+    size = min(_ENTRIES_PER_TASK // len(graph.distances), len(reaches) // _FEWEST_TASKS)
+    size = max(size, _FEWEST_K_PER_TASK if rule == NEAREST else 2)
     parts = [reaches[start : start + size] for start in range(0, len(reaches), size)]
     return _Profiles(*map(np.concatenate, zip(*workers.map(task, parts, "Pseudo-likelihood"), strict=True)))
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.weights import weights_at
+from knnbayes.samplers.labels.batched import batch_agreements
 from knnbayes.samplers.labels.bonds import links_at
 from knnbayes.samplers.labels.counted import counted_sweeps, field_sweeps
-from knnbayes.samplers.labels.state import batch_agreements, observed_labelling
+from knnbayes.samplers.labels.state import observed_labelling
 from knnbayes.samplers.target import Target
 from knnbayes.support.arrays import Floats, Ints
 
@@ -50,7 +51,9 @@ class Ramps:
         graph, rule, class_count, _ = target
         self._graph, self._rng = graph, np.random.default_rng(seed)
         self._links, self._state = links_at(graph, rule, reaches[0]), observed_labelling(graph, class_count)
-        self._weightings = [self._links.weights, *(weights_at(graph, rule, reach) for reach in reaches[1:])]
+        own = self._links.weights
+        previous, following = (own if reach == reaches[0] else weights_at(graph, rule, reach) for reach in reaches[1:])
+        self._weightings = own, previous, following
         self._has_neighbours = np.ptp(reaches) > 0
 
     def run(self, route: Route, pace: Pace, repeats: int) -> Slopes:

@@ -11,8 +11,6 @@ from knnbayes.support.compiled import inlined, kernel, whole
 
 LANES, MOST_LANE_CLASSES = 8, 128
 """Labellings that are packed into one word, a byte each, whose top bit must stay clear."""
-_BATCH = 32
-"""Labellings whose agreements are summed side by side, in vector registers."""
 
 
 class Labelling(NamedTuple):
@@ -108,71 +106,3 @@ def _equal_lanes(first: np.uint64, second: np.uint64) -> int:
     ones = np.uint64(0x0101_0101_0101_0101)
     equal = (((ones << np.uint64(7)) - (first ^ second)) >> np.uint64(7)) & ones
     return whole((equal * ones) >> np.uint64(56))
-
-
-def batch_agreements(graph: Graph, weightings: list[Weights], state: Labelling, labellings: Ints) -> Floats:
-    """(weightings, labellings): S of many labellings, which is several times faster than one at a time."""
-    crowded, class_count = np.cumsum(graph.sizes > 1) - 1, len(state.tally)
-    rows, totals = np.flatnonzero(graph.sizes[state.site_of] > 1), []
-    for first in range(0, len(labellings), _BATCH):
-        batch = np.zeros((len(state.labels), _BATCH), np.uint32)
-        batch[:, : len(labellings) - first] = labellings[first : first + _BATCH].T
-        cells = (crowded[state.site_of[rows], None] * class_count + batch[rows]) * _BATCH + np.arange(_BATCH)
-        tallies = np.bincount(cells.ravel(), minlength=(crowded[-1] + 1) * class_count * _BATCH).astype(np.float32)
-        sites = state.site_of, state.first_rows, crowded, tallies.reshape(-1, class_count, _BATCH)
-        lone, by_site = (graph.sizes == 1).astype(np.float32), batch[state.first_rows]
-        totals.append(np.zeros((len(weightings), _BATCH)))
-        for weights, total in zip(weightings, totals[-1], strict=True):
-            _add_agreements(graph, weights, *sites, lone, by_site, batch, np.empty(_BATCH, np.float32), total)
-    return np.hstack(totals)[:, : len(labellings)]
-
-
-@kernel
-def _add_agreements(
-    graph: Graph,
-    weights: Weights,
-    site_of: Ints,
-    first_rows: Ints,
-    crowded: Ints,
-    tallies: Floats,
-    lone: Floats,
-    by_site: Ints,
-    labellings: Ints,
-    row_sums: Floats,
-    totals: Floats,
-) -> None:
-    """A site of several rows has a place, `crowded[site]`, in `tallies` of their labels.
-
-    For a site of one row, `lone` is 1 and `by_site` has its labels.
-    """
-    offsets, neighbours, _, _, sizes, copies, _ = graph
-    (shares, ends, _), one, none = weights, np.uint64(1), np.float32(0)
-    for row in range(len(site_of)):
-        site, own = site_of[row], labellings[row]
-        for column in range(len(own)):
-            row_sums[column] = 0
-        start, stop = np.uint64(offsets[site]), np.uint64(ends[site])
-        # Four neighbours at a time share the loads and stores of the sums. Places past the end repeat the last.
-        for e0 in range(start, stop, np.uint64(4)):
-            e1 = e0 + np.uint64(e0 + one < stop)
-            e2 = e1 + np.uint64(e1 + one < stop)
-            e3 = e2 + np.uint64(e2 + one < stop)
-            s0, s1, s2, s3 = neighbours[e0], neighbours[e1], neighbours[e2], neighbours[e3]
-            w0, w1 = np.float32(shares[e0]) * lone[s0], np.float32(shares[e1] * (e1 > e0)) * lone[s1]
-            w2, w3 = np.float32(shares[e2] * (e2 > e1)) * lone[s2], np.float32(shares[e3] * (e3 > e2)) * lone[s3]
-            y0, y1, y2, y3 = by_site[s0], by_site[s1], by_site[s2], by_site[s3]
-            for column in range(len(own)):
-                y = own[column]
-                pair = (w0 if y0[column] == y else none) + (w1 if y1[column] == y else none)
-                row_sums[column] += pair + (w2 if y2[column] == y else none) + (w3 if y3[column] == y else none)
-        for entry in range(start, stop if len(tallies) else start):
-            target, share = neighbours[entry], np.float32(shares[entry])
-            if sizes[target] > 1:
-                first = first_copy(row, first_rows[target], copies[site])
-                for column in range(len(own)):
-                    row_sums[column] += share * tallies[crowded[target], own[column], column]
-                for copy in range(first, first + copies[site] * (target == site)):
-                    for column in range(len(own)):
-                        row_sums[column] -= share * (labellings[copy, column] == own[column])
-        for column in range(len(own)):
-            totals[column] += row_sums[column]
