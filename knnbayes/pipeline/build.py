@@ -1,6 +1,9 @@
 """`fit`, from top to bottom: order the table, prepare its features, fit the classifier, and calibrate it."""
 
 import logging
+import operator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -34,14 +37,16 @@ def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Wo
     count = len(training.labels)
     fitted = fit_rows(training, np.ones(count, np.int64), settings, seed, workers, thorough=True)
     chosen = evenly_spaced(count, _MOST_HELD_OUT)
+    scorings: list[Callable[[], Any]] = [
+        lambda: fitted.classifier.log_likelihood(fitted.mapped_rows, fitted.findings),
+        lambda: fitted.classifier.held_out(fitted.mapped_rows, chosen),
+        lambda: nearest_distances(fitted.rows, distance_of(settings)),
+    ]
+    pointwise, held_out, distances = workers.map(operator.call, scorings, "Scoring the rows")
     if _refits(settings, training):
         held_out = _out_of_fold(training, settings, seed, workers)
-    else:
-        held_out = fitted.classifier.held_out(fitted.mapped_rows, chosen)
-        if fitted.learned_metric:
-            fitted.findings.notes.append("The held-out scores do not learn the metric again, so they may flatter it.")
-    distances = nearest_distances(fitted.rows, distance_of(settings))
-    pointwise = fitted.classifier.log_likelihood(fitted.mapped_rows, fitted.findings)
+    elif fitted.learned_metric:
+        fitted.findings.notes.append("The held-out scores do not learn the metric again, so they may flatter it.")
     if pointwise is not None:
         pointwise = pointwise.take(np.argsort(training.row_numbers), axis=2)
     announce(fitted.findings)

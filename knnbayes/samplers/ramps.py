@@ -45,14 +45,16 @@ class Slopes(NamedTuple):
 
 
 class Ramps:
-    """At the first of three `reaches`. The others are its neighbours."""
+    """At the first of three `reaches`, the others being its neighbours, or at a single one."""
 
     def __init__(self, target: Target, reaches: Floats, seed: np.random.SeedSequence) -> None:
         graph, rule, class_count, _ = target
         self._graph, self._rng = graph, np.random.default_rng(seed)
         self._links, self._state = links_at(graph, rule, reaches[0]), observed_labelling(graph, class_count)
         own = self._links.weights
-        previous, following = (own if reach == reaches[0] else weights_at(graph, rule, reach) for reach in reaches[1:])
+        previous, following = (
+            own if reach == reaches[0] else weights_at(graph, rule, reach) for reach in np.resize(reaches, 3)[1:]
+        )
         self._weightings = own, previous, following
         self._has_neighbours = np.ptp(reaches) > 0
 

@@ -25,8 +25,8 @@ from tests.support import COMMAND
 MODEL = "model.h5"
 FIVE_FEATURES = Path(__file__).parent / "scenarios" / "five.yaml"
 MOST_ROWS = 5_000
-LEAST_PATIENCE = 40
-"""The release is stopped after these seconds, or twice our time if that is more. Its ratio is then a lower bound."""
+PATIENCE = 180
+"""The release is stopped after these seconds. Its ratio is then a lower bound."""
 CLUMPS = [(100, 10, [0.9, 0.9, 0, 0]), (300, 12, [0.7]), (40, 6, [0.9, 0.1] * 4), (150, 20, [0.95, 0, 0.6])]
 
 
@@ -77,7 +77,7 @@ def tables(options):
         if (rows := len(table.read_text().splitlines()) - 1) <= MOST_ROWS:
             ours, _ = timed_fit(COMMAND, table)
             error = knnbayes.load(MODEL).summary()["figures"]["path_error"]
-            theirs, finished = timed_fit([options.release], table, limit=max(2 * ours, LEAST_PATIENCE))
+            theirs, finished = timed_fit([options.release], table, limit=PATIENCE)
             ratios.append(theirs / ours)
             row(table.stem, rows, ours, *(f"{'' if finished else 'over '}{x:.3g}" for x in (theirs, ratios[-1])), error)
     row("geometric mean, at least", "", "", "", np.exp(np.mean(np.log(ratios))), "")

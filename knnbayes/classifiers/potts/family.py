@@ -19,6 +19,7 @@ from knnbayes.neighbours.weights import KERNELS, NEAREST, log_kernels, observed_
 from knnbayes.samplers.target import Box, Target, reaches_at
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.support.workers import Workers
 
 MOST_ROWS_FOR_EXACT = 5_000
 _PROBES = 48
@@ -153,7 +154,7 @@ def _measure_approximations(classifier: PottsClassifier, job: Job) -> None:
         else:
             findings.notes.append(sentence)
     if job.thorough:
-        findings.figures["prediction_error"] = error = _prediction_error(classifier, rows)
+        findings.figures["prediction_error"] = error = _prediction_error(classifier, rows, job.workers)
         if error > _TOLERATED:
             findings.warnings.append(
                 f"Predictions average over a thinned posterior, which moves a probability by up to {error:.3f}."
@@ -177,9 +178,11 @@ def _lost_weight(classifier: PottsClassifier, rows: Rows, reach: float) -> float
     return float(np.mean(losses))
 
 
-def _prediction_error(classifier: PottsClassifier, rows: Rows) -> float:
+def _prediction_error(classifier: PottsClassifier, rows: Rows, workers: Workers) -> float:
     """The most that four times the draws and reaches would change a probability, at points between training rows."""
     pairs = np.random.default_rng(0).integers(len(rows.labels), size=(2, _PROBES))
     points: Floats = rows.points[pairs].mean(axis=0)
-    usual, finer = (classifier.predictor(rows, refinement).probabilities(points) for refinement in (1, 4))
+    finer, usual = workers.map(
+        lambda refinement: classifier.predictor(rows, refinement).probabilities(points), (4, 1), "Checking predictions"
+    )
     return float(np.abs(usual - finer).max())
