@@ -20,6 +20,8 @@ KERNELS = {"gaussian": GAUSSIAN, "exponential": EXPONENTIAL, "step": STEP}
 NEGLIGIBLE = 15.0
 """A list ends where the log weight has fallen this far below that of its first entry, to 3e-7 of it."""
 _LOG_BEYOND_STEP = np.log(1e-10)
+_TURNS = 4
+"""Neighbours mostly share a class, so its sum is kept in parts that take turns and need not wait for one another."""
 
 
 class Weights(NamedTuple):
@@ -147,12 +149,12 @@ def weights_at(graph: Graph, rule: int, reach: float, reused: Weights | None = N
 def observed_fields(graph: Graph, weights: Weights, class_count: int, symmetric: bool) -> Floats:
     """F[u, g] = sum over j of J[i, j] [y_j = g], for a row i of site u. J is W + W' if symmetric, else W."""
     fields = np.zeros((len(graph.sizes), class_count))
-    _add_fields(graph, weights, symmetric, fields)
+    _add_fields(graph, weights, symmetric, fields, np.zeros((class_count, _TURNS)))
     return fields
 
 
 @kernel
-def _add_fields(graph: Graph, weights: Weights, symmetric: bool, fields: Floats) -> None:
+def _add_fields(graph: Graph, weights: Weights, symmetric: bool, fields: Floats, partial: Floats) -> None:
     offsets, neighbours, _, labels, sizes, copies, _ = graph
     shares, ends, _ = weights
     for source in range(len(sizes)):
@@ -160,9 +162,13 @@ def _add_fields(graph: Graph, weights: Weights, symmetric: bool, fields: Floats)
         for entry in range(np.uint64(offsets[source]), np.uint64(ends[source])):
             target = neighbours[entry]
             own = copies[source] if target == source else 0
-            fields[source, np.uint64(labels[target])] += shares[entry] * (sizes[target] - own)
+            partial[np.uint64(labels[target]), entry % np.uint64(_TURNS)] += shares[entry] * (sizes[target] - own)
             if symmetric:
                 fields[target, label] += shares[entry] * (sizes[source] - own)
+        for other in range(len(partial)):
+            for turn in range(_TURNS):
+                fields[source, other] += partial[other, turn]
+                partial[other, turn] = 0.0
 
 
 def fields_by_reach(graph: Graph, rule: int, reaches: Floats, class_count: int, symmetric: bool) -> Iterator[Floats]:
