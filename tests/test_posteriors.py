@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 from scipy.signal import lfilter
 
 import knnbayes
@@ -188,6 +189,22 @@ def test_maximum_pseudo_likelihood_is_the_highest_point():
     )
     k, place = np.unravel_index(grid.argmax(), grid.shape)
     assert peak == pytest.approx({"k": k + 1, "beta": betas[place], "log": grid.max()}, abs=1.1e-3)
+
+
+@pytest.mark.parametrize("method", ["auto", "pseudo"])
+@pytest.mark.parametrize("kernel", ["gaussian", "exponential"])
+def test_a_smooth_kernels_maximum_pseudo_likelihood_is_the_optimisers(method, kernel):
+    points, labels = blobs(60, seed=3)
+    settings = knnbayes.Settings(model="dnn", method=method, kernel=kernel, scale="none", beta_max=9)
+    peak = knnbayes.fit(points, labels, settings, seed=1).summary()["max_pseudo_likelihood"]
+
+    def loss(place):
+        dense = naive.weights(points, kernel, np.exp(place[1]))
+        return -naive.log_likelihoods(dense, 1 * (labels == "b"), 2, place[:1], False)[0]
+
+    best = minimize(loss, [1.0, -1.0], method="Nelder-Mead")
+    assert [peak["beta"], np.log(peak["rho"])] == pytest.approx(best.x, abs=0.005)
+    assert peak["log"] == pytest.approx(-best.fun, abs=1e-4)
 
 
 @pytest.mark.parametrize("run_length, beta_max, bound", [(1, 4.0, 0.0), (1000, 1.0, 1.0)])

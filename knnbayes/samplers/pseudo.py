@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.weights import NEAREST, fields_by_reach
+from knnbayes.samplers.reaches import ROUGH_RULES
 from knnbayes.samplers.surface import Surface, cell_centres
 from knnbayes.samplers.target import Box, Target, reaches_at
 from knnbayes.support.arrays import Floats, Ints
@@ -47,7 +48,7 @@ def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple
     low, high = target.prior[2:]
     cells = round(high - low)
     if target.rule != NEAREST:
-        low, high = _rho_range(target, symmetric, workers)
+        low, high, _ = _rho_range(target, symmetric, workers)
         cells = max(_RHO_CELLS, round((high - low) / _WIDEST_RHO_CELL))
     reaches = reaches_at(target.rule, cell_centres(low, high, cells))
     profiles = _profile(target, symmetric, reaches, workers)
@@ -59,10 +60,22 @@ def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple
     best = reaches[np.argsort(-surface.log_density.max(axis=0), kind="stable")[:3]]
     if target.rule == NEAREST:
         return surface, np.sort(best)
-    return surface, np.exp(np.clip(np.log(best[0]) + np.linspace(-1, 1, 9) * (high - low) / cells, *target.prior[2:]))
+    return surface, _around(best[0], (high - low) / cells, target)
 
 
-def _rho_range(target: Target, symmetric: bool, workers: Workers) -> tuple[float, float]:
+def reaches_near_peak(target: Target, symmetric: bool, workers: Workers) -> Floats:
+    """For `find_peak`, where the posterior itself is not wanted. A smooth kernel then needs no fine grid."""
+    if target.rule in ROUGH_RULES:
+        return pseudo_posterior(target, symmetric, workers)[1]
+    return _rho_range(target, symmetric, workers)[2]
+
+
+def _around(reach: float, log_span: float, target: Target) -> Floats:
+    return np.exp(np.clip(np.log(reach) + np.linspace(-1, 1, 9) * log_span, *target.prior[2:]))
+
+
+def _rho_range(target: Target, symmetric: bool, workers: Workers) -> tuple[float, float, Floats]:
+    """The ends of the posterior in log rho, and reaches around its peak."""
     low, high = target.prior[2:]
     while True:
         reaches = np.exp(cell_centres(low, high, _SEARCH_CELLS))
@@ -71,12 +84,18 @@ def _rho_range(target: Target, symmetric: bool, workers: Workers) -> tuple[float
         first, last = max(live[0] - 1, 0), min(live[-1] + 2, _SEARCH_CELLS)
         low, high = np.linspace(low, high, _SEARCH_CELLS + 1)[[first, last]]
         if last - first > _SEARCH_CELLS // 3 or high - low < 1e-6:
-            return low, high
+            return low, high, _around(reaches[heights.argmax()], np.log(reaches[1] / reaches[0]), target)
 
 
 def find_peak(target: Target, symmetric: bool, reaches: Floats, workers: Workers) -> Peak:
     ranges, values = _profile(target, symmetric, reaches, workers, _DROP_AT_PEAK)
-    best = np.argmax(values.max(axis=1))
+    heights = values.max(axis=1)
+    best = int(heights.argmax())
+    if target.rule not in ROUGH_RULES and 0 < best < len(reaches) - 1 and reaches[best] < reaches[best + 1]:
+        # The top of the parabola through the best three, whose slope is linear between their midpoints.
+        logs, heights = np.log(reaches[best - 1 : best + 2]), heights[best - 1 : best + 2]
+        top = np.interp(0, -np.diff(heights) / np.diff(logs), (logs[1:] + logs[:-1]) / 2)
+        return find_peak(target, symmetric, np.exp([top]), workers)
     betas = np.linspace(ranges[best, 0], ranges[best, 1], 64 * _BETA_NODES)
     curve = _interpolate(ranges[[best]], values[[best]], betas)[:, 0]
     return Peak(float(betas[np.argmax(curve)]), float(reaches[best]), float(curve.max()))

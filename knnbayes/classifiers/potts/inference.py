@@ -10,7 +10,7 @@ from knnbayes.samplers.chains import CHAIN_METHODS, Chains
 from knnbayes.samplers.diagnostics import LEAST_ESS, MOST_RHAT, acceptance_rates, converged, diagnose, stuck_chains
 from knnbayes.samplers.microcanonical import Microcanonical
 from knnbayes.samplers.path import PathEstimate, path_posterior
-from knnbayes.samplers.pseudo import find_peak, pseudo_posterior
+from knnbayes.samplers.pseudo import find_peak, pseudo_posterior, reaches_near_peak
 from knnbayes.samplers.relaxation import measure_relaxation
 from knnbayes.samplers.surface import Surface
 from knnbayes.samplers.target import Target, reaches_at
@@ -28,8 +28,10 @@ def sample_posterior(
     """(chains, draws, 2) draws of beta and position. Unless `thorough`, figures for `summary` alone are skipped."""
     label_sampler, seeds = settings.aux_sampler or "cluster", np.random.SeedSequence(seed)
     symmetric, evidence = settings.model != "pknn", thorough and settings.evidence
-    if method == "pseudo" or thorough:
+    if method == "pseudo":
         surface, best_reaches = pseudo_posterior(target, symmetric, workers)
+    elif thorough:
+        best_reaches = reaches_near_peak(target, symmetric, workers)
     if thorough:
         peak = find_peak(target, symmetric, best_reaches, workers)
         findings.figures.update(mple_beta=peak.beta, mple_reach=peak.reach, mple_log=peak.log_pseudo_likelihood)
