@@ -1,4 +1,4 @@
-"""`--model auto` and `--metric learned`."""
+"""`--model auto` and `--metric learned`, fitted whole."""
 
 import subprocess
 import sys
@@ -6,49 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.optimize import minimize
-from scipy.special import log_softmax
-from scipy.stats import rankdata, zscore
 
 from knnbayes.classifiers.auto import trials
 from knnbayes.classifiers.auto.ensemble import AutoClassifier, fit_auto
 from knnbayes.classifiers.auto.kriging import GlobalMember
-from knnbayes.classifiers.auto.local import LocalMember, Sites
-from knnbayes.classifiers.auto.logistic import LogisticMember, posterior_mode
-from knnbayes.features.rows import Rows
+from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.features.splits import inner_folds
-from knnbayes.metrics import forest, learners
-from knnbayes.metrics.dependence import independence
-from knnbayes.metrics.maps import RankMetric
-from knnbayes.metrics.ridge import Kriging
+from knnbayes.metrics import learners
 from knnbayes.metrics.selection import learn_metric
 from knnbayes.settings import Settings
 from knnbayes.support.workers import Workers
-
-LEARNERS = [
-    learners.plain_metric,
-    learners.weighted_metric,
-    learners.rank_metric,
-    learners.whitened_metric,
-    learners.class_metric,
-]
-
-
-def rows_of(points, labels, copies=None, class_count=None):
-    points, labels = np.asarray(points, float), np.asarray(labels)
-    copies = np.ones(len(labels), np.int64) if copies is None else np.asarray(copies)
-    order = np.lexsort((labels, *points.T[::-1]))
-    return Rows(points[order], labels[order], copies[order], class_count or int(labels.max()) + 1)
-
-
-def blobs(count, coordinates=2, classes=2, gap=2.5, seed=0):
-    """Classes that differ in the first coordinate only."""
-    labels = np.arange(count) % classes
-    points = np.random.default_rng(seed).normal(size=(count, coordinates))
-    points[:, 0] += gap * labels
-    return points, labels
+from tests.rows import blobs, rows_of, slow_separations
 
 
 def xor(count, coordinates, seed):
@@ -82,93 +50,6 @@ def size(request, monkeypatch):
     return request.param
 
 
-def slow_separations(metric, first, second):
-    power = 1 if isinstance(metric, RankMetric) else 2
-    return (np.abs(metric.apply(first)[:, None] - metric.apply(second)) ** power).sum(axis=2)
-
-
-def slow_field(rows, metric, query, reach, ridge, chosen=None):
-    """Every copy written out as a row of its own, and the formula applied as it stands."""
-    chosen = np.arange(len(rows.labels)) if chosen is None else chosen
-    written_out = np.repeat(chosen, rows.copies[chosen])
-    points = rows.points[written_out]
-    among = 1 / (1 + slow_separations(metric, points, points) / reach) + ridge * np.eye(len(points))
-    weights = np.linalg.inv(among) @ (1 / (1 + slow_separations(metric, query[None], points)[0] / reach))
-    return weights @ (np.eye(rows.class_count)[rows.labels[written_out]] - rows.class_sizes() / rows.copies.sum())
-
-
-@pytest.fixture
-def resample():
-    """Rows with copies, some of them identical with the same label or with another."""
-    points, labels = blobs(60, 3, 3)
-    points[50:] = points[[0, 1, 2, 3, 4, 1, 2, 3, 4, 5]]
-    return rows_of(points, labels, np.random.default_rng(1).integers(1, 4, 60))
-
-
-@pytest.mark.parametrize("learn", LEARNERS)
-def test_global_member_matches_the_formula(learn, resample):
-    metric, queries = learn(resample), blobs(4, 3, seed=2)[0]
-    member = GlobalMember.fit(resample, np.arange(60), metric, np.array([[0.5, 0.1], [5, 0.01]]), np.array([2.0, 3.0]))
-
-    def slow(rows):
-        return [2 * slow_field(rows, metric, q, 0.5, 0.1) + 3 * slow_field(rows, metric, q, 5, 0.01) for q in queries]
-
-    np.testing.assert_allclose(member.logits(queries), slow(resample), atol=1e-8)
-    assert not np.allclose(member.logits(queries), slow(replace(resample, copies=np.ones(60, int))), atol=0.01)
-
-
-@pytest.mark.parametrize("learn", LEARNERS)
-def test_local_member_matches_the_formula_and_leaves_a_row_out(learn, resample):
-    metric = learn(resample)
-    member = LocalMember(metric, np.array([1.5]), np.array([0.2]), np.array([1.0]), 8, Sites(resample, metric))
-    sites = np.unique(resample.points, axis=0)
-
-    def slow(row, left_out):
-        query = resample.points[row]
-        furthest = np.sort(slow_separations(metric, query[None], sites)[0])[7]
-        near = np.flatnonzero(slow_separations(metric, query[None], resample.points)[0] <= furthest * (1 + 1e-10))
-        return slow_field(resample, metric, query, 1.5 * furthest, 0.2, near[near != left_out])
-
-    with_own, without = [slow(row, -1) for row in range(60)], [slow(row, row) for row in range(60)]
-    np.testing.assert_allclose(member.logits(resample.points), with_own, atol=1e-8)
-    np.testing.assert_allclose(member.left_out_logits(resample, np.arange(60)), without, atol=1e-8)
-    assert not np.allclose(with_own, without, atol=0.01)
-
-
-def test_both_manhattan_paths_match_the_formula():
-    points, labels = blobs(400, 30)
-    metric = learners.rank_metric(rows_of(points, labels))
-    for queries in (points[:5], points):
-        fast = metric.separations(metric.apply(queries), metric.apply(points))
-        np.testing.assert_allclose(fast, slow_separations(metric, queries, points), atol=1e-12)
-    assert fast.mean() == pytest.approx(1)
-
-
-def test_ranks_are_mean_ranks_with_copies_counted(resample):
-    rows = replace(resample, points=resample.points.round())
-    mapped = np.repeat(learners.rank_metric(rows).apply(rows.points), rows.copies, axis=0)
-    expected = rankdata(np.repeat(rows.points, rows.copies, axis=0), axis=0)
-    np.testing.assert_allclose(zscore(mapped), zscore(expected), atol=1e-9)
-
-
-@pytest.mark.parametrize("coordinates", [3, 40])
-def test_class_metric_matches_the_formula(coordinates):
-    rows = rows_of(*blobs(45, coordinates, 3), np.random.default_rng(1).integers(1, 4, 45))
-    metric, queries = learners.class_metric(rows), blobs(1100, coordinates, seed=2)[0]
-    written_out = metric.pooled.apply(np.repeat(rows.points, rows.copies, axis=0))
-    classes = [written_out[np.repeat(rows.labels, rows.copies) == label] for label in range(3)]
-    overall = sum(len(own) * own.var(axis=0).mean() for own in classes) / len(written_out)
-    distances = []
-    for own in classes:
-        n, d = own.shape
-        variance = (n * own.var(axis=0).mean() + 2 * overall) / (n + 2)
-        covariance = (n * np.cov(own.T, bias=True) + d * variance * np.eye(d)) / (n + d)
-        gaps = metric.pooled.apply(queries) - own.mean(axis=0)
-        distances.append(np.sqrt((gaps @ np.linalg.inv(covariance) * gaps).sum(axis=1)))
-    ratios = (metric.apply(queries) + metric.centre) / np.transpose(distances)
-    np.testing.assert_allclose(ratios, ratios[0, 0])
-
-
 def test_classes_that_differ_only_in_spread():
     def shells(count, seed):
         points, labels = blobs(count, 15, gap=0, seed=seed)
@@ -178,13 +59,6 @@ def test_classes_that_differ_only_in_spread():
     model = fit_auto(rows)
     assert np.mean(model.predictor(rows).probabilities(queries).argmax(axis=1) != truth) < 0.06
     assert model.metric_shares()["classwise"] > 0.1
-
-
-def test_a_tie_too_wide_for_the_local_member_favours_no_class():
-    rows = rows_of(np.eye(30), np.arange(30) // 15)
-    metric = learners.plain_metric(rows)
-    member = LocalMember(metric, np.ones(1), np.ones(1), np.ones(1), 4, Sites(rows, metric))
-    np.testing.assert_allclose(member.logits(np.zeros((1, 30))), 0)
 
 
 def test_row_weights_rebuild_the_logits(size):
@@ -373,66 +247,6 @@ def test_importing_the_model_loads_no_slow_package():
     slow = "{'scipy.stats', 'scipy.spatial', 'scipy.optimize', 'sklearn'}"
     code = f"import sys, knnbayes.classifiers.auto.ensemble; sys.exit(bool({slow} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-@given(st.integers(0, 10**6), st.integers(2, 5))
-def test_the_linear_rule_finds_the_mode_of_a_general_optimiser(seed, classes):
-    rng = np.random.default_rng(seed)
-    design, precisions = np.c_[np.ones(40), rng.normal(size=(40, 3))], rng.uniform(0.05, 2, 4)
-    targets = np.eye(classes)[(design[:, 1] + rng.gumbel(size=(classes, 40)) * 0.7).argmax(axis=0)].T * rng.uniform(
-        0.2, 2, 40
-    )
-
-    def loss(values):
-        values = values.reshape(classes, 4)
-        return (precisions * values**2).sum() / 2 - (targets * log_softmax(values @ design.T, axis=0)).sum()
-
-    found = posterior_mode(design, targets, precisions, np.zeros((classes, 4)))
-    assert loss(found) == pytest.approx(minimize(loss, np.zeros(4 * classes)).fun, abs=0.005)
-
-
-def test_the_linear_rule_is_a_sum_of_votes():
-    rows, queries = rows_of(*blobs(80, 3)), blobs(5, 3, seed=1)[0]
-    member = LogisticMember.fit(rows, np.arange(80), learners.plain_metric(rows), np.array([[1, 0.5]]), np.ones(1))
-    votes = member.row_weights(rows, queries) @ (2 * np.eye(2)[rows.labels] - 1)
-    np.testing.assert_allclose(member.logits(queries) - member.gradients[0, 0], votes, atol=0.05)
-
-
-def test_kriging_with_groups_matches_the_formula():
-    rows = replace(rows_of(*blobs(40, gap=9)), groups=np.arange(40) // 4)
-    separations, targets = ((rows.points[:, None] - rows.points) ** 2).sum(axis=2), np.eye(2)[rows.labels]
-    noise = 0.1 * np.eye(40) + 0.9 * (rows.groups[:, None] == rows.groups)
-    expected = np.linalg.solve(1 / (1 + separations / 2) + 0.3 * noise, targets)
-    np.testing.assert_allclose(Kriging(separations, rows).solve(2, 0.3, targets), expected)
-    assert independence(rows).sum() == pytest.approx(10)
-    assert independence(replace(rows, labels=np.arange(40) % 2)).sum() == 40
-
-
-@given(st.integers(0, 10**6))
-def test_the_forests_cut_is_the_best_by_the_gini_index(seed):
-    rng = np.random.default_rng(seed)
-    bins, labels, copies = rng.integers(6, size=20).astype(np.uint8), rng.integers(3, size=20), rng.integers(1, 4, 20)
-
-    def purity(side):
-        return (np.bincount(labels[side], copies[side]) ** 2).sum() / max(copies[side].sum(), 1)
-
-    gains = [purity(bins <= cut) + purity(bins > cut) - purity(bins >= 0) for cut in range(6)]
-    scratch = np.zeros((2, 3), np.int64), np.empty(48, np.int64), np.empty(20, np.int64)
-    gain, cut = forest._best_cut(bins, np.arange(20), labels, copies, *scratch)
-    assert gain == pytest.approx(max(gains)) == gains[cut] and not scratch[0].any()
-
-
-def test_the_forest_finds_an_interaction_of_thresholds():
-    points = np.random.default_rng(0).uniform(size=(900, 8))
-    labels = ((points[:, 2] > 0.4) & (points[:, 5] < 0.7)) * 1
-    rows = rows_of(points[:300], labels[:300])
-    metric = forest.forest_metric(rows)
-    leaves, queries = metric.apply(rows.points), metric.apply(points[300:])
-    separations = metric.separations(queries, leaves)
-    np.testing.assert_allclose(separations, metric.scale * (queries[:, None] != leaves).sum(axis=2))
-    assert metric.separations(leaves, leaves).mean() == pytest.approx(1)
-    assert np.mean(rows.labels[separations.argmin(axis=1)] != labels[300:]) < 0.03
-    assert set(np.argsort(metric.relevance)[-2:]) == {2, 5}
 
 
 def test_threads_change_nothing(size):

@@ -16,7 +16,7 @@ from knnbayes.classifiers.auto.doubt import explaining_root
 from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.classifiers.auto.member import Covariance
 from knnbayes.uncertainty.intervals import interval_ends
-from tests.test_auto import blobs, rows_of
+from tests.rows import blobs, rows_of
 
 
 def answers(values, labels, queries, groups=None, seed=1, interval="confidence", **settings):

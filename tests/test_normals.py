@@ -9,7 +9,7 @@ from knnbayes.classifiers.auto import normals
 from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.classifiers.auto.mixture import quadratic_coefficients, suits_normals
 from knnbayes.classifiers.auto.normals import COMPONENTS, draw_wishart_root, log_freedom_density, run_sweeps
-from tests.test_auto import blobs, rows_of
+from tests.rows import blobs, rows_of
 
 
 def test_wishart_draws_have_the_known_mean():
