@@ -30,6 +30,7 @@ MODELS = {
     "bknn": ModelKind("potts.family:PottsClassifier", (*_BY_K, *_EXACT), _METHODS, has_posterior=True),
     "pknn": ModelKind("potts.family:PottsClassifier", (*_BY_K, *_SAMPLED), ("pseudo",), has_posterior=True),
     "knn": ModelKind("knn:VoteClassifier", (*_BY_K, "calibrate")),
+    "logistic": ModelKind("auto.ensemble:LogisticClassifier", ()),
 }
 
 
@@ -87,10 +88,17 @@ class Settings:
     na: tuple[str, ...] | None = None
     numeric: tuple[str, ...] | None = None
     transpose: bool = False
+    categorical: tuple[str, ...] | None = None
+    one_class: str | None = None
+    """The class whose rows alone are learned from."""
 
     def __post_init__(self) -> None:
-        for name in ("na", "numeric"):
+        for name in ("na", "numeric", "categorical"):
             object.__setattr__(self, name, check_texts(name, getattr(self, name)) or None)
+        if self.one_class is not None:
+            if not isinstance(self.one_class, str | Real):
+                raise InputError(f"--one-class must be the name of one class, not {self.one_class!r}")
+            object.__setattr__(self, "one_class", str(self.one_class))
         if not isinstance(self.transpose, bool):
             raise InputError(f"transpose must be true or false, not {self.transpose!r}")
         for name, option in OPTIONS.items():

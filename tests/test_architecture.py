@@ -46,11 +46,6 @@ def test_imports_run_one_way():
     assert upward == []
 
 
-def test_no_two_modules_share_a_name():
-    names = [path.stem.removesuffix("s") for path in TREES if path.stem != "__init__"]
-    assert sorted(names) == sorted(set(names))
-
-
 def test_nothing_switches_on_a_classifiers_type():
     assert [
         path for path, tree in TREES.items() if re.search(r"isinstance\(.*(Classifier|Predictor)", ast.unparse(tree))

@@ -36,6 +36,14 @@ Keep = Annotated[
     list[str] | None, option("Copy this column of the table to the output, or all. Repeatable.", metavar="COL")
 ]
 Level = Annotated[float, option("The level of intervals and sets.")]
+Positive = Annotated[
+    str | None,
+    option(
+        "The class that curves, thresholds and contributions are about.",
+        metavar="CLASS",
+        default="yes, true or 1, or else the rarer",
+    ),
+]
 Replicates = Annotated[int, option("How many bootstrap resamples to fit.")]
 ScenarioName = Annotated[
     str, option("ripley, or a YAML file that describes a mixture of normals.", metavar="NAME|FILE")

@@ -16,7 +16,7 @@ from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError
 from knnbayes.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FAULTS = (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError, OverflowError)
 
 
@@ -61,11 +61,7 @@ def _read(file: BinaryIO, path: Path) -> StoredModel:
             is_ours = content.attrs.get("format") in (FORMAT_NAME, FORMAT_NAME.encode())
             version = int(content.attrs["format_version"]) if is_ours else None
             record = (
-                read_record(content)
-                if version == FORMAT_VERSION
-                else read_format1(content, file)
-                if version == 1
-                else None
+                read_record(content) if version in (2, 3) else read_format1(content, file) if version == 1 else None
             )
     except ChecksumError as error:
         raise InputError(

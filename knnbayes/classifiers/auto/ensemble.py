@@ -154,10 +154,24 @@ class AutoClassifier(Classifier):
         return cls(stored["intercepts"], members, *sizes, validated, probabilities, stored["relevance"], posterior)
 
 
-def fit_auto(rows: Rows, workers: Workers = INLINE, extra: Sequence[Candidate] = (), seed: int = 0) -> AutoClassifier:
+class LogisticClassifier(AutoClassifier):
+    """`--model logistic`: the linear member alone."""
+
+    @classmethod
+    def fit(cls, job: Job) -> "LogisticClassifier":
+        job.findings.method = "ridge"
+        return cls(**vars(fit_auto(job.rows, job.workers, linear_only=True)))
+
+    def has_confidence_draws(self) -> bool:
+        return False
+
+
+def fit_auto(
+    rows: Rows, workers: Workers = INLINE, extra: Sequence[Candidate] = (), seed: int = 0, linear_only: bool = False
+) -> AutoClassifier:
     """Try the usual candidates and the `extra` ones, stack them, refit them to all the rows, and find the posterior."""
     plan = trials.make_plan(rows, seed)
-    candidates = trials.shortlist([*usual_candidates(rows), *extra], plan, workers)
+    candidates = trials.shortlist([*usual_candidates(rows), *extra][-1 if linear_only else 0 :], plan, workers)
     tried = workers.map(lambda candidate: trials.cross_validate(candidate, plan), candidates, "Learning metrics")
     entered = [(candidate, blend) for candidate, blend in tried if len(blend.chosen)]
     priors = np.array([candidate.prior for candidate, _ in entered])
@@ -174,7 +188,7 @@ def fit_auto(rows: Rows, workers: Workers = INLINE, extra: Sequence[Candidate] =
     doubt = fit_doubt(members, fit, centres, rows, plan.sample, of_sample)
 
     mixture: Mixture | None = None
-    if members and len(plan.sample) == len(rows.labels) and suits_normals(rows):
+    if members and not linear_only and len(plan.sample) == len(rows.labels) and suits_normals(rows):
         mixture, pooled = weigh_mixture(rows.subset(plan.sample), plan.folds[plan.sample], plan.class_places, of_sample)
         stacked[plan.sample] = pooled
     return AutoClassifier(
