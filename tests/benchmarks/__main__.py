@@ -9,22 +9,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-NAMES = (
-    "reference",
-    "exact",
-    "speed",
-    "talk",
-    "coverage",
-    "intervals",
-    "growth",
-    "accuracy",
-    "sets",
-    "designs",
-    "validation",
-    "reading",
-    "joint",
-    "spectra",
-)
+NAMES = sorted({path.stem for path in Path(__file__).parent.glob("[a-z]*.py")} - {"harness"})
 
 
 def absolute(text):
