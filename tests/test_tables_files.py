@@ -90,7 +90,6 @@ def test_a_missing_extra_is_named(files, monkeypatch):
         ("COLUMNS", 2),
         ("CELLS", 8),
         ("CLASSES", 1),
-        ("CATEGORIES", 1),
         ("LINE_LENGTH", 10),
         ("BLANK_RUN", 2),
         ("TRAINING_TEXT", 30),
@@ -99,7 +98,7 @@ def test_a_missing_extra_is_named(files, monkeypatch):
 def test_limits(files, monkeypatch, name, most):
     lower_limit(monkeypatch, name, most)
     limit = getattr(limits, name)
-    message = refusal(files.train, gzip.compress((CLEAN + "\n" * 9).encode()), categorical=("width",))
+    message = refusal(files.train, gzip.compress((CLEAN + "\n" * 9).encode()))
     assert f"more than {most} {limit.unit}: {limit.remedy}" in message
 
 

@@ -177,3 +177,11 @@ def test_categorical_accepts_a_label_that_looks_continuous(files):
 def test_the_smallest_tables(files):
     assert files.train("-1,a\n1,b\n").values.tolist() == [[-1], [1]]
     assert "no rows" in refusal(files.train, "x,y,class\n")
+
+
+def test_a_category_may_have_thousands_of_levels(files):
+    content = with_first_column("postcode", [f"N{n % 3000}" for n in range(6000)])
+    table = files.train(content)
+    categories = table.schema.features[0].categories
+    assert (len(categories), table.values.shape, table.ids) == (3000, (6000, 2), None)
+    assert categories[int(table.values[-1, 0])] == "N2999"

@@ -38,7 +38,7 @@ def labelled_table(data: Data, labels: Any, groups: Any, settings: Settings) -> 
         raise InputError("labels must be each row's class: an array has only features")
     (label, labels), (group, groups) = name_or_values(labels), name_or_values(groups)
     table_format = TableFormat(transpose=settings.transpose, na=settings.na or ())
-    roles = ColumnRoles(label, group=group, numeric=settings.numeric or ())
+    roles = ColumnRoles(label, categorical=settings.categorical or (), group=group, numeric=settings.numeric or ())
     table = read_training(data, table_format, roles, labels=labels, groups=groups)
     if label and hasattr(data, "keys") and label in data and np.asarray(data[label]).dtype.kind == "f":
         # Classes are named as Python prints them, 1.0 and not 1, whether their column is named or passed as `labels`.

@@ -170,7 +170,7 @@ class TrainingReading(Reading):
 
     def settings(self) -> dict[str, Any]:
         """Those of the options that are fields of `Settings` too."""
-        return {"na": self.na, "numeric": self.numeric, "transpose": self.transpose}
+        return {"na": self.na, "numeric": self.numeric, "transpose": self.transpose, "categorical": self.categorical}
 
 
 def _model_option(name: str) -> tuple[str, Any, None]:

@@ -11,7 +11,7 @@ import numpy as np
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import listed, quoted
-from knnbayes.tables import limits, suspects
+from knnbayes.tables import suspects
 from knnbayes.tables.categories import Codebook, warn_of_lookalikes
 from knnbayes.tables.cells import CellReader
 from knnbayes.tables.dates import are_dates, day_comes_first, read_dates
@@ -129,7 +129,6 @@ class Sorter:
                 if has_dates:
                     return None
         subject = f"{grid.source}: column {quoted(name)}"
-        limits.CATEGORIES.check(len(distinct), subject)
         warn_of_lookalikes(sorted(distinct), subject)
         if len(distinct) > MANY_CATEGORIES:
             log.warning(f"{subject} is text with {len(distinct)} categories; if it is no feature, --drop it")
