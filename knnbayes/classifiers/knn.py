@@ -149,7 +149,7 @@ def _left_out_errors(graph: Graph, class_count: int, k_max: int) -> Floats:
                 label = np.uint64(labels[neighbours[entry]])
                 votes[label] += 1
                 at_top, top = at_top * (votes[label] <= top) + (votes[label] >= top), max(top, votes[label])
-                errors[counted] += sizes[site] * max(shared_win[at_top], votes[own] < top)
+                errors[counted] += sizes[site] * (1.0 if votes[own] < top else shared_win[at_top])
                 entry, counted = entry + one, counted + 1
                 continue
             start, level_rows = entry, 0
@@ -162,10 +162,10 @@ def _left_out_errors(graph: Graph, class_count: int, k_max: int) -> Floats:
                 for rival in range(class_count):
                     lead = (votes[rival] - votes[own]) * level_rows + (level[rival] - level[own]) * taken
                     ahead, equal = ahead + (lead > 0), equal + (lead == 0)
-                errors[counted + taken - 1] += sizes[site] * max(shared_win[equal], ahead > 0)
+                errors[counted + taken - 1] += sizes[site] * (1.0 if ahead else shared_win[equal])
             counted, top, at_top = counted + level_rows, 0, 0
             for rival in range(class_count):
                 votes[rival], level[rival] = votes[rival] + level[rival], 0
                 at_top, top = at_top * (votes[rival] <= top) + (votes[rival] >= top), max(top, votes[rival])
-        errors[counted:] += sizes[site] * max(shared_win[at_top], votes[own] < top)
+        errors[counted:] += sizes[site] * (1.0 if votes[own] < top else shared_win[at_top])
     return errors / sizes.sum()

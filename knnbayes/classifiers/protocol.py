@@ -41,6 +41,8 @@ class Job:
     findings: Findings = field(default_factory=Findings)
     spectrum: Spectrum | None = None
     """Where one lies in the rows, before any learned metric."""
+    class_codes: dict[str, int] = field(default_factory=dict)
+    """Each class's code by its name, in the order in which results list them. It serves only to name parameters."""
 
     def graph(self, listed: int, bytes_per_entry: int) -> Graph:
         """`bytes_per_entry` is the memory that the whole fit needs for each neighbour of each row."""
