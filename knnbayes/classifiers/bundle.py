@@ -87,6 +87,12 @@ class Fitted:
             completed = self._donors.completions(values[chosen]).reshape(-1, values.shape[1])
             yield chosen, self.preparation.points(completed, np.repeat(gaps[chosen], COMPLETIONS, axis=0))
 
+    completions = _completions
+
+    @property
+    def donors(self) -> Donors:
+        return self._donors
+
     def _averaged(self, by_completion: Floats, values: Floats) -> Floats:
         """With no values at all, the mean over every possible row is known exactly."""
         return np.where(

@@ -6,6 +6,7 @@ import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.features.preprocessing import Preprocessing, fit_preprocessing
+from knnbayes.features.rows import Rows
 from knnbayes.features.spectrum import Spectrum
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Flags, Floats, Ints, Record
@@ -62,6 +63,13 @@ class Preparation:
             lengths = np.linalg.norm(points, axis=1, keepdims=True)
             points /= np.where(lengths > 0, lengths, 1)
         return np.ascontiguousarray(points)
+
+    def rows(self, training: Training, copies: Ints, points: Floats | None = None) -> Rows:
+        """The training rows that have any `copies`, as the models see them. Stored `points` are taken as they are."""
+        used = np.flatnonzero(copies)
+        points = self.apply(training.values[used]) if points is None else points
+        groups = training.groups_of(used)
+        return Rows(points, training.labels[used], copies[used], training.class_count, self.resolution, groups)
 
     def numbers(self) -> Flags:
         return self.categories == _NUMBER
@@ -121,6 +129,11 @@ def fit_preparation(training: Training, copies: Ints, settings: Settings) -> Pre
     flagged = _telling_gaps(training, np.flatnonzero(copies)) if settings.model == "auto" else None
     scaling = _fit(training, values, settings.scale, settings.metric == "cosine", flagged)
     return replace(scaling, preprocessing=preprocessing)
+
+
+def coordinate_count(training: Training, settings: Settings) -> int:
+    """The most that the preparation can have, but for flags of gaps."""
+    return sum(len(feature.categories) or 1 for feature in training.schema.features)
 
 
 def standard_preparation(training: Training, values: Floats) -> Preparation:
