@@ -286,9 +286,10 @@ def test_two_jobs_cannot_share_a_checkpoint(cli, refused):
     assert finished_tasks("c.db") == 2
 
 
+@pytest.mark.parametrize("release", ["1", "2"])
 @pytest.mark.parametrize("seed", [[], ["--seed", 1]])
-def test_a_checkpoint_of_the_first_release_is_refused_and_left_whole(refused, seed):
-    old = ROOT / "tests" / "formats" / "1" / "crossval.db"
+def test_a_checkpoint_of_an_earlier_release_is_refused_and_left_whole(refused, release, seed):
+    old = ROOT / "tests" / "formats" / release / "crossval.db"
     shutil.copyfile(old, "c.db")
     message = refused("crossval", TRAIN, "--model", "knn", "--checkpoint", "c.db", *seed)
     assert "c.db is a checkpoint from another version" in message and Path("c.db").read_bytes() == old.read_bytes()

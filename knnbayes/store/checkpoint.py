@@ -22,7 +22,7 @@ from knnbayes.version import __version__
 Outcome = dict[str, np.ndarray]
 _SECONDS_BETWEEN_COMMITS = 0.25
 _SECONDS_FOR_READERS = 60
-_EDITION = 2
+_EDITION = 3
 """Raised when tasks come to give other results, so that old and new ones are never mixed."""
 
 
@@ -32,7 +32,8 @@ class Checkpoint:
     def __init__(self, database: sqlite3.Connection, pool: ThreadPoolExecutor) -> None:
         stored = database.execute("SELECT number, outcome FROM replicates")
         self._finished = {number: dict(np.load(io.BytesIO(outcome))) for number, outcome in stored}
-        self._database, self._closing = database, Event()
+        self._database = database
+        self._closing = Event()
         self._waiting: SimpleQueue[tuple[int, bytes]] = SimpleQueue()
         self._writer = pool.submit(self._write_until_closed)
 
@@ -40,9 +41,8 @@ class Checkpoint:
         return self._finished
 
     def add(self, number: int, outcome: dict[str, Any]) -> None:
-        """May be called from any thread."""
         if self._writer.done():
-            self._writer.result()
+            self._writer.result()  # Raises what stopped it, such as a full disk.
         content = io.BytesIO()
         np.savez(content, **outcome)
         self._waiting.put((number, content.getvalue()))
@@ -72,7 +72,7 @@ def stored_seed(path: Path) -> int | None:
 @contextmanager
 def open_checkpoint(path: Path, study: Any, seed: int) -> Iterator[Checkpoint]:
     """`study` holds all the data and settings of the run, in dataclasses, tuples and arrays."""
-    fingerprint = hashlib.sha256(json.dumps([__version__, study], default=_described).encode()).hexdigest()
+    fingerprint = hashlib.sha256(json.dumps([__version__, study], default=_as_json).encode()).hexdigest()
     with _connected(path) as database:
         database.executescript("PRAGMA busy_timeout = 0; BEGIN IMMEDIATE")
         database.execute(f"PRAGMA busy_timeout = {1000 * _SECONDS_FOR_READERS}")
@@ -97,13 +97,15 @@ def _commit_and_hold(database: sqlite3.Connection) -> None:
     database.execute("BEGIN IMMEDIATE")
 
 
-def _described(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
+    """An array as its shape and checksum, and a dataclass as its fields."""
     if isinstance(value, np.ndarray | np.generic):
         return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     return {part.name: getattr(value, part.name) for part in fields(value)}
 
 
 def _study(database: sqlite3.Connection, path: Path) -> tuple[str, str] | None:
+    """The stored fingerprint and seed, or None in a new file."""
     tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
     if tables not in (set(), {"study", "replicates"}):
         raise InputError(f"{path} is not a knnbayes checkpoint: name another file")
