@@ -15,13 +15,15 @@ from knnbayes.cli.app import app
 from knnbayes.cli.console import say
 from knnbayes.support.atomic import discard_unfinished
 from knnbayes.support.errors import InputError
-
-_BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+from knnbayes.support.processes import ProcessPool
+from knnbayes.support.workers import ONE_BLAS_THREAD
 
 
 def main() -> None:
-    # Threads belong to --jobs. One for BLAS also makes its sums the same on any number of cores.
-    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    os.environ.update(ONE_BLAS_THREAD)
+    if sys.platform == "linux":  # The system libraries of macOS do not survive a fork.
+        ProcessPool.may_fork = True
+        os.register_at_fork(after_in_child=_reopen_standard_error)
     # Start-up is mostly imports. Collecting garbage among them is wasted, and so is the coverage tool that numba
     # would load if it found it.
     gc.set_threshold(200_000)
@@ -69,6 +71,11 @@ def _stand_in_for_closed_streams() -> None:
     for name, access, mode in (("stdin", os.O_RDONLY, "r"), ("stdout", os.O_RDONLY, "w"), ("stderr", os.O_WRONLY, "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode, errors="replace"))
+
+
+def _reopen_standard_error() -> None:
+    """At a fork, the thread that shows progress may hold the stream's lock, which the child could then never take."""
+    sys.stderr = os.fdopen(2, "w", buffering=1, errors="backslashreplace", closefd=False)
 
 
 def _fail(message: str, status: int) -> int:

@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, and plain lines in the log of a batch job."""
 
+import os
 import sys
 import threading
 import time
@@ -10,8 +11,9 @@ from typing import Any, NamedTuple
 from knnbayes.cli.console import say
 from knnbayes.support.workers import Progress
 
-_SILENT_SECONDS, _SECONDS_BETWEEN_LINES = 8.0, 30.0
-"""Work that ends before the first of these writes no lines."""
+_SILENT_SECONDS = 8.0
+"""Work that ends sooner writes no lines."""
+_SECONDS_BETWEEN_LINES = 30.0
 _SECONDS_FOR_A_RATE = 4.0
 """A stage's first line waits this long for a finished task, so that it can give the time left."""
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -35,21 +37,27 @@ class Log:
     """Decides when a line is due, and what it says. Times are seconds since the work began."""
 
     def __init__(self) -> None:
-        self._stage, self._written_name, self._written_at = _Stage("Working", 0, 0, 0.0, 0.0), "", 0.0
+        self._stage = _Stage("Working", 0, 0, 0.0, 0.0)
+        self._written_name = ""
+        self._written_at = 0.0
 
     def note(self, name: str, done: int, total: int, now: float) -> None:
         last = self._stage
-        self._stage = _Stage(name, done, total, last.started if name == last.name and done >= last.done else now, now)
+        is_same_stage = name == last.name and done >= last.done
+        self._stage = _Stage(name, done, total, last.started if is_same_stage else now, now)
 
     def line(self, now: float) -> str | None:
         name, done, total, started, reported = self._stage
         is_new = name != self._written_name and (done or now - started >= _SECONDS_FOR_A_RATE)
         if now < _SILENT_SECONDS or not (is_new or now - self._written_at >= _SECONDS_BETWEEN_LINES):
             return None
-        self._written_name, self._written_at = name, now
+        self._written_name = name
+        self._written_at = now
         if not 0 < done < total:
-            return f"[{_clock(now)}] {name}" + ": done" * (0 < total == done)
-        left = max((reported - started) * total / done - (now - started), 1)
+            ending = ": done" if 0 < total == done else ""
+            return f"[{_clock(now)}] {name}{ending}"
+        projected_end = started + (reported - started) * total / done
+        left = max(projected_end - now, 1)
         return f"[{_clock(now)}] {name}: {done / total:.0%}, about {_clock(left)} left in this stage"
 
 
@@ -61,7 +69,9 @@ def _clock(seconds: float) -> str:
 @contextmanager
 def _lines() -> Iterator[Progress]:
     """A thread of their own writes them, so that they go on through one long task."""
-    log, start, finished = Log(), time.monotonic(), threading.Event()
+    log = Log()
+    start = time.monotonic()
+    finished = threading.Event()
 
     def watch() -> None:
         while not finished.wait(_SECONDS_BETWEEN_LOOKS):
@@ -93,10 +103,12 @@ def _bar() -> Iterator[Progress]:
         redirect_stdout=False,
     )
     task = bar.add_task("Working", total=None, aside="")
+    owner = os.getpid()
 
     class CompileNotice(Listener):
         def on_start(self, event: Any) -> None:
-            bar.update(task, aside="compiling, on the first run only")
+            if os.getpid() == owner:  # In a forked worker, the bar's lock may be held for good.
+                bar.update(task, aside="compiling, on the first run only")
 
         def on_end(self, event: Any) -> None:
             pass

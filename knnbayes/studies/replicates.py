@@ -3,8 +3,8 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -12,7 +12,9 @@ import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.store.checkpoint import Outcome, open_checkpoint
+from knnbayes.studies.cores import on_cores
 from knnbayes.studies.scheduler import on_cluster
+from knnbayes.support.processes import ProcessPool
 from knnbayes.support.wording import listed
 from knnbayes.support.workers import INLINE, Workers
 
@@ -35,27 +37,31 @@ class Runner:
     checkpoint: Path | None = None
     scheduler: str | None = None
     """The address of a Dask cluster that takes the place of the workers."""
+    pool: ProcessPool = field(default_factory=ProcessPool, compare=False, repr=False)
+    """Shared by all the stages of a command. Its processes end with the runner."""
 
-    def run(self, task: Task, count: int, stage: str, *other_settings: float) -> list[Outcome]:
+    def run(self, task: Task, count: int, stage: str, *other_settings: float, lengthy: bool = False) -> list[Outcome]:
+        """The outcomes of the tasks 0 to `count` - 1. A checkpoint must also match in `other_settings`.
+
+        `lengthy` says that the work is sure to repay a fork, which cannot wait until the first tasks have been timed.
+        """
         study = task, count, other_settings
         with open_checkpoint(self.checkpoint, study, task.seed) if self.checkpoint else nullcontext() as checkpoint:
             outcomes = checkpoint.finished() if checkpoint else {}
             left = [number for number in range(count) if number not in outcomes]
             if outcomes:
                 log.info(f"{self.checkpoint}: going on from {count - len(left):,} of {count:,} finished tasks.")
-
-            def keep(number: int, outcome: Outcome) -> None:
-                """Called as each task ends, so that a slow one does not hold back those after it."""
-                outcomes[number] = outcome
-                if checkpoint:
-                    checkpoint.add(number, outcome)
-
             if self.scheduler:
-                for done, finished in enumerate(on_cluster(task, left, self.scheduler), 1):
-                    keep(*finished)
-                    self.workers.report(stage, done, len(left))
+                results = on_cluster(task, left, self.scheduler)
             else:
-                list(self.workers.map(lambda number: keep(number, task(number)), left, stage))
+                results = on_cores(task, left, self.workers.jobs, self.pool, lengthy)
+            self.workers.report(stage, 0, len(left))
+            with closing(results):
+                for done, (number, outcome) in enumerate(results, start=1):
+                    outcomes[number] = outcome
+                    if checkpoint:
+                        checkpoint.add(number, outcome)
+                    self.workers.report(stage, done, len(left))
         return [outcomes[number] for number in range(count)]
 
 

@@ -1,7 +1,7 @@
 """Numbered tasks on a Dask cluster."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,10 +16,12 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_CONNECT = 15
 
 
-def on_cluster(task: Callable[[int], Any], numbers: Sequence[int], address: str) -> Iterator[tuple[int, Any]]:
+def on_cluster(
+    task: Callable[[int], Any], numbers: Sequence[int], address: str
+) -> Generator[tuple[int, Any], None, None]:
     """Each number with its result, in the order in which they finish."""
     distributed = import_extra("distributed", "dask", "--scheduler")
-    with _hushed("distributed", "tornado", "asyncio"):
+    with _silenced("distributed", "tornado", "asyncio"):
         try:
             client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -28,8 +30,8 @@ def on_cluster(task: Callable[[int], Any], numbers: Sequence[int], address: str)
             if not client.nthreads():
                 log.warning(f"The scheduler at {address} has no workers yet. Waiting for some.")
             # The data travel once, as the result of a task: unlike scattered data, that survives a worker's death.
-            parcel = client.submit(_unpack, _Parcel(task, __version__), pure=False)
-            futures = [client.submit(_run, parcel, number, pure=False, priority=-number) for number in numbers]
+            shipped = client.submit(_identity, _VersionedTask(task, __version__), pure=False)
+            futures = [client.submit(_run, shipped, number, pure=False, priority=-number) for number in numbers]
             for future in distributed.as_completed(futures, loop=client.loop):
                 yield future.result()
         except distributed.KilledWorker as error:
@@ -43,7 +45,7 @@ def on_cluster(task: Callable[[int], Any], numbers: Sequence[int], address: str)
 
 
 @contextmanager
-def _hushed(*names: str) -> Iterator[None]:
+def _silenced(*names: str) -> Iterator[None]:
     """These libraries log a traceback for each broken connection, of which one line tells the user."""
     loggers = [logging.getLogger(name) for name in list(logging.root.manager.loggerDict) if name.startswith(names)]
     levels = {logger: logger.level for logger in loggers}
@@ -57,17 +59,17 @@ def _hushed(*names: str) -> Iterator[None]:
 
 
 @dataclass
-class _Parcel:
+class _VersionedTask:
     task: Callable[[int], Any]
     version: str
 
 
-def _unpack(parcel: _Parcel) -> _Parcel:
-    return parcel
+def _identity(shipped: _VersionedTask) -> _VersionedTask:
+    return shipped
 
 
-def _run(parcel: _Parcel, number: int) -> tuple[int, Any]:
-    if parcel.version != __version__:
-        raise InputError(f"a Dask worker has knnbayes {__version__}, and this is {parcel.version}: install the same")
+def _run(shipped: _VersionedTask, number: int) -> tuple[int, Any]:
+    if shipped.version != __version__:
+        raise InputError(f"a Dask worker has knnbayes {__version__}, and this is {shipped.version}: install the same")
     one_blas_thread()  # Never lifted, as the worker's other threads may be in tasks of their own.
-    return number, parcel.task(number)
+    return number, shipped.task(number)

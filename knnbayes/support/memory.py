@@ -10,11 +10,17 @@ from knnbayes.support.errors import InputError
 _USABLE_SHARE = 0.75
 _ASSUMED_BYTES = 8e9
 """Where the system does not say, as on Windows."""
-_MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMBERSHIPS = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def usable_memory() -> float:
+    """In bytes: a share of the least that the machine, `ulimit`, a container or SLURM allows."""
+    return _USABLE_SHARE * min([*_system_limits(), *_cgroup_limits(_MEMBERSHIPS, _CGROUPS), *_slurm_limits()])
 
 
 def check_memory(needed_bytes: float, work: str, remedy: str) -> None:
-    usable = _USABLE_SHARE * min([*_system_limits(), *_cgroup_limits(_MEMBERSHIPS, _CGROUPS), *_slurm_limits()])
+    usable = usable_memory()
     if needed_bytes > usable:
         raise InputError(
             f"{work} would need about {needed_bytes / 2**30:,.1f} GiB of memory, and {usable / 2**30:,.1f} GiB "
@@ -39,7 +45,9 @@ def _cgroup_limits(memberships: Path, root: Path) -> list[int]:
     for line in memberships.read_text().splitlines() if memberships.is_file() else ():
         _, controllers, group = line.split(":", 2)
         if not controllers or "memory" in controllers.split(","):
-            mount, name = (root / "memory", "memory.limit_in_bytes") if controllers else (root, "memory.max")
+            # Version 1 of control groups names its controllers, and version 2 does not.
+            mount = root / "memory" if controllers else root
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
             own = Path(group.lstrip("/"))
             for folder in (own, *own.parents):
                 with suppress(OSError, ValueError):  # No such file, or "max".

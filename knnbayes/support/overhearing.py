@@ -11,7 +11,9 @@ from threading import get_ident
 @contextmanager
 def overheard() -> Iterator[list[str]]:
     """A list that, on leaving, holds this thread's warnings. They are shown as they would have been."""
-    library, handler, warnings = logging.getLogger("knnbayes"), BufferingHandler(maxsize), list[str]()
+    library = logging.getLogger("knnbayes")
+    warnings: list[str] = []
+    handler = BufferingHandler(maxsize)
     handler.setLevel(logging.WARNING)
     # Python falls back on printing warnings only while a logger has no handler at all.
     added = [handler] + ([logging.lastResort] if logging.lastResort and not library.hasHandlers() else [])

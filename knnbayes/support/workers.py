@@ -1,4 +1,4 @@
-"""Independent tasks, run on threads. A Dask cluster takes the same calls (see `cluster.py`)."""
+"""Independent tasks, run on threads."""
 
 import os
 from collections import deque
@@ -12,6 +12,11 @@ Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
 """Called with the name of a stage, its tasks done and its tasks in all."""
 
+ONE_BLAS_THREAD = dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+"""For the environment of a process that has not loaded NumPy yet. Cores belong to `jobs`, and one thread also makes
+BLAS's sums the same on any number of cores."""
 _QUEUED_PER_THREAD = 8
 
 
