@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knnbayes.tables.suspects import distinct_values, is_serial, plausible_range
+from knnbayes.tables.columns.kinds import distinct_values, is_serial, plausible_range
 from tests.support import write_table
 from tests.test_tables_support import CASES, CLEAN, files_fixture, names, refusal, with_first_column  # noqa: F401
 

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from knnbayes.tables import sources
+from knnbayes.tables.files import text
 from knnbayes.tables.hints import TableFormat
 from knnbayes.tables.training import read_training
 from tests.test_tables_support import CLEAN, HEADER, ROWS, assert_clean, files_fixture, names, refusal  # noqa: F401
@@ -111,7 +111,7 @@ def test_other_encodings_are_named(files):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("head", range(100, 106))
 def test_the_sampled_bytes_may_end_inside_a_character(files, monkeypatch, encoding, head):
-    monkeypatch.setattr(sources, "HEAD_BYTES", head)
+    monkeypatch.setattr(text, "HEAD_BYTES", head)
     assert "ééé" in files.train((HEADER + ROWS * 5).replace(",a\n", ",ééé\n").encode(encoding)).schema.classes
 
 

@@ -6,8 +6,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from knnbayes.tables import files as opening
-from knnbayes.tables import grid, sources
+from knnbayes.tables import grid
+from knnbayes.tables.files import opening, text
 from knnbayes.tables.queries import read_queries
 from tests.test_tables_support import CLEAN, HEADER, ROWS, files_fixture, refusal  # noqa: F401
 
@@ -116,7 +116,7 @@ def test_a_header_alone_gives_one_empty_block(files):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_memory_does_not_grow_with_the_rows(files, monkeypatch, pack):
-    monkeypatch.setattr(sources, "HEAD_BYTES", 4096)
+    monkeypatch.setattr(text, "HEAD_BYTES", 4096)
     monkeypatch.setattr(grid, "BLOCK_ROWS", 100)
     monkeypatch.setattr(opening, "SAMPLE_ROWS", 20)
     schema = files.train(CLEAN).schema

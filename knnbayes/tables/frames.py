@@ -11,8 +11,8 @@ import numpy as np
 from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.wording import counted, quoted
 from knnbayes.tables import limits
+from knnbayes.tables.files.text import Source, clean_text, reader_faults, seekable_stream
 from knnbayes.tables.grid import Block, Declared, Grid, block_rows, cell_text
-from knnbayes.tables.sources import Source, clean_text, reader_faults, seekable_stream
 
 PARQUET_SIGNATURE = b"PAR1\x15"
 IN_MEMORY = "the table"

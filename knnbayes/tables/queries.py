@@ -13,17 +13,16 @@ import numpy as np
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import RowTally, counted, listed, quoted
-from knnbayes.tables.categories import UNSEEN, Codebook
-from knnbayes.tables.cells import CellReader
-from knnbayes.tables.dates import day_comes_first, read_dates
-from knnbayes.tables.files import open_grid
-from knnbayes.tables.grid import Block, Column, is_typed, texts
-from knnbayes.tables.head import Expected
+from knnbayes.tables.columns.categories import UNSEEN, Codebook
+from knnbayes.tables.columns.dates import day_comes_first, read_dates
+from knnbayes.tables.columns.kinds import distinct_values, plausible_range
+from knnbayes.tables.columns.matching import Match, match_columns
+from knnbayes.tables.columns.numbers import CellReader
+from knnbayes.tables.files.layout import Expected
+from knnbayes.tables.files.opening import open_grid
+from knnbayes.tables.grid import Block, Column, is_typed, name_key, texts
 from knnbayes.tables.hints import TableFormat
-from knnbayes.tables.matching import Match, match_columns
-from knnbayes.tables.names import name_key
 from knnbayes.tables.schema import QueryBlock, Schema
-from knnbayes.tables.suspects import distinct_values, plausible_range
 
 log = logging.getLogger(__name__)
 

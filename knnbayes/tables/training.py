@@ -13,18 +13,17 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.overhearing import overheard
 from knnbayes.support.wording import RowTally, counted, listed, quoted
-from knnbayes.tables import suspects
-from knnbayes.tables.cells import CellReader
-from knnbayes.tables.files import open_grid
+from knnbayes.tables.columns import kinds
+from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label
+from knnbayes.tables.columns.kinds import Sorter
+from knnbayes.tables.columns.numbers import CellReader, is_number
+from knnbayes.tables.columns.roles import Assignment, assign_roles
+from knnbayes.tables.files.layout import Expected
+from knnbayes.tables.files.opening import open_grid
 from knnbayes.tables.frames import IN_MEMORY, given_column
 from knnbayes.tables.grid import BLOCK_CELLS, Block, Grid, is_typed, texts
-from knnbayes.tables.head import Expected
 from knnbayes.tables.hints import ColumnRoles, TableFormat
-from knnbayes.tables.label_column import check_not_continuous, encode_labels, has_label
-from knnbayes.tables.numbers import is_number
-from knnbayes.tables.roles import Assignment, assign_roles
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
-from knnbayes.tables.sorting import Sorter
 
 log = logging.getLogger(__name__)
 
@@ -165,8 +164,8 @@ def _check_groups(reader: CellReader, assignment: Assignment, table: Block) -> N
     for index in sorted({*assignment.ids, *assignment.candidates, *assignment.dropped} - assignment.numeric):
         column, name = table.columns[index], grid.header[index]
         is_text = not is_typed(column, "biuf") and not any(map(is_number, texts(column[:100])))
-        is_suspect = suspects.is_named_as_group(name) or (is_text and index not in assignment.categorical)
-        if is_suspect and suspects.may_be_group(name, texts(column)):
+        is_suspect = kinds.is_named_as_group(name) or (is_text and index not in assignment.categorical)
+        if is_suspect and kinds.may_be_group(name, texts(column)):
             log.warning(
                 f"{grid.source}: column {quoted(grid.names[index])} looks like the name of a subject or sample with "
                 "several rows; if it is, give it to --group, or errors and intervals will look better than they are"

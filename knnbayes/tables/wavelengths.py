@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.errors import InputError
 from knnbayes.tables.schema import Schema
 
 _NUMBER = re.compile(r"(?:(?<![^\W_])-)?[0-9]{1,15}(?:[.,][0-9]+)?(?:[eE][+-][0-9]{1,2}(?![0-9]))?")
@@ -69,3 +71,77 @@ def bridged(spectra: Floats, wavelengths: Floats) -> Floats:
     for row in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)):
         spectra[row] = np.interp(wavelengths, wavelengths[~gaps[row]], spectra[row, ~gaps[row]])
     return spectra
+
+
+_COARSEST = 4.0
+"""A step of so many of the model's is no longer a slightly different grid, but a band that was not measured."""
+_OVERHANG = 0.99
+"""The model's wavelengths may lie this many steps beyond the table's, as they do when one grid is shifted."""
+_BARE = (("", ""), ("x", ""))
+"""The wording of a plain number, and of one as R writes it in a header."""
+
+
+@dataclass(frozen=True)
+class Regridding:
+    columns: Ints
+    """The table's columns that are read, in rising order of wavelength."""
+    measured: Floats
+    wanted: Floats
+
+    def apply(self, spectra: Floats) -> Floats:
+        """A cubic spline through each row. A wanted wavelength is a gap if the nearest measured one is."""
+        from scipy.interpolate import CubicSpline
+
+        whole, nearest = np.nan_to_num(bridged(spectra, self.measured)), self.nearest()
+        result = whole[:, nearest]
+        for stretch in np.split(np.arange(len(self.measured)), stretch_starts(self.measured)):
+            if len(stretch) > 1 and len(spectra):
+                own = np.isin(nearest, stretch)
+                result[:, own] = CubicSpline(self.measured[stretch], whole[:, stretch], axis=1)(self.wanted[own])
+        return np.where(np.isnan(spectra[:, nearest]), np.nan, result)
+
+    def nearest(self) -> Ints:
+        """For each wanted wavelength, the place of the nearest measured one."""
+        return np.searchsorted((self.measured[1:] + self.measured[:-1]) / 2, self.wanted)
+
+    def note(self) -> str:
+        return f"the spectrum has {_grid(self.measured)}, and is interpolated to the model's {_grid(self.wanted)}"
+
+
+def plan_regridding(
+    names: Sequence[str], taken: Collection[int | None], schema: Schema, source: str
+) -> Regridding | None:
+    """None unless columns that are not `taken` are named like the model's spectrum."""
+    if (wanted := named_axis(schema)) is None:
+        return None
+    axes = axes_of(["" if index in taken else name for index, name in enumerate(names)])
+    if (measured := next((axis for axis in axes if _are_alike(axis, wanted)), None)) is None:
+        return None
+    plan = Regridding(measured.columns, measured.wavelengths, wanted.wavelengths)
+    if len(lacking := _not_covered(plan)):
+        span = f"{lacking[0]:g}" + f" to {lacking[-1]:g}" * (len(lacking) > 1)
+        raise InputError(
+            f"{source}: the spectrum has {_grid(plan.measured)}, which do not cover {span} of the model's "
+            f"{_grid(plan.wanted)}: measure that range too, or fit a model without it"
+        )
+    return plan
+
+
+def _are_alike(measured: Axis, wanted: Axis) -> bool:
+    is_as_long = len(measured.columns) * _COARSEST >= len(wanted.columns)
+    return measured.wording == wanted.wording or (is_as_long and (measured.wording in _BARE or wanted.wording in _BARE))
+
+
+def _not_covered(plan: Regridding) -> Floats:
+    """The first run of wanted wavelengths that lie outside every stretch of measured ones that is fine enough."""
+    own, steps = (np.pad(np.diff(grid), 1, constant_values=np.inf) for grid in (plan.wanted, plan.measured))
+    longest, nearest = _COARSEST * np.minimum(own[:-1], own[1:]) * (1 + 1e-6), plan.nearest()
+    is_inside = steps[np.searchsorted(plan.measured, plan.wanted)] <= longest
+    last_step = np.minimum(steps[nearest], steps[nearest + 1])
+    is_close = (np.abs(plan.measured[nearest] - plan.wanted) <= _OVERHANG * last_step) & (last_step <= longest)
+    lacking = np.flatnonzero(~(is_inside | is_close))
+    return plan.wanted[np.split(lacking, np.flatnonzero(np.diff(lacking) > 1) + 1)[0]]
+
+
+def _grid(wavelengths: Floats) -> str:
+    return f"{len(wavelengths):,} columns from {wavelengths[0]:g} to {wavelengths[-1]:g}"

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import counted, listed, quoted
-from knnbayes.tables.categories import UNSEEN, Codebook
-from knnbayes.tables.grid import Block, Grid, texts
-from knnbayes.tables.names import ID_ENDING, ID_NAMES, find_column, name_key
-from knnbayes.tables.numbers import Gaps, is_number, is_reading
-from knnbayes.tables.regridding import Regridding, plan_regridding
+from knnbayes.tables.columns.categories import UNSEEN, Codebook
+from knnbayes.tables.columns.numbers import Gaps, is_number, is_reading
+from knnbayes.tables.grid import ID_ENDING, ID_NAMES, Block, Grid, find_column, name_key, texts
 from knnbayes.tables.schema import Schema
+from knnbayes.tables.wavelengths import Regridding, plan_regridding
 
 log = logging.getLogger(__name__)
+
 
 ROWS_TO_TRUST_NUMERIC_LABELS = 10
 

@@ -7,9 +7,18 @@ from itertools import combinations
 
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import listed, quoted
-from knnbayes.tables.grid import Block, Grid, texts
+from knnbayes.tables.grid import (
+    ID_ENDING,
+    ID_NAMES,
+    LABEL_NAMES,
+    Block,
+    Grid,
+    find_column,
+    find_columns,
+    name_key,
+    texts,
+)
 from knnbayes.tables.hints import ColumnRoles
-from knnbayes.tables.names import ID_ENDING, ID_NAMES, LABEL_NAMES, find_column, find_columns, name_key
 
 
 @dataclass(frozen=True)

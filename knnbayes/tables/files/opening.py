@@ -11,16 +11,13 @@ from typing import Any
 import numpy as np
 
 from knnbayes.tables import limits
-from knnbayes.tables.body import data_rows, transposed
-from knnbayes.tables.declarations import arff_grid, orange_header
-from knnbayes.tables.delimited import Row, split_rows
+from knnbayes.tables.files.declarations import arff_grid, orange_header
+from knnbayes.tables.files.layout import Expected, data_rows, find_layout, transposed
+from knnbayes.tables.files.text import Row, Source, open_source, read_lines, split_rows
+from knnbayes.tables.files.workbooks import WORKBOOK_SIGNATURES, workbook_rows
 from knnbayes.tables.frames import PARQUET_SIGNATURE, memory_grid, parquet_grid
 from knnbayes.tables.grid import Block, Declared, Grid, block_rows, texts
-from knnbayes.tables.head import Expected
 from knnbayes.tables.hints import TableFormat
-from knnbayes.tables.layout import find_layout
-from knnbayes.tables.sources import Source, open_source, read_lines
-from knnbayes.tables.workbooks import WORKBOOK_SIGNATURES, workbook_rows
 
 SAMPLE_ROWS = 1000
 SAMPLE_CELLS = 50_000

@@ -11,7 +11,7 @@ import numpy as np
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import quoted
-from knnbayes.tables.numbers import Gaps, Locate
+from knnbayes.tables.columns.numbers import Gaps, Locate
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECONDS_IN_A_DAY = 86_400

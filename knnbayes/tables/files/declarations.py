@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from knnbayes.support.errors import InputError, import_extra
-from knnbayes.tables.delimited import Row
+from knnbayes.tables.files.text import Row
 from knnbayes.tables.frames import typed_column
 from knnbayes.tables.grid import Block, Declared, Grid
 

@@ -9,11 +9,11 @@ from typing import IO, Any
 from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.wording import listed, quoted
 from knnbayes.tables import limits
-from knnbayes.tables.delimited import Row
+from knnbayes.tables.files.text import Row, Source, reader_faults, seekable_stream
 from knnbayes.tables.frames import plain_text
-from knnbayes.tables.sources import Source, reader_faults, seekable_stream
 
 log = logging.getLogger(__name__)
+
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CHUNK_BYTES = 1 << 22
