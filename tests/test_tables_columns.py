@@ -1,13 +1,17 @@
 """Columns and cells that are not what they seem: ticks, serial numbers, dates, limits, codes for a gap and groups."""
 
+import time
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knnbayes.tables.columns.kinds import distinct_values, is_serial, plausible_range
+from knnbayes.support.outliers import plausible_range
+from knnbayes.tables import grid
+from knnbayes.tables.columns.roles import is_serial
 from tests.support import write_table
-from tests.test_tables_support import CASES, CLEAN, files_fixture, names, refusal, with_first_column  # noqa: F401
+from tests.test_tables_support import CASES, CLEAN, case, files_fixture, names, refusal, with_first_column  # noqa: F401
 
 
 def error_of(cli, table, *options):
@@ -63,7 +67,7 @@ def test_serial_numbers_are_left_out(files, cells):
 def test_whole_measurements_are_seldom_taken_for_serial_numbers():
     rng = np.random.default_rng(1)
     columns = [rng.normal(0, sd, rows).round() for rows in (20, 60, 400) for sd in np.geomspace(1, 1e6, 600)]
-    assert sum(is_serial("mass", distinct_values(column), len(column)) for column in columns) <= 3
+    assert sum(is_serial(column) for column in columns if len(set(column)) > 0.9 * len(column)) <= 3
 
 
 def test_dates_are_a_feature_on_request(cli):
@@ -96,6 +100,48 @@ def test_dates_become_days(files, cells):
     assert files.blocks(f"day,x\n{cells[0]},1\n", table.schema)[0].values.tolist() == [[1, 1]]
 
 
+def test_the_training_order_of_day_and_month_holds_in_every_block(files, monkeypatch):
+    monkeypatch.setattr(grid, "BLOCK_ROWS", 2)
+    schema = files.train(with_first_column("day", ["31/01/1970", "02/01/1970"]), numeric=("day",)).schema
+    query = "day,x\n" + "01/11/1970,1\n" * 3
+    assert [day for block in files.blocks(query, schema) for day in block.values[:, 0]] == [304] * 3
+    assert "line 5, column 'day': '03/25/1970'" in refusal(files.blocks, query + "03/25/1970,1\n", schema)
+
+
+@pytest.fixture(params=["UTC0", "EST5", "PST8"])
+def machine_zone(request, monkeypatch):
+    monkeypatch.setenv("TZ", request.param)
+    time.tzset()
+    yield
+    monkeypatch.undo()
+    time.tzset()
+
+
+@pytest.mark.usefixtures("machine_zone")
+def test_time_zones_are_offsets_or_refused(files):
+    assert set(files.train(case("date_gmtplus.csv"), numeric=("when",)).values[:, 1]) == {19753 + 9 / 24}
+    cells = [
+        "1 Jan 1970 9:00 pm UTC",
+        "1970-01-01 17:30 -0330",
+        "1970-01-01T22:00+01",
+        "1/1/1970 16:00 GMT-05:00 (EST)",
+    ]
+    assert files.train(with_first_column("day", cells), numeric=("day",)).values[:, 0].tolist() == [21 / 24] * 4
+    for name, zone in (("date_tzname.csv", "PST"), ("date_badoffset.csv", "+2500")):
+        assert f"line 2, column 'when': '2024-01-31 12:00 {zone}' has a time zone" in refusal(
+            files.train, case(name), numeric=("when",)
+        )
+        assert names(files.train(None)) == ["x"]
+
+
+def test_years_of_two_digits_have_a_fixed_century(files):
+    days = files.train(case("date_twodigit.csv"), numeric=("when",)).values[:3, 1]
+    assert days.astype("datetime64[D]").astype(str).tolist() == ["1975-01-31", "1976-01-31", "1960-01-31"]
+    assert "1950 to 2049, so '31/01/75' is 1975-01-31" in files.warnings
+    days = files.train(with_first_column("day", ["5-Mar-49", "05MAR50"]), numeric=("day",)).values[:, 0]
+    assert days.astype("datetime64[D]").astype(str).tolist() == ["2049-03-05", "1950-03-05"]
+
+
 def test_the_model_file_remembers_the_order_of_day_and_month(cli):
     write_table("t.csv", [f"{day}/{month}/2024" for month in (1, 6) for day in (2, 6, 13, 20)], "aaaabbbb", ["day"])
     write_table("q.csv", ["6/1/2024"], names=["day"])
@@ -107,7 +153,7 @@ def test_the_model_file_remembers_the_order_of_day_and_month(cli):
     ("cells", "cause"),
     [
         (["01/02/2024", "03/02/2024"], "line 2, column 'day': '01/02/2024' may begin with the day or the month"),
-        (["13/02/2024", "02/13/2024"], "line 3, column 'day': '02/13/2024' may begin"),
+        (["13/02/2024", "02/13/2024"], "line 3, column 'day': '02/13/2024' has its day second"),
         (["2024-01-01", "2024-01-02", "2024-02-30"], "line 4, column 'day': '2024-02-30' is not a date"),
         (["low", "high", "low"], "line 2, column 'day': 'low' is not a number"),
     ],
@@ -146,7 +192,7 @@ def test_a_code_for_a_gap_is_named_and_then_remembered(cli):
 def test_a_code_is_wild_however_often_it_occurs_and_normal_values_are_not(seed, count, code, decimals):
     ordinary = np.random.default_rng(seed).normal(50, 10, 100).round(decimals)
     values = np.append(ordinary, [code] * count)
-    low, high = plausible_range(values, distinct_values(values))
+    low, high = plausible_range(values)
     assert ((values < low) | (values > high)).tolist() == [False] * 100 + [True] * count
 
 

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import zipfile
+from datetime import time, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 
 from knnbayes.tables import limits
 from knnbayes.tables.training import read_training
@@ -23,13 +25,14 @@ from tests.test_tables_support import (  # noqa: F401
     LABELS,
     VALUES,
     assert_clean,
+    case,
     files_fixture,
     lower_limit,
     refusal,
 )
 
 
-def save_workbook(path, **cells):
+def save_workbook(path, merged=(), **cells):
     workbook = openpyxl.Workbook()
     workbook.active.title = "Flowers"
     for row in ([None, "Flowers"], [], [None, "length", "width", "class"]):
@@ -38,6 +41,8 @@ def save_workbook(path, **cells):
         workbook.active.append([None, *values, label])
     for address, value in cells.items():
         workbook.active[address] = value
+    for addresses in merged:
+        workbook.active.merge_cells(addresses)
     other = workbook.create_sheet("Other")
     for row in (["x", "class"], [1.234, "p"], [7, "q"]):
         other.append(row)
@@ -65,6 +70,40 @@ def test_faults_in_a_workbook(files, monkeypatch):
     assert "delete the rows and columns beyond the table" in refusal(files.train, None)
     lower_limit(monkeypatch, "WORKBOOK_BYTES", 1000)
     assert "1,000 bytes once unpacked" in refusal(files.train, None)
+
+
+def test_error_cells_are_named_as_in_csv(files):
+    assert "row 6, column 'bmi': '#NAME?' is not a number" in refusal(files.train, case("error_cells.xlsx"))
+    assert np.isnan(files.train(None, na=("#NAME?", "#REF!")).values[4, 1])
+    save_workbook(files.path, C6="#N/A", E3="site", E4="u", E5="u", E6="#REF!", E7="u")
+    assert np.isnan(files.train(None).values[2, 1]) and "'site' has a spreadsheet's error" in files.warnings
+    assert files.train(None, sheet="Other").values.tolist() == [[1.234], [7]]
+
+
+def test_the_error_of_a_formula_is_named(files):
+    with xlsxwriter.Workbook(files.path) as workbook:
+        sheet = workbook.add_worksheet()
+        for place, row in enumerate([["x", "class"], [1.5, "a"], [2.5, "b"], [3.5, "a"]]):
+            sheet.write_row(place, 0, row)
+        sheet.write_formula("A3", "=1/0", None, "#DIV/0!")
+    assert "row 3, column 'x': '#DIV/0!'" in refusal(files.train, None)
+
+
+def test_a_merged_cell_fills_its_range(files):
+    table = files.train(case("merged.xlsx"))
+    assert (
+        "" not in table.schema.features[0].categories and np.ptp(table.values[:, 0].reshape(20, 5), axis=1).max() == 0
+    )
+    save_workbook(files.path, merged=["B1:D1", "B4:C4", "D5:D6", "B9:D9"], B9="Source: the garden")
+    table = files.train(None)
+    assert (table.values[0].tolist(), table.labels.tolist(), table.schema.label) == ([5.1, 5.1], [0, 1, 1, 1], "class")
+
+
+def test_hidden_rows_are_counted_and_durations_are_days(files):
+    assert len(files.train(case("hidden_rows.xlsx")).labels) == 90 and "30 hidden rows" in files.warnings
+    assert files.train(case("xl_duration.xlsx")).values[:5, 1] * 24 == pytest.approx([7, 14, 21, 28, 35])
+    save_workbook(files.path, C4=time(6), C5=time(18), C6=timedelta(hours=36))
+    assert files.train(None).values[:, 1].tolist() == [0.25, 0.75, 1.5, 2.5]
 
 
 def test_parquet(files):

@@ -10,7 +10,7 @@ import pytest
 from knnbayes.tables.files import text
 from knnbayes.tables.hints import TableFormat
 from knnbayes.tables.training import read_training
-from tests.test_tables_support import CLEAN, HEADER, ROWS, assert_clean, files_fixture, names, refusal  # noqa: F401
+from tests.test_tables_support import CLEAN, HEADER, ROWS, assert_clean, case, files_fixture, names, refusal  # noqa: F401
 
 LINES = CLEAN.splitlines()
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -108,11 +108,25 @@ def test_other_encodings_are_named(files):
     assert "--encoding" in refusal(files.train, CLEAN.replace(",a\n", ",é\n").encode("cp1252"), encoding="utf-8")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("head", range(100, 106))
 def test_the_sampled_bytes_may_end_inside_a_character(files, monkeypatch, encoding, head):
     monkeypatch.setattr(text, "HEAD_BYTES", head)
     assert "ééé" in files.train((HEADER + ROWS * 5).replace(",a\n", ",ééé\n").encode(encoding)).schema.classes
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["żółć łąka", "роза"])
+def test_utf_16_needs_no_mark(files, encoding, word):
+    assert word in files.train(CLEAN.replace(",a\n", f",{word}\n").encode(encoding)).schema.classes
+
+
+@pytest.mark.parametrize("letter", ["é", "€"])
+@pytest.mark.parametrize("beyond", range(5))
+def test_the_first_accent_may_lie_across_the_end_of_the_sampled_bytes(files, monkeypatch, letter, beyond):
+    start = HEADER + ROWS * 5 + "1,2,"
+    monkeypatch.setattr(text, "HEAD_BYTES", len(start) + beyond)
+    assert letter in files.train(f"{start}{letter}\n").schema.classes and not files.warnings
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -223,6 +237,11 @@ def test_a_cell_may_span_lines(files):
         ("# nothing\n", "is empty"),
         ('[{"length": 5.1}]', "JSON"),
         (b"\x89HDF\r\n\x1a\n" + bytes(100), "HDF5"),
+        (case("stata.dta"), "a Stata file: save the data as CSV"),
+        (b"\x72\x02\x01\0\x03\0" + bytes(100), "a Stata file"),
+        (b"$FL2@(#) IBM SPSS" + bytes(100), "an SPSS file"),
+        (bytes(12) + b"\xc2\xea\x81\x60" + bytes(100), "a SAS file"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", "a SAS file"),
         (bytes(range(256)) * 4, "binary"),
         (bytes(range(1, 9)) * 40, "binary"),
         (gzip.compress(CLEAN.encode())[:-12], "gzip file that is cut short"),

@@ -1,12 +1,13 @@
 """Tables that are laid out otherwise: transposed, with two header rows, or with declared types."""
 
 import gzip
+import re
 
 import numpy as np
 import pytest
 
 from tests.support import SAMPLES
-from tests.test_tables_support import CASES, CLEAN, ROWS, assert_clean, files_fixture, names, refusal  # noqa: F401
+from tests.test_tables_support import CASES, CLEAN, ROWS, assert_clean, case, files_fixture, names, refusal  # noqa: F401
 
 
 def test_samples_in_columns(cli, refused):
@@ -96,6 +97,29 @@ def test_iris_under_an_orange_header(files, flags):
     assert table.values.shape == (150, 4) and len(table.schema.classes) == 3
 
 
+def test_orange_headers_without_a_class(files):
+    assert files.query(case("orange_query.tab"), case("orange_train.tab")).values.tolist() == [
+        [0.1, 0.2, 1],
+        [1.1, -0.2, 0],
+    ]
+    table = files.train(case("orange_cat_noclass.tab"))
+    assert (table.schema.classes, len(table.labels)) == (("a", "b"), 12)
+
+
+def test_texts_with_spaces_above_a_blank_row_are_no_orange_header(files):
+    assert len(files.train("town,class\nNew York,a b\n,\nSan Jose,c d\nNew York,a b\nSan Jose,c d\n").labels) == 4
+
+
+def test_orange_prefixes_attributes_and_gaps(files):
+    table = files.train(case("orange_prefix_role_only.csv"))
+    assert (table.schema.label, names(table), table.schema.features[1].categories) == ("kind", ["x", "sex"], ("0", "1"))
+    table = files.train(case("orange_attr_space.tab"))
+    assert (table.schema.label, names(table), len(table.labels)) == ("kind", ["x", "y"], 12)
+    table = files.train(case("orange_tilde_class.tab"))
+    assert (table.schema.classes, table.schema.features[2].categories) == (("a", "b"), ("green", "red"))
+    assert names(files.train(CLEAN.replace("length", "C#").replace("width", "S#1"))) == ["C#", "S#1"]
+
+
 ARFF = """% Flowers, of which 50% are red
 @RELATION flowers
 @ATTRIBUTE name STRING
@@ -121,10 +145,37 @@ def test_arff_declares_names_and_types(files, pack):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("?,5", "?,4"), ("?,5", "5%"), ("integer", "imaginary"), ("@data", "@attribute")]
+    ("old", "new"), [("?,5", "?,4"), ("?,5", "5%"), ("integer", "imaginary"), ("@data", "@attribute x")]
 )
 def test_broken_arff_is_refused(files, old, new):
-    assert "is not valid ARFF" in refusal(files.train, ARFF.replace(old, new))
+    assert re.search(r"line \d+ cannot be read as ARFF", refusal(files.train, ARFF.replace(old, new)))
+
+
+@pytest.mark.parametrize("name", ["arff_comment_data.arff", "arff_tabs.arff", "arff_nospace.arff"])
+def test_arff_as_weka_allows_it(files, name):
+    table = files.train(case(name))
+    assert (table.values[0].tolist(), len(table.labels), table.schema.classes) == ([1.29, 1.45], 12, ("a", "b"))
+
+
+def test_spaces_and_per_cent_signs_in_quotes_stay(files):
+    content = ARFF.replace("wild rose", "5 % rose").replace("k1,1.5,3,", "k1 1.5 , 3\t")
+    assert files.train(content).schema.classes == ("5 % rose", "é")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "form"),
+    [
+        ("yy-MM-dd", "24-01-{}"),
+        ("yyyyMMdd", "202401{}"),
+        ("MM/dd/yyyy'T'HH:mm", "01/{}/2024T00:00"),
+        ("d MMM yy", "'{} Jan 24'"),
+    ],
+)
+def test_arff_dates_are_read_as_declared(files, pattern, form):
+    content = re.sub(r"24-01-(\d\d)", lambda day: form.format(day[1]), case("arff_date_ymd.arff").decode())
+    table = files.train(content.replace("yy-MM-dd", pattern), numeric=("y",))
+    assert table.values[:, 1].tolist() == list(range(19732, 19744))
+    assert "row 1, column 2" in refusal(files.train, content.replace("yy-MM-dd", "HH:mm"))
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,10 @@ def refusal(read, *arguments, **options):
     return str(caught.value)
 
 
+def case(name):
+    return (CASES / name).read_bytes()
+
+
 def names(table):
     return [feature.name for feature in table.schema.features]
 

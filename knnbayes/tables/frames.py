@@ -1,7 +1,9 @@
 """Sources whose columns have types: data frames, dicts, arrays, Arrow tables and Parquet files."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -49,6 +51,10 @@ def typed_column(column: Any, name: str = "") -> np.ndarray:
 def plain_text(value: Any) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
+    elif isinstance(value, timedelta):
+        value /= timedelta(days=1)
+    elif isinstance(value, time):  # To a spreadsheet, a time of day and a duration differ only in their format.
+        value = (datetime.combine(date.min, value, None) - datetime.min) / timedelta(days=1)
     return "" if value is None else clean_text(cell_text(value)).strip()
 
 
@@ -115,7 +121,16 @@ def _arrow_header(schema: Any) -> tuple[tuple[str, ...], Declared]:
     stored, ranges = _pandas_index(schema)
     names = [*schema.names, *(level["name"] for level in ranges)]
     ids = (*map(names.index, stored), *range(len(schema.names), len(names)))
-    return tuple(map(plain_text, names)), Declared(ids=ids)
+    # Parquet keeps a categorical of numbers as plain numbers, so only pandas' own notes tell.
+    noted = {
+        entry.get("field_name"): entry["pandas_type"] for entry in (schema.pandas_metadata or {}).get("columns", [])
+    }
+    factors = _factors(f"{field.type} {noted.get(field.name)}" for field in schema)
+    return tuple(map(plain_text, names)), Declared(ids=ids, factors=factors)
+
+
+def _factors(types: Iterable[Any]) -> frozenset[int]:
+    return frozenset(index for index, kind in enumerate(types) if re.search("(?i)categor|dictionary|enum", str(kind)))
 
 
 def _arrow_columns(table: Any, schema: Any, rows: np.ndarray) -> list[np.ndarray]:
@@ -135,9 +150,10 @@ def memory_grid(data: Any, array_names: Sequence[Sequence[str]] = ()) -> Grid:
         if len(set(map(str, keys))) < len(keys):
             raise InputError("two columns have the same name")
         named = {str(key): data[key] for key in keys}
+        declared = Declared(factors=_factors(getattr(column, "dtype", "") for column in named.values()))
         for name in getattr(getattr(data, "index", None), "names", ()):
             if name is not None and str(name) not in named:
-                declared = Declared(ids=(*declared.ids, len(named)))
+                declared = replace(declared, ids=(*declared.ids, len(named)))
                 named[str(name)] = data.index.get_level_values(name)
         header, columns = tuple(named), [typed_column(column, name) for name, column in named.items()]
     else:

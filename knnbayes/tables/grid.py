@@ -1,4 +1,4 @@
-"""Column names: what they suggest, and how a user's spelling finds a column."""
+"""Any table as named columns, in blocks of rows. From here on, files and data frames share all code."""
 
 import difflib
 import logging
@@ -18,11 +18,19 @@ from knnbayes.tables import limits
 
 log = logging.getLogger(__name__)
 
-
 LABEL_NAMES = ("class", "label", "target")
 ID_NAMES = frozenset({"id", "rowid", "rowname", "rownames", "unnamed:0", "indexlevel0"})
-COUNTER_NAMES = frozenset({"#", "index", "idx", "row", "no", "nr", "number", "obs", "case", "sample"})
+TOTALS = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "avg", "median", "count"})
+STATISTICS = TOTALS | {"sd", "std", "stdev", "std dev", "se", "sem", "cv", "n", "min", "max", "minimum", "maximum"}
+"""The names of rows that sum up a table. Those not in `TOTALS` may as well name a person or a place."""
 ID_ENDING = re.compile(r"[ _.\-](?i:id)$|[a-z](?:Id|ID)$|^(?i:id)[ _.\-]")
+
+
+BLOCK_ROWS = 4096
+BLOCK_CELLS = 500_000
+
+Column = Sequence[str] | np.ndarray
+"""Cells as text, or as an array of numbers or booleans where the source has types."""
 
 
 def name_key(name: str) -> str:
@@ -33,43 +41,9 @@ def name_key(name: str) -> str:
     return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[\s._\-]+", "_", name))
 
 
-def complete_names(header: Sequence[str]) -> tuple[str, ...]:
-    """Give each unnamed column a name after its position."""
-    return tuple(name or f"column_{position}" for position, name in enumerate(header, 1))
-
-
-def find_column(names: Sequence[str], wanted: str, option: str, source: str) -> int:
-    """The index of the column that an option names: by its name, a loose spelling of it, or its position from 1."""
-    wanted = unicodedata.normalize("NFC", str(wanted).strip())
-    position = int(wanted) if re.fullmatch(r"[0-9]{1,9}", wanted) else 0
-    is_position = 1 <= position <= len(names)
-    matches = [index for index, name in enumerate(names) if name == wanted]
-    if not matches and is_position:
-        return position - 1
-    key = name_key(wanted)
-    matches = matches or [index for index, name in enumerate(names) if name_key(name) == key]
-    if len(matches) > 1:
-        raise InputError(f"{source}: {option} {quoted(wanted)} fits several columns: give its position from 1")
-    if matches:
-        if is_position and matches[0] != position - 1:
-            log.warning(f"{source}: {option} {wanted} is taken as the name of column {matches[0] + 1}, not a position")
-        return matches[0]
-    nearest = difflib.get_close_matches(wanted, names, n=1)
-    hint = f"did you mean {quoted(nearest[0])}?" if nearest else f"its {len(names):,} columns are {listed(names)}"
-    raise InputError(f"{source}: {option} {quoted(wanted)} is not a column; {hint}")
-
-
-def find_columns(names: Sequence[str], wanted: Sequence[str], option: str, source: str) -> list[int]:
-    """Each entry is one column, or several with commas between them."""
-    parts = [part for entry in wanted for part in ([entry] if entry in names else str(entry).split(","))]
-    return list(dict.fromkeys(find_column(names, part, option, source) for part in parts))
-
-
-BLOCK_ROWS = 4096
-BLOCK_CELLS = 500_000
-
-Column = Sequence[str] | np.ndarray
-"""Cells as text, or as an array of numbers or booleans where the source has types."""
+def r_name(name: str) -> str:
+    """What R's `make.names` makes of a name, as `read.csv` does unasked: `X2.h..mg.` of `2 h (mg)`."""
+    return re.sub(r"[^\w.]", ".", name if re.match(r"[^\W\d_]|\.(?!\d)", name) else "X" + name)
 
 
 class Block(NamedTuple):
@@ -91,6 +65,8 @@ class Declared:
     categorical: frozenset[int] = frozenset()
     features: frozenset[int] = frozenset()
     """Numbers or dates that are features whatever they look like."""
+    factors: frozenset[int] = frozenset()
+    """Columns that are text even if they hold numbers, as a data frame's categoricals are."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +85,7 @@ class Grid:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return complete_names(self.header)
+        return tuple(name or f"column_{position}" for position, name in enumerate(self.header, 1))
 
     def id_name(self, column: int) -> str:
         """The name of an id column in the output. R and pandas leave theirs unnamed."""
@@ -119,11 +95,36 @@ class Grid:
         name = quoted(self.header[column]) if self.header[column] else column + 1
         return f"{self.source}, {self.row_word} {line}, {'row' if self.row_word == 'column' else 'column'} {name}"
 
+    def find(self, wanted: str, option: str) -> int:
+        """The index of the column that an option names: by its name, a loose spelling of it, or its position from 1."""
+        wanted = unicodedata.normalize("NFC", str(wanted).strip())
+        subject = f"{self.source}: {option} {quoted(wanted)}"
+        position = int(wanted) if re.fullmatch(r"[0-9]{1,9}", wanted) else 0
+        is_position = 1 <= position <= len(self.names)
+        matches = [index for index, name in enumerate(self.names) if name == wanted]
+        if not matches and is_position:
+            return position - 1
+        matches = matches or [index for index, name in enumerate(self.names) if name_key(name) == name_key(wanted)]
+        if len(matches) > 1:
+            raise InputError(f"{subject} fits several columns: give its position from 1")
+        if matches:
+            if is_position and matches[0] != position - 1:
+                log.warning(f"{subject} is taken as the name of column {matches[0] + 1}, not a position")
+            return matches[0]
+        if nearest := difflib.get_close_matches(wanted, self.names, n=1):
+            raise InputError(f"{subject} is not a column; did you mean {quoted(nearest[0])}?")
+        raise InputError(f"{subject} is not a column; its {len(self.names):,} columns are {listed(self.names)}")
+
+    def find_all(self, wanted: Sequence[str], option: str) -> list[int]:
+        """Each entry is one column, or several with commas between them."""
+        parts = [part for entry in wanted for part in ([entry] if entry in self.names else str(entry).split(","))]
+        return list(dict.fromkeys(self.find(part, option) for part in parts))
+
     def kept_columns(self, keep: Sequence[str], id_column: int | None) -> dict[str, int]:
         """The columns that --keep names, by their names in the output, where the id already stands."""
         everything = "all" in keep and "all" not in self.names
         kept: dict[str, int] = {}
-        for index in range(len(self.names)) if everything else find_columns(self.names, keep, "--keep", self.source):
+        for index in range(len(self.names)) if everything else self.find_all(keep, "--keep"):
             if index != id_column:
                 name = self.names[index]
                 kept[f"{name}_{index + 1}" if name in kept else name] = index

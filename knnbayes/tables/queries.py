@@ -12,10 +12,10 @@ import numpy as np
 
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
+from knnbayes.support.outliers import plausible_range
 from knnbayes.support.wording import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN, Codebook
 from knnbayes.tables.columns.dates import day_comes_first, read_dates
-from knnbayes.tables.columns.kinds import distinct_values, plausible_range
 from knnbayes.tables.columns.matching import Match, match_columns
 from knnbayes.tables.columns.numbers import CellReader
 from knnbayes.tables.files.layout import Expected
@@ -70,7 +70,7 @@ class _BlockReader:
     def __init__(self, cells: CellReader, schema: Schema, match: Match, missing: str, kept: dict[str, int]) -> None:
         self._cells, self._grid, self._match, self._missing, self._kept = cells, cells.grid, match, missing, kept
         features = dict(enumerate(schema.features))
-        self._classes = Codebook(schema.classes, cells.gaps)
+        self._classes = Codebook(schema.classes, cells.gaps, are_classes=True)
         self._codebooks = {
             at: Codebook(each.categories, cells.gaps) for at, each in features.items() if each.categories
         }
@@ -86,7 +86,7 @@ class _BlockReader:
 
     def expect(self, training_values: Floats) -> None:
         columns = training_values[:: 1 + len(training_values) // _ROWS_FOR_RANGES, self._numeric].T
-        ranges = [plausible_range(column, distinct_values(column)) for column in columns]
+        ranges = [plausible_range(column) for column in columns]
         self._ranges = np.reshape(ranges, (-1, 2)).T
 
     def read(self, block: Block) -> QueryBlock:
@@ -106,16 +106,14 @@ class _BlockReader:
             values[:, position] = self._codes(codebook, columns[match.features[position]], lines)
         for position, day_first in self._day_first.items():
             cells, locate = texts(columns[index := match.features[position]]), partial(self._place, lines, [index])
-            shown = day_comes_first(cells)
-            self._day_first[position] = day_first = day_first if shown is None else shown
+            if day_first is None:
+                self._day_first[position] = day_first = day_comes_first(cells)
             values[:, position] = read_dates(cells, day_first, self._cells.gaps, locate)
         self._count_gaps(values, lines)
         labels = None
         if match.label is not None:
             codes = self._codes(self._classes, columns[match.label], lines)
-            labels = np.where(np.isnan(codes), NO_LABEL, np.where(codes == UNSEEN, UNSEEN_CLASS, codes)).astype(
-                np.int64
-            )
+            labels = np.select([np.isnan(codes), codes == UNSEEN], [NO_LABEL, UNSEEN_CLASS], codes).astype(np.int64)
         ids, groups = block.cells(match.id), block.cells(match.group)
         if groups is not None:
             groups = tuple("" if group in self._cells.gaps else group for group in groups)
@@ -139,7 +137,7 @@ class _BlockReader:
             cells = np.concatenate(columns, dtype=np.float64) if are_typed else list(chain.from_iterable(columns))
             locate = partial(self._place, block.lines, chosen)
             if not are_typed:
-                self._cells.numbers.learn_decimal(texts(cells))
+                self._cells.learn_decimal(texts(cells))
             numbers = self._cells.accept(
                 self._cells.read(cells, locate), cells, locate, "correct it, leave the cell empty, or give it to --na"
             )
@@ -153,8 +151,7 @@ class _BlockReader:
 
     def _count_gaps(self, values: Floats, lines: Ints) -> None:
         """A row with nothing in it has no level either, unless blanks are all that the features can say."""
-        to_fill = np.isnan(values)
-        gaps = to_fill.copy()
+        gaps = np.isnan(values)
         gaps[:, self._levels] = values[:, self._levels] == 0
         is_empty = gaps.all(axis=1) & (len(self._ticks) < values.shape[1])
         values[is_empty] = np.nan
@@ -163,9 +160,9 @@ class _BlockReader:
             row, position = divmod(int(gaps.argmax()), gaps.shape[1])
             place = self._grid.place(lines[row], self._match.features[position])
             raise InputError(f"{place}: a value is missing: fill it in, or give --missing impute")
-        to_fill[is_empty] = False
-        self._gaps += int(to_fill.sum())
-        self._rows_with_gaps.add(lines[to_fill.any(axis=1)])
+        gaps[is_empty] = False
+        self._gaps += int(gaps.sum())
+        self._rows_with_gaps.add(lines[gaps.any(axis=1)])
         self._empty_rows.add(lines[is_empty])
 
     def report(self) -> None:

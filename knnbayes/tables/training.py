@@ -13,15 +13,13 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.overhearing import overheard
 from knnbayes.support.wording import RowTally, counted, listed, quoted
-from knnbayes.tables.columns import kinds
 from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label
-from knnbayes.tables.columns.kinds import Sorter
-from knnbayes.tables.columns.numbers import CellReader, is_number
-from knnbayes.tables.columns.roles import Assignment, assign_roles
+from knnbayes.tables.columns.numbers import CellReader
+from knnbayes.tables.columns.roles import Assignment, FeatureFinder, assign_roles, may_be_group
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
 from knnbayes.tables.frames import IN_MEMORY, given_column
-from knnbayes.tables.grid import BLOCK_CELLS, Block, Grid, is_typed, texts
+from knnbayes.tables.grid import BLOCK_CELLS, STATISTICS, Block, Grid, texts
 from knnbayes.tables.hints import ColumnRoles, TableFormat
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
 
@@ -47,45 +45,39 @@ def read_training(
     with overheard() as warnings:
         with open_grid(source, table_format, Expected()) as grid:
             table = grid.whole()
-        labelled = _labelled(grid, table, table_format, roles, missing, (labels, groups), keep)
-    return replace(labelled, warnings=tuple(warnings))
+        if len(grid.header) == 1 and labels is None:
+            raise InputError(f"{grid.source} has one column, but needs features and a label: check the --separator")
+        own_columns = table.columns
+        grid, table, roles = _with_columns(grid, table, roles, labels, groups)
+        reader, assignment = CellReader(grid, table_format), assign_roles(grid, roles, table)
+        if not grid.has_types:
+            _learn_decimal(reader, assignment, own_columns)
+        labelled = _labelled(reader, assignment, table, missing, keep, are_labels_given=labels is not None)
+    return replace(labelled, schema=replace(labelled.schema, gap_spellings=table_format.na), warnings=tuple(warnings))
 
 
 def _labelled(
-    grid: Grid,
-    table: Block,
-    table_format: TableFormat,
-    roles: ColumnRoles,
-    missing: str,
-    given: tuple[Any, Any],
-    keep: Sequence[str],
+    reader: CellReader, assignment: Assignment, table: Block, missing: str, keep: Sequence[str], are_labels_given: bool
 ) -> LabelledTable:
-    labels, groups = given
-    if len(grid.header) == 1 and labels is None:
-        raise InputError(f"{grid.source} has one column, but needs features and a label: is it the right --separator?")
-    own_columns = table.columns
-    grid, table, roles = _with_columns(grid, table, roles, labels, groups)
-    reader, assignment = CellReader(grid, table_format), assign_roles(grid, roles, table)
-    if not grid.has_types:
-        _learn_decimal(reader, assignment, own_columns)
-
+    grid = reader.grid
     subject = f"{grid.source}: the label column {quoted(grid.names[assignment.label])}"
-    rows = _labelled_rows(reader, assignment, table, subject, are_as_given=labels is not None)
+    rows = _labelled_rows(reader, assignment, table, subject, are_labels_given)
     table = _rows_of(table, rows)
     _check_groups(reader, assignment, table)
+    _warn_of_statistics(grid, table, {0, assignment.label})
 
-    sorter = Sorter(reader, assignment, table)
-    sorter.sort()
+    finder = FeatureFinder(reader, assignment, table)
+    finder.find()
     reader.report()
-    features = [feature for feature, _ in sorter.features.values()]
-    values = np.stack([column for _, column in sorter.features.values()], axis=1)
-    complete = _rows_to_keep(grid, features, values, list(sorter.features), table.lines, missing)
+    features = [feature for feature, _ in finder.features.values()]
+    values = np.stack([column for _, column in finder.features.values()], axis=1)
+    complete = _rows_to_keep(grid, features, values, list(finder.features), table.lines, missing)
     if not complete.all():
         rows, values, table = rows[complete], values[complete], _rows_of(table, np.flatnonzero(complete))
         features = [_without_unused(feature, column) for feature, column in zip(features, values.T, strict=True)]
     classes, codes = encode_labels(texts(table.columns[assignment.label]), subject)
 
-    id_column, group = next(iter(assignment.ids + sorter.ids), None), assignment.group
+    id_column, group = next(iter(assignment.ids + finder.ids), None), assignment.group
     names = [grid.id_name(index) if index == id_column else name for index, name in enumerate(grid.names)]
     schema = Schema(
         features=tuple(features),
@@ -95,9 +87,8 @@ def _labelled(
         columns=tuple(name for index, name in enumerate(names) if index not in assignment.blank),
         has_header=grid.has_header,
         group=None if group is None else names[group],
-        gap_spellings=table_format.na,
     )
-    used = {*sorter.features, *assignment.blank, assignment.label, id_column, group}
+    used = {*finder.features, *assignment.blank, assignment.label, id_column, group}
     _describe(grid, schema, len(rows), [name for index, name in enumerate(names) if index not in used])
     kept = {name: texts(table.columns[index]) for name, index in grid.kept_columns(keep, id_column).items()}
     return LabelledTable(schema, values, codes, rows + 1, table.cells(id_column), table.cells(group), table.lines, kept)
@@ -114,6 +105,15 @@ def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, sub
     if assignment.label not in assignment.categorical:
         check_not_continuous(cells, subject, grid.source == IN_MEMORY)
     return np.flatnonzero(labelled)
+
+
+def _warn_of_statistics(grid: Grid, table: Block, columns: set[int]) -> None:
+    """Of last rows named Mean, SD or the like that the layout kept, as they might be data."""
+    for column in (table.columns[index] for index in columns):
+        last = texts(column[max(len(column) - 10, 10) :])
+        names = [cell for cell in dict.fromkeys(last) if cell.lower() in STATISTICS and last.count(cell) <= 2]
+        if names := [name for name in names if name not in texts(column[: -len(last)])]:
+            log.warning(f"{grid.source}: the last rows named {listed(names)} are read as data; delete any that sum up")
 
 
 def _with_columns(
@@ -140,14 +140,12 @@ def _rows_of(table: Block, rows: Ints) -> Block:
 
 def _learn_decimal(reader: CellReader, assignment: Assignment, columns: Any) -> None:
     """From whole rows, so that no one column decides."""
-    plain, cells = (
-        [index for index in assignment.candidates if index not in assignment.categorical],
-        np.asarray(columns),
-    )
+    plain = [index for index in assignment.candidates if index not in assignment.categorical]
+    cells = np.asarray(columns)
     step = max(1, BLOCK_CELLS // 10 // len(cells))
     for start in range(0, cells.shape[1], step):
-        if reader.numbers.decimal is None:
-            reader.numbers.learn_decimal(cells[:, start : start + step][plain].T.ravel().tolist())
+        if reader.decimal is None:
+            reader.learn_decimal(cells[:, start : start + step][plain].T.ravel().tolist())
 
 
 def _check_groups(reader: CellReader, assignment: Assignment, table: Block) -> None:
@@ -157,15 +155,10 @@ def _check_groups(reader: CellReader, assignment: Assignment, table: Block) -> N
         cells = texts(table.columns[assignment.group])
         if gaps := [cell for cell in dict.fromkeys(cells) if cell in reader.gaps]:
             place = grid.place(table.lines[cells.index(gaps[0])], assignment.group)
-            raise InputError(
-                f"{place}: the group is missing: fill it in, with a name of its own if the row stands alone"
-            )
+            raise InputError(f"{place}: the group is missing: fill it in, with a name of its own for a lone row")
         return
     for index in sorted({*assignment.ids, *assignment.candidates, *assignment.dropped} - assignment.numeric):
-        column, name = table.columns[index], grid.header[index]
-        is_text = not is_typed(column, "biuf") and not any(map(is_number, texts(column[:100])))
-        is_suspect = kinds.is_named_as_group(name) or (is_text and index not in assignment.categorical)
-        if is_suspect and kinds.may_be_group(name, texts(column)):
+        if may_be_group(grid.header[index], table.columns[index], index in assignment.categorical):
             log.warning(
                 f"{grid.source}: column {quoted(grid.names[index])} looks like the name of a subject or sample with "
                 "several rows; if it is, give it to --group, or errors and intervals will look better than they are"
@@ -196,9 +189,7 @@ def _rows_to_keep(
         )
     if missing == "drop":
         if not complete.any():
-            raise InputError(
-                f"{grid.source}: every row has a gap: give --missing impute, or --drop the emptiest column"
-            )
+            raise InputError(f"{grid.source}: every row has a gap: give --missing impute, or --drop a column")
         log.info(f"{grid.source}: left out {rows.counted} with missing values ({rows.places})")
         return complete
     count = counted(int(gaps.sum()), "missing value")
@@ -222,11 +213,8 @@ def _describe(grid: Grid, schema: Schema, rows: int, left_out: list[str]) -> Non
         *([f"group {quoted(schema.group)}"] if schema.group else []),
         f"{counted(len(schema.features), 'feature')}: {listed(feature.name for feature in schema.features)}",
     ]
-    for kind, names in (
-        ("as categories", [feature.name for feature in schema.features if feature.categories]),
-        ("as days", [feature.name for feature in schema.features if feature.is_date]),
-        ("left out", left_out),
-    ):
-        if names:
-            parts.append(f"{kind}: {listed(names)}")
+    categories = [feature.name for feature in schema.features if feature.categories]
+    dates = [feature.name for feature in schema.features if feature.is_date]
+    kinds = {"as categories": categories, "as days": dates, "left out": left_out}
+    parts += [f"{kind}: {listed(names)}" for kind, names in kinds.items() if names]
     log.info(f"{grid.source}: {'; '.join(parts)}")

@@ -1,4 +1,4 @@
-"""The axis that column names spell out, such as `nm400`, `nm402` or `1802.5 cm-1`, `1798.7 cm-1`."""
+"""The axis that column names spell out, such as `nm400`, `nm402`, and spectra measured on another one."""
 
 import re
 from collections import defaultdict
@@ -16,6 +16,12 @@ _NUMBER = re.compile(r"(?:(?<![^\W_])-)?[0-9]{1,15}(?:[.,][0-9]+)?(?:[eE][+-][0-
 """A hyphen after a letter or a digit joins words, and is no minus sign."""
 _STEPS_IN_A_HOLE = 4.0
 """A step so many times those beside it is a band that was cut out, or the space between two detectors."""
+_COARSEST = 4.0
+"""A step of so many of the model's is no longer a slightly different grid, but a band that was not measured."""
+_OVERHANG = 0.99
+"""The model's wavelengths may lie this many steps beyond the table's, as they do when one grid is shifted."""
+_BARE = (("", ""), ("x", ""))
+"""The wording of a plain number, and of one as R writes it in a header."""
 
 
 class Axis(NamedTuple):
@@ -71,14 +77,6 @@ def bridged(spectra: Floats, wavelengths: Floats) -> Floats:
     for row in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)):
         spectra[row] = np.interp(wavelengths, wavelengths[~gaps[row]], spectra[row, ~gaps[row]])
     return spectra
-
-
-_COARSEST = 4.0
-"""A step of so many of the model's is no longer a slightly different grid, but a band that was not measured."""
-_OVERHANG = 0.99
-"""The model's wavelengths may lie this many steps beyond the table's, as they do when one grid is shifted."""
-_BARE = (("", ""), ("x", ""))
-"""The wording of a plain number, and of one as R writes it in a header."""
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,6 @@ Columns = Mapping[str, Sequence[Any] | np.ndarray]
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _HARMLESS = re.compile(r"[+-](?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d+)?)?", re.ASCII)
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-
-
 _ROW_GROUP_CELLS = 2_000_000
 _TRUNCATED = -2
 """What XlsxWriter returns for a text that is too long for a cell."""
@@ -38,10 +36,10 @@ def write_table(blocks: Iterable[Columns], path: Path, verbatim: bool = False) -
             _write_parquet(_agreeing(blocks), file, writer_for(path))
         elif kind == "xlsx":
             file.write(_workbook(_agreeing(blocks), writer_for(path), str(path)))
+        elif kind.startswith("json"):
+            file.writelines(map(str.encode, _json(blocks, kind == "jsonl")))
         else:
-            is_json = kind.startswith("json")
-            for text in _json(blocks, kind == "jsonl") if is_json else delimited_text(blocks, verbatim, kind == "tsv"):
-                file.write(text.encode())
+            file.writelines(map(str.encode, delimited_text(blocks, verbatim, kind == "tsv")))
 
 
 def _agreeing(blocks: Iterable[Columns]) -> Iterator[Columns]:

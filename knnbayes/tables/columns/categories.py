@@ -4,7 +4,7 @@ import logging
 import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -12,21 +12,12 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import listed, quoted
 from knnbayes.tables import limits
-from knnbayes.tables.columns.numbers import GAPS, Gaps, any_number, is_number
+from knnbayes.tables.columns.numbers import DOT_GAPS, GAPS, SHEET_ERRORS, Gaps, any_number, is_number
 
 log = logging.getLogger(__name__)
 
-
 UNSEEN = -1
-MOST_EXAMPLES = 100
-
-
-def sorted_classes(labels: Iterable[str]) -> tuple[str, ...]:
-    """In numerical order when all are numbers, else as text."""
-    numbers = {label: any_number(label) for label in set(labels)}
-    if None in numbers.values():
-        return tuple(sorted(numbers))
-    return tuple(sorted(numbers, key=lambda label: (numbers[label], label)))
+_MOST_EXAMPLES = 100
 
 
 def _plain_spelling(text: str) -> str:
@@ -34,22 +25,27 @@ def _plain_spelling(text: str) -> str:
 
 
 def _meaning(text: str) -> str | float:
-    """The same for 1 and 1.0, and for `TRUE`, `True` and `true.`: spreadsheets and data frames rewrite such cells."""
+    """The same for 01, 1 and 1.00, and for `TRUE`, `True` and `true.`"""
     number = any_number(text)
     if number is None and (number := any_number(plain := _plain_spelling(text))) is None:
         return plain or text
     return number
 
 
-def _by_meaning(texts: Iterable[str]) -> dict[str | float, list[str]]:
+def _code_meaning(text: str) -> str:
+    """0414 and 414, or 4.1 and 4.10, are different codes. But a data frame writes 414.0, and a spreadsheet 4,1."""
+    return _plain_spelling(text.replace(",", ".").removesuffix(".0") if is_number(text) else text) or text
+
+
+def _grouped(texts: Iterable[str], meaning: Callable[[str], str | float]) -> dict[str | float, list[str]]:
     groups: defaultdict[str | float, list[str]] = defaultdict(list)
     for text in texts:
-        groups[_meaning(text)].append(text)
+        groups[meaning(text)].append(text)
     return groups
 
 
 def warn_of_lookalikes(texts: Sequence[str], subject: str) -> None:
-    if alike := [text for group in _by_meaning(texts).values() if len(group) > 1 for text in group]:
+    if alike := [text for group in _grouped(texts, _meaning).values() if len(group) > 1 for text in group]:
         log.warning(f"{subject}: {listed(alike)} differ only by letter case or spelling, and stay apart")
 
 
@@ -59,19 +55,22 @@ class Codebook:
     A gap has the position of "" if that is in the list, and is NaN otherwise.
     """
 
-    def __init__(self, texts: Sequence[str], gaps: Gaps) -> None:
-        self._codes, self._gaps = {text: float(code) for code, text in enumerate(texts)}, gaps
-        self._by_meaning = _by_meaning(texts)
+    def __init__(self, texts: Sequence[str], gaps: Gaps, are_classes: bool = False) -> None:
+        self._codes = {text: float(code) for code, text in enumerate(texts)}
+        self._gaps = gaps
+        self._more_gaps = _no_labels(set(texts)) if are_classes else frozenset()
+        self._meaning = _meaning if are_classes else _code_meaning
+        self._by_meaning = _grouped(texts, self._meaning)
         self.unseen: dict[str, None] = {}
         self.respelt: dict[str, str] = {}
 
     def code(self, cell: str) -> float:
         if cell in self._codes:
             return self._codes[cell]
-        if cell in self._gaps:
+        if cell in self._gaps or cell in self._more_gaps:
             return self._codes.get("", math.nan)
-        alike = self._by_meaning.get(_meaning(cell), [])
-        if len(self.unseen) + len(self.respelt) < MOST_EXAMPLES:
+        alike = self._by_meaning.get(self._meaning(cell), [])
+        if len(self.unseen) + len(self.respelt) < _MOST_EXAMPLES:
             if len(alike) == 1:
                 self.respelt[cell] = alike[0]
             else:
@@ -83,19 +82,22 @@ class Codebook:
         return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
 
 
-NO_LABEL = frozenset({"", "?"})
+def _no_labels(labels: set[str]) -> frozenset[str]:
+    """`NA` and `.` are gaps among labels that are numbers. Among text they are classes: NA may be North America."""
+    others = labels - GAPS - DOT_GAPS - SHEET_ERRORS
+    return SHEET_ERRORS | (GAPS | DOT_GAPS if others and all(map(is_number, others)) else {"", "?", "#N/A", "#NULL!"})
 
 
 def has_label(cells: Sequence[str], gaps: Gaps, subject: str, are_as_given: bool) -> Flags:
-    """`NA` is a gap among labels that are numbers. Among text it is a class, as it may stand for North America."""
     distinct = set(cells)
-    others = distinct - GAPS
-    absent = {""} if are_as_given else GAPS if others and all(map(is_number, others)) else NO_LABEL
+    absent = frozenset({""}) if are_as_given else _no_labels(distinct)
+    if errors := sorted(distinct & absent & SHEET_ERRORS):
+        log.warning(f"{subject}: rows with a spreadsheet's error, {listed(errors)}, are taken as unlabelled")
     own = {cell for cell in distinct if gaps.is_own(cell)}
     if own and len(distinct - absent - own) > 1:  # With --na 0, the classes 0 and 1 are still classes.
         log.warning(f"{subject}: rows labelled {listed(sorted(own))} are taken as unlabelled, as --na says")
         absent = absent | own
-    if doubtful := sorted((distinct & GAPS) - absent):
+    if doubtful := sorted((distinct & (GAPS | DOT_GAPS)) - absent):
         log.warning(f"{subject}: {listed(doubtful)} is taken as a class; empty the cell if a row has no label")
     if distinct.isdisjoint(absent):
         return np.ones(len(cells), dtype=bool)
@@ -126,7 +128,9 @@ def check_not_continuous(cells: Sequence[str], subject: str, is_in_memory: bool)
 def encode_labels(cells: Sequence[str], subject: str) -> tuple[tuple[str, ...], Ints]:
     distinct = set(cells)
     limits.CLASSES.check(len(distinct), subject)
-    classes = sorted_classes(distinct)
+    classes = tuple(sorted(distinct))
+    if all(map(is_number, classes)):
+        classes = tuple(sorted(classes, key=lambda label: any_number(label) or 0.0))
     if len(classes) < 2:
         holding = f"only one class, {quoted(classes[0])}" if classes else "no labels"
         raise InputError(f"{subject} has {holding}: training needs two classes or more; is it the right --label?")

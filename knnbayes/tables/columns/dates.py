@@ -1,10 +1,12 @@
-"""Dates and times, as days since 1970."""
+"""Dates and times, as days since 1970. No value depends on the machine's time zone or on today's date."""
 
+import logging
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
+from itertools import islice
 
 import numpy as np
 
@@ -13,22 +15,29 @@ from knnbayes.support.errors import InputError
 from knnbayes.support.wording import quoted
 from knnbayes.tables.columns.numbers import Gaps, Locate
 
+log = logging.getLogger(__name__)
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_SECONDS_IN_A_DAY = 86_400
+_DAY = timedelta(days=1)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
-    rf"""(?: (?P<year_first> \d{{4}} (?: -\d\d(?=$) | [-/.]\d\d?[-/.]\d\d? ))
-           | (?P<first>\d\d?) (?P<mark>[-/.]) (?P<second>\d\d?) (?P=mark) (?:\d\d|\d{{4}})
-           | \d\d?[-. ]*{_MONTH}[-, ]*(?:\d\d|\d{{4}}) | {_MONTH}[- ](?:\d\d?,?[- ])?\d{{4}} )
-         (?: ,?[ T]\d\d?:\d\d.* )?""",
+    rf"""(?: (?P<year_first> \d{{4}} (?: -\d\d(?=$) | [-/.]\d\d?[-/.]\d\d? )) | {_MONTH}[- ](?:\d\d?,?[- ])?\d{{4}}
+           | (?: (?P<first>\d\d?) (?P<mark>[-/.]) (?P<second>\d\d?) (?P=mark) | \d\d?[-. ]*{_MONTH}[-, ]* )
+             (?: \d{{4}} | (?P<short_year>\d\d) ) )
+         (?: ,?[ T]\d\d?:\d\d (?::\d\d(?:[.,]\d+)?)? (?:\ ?[ap]\.?m\.?)? \ ?(?P<zone>.*) )?""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
+_ZONE = re.compile(r"(?i:Z|UTC?|GMT)? ?(?:(?P<hours>[+-](?:[01]?\d|2[0-3])):?(?P<minutes>[0-5]\d)?(?: [(A-Z].*)?)?")
+
+
+def full_year(two_digits: int) -> int:
+    return two_digits + (1900 if two_digits >= 50 else 2000)
 
 
 def are_dates(cells: Collection[str]) -> bool:
     """Whether most of these distinct cells are. The others are then faults, as stray words among numbers are."""
-    some = [cell for cell, _ in zip(cells, range(20), strict=False)]
-    return 2 * sum(_days(cell, True) is not None for cell in some) > len(some)
+    matches = [_DATE.fullmatch(cell) for cell in islice(cells, 20)]
+    return 2 * sum(bool(match and _local_time(match, day_first=True)) for match in matches) > len(matches)
 
 
 def day_comes_first(cells: Iterable[str]) -> bool | None:
@@ -39,33 +48,53 @@ def day_comes_first(cells: Iterable[str]) -> bool | None:
     return None
 
 
+def warn_of_short_years(cells: Iterable[str], day_first: bool | None, subject: str) -> None:
+    if match := next((match for match in map(_DATE.fullmatch, cells) if match and match["short_year"]), None):
+        reading = f"{quoted(match.string)} is {_local_time(match, bool(day_first)):%Y-%m-%d}"
+        log.warning(f"{subject}: years of two digits are read as 1950 to 2049, so {reading}; write four to be sure")
+
+
 def read_dates(cells: Sequence[str], day_first: bool | None, gaps: Gaps, locate: Locate) -> Floats:
     days: dict[str, float] = {}
     for cell in dict.fromkeys(cells):
-        value = math.nan if gaps.among_numbers(cell) else _days(cell, bool(day_first))
-        other = None if value is None or value != value else _days(cell, not day_first)
-        if value is None or (other not in (None, value) and day_first is None) or _contradicts(cell, day_first):
-            cause = "is not a date" if value is None else "may begin with the day or the month"
-            raise InputError(f"{locate(cells.index(cell))}: {quoted(cell)} {cause}: write dates as in 2024-01-31")
-        days[cell] = value
+        try:
+            days[cell] = math.nan if gaps.among_numbers(cell) else (_moment(cell, day_first) - _EPOCH) / _DAY
+        except ValueError as fault:
+            advice = "write dates as in 2024-01-31 or 2024-01-31 12:00+03:00"
+            raise InputError(f"{locate(cells.index(cell))}: {quoted(cell)} {fault}: {advice}") from None
     return np.fromiter(map(days.__getitem__, cells), np.float64, len(cells))
 
 
-def _contradicts(cell: str, day_first: bool | None) -> bool:
-    return day_first is not None and day_comes_first([cell]) == (not day_first)
+def _moment(cell: str, day_first: bool | None) -> datetime:
+    """In UTC unless the cell has an offset. Raises ValueError with the cause."""
+    match = _DATE.fullmatch(cell)
+    if match and match["first"]:
+        shown = day_comes_first([cell])
+        if shown is None and day_first is None and int(match["first"]) != int(match["second"]):
+            raise ValueError("may begin with the day or the month")
+        if shown is not None and day_first not in (None, shown) and match["mark"] != ".":
+            raise ValueError(f"has its day {'first' if shown else 'second'}, unlike the training or earlier rows")
+        day_first = day_first if shown is None else shown
+    if not match or not (time := _local_time(match, bool(day_first))):
+        raise ValueError("is not a date")
+    if not (zone := _ZONE.fullmatch(match["zone"] or "")):
+        raise ValueError("has a time zone that is neither UTC nor an offset from it")
+    hours = zone["hours"] or "+0"
+    offset = timedelta(hours=int(hours), minutes=int(hours[0] + (zone["minutes"] or "0")))
+    return time.replace(tzinfo=timezone(offset))
 
 
-def _days(cell: str, day_first: bool) -> float | None:
-    if not (match := _DATE.fullmatch(cell)):
-        return None
-    moment = None
+def _local_time(match: re.Match[str], day_first: bool) -> datetime | None:
+    """dateutil is given neither zone nor short year: it would read them by the machine's own zone and calendar."""
+    text = match.string[: match.start("zone")] if match["zone"] else match.string
+    if match["short_year"]:
+        text = (
+            f"{text[: match.start('short_year')]}{full_year(int(match['short_year']))}{text[match.end('short_year') :]}"
+        )
     with suppress(ValueError):
-        moment = datetime.fromisoformat(cell)
-    if moment is None:
-        from dateutil.parser import parse
+        return datetime.fromisoformat(text)
+    from dateutil.parser import parse
 
-        try:
-            moment = parse(cell, default=_EPOCH, dayfirst=day_first and not match["year_first"])
-        except (ValueError, OverflowError):
-            return None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds() / _SECONDS_IN_A_DAY
+    with suppress(ValueError, OverflowError):
+        return parse(text, default=_EPOCH, dayfirst=day_first and not match["year_first"])
+    return None

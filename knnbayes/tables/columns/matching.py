@@ -9,12 +9,11 @@ from knnbayes.support.errors import InputError
 from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN, Codebook
 from knnbayes.tables.columns.numbers import Gaps, is_number, is_reading
-from knnbayes.tables.grid import ID_ENDING, ID_NAMES, Block, Grid, find_column, name_key, texts
+from knnbayes.tables.grid import ID_ENDING, ID_NAMES, Block, Grid, name_key, r_name, texts
 from knnbayes.tables.schema import Schema
 from knnbayes.tables.wavelengths import Regridding, plan_regridding
 
 log = logging.getLogger(__name__)
-
 
 ROWS_TO_TRUST_NUMERIC_LABELS = 10
 
@@ -29,64 +28,63 @@ class Match:
     """For a spectrum on another grid, whose places in `features` are then those of the nearest wavelengths."""
 
 
-def locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[str], source: str) -> dict[str, int]:
-    """Where the wanted names are. A loose spelling counts only if it cannot mean another, or one of the `others`."""
-    exact: defaultdict[str, list[int]] = defaultdict(list)
-    loose: defaultdict[str, list[int]] = defaultdict(list)
-    known = {*wanted, *others}
-    for index, name in enumerate(names):
-        (exact[name] if name in known else loose[name_key(name)]).append(index)
-    claims = Counter(name_key(name) for name in known if name not in exact)
-    found = {}
-    for name in wanted:
-        indices = exact.get(name) or (loose[name_key(name)] if claims[name_key(name)] == 1 else [])
-        if len(indices) > 1:
-            raise InputError(
-                f"{source}: columns {indices[0] + 1} and {indices[1] + 1} are both named {quoted(name)}: rename one"
-            )
-        if indices:
-            found[name] = indices[0]
-    return found
+def _locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[str], source: str) -> dict[str, int]:
+    """Where the wanted names are. A looser spelling counts only if it cannot mean another, or one of the `others`."""
+    found: dict[str, int] = {}
+    lacking, free = {*wanted, *others}, dict(enumerate(names))
+    for key in (str, r_name, name_key):
+        places: defaultdict[str, list[int]] = defaultdict(list)
+        for index, name in free.items():
+            places[key(name)].append(index)
+        claims = Counter(map(key, lacking))
+        for name in [name for name in lacking if claims[key(name)] == 1 and key(name) in places]:
+            first, *more = places[key(name)]
+            if key is r_name and key(name) not in (name, names[first]):
+                continue  # Such as CD4+ and CD4-, neither of which R wrote.
+            if more and name in wanted:
+                both = f"columns {first + 1} and {more[0] + 1} are both named {quoted(name)}"
+                raise InputError(f"{source}: {both}: rename one")
+            found[name] = first
+            lacking.remove(name)
+            free.pop(first)
+    return {name: found[name] for name in wanted if name in found}
 
 
 def match_columns(grid: Grid, schema: Schema, id_column: str | None, group_column: str | None, first: Block) -> Match:
-    given_id = None if id_column is None else find_column(grid.names, id_column, "--id", grid.source)
-    if group_column is None:
-        return _match(grid, schema, given_id, first)
-    group = find_column(grid.names, group_column, "--group", grid.source)
-    match = _match(grid, schema, given_id, first)
+    given_id = None if id_column is None else grid.find(id_column, "--id")
+    group = None if group_column is None else grid.find(group_column, "--group")
+    match = _match_by_name(grid, schema, given_id, first) if grid.has_header else None
+    match = match or _match_by_position(grid, schema, given_id, first)
+    if group is None:
+        return match
     return replace(match, group=group, id=None if match.id == group != given_id else match.id)
 
 
-def _match(grid: Grid, schema: Schema, given_id: int | None, first: Block) -> Match:
+def _match_by_name(grid: Grid, schema: Schema, given_id: int | None, first: Block) -> Match | None:
     features = [feature.name for feature in schema.features]
-    if grid.has_header:
-        wanted = [*features, *filter(None, (schema.label, schema.id, schema.group))]
-        found = locate_names(wanted, grid.names, schema.columns, grid.source)
-        regridding, spectrum = None, [features[place] for place in schema.spectrum]
-        if schema.has_header and not found.keys() >= set(spectrum):
-            taken = {given_id, *(found[name] for name in found.keys() - spectrum)}
-            if regridding := plan_regridding(grid.names, taken, schema, grid.source):
-                found |= zip(spectrum, regridding.columns[regridding.nearest()].tolist(), strict=True)
-        absent = [name for name in features if name not in found]
-        if not absent:
-            indices, label, group = (
-                [found[name] for name in features],
-                found.get(schema.label),
-                found.get(schema.group or ""),
-            )
-            if given_id is None:
-                given_id = found.get(schema.id or "", _id_by_name(grid, {*indices, label, group}, first))
-            if regridding:
-                log.info(f"{grid.source}: {regridding.note()}")
-            return Match(indices, label, given_id, group, regridding)
-        if schema.has_header:
-            is_transposed = not set(absent).isdisjoint(texts(first.columns[0]))
-            raise InputError(
-                f"{grid.source} lacks {counted(len(absent), 'column')} that the model needs: {listed(absent)}; "
-                + ("if its samples are columns, give --transpose" if is_transposed else f"it has {listed(grid.names)}")
-            )
-    return _match_by_position(grid, schema, given_id, first)
+    wanted = [*features, *filter(None, (schema.label, schema.id, schema.group))]
+    found = _locate_names(wanted, grid.names, schema.columns, grid.source)
+    spectrum = [features[place] for place in schema.spectrum]
+    regridding = None
+    if schema.has_header and not found.keys() >= set(spectrum):
+        taken = {given_id, *(found[name] for name in found.keys() - spectrum)}
+        if regridding := plan_regridding(grid.names, taken, schema, grid.source):
+            found |= zip(spectrum, regridding.columns[regridding.nearest()].tolist(), strict=True)
+    if absent := [name for name in features if name not in found]:
+        if not schema.has_header:
+            return None
+        is_transposed = not set(absent).isdisjoint(texts(first.columns[0]))
+        raise InputError(
+            f"{grid.source} lacks {counted(len(absent), 'column')} that the model needs: {listed(absent)}; "
+            + ("if its samples are columns, give --transpose" if is_transposed else f"it has {listed(grid.names)}")
+        )
+    indices = [found[name] for name in features]
+    label, group = found.get(schema.label), found.get(schema.group or "")
+    if given_id is None:
+        given_id = found.get(schema.id or "", _id_by_name(grid, {*indices, label, group}, first))
+    if regridding:
+        log.info(f"{grid.source}: {regridding.note()}")
+    return Match(indices, label, given_id, group, regridding)
 
 
 def _id_by_name(grid: Grid, taken: set[int | None], first: Block) -> int | None:
@@ -147,18 +145,15 @@ def _has_right_kinds(match: Match, schema: Schema, sample: Sequence[Sequence[str
     for feature, index in zip(schema.features, match.features, strict=True):
         cells = [cell for cell in sample[index][:20] if not gaps.among_numbers(cell)]
         codebook = Codebook(feature.categories, gaps)
-        if (
-            cells
-            and not feature.is_date
-            and not any(codebook.code(cell) != UNSEEN or is_reading(cell) for cell in cells)
-        ):
+        fits = feature.is_date or any(codebook.code(cell) != UNSEEN or is_reading(cell) for cell in cells)
+        if cells and not fits:
             return False
     return True
 
 
 def _choose(matches: list[Match], schema: Schema, sample: Sequence[Sequence[str]], source: str) -> Match:
     """Tell the arrangements of one width apart by their cells, above all by whether the label's place holds classes."""
-    classes = Codebook(schema.classes, Gaps(schema.gap_spellings))
+    classes = Codebook(schema.classes, Gaps(schema.gap_spellings), are_classes=True)
     has_rivals = len(matches) > 1
     if has_rivals:
         matches = [match for match in matches if _has_right_kinds(match, schema, sample)] or matches

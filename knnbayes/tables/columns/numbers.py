@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import string
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -20,14 +21,17 @@ from knnbayes.tables.limits import LARGEST_MAGNITUDE
 
 log = logging.getLogger(__name__)
 
-
-GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
-NUMBER_GAPS = frozenset(gap.lower() for gap in GAPS) | {"none", "n.a.", "-nan", ".", "-", "--", "\u2013", "\u2014"}
+GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "#NULL!", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
+DOT_GAPS = frozenset({".", "._", *(f".{letter}" for letter in string.ascii_letters)})
+"""Those of Stata, SAS and SPSS."""
+NUMBER_GAPS = DOT_GAPS | {gap.lower() for gap in GAPS} | {"none", "n.a.", "-nan", "-", "--", "\u2013", "\u2014"}
 """Among numbers these are gaps too, in any letter case. Among text, `None` and `-` are categories."""
+SHEET_ERRORS = frozenset({"#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"})
 
 Locate = Callable[[int], str]
 """From the index of a cell to the words that tell a user where it is."""
 
+_MOST_WILD_COLUMNS = 3
 _MARK_NAMES = {".": "point", ",": "comma"}
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u221e": "inf"})
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
@@ -118,23 +122,16 @@ class Readings(NamedTuple):
     """The cells such as <0.05."""
 
 
-def check_magnitudes(values: Floats, locate: Locate) -> None:
-    too_large = np.abs(values) > np.float64(LARGEST_MAGNITUDE)
-    if too_large.any():
-        index = int(too_large.argmax())
-        raise InputError(
-            f"{locate(index)}: {values[index]:g} is not a finite number within {LARGEST_MAGNITUDE:g} of zero: "
-            "correct it, rescale the column, or leave the cell empty"
-        )
-
-
-class NumberReader:
+class CellReader:
     """Reads the numbers of one table, which has one decimal mark: the given one, or the one its cells show."""
 
-    def __init__(self, decimal: str | None, separator: str | None, gaps: Gaps) -> None:
-        self.decimal = decimal
-        self._separator, self._gaps = separator, gaps
+    def __init__(self, grid: Grid, table_format: TableFormat) -> None:
+        self.grid = grid
+        self.gaps = Gaps(table_format.na)
+        self.decimal = table_format.decimal or ("." if grid.has_types else None)
         self._has_warned = False
+        self._bound_count, self._first_bound = 0, ""
+        self._wild: dict[int, tuple[str, RowTally]] = {}
 
     def learn_decimal(self, cells: Sequence[str]) -> None:
         """Settle the mark by the cells that are numbers under one mark only, such as 1,5 or 0.25."""
@@ -152,10 +149,13 @@ class NumberReader:
         if lead_of_point:
             self.decimal = "." if lead_of_point > 0 else ","
 
-    def read(self, cells: Sequence[str], locate: Locate) -> Readings:
-        plain = self._read_plain(cells)
+    def read(self, column: Column, locate: Locate) -> Readings:
+        cells = () if is_typed(column, "biuf") else texts(column)
+        plain = self._read_plain(cells) if cells else np.array(column, np.float64)
         if plain is not None:
-            return self.readings(plain)
+            if self.gaps.numbers:
+                plain[np.isin(plain, self.gaps.numbers)] = np.nan
+            return Readings(plain, *np.zeros((2, len(plain)), dtype=bool))
         meanings = {cell: self._read_one(cell) for cell in dict.fromkeys(cells)}
         odd = {cell: parse_bound(cell, self.decimal or ".") for cell, value in meanings.items() if value is None}
         numbers = {cell: math.nan if value is None else value for cell, value in (meanings | odd).items()}
@@ -165,16 +165,11 @@ class NumberReader:
             self._check_unambiguous(meanings, lambda cell: locate(cells.index(cell)))
         return Readings(values, is_odd & np.isnan(values), is_odd & ~np.isnan(values))
 
-    def readings(self, values: Floats) -> Readings:
-        """Of cells that are all numbers."""
-        if self._gaps.numbers:
-            values[np.isin(values, self._gaps.numbers)] = np.nan
-        return Readings(values, *np.zeros((2, len(values)), dtype=bool))
-
     def _read_plain(self, cells: Sequence[str]) -> Floats | None:
         """The fast path, for cells that `float` reads as a person would."""
         text = "".join(cells)
-        if "_" in text or ("." in text and self._doubts_points()):
+        may_group_by_points = self.decimal == "," or (self.decimal is None and self.grid.separator in (";", "\t"))
+        if "_" in text or ("." in text and may_group_by_points):
             return None
         if self.decimal == ",":
             cells = [cell.replace(",", ".") for cell in cells]
@@ -184,11 +179,8 @@ class NumberReader:
             return np.array([math.nan if cell in GAPS else float(cell) for cell in cells])
         return None
 
-    def _doubts_points(self) -> bool:
-        return self.decimal == "," or (self.decimal is None and self._separator in (";", "\t"))
-
     def _read_one(self, cell: str) -> float | None:
-        return math.nan if self._gaps.among_numbers(cell) else parse_number(cell, self.decimal or ".")
+        return math.nan if self.gaps.among_numbers(cell) else parse_number(cell, self.decimal or ".")
 
     def _check_unambiguous(self, cells: Iterable[str], locate: Callable[[str], str]) -> None:
         for cell in cells:
@@ -196,65 +188,44 @@ class NumberReader:
             if not match or (self._has_warned and match[1] == ".") or not is_reading(cell):
                 continue
             doubt = f"{locate(cell)}: {quoted(cell)} may hold a decimal mark or a thousands separator"
-            if match[1] == "," or self._separator == ";":
+            if match[1] == "," or self.grid.separator == ";":
                 raise InputError(f"{doubt}: name the decimal mark with --decimal point or --decimal comma")
-            if self._separator == "\t":
+            if self.grid.separator == "\t":
                 log.warning(f"{doubt}; it is read as a decimal point, unless you give --decimal comma")
             self._has_warned = True
-
-    def refusal(self, cell: str, place: str, remedy: str) -> InputError:
-        """The error for a word where a number belongs."""
-        if is_reading(cell):
-            return InputError(
-                f"{place}: {quoted(cell)} is not a number with a decimal {_MARK_NAMES[self.decimal or '.']}: "
-                "use one decimal mark throughout the table, and name it with --decimal"
-            )
-        return InputError(f"{place}: {quoted(cell)} is not a number: {remedy}")
-
-
-_MOST_WILD_COLUMNS = 3
-
-
-class CellReader:
-    def __init__(self, grid: Grid, table_format: TableFormat) -> None:
-        self.grid, self.gaps = grid, Gaps(table_format.na)
-        self.numbers = NumberReader(
-            table_format.decimal or ("." if grid.has_types else None), grid.separator, self.gaps
-        )
-        self._bounds, self._first_bound = 0, ""
-        self._wild: dict[int, tuple[str, RowTally]] = {}
-
-    def read(self, column: Column, locate: Locate) -> Readings:
-        if is_typed(column, "biuf"):
-            return self.numbers.readings(np.array(column, np.float64))
-        return self.numbers.read(texts(column), locate)
 
     def accept(self, readings: Readings, column: Column, locate: Locate, remedy: str) -> Floats:
         """The values of cells that must all be numbers."""
         if readings.words.any():
             index = int(readings.words.argmax())
-            raise self.numbers.refusal(column[index], locate(index), remedy)
-        check_magnitudes(readings.values, locate)
+            cause = f"is not a number: {remedy}"
+            if is_reading(column[index]):
+                cause = f"is not a number with a decimal {_MARK_NAMES[self.decimal or '.']}: "
+                cause += "use one decimal mark throughout the table, and name it with --decimal"
+            raise InputError(f"{locate(index)}: {quoted(column[index])} {cause}")
+        if (too_large := np.abs(readings.values) > LARGEST_MAGNITUDE).any():
+            index = int(too_large.argmax())
+            raise InputError(
+                f"{locate(index)}: {readings.values[index]:g} is not a finite number within {LARGEST_MAGNITUDE:g} of "
+                "zero: correct it, rescale the column, or leave the cell empty"
+            )
         if readings.bounds.any():
             index = int(readings.bounds.argmax())
-            self._bounds += int(readings.bounds.sum())
+            self._bound_count += int(readings.bounds.sum())
             self._first_bound = self._first_bound or f"{locate(index)}: {quoted(column[index])}"
         return readings.values
 
     def note_wild(self, wild: Flags, values: Floats, lines: Ints, column: int) -> None:
         if wild.any():
-            if column not in self._wild:
-                value, place = f"{values[wild][0]:.15g}", self.grid.place(lines[wild][0], column)
-                message = (
-                    f"{place}: {value} is far outside the rest of its column; if it stands for a gap, give --na {value}"
-                )
-                self._wild[column] = message, RowTally(self.grid.row_word)
-            self._wild[column][1].add(lines[wild])
+            value = f"{values[wild][0]:.15g}"
+            message = f"{value} is far outside the rest of its column; if it stands for a gap, give --na {value}"
+            first = f"{self.grid.place(lines[wild][0], column)}: {message}", RowTally(self.grid.row_word)
+            self._wild.setdefault(column, first)[1].add(lines[wild])
 
     def report(self) -> None:
-        if self._bounds:
+        if self._bound_count:
             log.warning(
-                f"{self._first_bound} is a limit ({counted(self._bounds, 'such cell')} in all): "
+                f"{self._first_bound} is a limit ({counted(self._bound_count, 'such cell')} in all): "
                 "<x is read as half the limit, and >x as the limit"
             )
         wild: Sequence[tuple[str, RowTally]] = list(self._wild.values())

@@ -1,24 +1,47 @@
-"""Which columns of a training table are the label, the group, the id and the candidates for features."""
+"""What each column of a training table is: the label, the group, an id, a feature of some kind, or nothing of use."""
 
-from collections import Counter
+import logging
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+import numpy as np
+
+from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
+from knnbayes.support.outliers import plausible_range
 from knnbayes.support.wording import listed, quoted
-from knnbayes.tables.grid import (
-    ID_ENDING,
-    ID_NAMES,
-    LABEL_NAMES,
-    Block,
-    Grid,
-    find_column,
-    find_columns,
-    name_key,
-    texts,
-)
+from knnbayes.tables.columns.categories import Codebook, warn_of_lookalikes
+from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates, warn_of_short_years
+from knnbayes.tables.columns.numbers import GAPS, SHEET_ERRORS, CellReader, Locate, Readings, is_number
+from knnbayes.tables.grid import ID_ENDING, ID_NAMES, LABEL_NAMES, Block, Column, Grid, is_typed, name_key, texts
 from knnbayes.tables.hints import ColumnRoles
+from knnbayes.tables.schema import Feature
+
+log = logging.getLogger(__name__)
+
+_ROWS_TO_RULE_OUT_CHANCE = 20
+_NEARLY_ALL = 0.9
+_MOST_LEVELS = 10
+"""So few different cells are the levels of a factor, whatever they look like."""
+_MANY_CATEGORIES = 30
+_FEWEST_GROUPS = 4
+_MOST_REPEATS = 30
+_COUNTER_NAMES = frozenset({"#", "index", "idx", "row", "no", "nr", "number", "obs", "case", "sample"})
+_CODE_NAME = re.compile(r"(?i)(code|serial|accession|number|\bn[or]\.?|#)$")
+_SUBJECTS = "subj|subject|patient|sample|specimen|participant|person|individual|donor|animal|mouse|rat|batch"
+_SUBJECT_NAME = re.compile(f"({_SUBJECTS})(id|no|nr|num|number|name|code)?")
+_SEVERAL_NUMBERS = re.compile(r"(?i)[+-]?\d+([.,]\d+)?( ?[/:x\xd7±] ?\d+([.,]\d+)?){1,2}( ?[a-z]{1,4})?")
+_MEASUREMENT = re.compile(r"[(<>~≈]? ?[+-]?\d+([.,]\d+)? ?(?P<unit>[^\d\s][^\d]{0,8})")
+_WARNINGS = {
+    "empty": "left out for having no values: {}",
+    "serial": "left out as serial numbers, which may give the class away: {}; --numeric keeps one",
+    "dates": "dates are no features unless they are given to --numeric, which reads them as days: {}",
+    "like an id": "used as a feature but looks like an id: {}; if it is one, give it to --id or --drop",
+    "many levels": f"text with over {_MANY_CATEGORIES} categories: {{}}; if one is no feature, --drop it",
+}
 
 
 @dataclass(frozen=True)
@@ -42,10 +65,8 @@ def assign_roles(grid: Grid, roles: ColumnRoles, table: Block) -> Assignment:
     names, source, declared = grid.names, grid.source, grid.declared
     single = {"--label": roles.label, "--id": roles.id, "--group": roles.group}
     several = {"--drop": roles.drop, "--numeric": roles.numeric, "--categorical": roles.categorical}
-    given = {
-        option: set() if name is None else {find_column(names, name, option, source)} for option, name in single.items()
-    }
-    given |= {option: set(find_columns(names, wanted, option, source)) for option, wanted in several.items()}
+    given = {option: set() if name is None else {grid.find(name, option)} for option, name in single.items()}
+    given |= {option: set(grid.find_all(wanted, option)) for option, wanted in several.items()}
     for first, second in combinations(given, 2):
         if (both := given[first] & given[second]) and (second != "--categorical" or first == "--numeric"):
             raise InputError(f"{source}: column {quoted(names[min(both)])} is given to both {first} and {second}")
@@ -62,24 +83,15 @@ def assign_roles(grid: Grid, roles: ColumnRoles, table: Block) -> Assignment:
     numeric = given["--numeric"] | (declared.features - spoken_for)
     ids = [index for index in declared.ids if index in free and index not in spoken_for]
     undecided = (index for index in free if not (index in spoken_for or index in numeric or index in ids))
-    ids += sorted(
-        (index for index in undecided if _is_named_as_id(grid, index, table)),
-        key=lambda index: name_key(names[index]) != "id",
-    )
+    named_ids = [index for index in undecided if _is_named_as_id(grid, index, table)]
+    ids += sorted(named_ids, key=lambda index: name_key(names[index]) != "id")
     free = [index for index in free if index not in ids]
     if label is None:
         label = _default_label(grid, [index for index in free if index not in given["--numeric"]])
-    return Assignment(
-        label,
-        group,
-        ids if given_id is None else [given_id, *ids],
-        [index for index in free if index != label],
-        given["--categorical"] | (declared.categorical - spoken_for),
-        numeric,
-        given["--numeric"],
-        dropped,
-        blank,
-    )
+    ids = ids if given_id is None else [given_id, *ids]
+    candidates = [index for index in free if index != label]
+    categorical = given["--categorical"] | (declared.categorical - spoken_for)
+    return Assignment(label, group, ids, candidates, categorical, numeric, given["--numeric"], dropped, blank)
 
 
 def _check_distinct_names(grid: Grid, ignored: set[int]) -> None:
@@ -100,7 +112,7 @@ def _is_named_as_id(grid: Grid, index: int, table: Block) -> bool:
         return True
     if ID_ENDING.search(name) or (grid.has_header and not name):
         cells = texts(table.columns[index])
-        return len(set(cells)) > 0.9 * len(cells) and not any("." in cell or "," in cell for cell in cells)
+        return len(set(cells)) > _NEARLY_ALL * len(cells) and not any("." in cell or "," in cell for cell in cells)
     return False
 
 
@@ -110,8 +122,180 @@ def _default_label(grid: Grid, free: Sequence[int]) -> int:
     keys = {index: name_key(grid.names[index]) for index in free}
     named = [index for wanted in LABEL_NAMES for index in free if keys[index] == wanted]
     if len(named) > 1:
-        raise InputError(
-            f"{grid.source}: any of {listed(grid.names[index] for index in named)} could be the label: "
-            "name it with --label"
-        )
+        rivals = listed(grid.names[index] for index in named)
+        raise InputError(f"{grid.source}: any of {rivals} could be the label: name it with --label")
     return named[0] if named else free[-1]
+
+
+class FeatureFinder:
+    """Reads the candidates for features one by one. Columns are known by their index."""
+
+    def __init__(self, reader: CellReader, assignment: Assignment, table: Block) -> None:
+        self.reader, self.assignment, self.table = reader, assignment, table
+        self.grid = reader.grid
+        self.features: dict[int, tuple[Feature, Floats]] = {}
+        self.ids: list[int] = []
+        self._serials: dict[int, tuple[Feature, Floats]] = {}
+        self._noted: defaultdict[str, list[int]] = defaultdict(list)
+
+    def find(self) -> None:
+        for index in self.assignment.candidates:
+            self._take(index)
+        self._noted["serial"] = list(self._serials) if self.features else []
+        self.features = self.features or self._serials  # Then they are all that the user can have meant.
+        if len(self._noted["patterned"]) <= 2:  # More of them are measurements, such as the counts of a spectrum.
+            self._noted["like an id"] += self._noted["patterned"]
+        for kind, warning in _WARNINGS.items():
+            if names := [self.grid.names[index] for index in self._noted[kind]]:
+                log.warning(f"{self.grid.source}: {warning.format(listed(names))}")
+        if not self.features:
+            raise InputError(
+                f"{self.grid.source} has no feature columns beside the label, ids and columns left out: "
+                "check --drop and --separator, or keep a column with --categorical or --numeric"
+            )
+
+    def _take(self, index: int) -> None:
+        def locate(row: int) -> str:
+            return self.grid.place(self.table.lines[row], index)
+
+        column, is_numeric = self.table.columns[index], index in self.assignment.numeric
+        is_factor = is_typed(column, "b") or index in self.grid.declared.factors
+        if index in self.assignment.categorical or (is_factor and not is_numeric):
+            return self._take_text(index, texts(column), locate)
+        column = column if is_typed(column, "biuf") else texts(column)
+        readings = self.reader.read(column, locate)
+        if (readings.words | readings.bounds).any() and _is_text(column, readings, is_numeric):
+            return self._take_text(index, texts(column), locate)
+        remedy = self._remedy(index, int(readings.words.argmax())) if readings.words.any() else ""
+        values = self.reader.accept(readings, column, locate, remedy)
+        ones, blanks = np.count_nonzero(values == 1), np.count_nonzero(np.isnan(values))
+        if not is_numeric and ones and blanks and ones + blanks == len(values):
+            return self._take_text(index, texts(values), locate)  # Ticks: to fill the blanks would leave nothing.
+        return self._take_numbers(index, values)
+
+    def _remedy(self, index: int, row: int) -> str:
+        """For a word among numbers."""
+        remedy = "correct it, give it to --na if it is a gap, "
+        remedy += f"or give column {index + 1} to --categorical, --id or --drop"
+        if row == 0 and not self.grid.has_header:
+            return remedy + ", or give --header if this line holds the names"
+        has_numbers = any(is_number(texts(column[row : row + 1])[0]) for column in self.table.columns)
+        return remedy if has_numbers else remedy + "; if the samples are columns, give --transpose"
+
+    def _take_numbers(self, index: int, values: Floats) -> None:
+        name, known = self.grid.header[index], values[~np.isnan(values)]
+        if not len(known):
+            return self._noted["empty"].append(index)
+        if index not in self.assignment.numeric:
+            is_long = len(known) >= _ROWS_TO_RULE_OUT_CHANCE
+            is_placed_as_id = index == 0 and not name and is_long
+            counts_rows = values[0] in (0, 1) and (np.diff(values) == 1).all()
+            if counts_rows and (is_placed_as_id or name_key(name) in _COUNTER_NAMES):
+                return self.ids.append(index)
+            are_codes = _are_codes(known)
+            if are_codes and (_SUBJECT_NAME.fullmatch(name_key(name)) or is_serial(known)):
+                return self._serials.update({index: (Feature(self.grid.names[index]), values)})
+            if is_long and (ID_ENDING.search(name) or (are_codes and (is_placed_as_id or _CODE_NAME.search(name)))):
+                self._noted["like an id"].append(index)
+            elif is_long and are_codes and _is_patterned(known):
+                self._noted["patterned"].append(index)
+        low, high = plausible_range(values)
+        self.reader.note_wild((values < low) | (values > high), values, self.table.lines, index)
+        self.features[index] = Feature(self.grid.names[index]), values
+
+    def _take_text(self, index: int, cells: Sequence[str], locate: Locate) -> None:
+        name, spellings = self.grid.names[index], dict.fromkeys(cells)
+        subject = f"{self.grid.source}: column {quoted(name)}"
+        if not (distinct := self.reader.gaps.others(spellings)):
+            return self._noted["empty"].append(index)
+        if index in self.assignment.numeric and are_dates(distinct):
+            day_first = day_comes_first(distinct)
+            days = read_dates(cells, day_first, self.reader.gaps, locate)
+            warn_of_short_years(distinct, day_first, subject)
+            return self.features.update({index: (Feature(name, is_date=True, day_first=day_first), days)})
+        if index in self.assignment.demanded:
+            self.reader.accept(self.reader.read(cells, locate), cells, locate, "correct it, or leave out --numeric")
+        is_undecided = index not in self.assignment.categorical and index not in self.assignment.numeric
+        if is_undecided and not self._are_categories(index, distinct, subject):
+            return None
+        warn_of_lookalikes(sorted(distinct), subject)
+        if errors := sorted(SHEET_ERRORS.intersection(distinct)):
+            log.warning(f"{subject} has a spreadsheet's error as a category: mend {listed(errors)}, or give it to --na")
+        categories = ("",) * (len(distinct) < len(spellings)) + tuple(sorted(distinct))
+        self.features[index] = Feature(name, categories), Codebook(categories, self.reader.gaps).encode(cells)
+
+    def _are_categories(self, index: int, distinct: list[str], subject: str) -> bool:
+        """Dates are not, nor is text that differs on every row, or in a longer table on nearly every row."""
+        rows, some = len(self.table.lines), distinct[:100]
+        is_id = len(distinct) == rows or (rows >= _ROWS_TO_RULE_OUT_CHANCE and len(distinct) > _NEARLY_ALL * rows)
+        are_compound = 2 * sum(bool(_SEVERAL_NUMBERS.fullmatch(cell)) for cell in some) > len(some)
+        if has_dates := are_dates(distinct):
+            self._noted["dates"].append(index)
+        elif are_compound and (is_id or len(distinct) > _MOST_LEVELS):
+            log.warning(
+                f"{subject} is {'no feature' if is_id else 'read as categories'}, as cells such as {quoted(some[0])} "
+                "are not one number: split it into columns of numbers, or give it to --categorical or --id"
+            )
+        elif not is_id and len(distinct) > _MANY_CATEGORIES:
+            self._noted["many levels"].append(index)
+        if is_id and (index == 0 or has_dates or not are_compound):
+            self.ids.append(index)
+        return not is_id and not has_dates
+
+
+def _is_text(cells: Column, readings: Readings, is_numeric: bool) -> bool:
+    """False for numbers with stray words among them, which are then refused. Limits alone, as `<30`, are text."""
+    odd = readings.words if is_numeric else readings.words | readings.bounds
+    numbers = readings.values[~odd & ~np.isnan(readings.values)]
+    words = Counter(cells[row] for row in np.flatnonzero(readings.words).tolist())
+    if not words:
+        return not len(numbers)
+    are_stray = len(numbers) >= words.total() or len(np.unique(numbers)) > len(words)
+    return not (are_stray or all(map(is_number, words)) or _are_measurements(list(words)))
+
+
+def _are_measurements(words: Sequence[str]) -> bool:
+    """Numbers that all carry one unit, such as `5.1 cm`, and are too varied to be the levels of a factor."""
+    matches = [_MEASUREMENT.fullmatch(word) for word in words[:1000]]
+    units = {match and match["unit"] for match in matches}
+    has_fractions = any(match and match[1] for match in matches)
+    return len(units) == 1 and None not in units and (len(words) > _MOST_LEVELS or has_fractions)
+
+
+def _are_codes(values: Floats) -> bool:
+    """Whole numbers that nearly all differ."""
+    are_whole = bool((values == values.round()).all())
+    return are_whole and len(np.unique(values)) > max(_NEARLY_ALL * len(values), _FEWEST_GROUPS)
+
+
+def is_serial(codes: Floats) -> bool:
+    """Whether whole numbers do not repeat, although they lie so close together that measurements would.
+
+    Of n measurements at a median step of s units, none repeats with a chance of about exp(-n / 3s).
+    """
+    steps = np.diff(np.unique(codes))
+    unit = np.gcd.reduce(steps.astype(np.int64)) if steps.max() < 2**53 else 1
+    repeats = len(codes) - len(steps) - 1
+    return bool((1 + repeats) * _ROWS_TO_RULE_OUT_CHANCE * np.median(steps) <= len(codes) * unit)
+
+
+def _is_patterned(codes: Floats) -> bool:
+    """In order, alike in their first digits, or serial but for one or two check digits."""
+    rising = np.mean(np.diff(codes) > 0)
+    has_check_digit = any(_are_codes(start) and is_serial(start) for start in (codes // 10, codes // 100))
+    return has_check_digit or bool(max(rising, 1 - rising) > _NEARLY_ALL or 100 * np.ptp(codes) < codes.min())
+
+
+def may_be_group(name: str, column: Column, is_categorical: bool) -> bool:
+    """Values that repeat under a name such as `patient`, or many texts that each come a few times."""
+    is_named = bool(_SUBJECT_NAME.fullmatch(name_key(name)) or name_key(name) in ID_NAMES or ID_ENDING.search(name))
+    if not is_named and (is_categorical or is_typed(column, "biuf") or any(map(is_number, texts(column[:100])))):
+        return False
+    if len(set(cells := texts(column))) > _NEARLY_ALL * len(cells):
+        return False
+    sizes = sorted(size for cell, size in Counter(cells).items() if cell not in GAPS)
+    if not _FEWEST_GROUPS <= len(sizes) <= _NEARLY_ALL * sum(sizes):
+        return False
+    usual = sizes[len(sizes) // 2]
+    is_even = 2 <= usual <= _MOST_REPEATS and sizes[int(_NEARLY_ALL * len(sizes))] <= 2.5 * usual
+    return is_named or (len(sizes) >= _MOST_LEVELS and is_even)

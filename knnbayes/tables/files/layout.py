@@ -1,4 +1,4 @@
-"""The first rows of a table, and what they tell about any one of them: data, names or decoration."""
+"""Which rows are the header, which are data, and which are titles, units, comments or a footer."""
 
 import logging
 import re
@@ -9,11 +9,11 @@ from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import counted, quoted
+from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import Gaps, any_number, is_number, is_number_gap, is_reading
 from knnbayes.tables.files.text import Row
-from knnbayes.tables.grid import ID_NAMES, LABEL_NAMES, name_key
+from knnbayes.tables.grid import ID_NAMES, LABEL_NAMES, STATISTICS, TOTALS, name_key
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +21,8 @@ _TELLING_NAMES = {*LABEL_NAMES, *ID_NAMES}
 _CODE_FENCE = re.compile(r"(?:```|~~~)\w*")
 _ROWS_COMPARED = 40
 _CELLS_COMPARED = 200
+_MOST_DETAILS = 40
+_MOST_FOOTER_LINES = 50
 
 
 @dataclass(frozen=True)
@@ -177,9 +179,6 @@ def _all_integers(cells: list[str]) -> bool:
     return all(cell.lstrip("-").isdigit() for cell in cells[:_CELLS_COMPARED] if is_number(cell))
 
 
-_MOST_DETAILS = 40
-
-
 @dataclass(frozen=True)
 class Layout:
     header: list[str] | None
@@ -243,12 +242,15 @@ def _find_header(sample: Sample, forced: bool, source: str) -> Row | None:
     for place, (line, cells) in enumerate(sample.rows):
         if sample.has_expected_names(cells):
             return line, cells
+        below = sample.rows[place + 1 : place + 1 + _MOST_DETAILS]
+        if below and _numbers_the_columns(sample, cells, below[0][1]):
+            continue
         if not sample.is_data(cells):
             if sample.could_be_header(cells):
                 candidates[line] = cells
                 if not sample.number_columns and sample.fits(cells) and all(cells[1 : sample.used_width]):
                     break
-        elif candidates or not _is_detail(sample, cells, sample.rows[place + 1 : place + 1 + _MOST_DETAILS]):
+        elif candidates or not _is_detail(sample, cells, below):
             if not any(map(is_as_wide, candidates.values())) and (
                 forced or _is_header_of_numbers(sample, line, cells, source)
             ):
@@ -268,6 +270,15 @@ def _is_detail(sample: Sample, cells: list[str], below: list[Row]) -> bool:
     """Such as `Runs,4`: a word where a number belongs, with a row of names alone still to come."""
     headers = (names for _, names in below if sample.fits(names) and not any(map(is_number, names)))
     return sample.traits(cells).words > 0 and not has_telling_name(cells) and any(map(sample.could_be_header, headers))
+
+
+def _numbers_the_columns(sample: Sample, cells: list[str], names: list[str]) -> bool:
+    """Such as 1, 2, 3 or V1, V2, V3 above a full row of different names."""
+    filled = [cell for cell in cells if cell]
+    prefix = filled[0].rstrip("012")
+    counts = ([f"{prefix}{number}" for number in range(start, start + len(filled))] for start in (0, 1, 2))
+    are_names = len(set(names[: sample.used_width])) == sample.used_width and not sample.is_data(names)
+    return len(filled) > 1 and filled in counts and are_names and sample.could_be_header(names)
 
 
 def _is_header_of_numbers(sample: Sample, line: int, cells: list[str], source: str) -> bool:
@@ -353,19 +364,16 @@ def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: 
     return (names + [""] * width)[:width]
 
 
-MOST_FOOTER_LINES = 50
-_TOTALS = frozenset({"Total", "TOTAL", "Totals", "Grand Total", "Grand total"})
-
-
 def data_rows(
-    rows: Iterable[Row], layout: Layout, separator: str | None, source: str, keeps_empty_rows: bool
+    rows: Iterable[Row], layout: Layout, separator: str | None, source: str, expected: Expected
 ) -> Iterator[Row]:
     """Leave out blank lines, comments, repeats of the header and a footer, and refuse a ragged row.
 
-    With `keeps_empty_rows`, a row of bare separators is data if more data follows, so that answers line up with rows.
+    In a table to predict, a row of bare separators is data if more data follows, so that answers line up with rows.
     """
     width, header, first_line = layout.width, layout.header_rows, layout.first_line
     held: list[Row] = []  # Empty rows and a footer, unless more data follows.
+    values_seen = set(expected.categories)
     repeats = comments = empty = footer_lines = 0
     for row in rows:
         line, cells = row
@@ -382,30 +390,39 @@ def data_rows(
                 limits.BLANK_RUN.check(len(held), source)
         elif first[:1] in "#-=+:_`~" and is_decoration(cells, width):
             comments += first.startswith("#")
-        elif _may_be_footer(cells, layout) and footer_lines < MOST_FOOTER_LINES:
+        elif _may_be_footer(cells, layout, values_seen, footer_lines > 0) and footer_lines < _MOST_FOOTER_LINES:
             held.append(row)
             footer_lines += 1
         else:
             for earlier in held:
-                if earlier[1] or keeps_empty_rows:
+                if earlier[1] or not expected.is_training:
                     yield _fitted((earlier[0], earlier[1] or [""] * width), layout, separator, source)
                 else:
                     empty += 1
             held, footer_lines = [], 0
             yield row if len(cells) == width else _fitted(row, layout, separator, source)
-    empty += (len(held) - footer_lines) * keeps_empty_rows
+    empty += 0 if expected.is_training else len(held) - footer_lines
     for count, kind in ((repeats, "repeated header"), (comments, "comment line"), (empty, "empty row")):
         if count:
             log.info(f"{source}: skipped {counted(count, kind)}")
-    if footer_lines:
-        line, cells = next(row for row in held if row[1])
-        log.warning(f"{source}: skipped a footer from line {line}: {quoted(' '.join(cells).strip())}")
+    if footer := [row for row in held if row[1]]:
+        starts = listed(" ".join(cells).strip() for _, cells in footer)
+        log.warning(f"{source}: skipped a footer of {counted(len(footer), 'row')} from line {footer[0][0]}: {starts}")
 
 
-def _may_be_footer(cells: list[str], layout: Layout) -> bool:
+def _may_be_footer(cells: list[str], layout: Layout, values_seen: set[str], is_in_footer: bool) -> bool:
+    """A note, or a row of statistics. A word such as Total is a value if another row, or the model, has it too."""
     first = cells[0]
     if len(cells) >= layout.used_width and any(cells[1:]):
-        return first in _TOTALS
+        name = first or next(filter(None, cells))
+        if (word := name.lower().rstrip(":.")) not in STATISTICS:
+            return False
+        is_new = name not in values_seen
+        values_seen.add(name)
+        is_only_text = sum(not is_number(cell) and not is_number_gap(cell) for cell in cells) == 1
+        return cells.index(name) in layout.number_columns or (
+            is_new and is_only_text and (is_in_footer or word in TOTALS)
+        )
     if layout.used_width == 1 or is_reading(first) or is_number_gap(first):
         return False
     if len(cells) < layout.used_width:
@@ -441,5 +458,5 @@ def transposed(rows: Iterable[Row], separator: str | None, source: str) -> Itera
     first = [""] * (len(first) == sample.used_width - 1) + first
     layout = Layout(None, [], line, sample.width, sample.used_width, sample.number_columns)
     table = [(line, first), *(row for row in filled if row[0] > line)]
-    cells = [row[1] for row in data_rows(table, layout, separator, source, keeps_empty_rows=False)]
+    cells = [row[1] for row in data_rows(table, layout, separator, source, Expected())]
     yield from enumerate(map(list, zip(*cells, strict=True)), 1)

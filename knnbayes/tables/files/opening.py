@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from knnbayes.tables import limits
-from knnbayes.tables.files.declarations import arff_grid, orange_header
+from knnbayes.tables.files.declarations import ORANGE_GAPS, arff_grid, orange_prefixes, orange_rows
 from knnbayes.tables.files.layout import Expected, data_rows, find_layout, transposed
 from knnbayes.tables.files.text import Row, Source, open_source, read_lines, split_rows
 from knnbayes.tables.files.workbooks import WORKBOOK_SIGNATURES, workbook_rows
@@ -73,11 +73,15 @@ def _laid_out(
     if table_format.transpose:
         rows, row_word = transposed(rows, separator, source), "column"
     sample = _take_sample(rows, source)
-    has_header, declared = table_format.header, Declared()
-    if has_header is not False and (orange := orange_header(sample)):
-        has_header, (sample, declared) = True, orange
+    has_header = table_format.header
+    has_own_prefixes = any("#" in key for key in expected.name_keys)
+    orange = has_header is not False and (orange_rows(sample) or (not has_own_prefixes and orange_prefixes(sample)))
+    sample, declared = orange or (sample, Declared())
+    has_header = bool(orange) or has_header
     layout = find_layout(sample, has_header, replace(expected, gap_spellings=table_format.na), source)
-    data = data_rows(chain(sample, rows), layout, separator, source, keeps_empty_rows=not expected.is_training)
+    data = data_rows(chain(sample, rows), layout, separator, source, expected)
+    if orange:
+        data = ((line, ["" if cell in ORANGE_GAPS else cell for cell in cells]) for line, cells in data)
     return Grid(
         source,
         tuple(layout.header or [""] * layout.width),

@@ -1,4 +1,4 @@
-"""From a path or standard input to bytes, and from bytes to lines of text."""
+"""From a path or standard input to bytes, from bytes to lines of text, and from lines to rows of cells."""
 
 import csv
 import gzip
@@ -24,26 +24,37 @@ from knnbayes.tables.columns.numbers import is_number
 
 log = logging.getLogger(__name__)
 
-
 HEAD_BYTES = 1 << 22
 CHUNK_CHARACTERS = 1 << 14
 ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_CONTROL_BYTES = bytes([*range(1, 9), 11, 12, *range(14, 32), 127])
-"""They tell nothing of the encoding, and exports leave them in text."""
 GZIP_SIGNATURE = b"\x1f\x8b"
 FOREIGN_SIGNATURES = {
-    b"\x89HDF\r\n": "an HDF5 file, such as a model, not a table: check the order of the arguments",
-    b"%PDF-": "a PDF file, not a table: save the data as CSV",
-    b"\x89PNG": "an image, not a table",
-    b"\xff\xd8\xff": "an image, not a table",
-    b"\x93NUMPY": "a NumPy array file: save the data as CSV",
-    b"SQLite format 3": "an SQLite database: export the table as CSV",
-    b"RDX3\n": "an R data file: save the table with write.csv",
-    b"X\n\0\0\0": "an R data file: save the table with write.csv",
-    b"\xfd7zXZ": "compressed with xz: unpack it, or use gzip",
-    b"BZh91AY": "compressed with bzip2: unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it, or use gzip",
+    rb"\x89HDF\r\n": "an HDF5 file, such as a model, not a table: check the order of the arguments",
+    rb"%PDF-": "a PDF file, not a table: save the data as CSV",
+    rb"\x89PNG|\xff\xd8\xff": "an image, not a table",
+    rb"\x93NUMPY": "a NumPy array file: save the data as CSV",
+    rb"SQLite format 3": "an SQLite database: export the table as CSV",
+    rb"RD[AX][23]\n|X\n\0\0\0": "an R data file: save the table with write.csv",
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0": "a Stata file: save the data as CSV",
+    rb"\$FL[23]|.{40}ASCII SPSS PORT FILE": "an SPSS file: save the data as CSV",
+    rb"\0{12}\xc2\xea\x81[\x60\x63]|HEADER RECORD\*{7}LIB": "a SAS file: save the data as CSV",
+    rb"MATLAB \d\.\d MAT-file": "a MATLAB file: save the data as CSV",
+    rb"ARROW1\0|FEA1\0": "a Feather file: save the data as CSV or Parquet",
+    rb"\xfd7zXZ|BZh\d1AY|\x28\xb5\x2f\xfd": "compressed with xz, bzip2 or zstd: unpack it, or use gzip",
 }
+Row = tuple[int, list[str]]
+"""The line that a row starts on, and its cells without their padding."""
+
+SAMPLE_LINES = 1000
+SAMPLE_CHARACTERS = 500_000
+_BATCH_LINES, _BATCH_CHARACTERS = 250, 100_000
+_QUOTE_AND_PADDING = '" \t\v\f\x1c\x1d\x1e\x1f'
+_WIDE_SPACE = "  "
+"""The separator of aligned columns whose cells hold single spaces."""
+_WIDE_GAP = re.compile(r"\s{2,}")
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
+_CONTROL_CHARACTERS = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1e]")
+_OTHER_FORMATS = re.compile(r'(?i)\s*(?:(?P<JSON>\{\s*"|\[\s*[\[{])|(?P<HTML><!doctype|<html|<table)|(?P<XML><\?xml))')
 
 
 @dataclass(frozen=True)
@@ -70,7 +81,7 @@ class _Replay(io.RawIOBase):
 
 
 def _peek(name: str, stream: BinaryIO, may_seek: bool) -> Source:
-    head = stream.read(HEAD_BYTES)
+    head = stream.read(HEAD_BYTES) + stream.readline(HEAD_BYTES)  # Half a character would mislead chardet.
     if may_seek and stream.seekable():
         stream.seek(0)
         return Source(name, head, stream)
@@ -94,7 +105,7 @@ def open_source(path: str | Path) -> Iterator[Source]:
                 unpacked = stack.enter_context(gzip.GzipFile(fileobj=source.stream, mode="rb"))
                 source = _peek(name, cast(BinaryIO, unpacked), may_seek=False)
             for signature, description in FOREIGN_SIGNATURES.items():
-                if source.head.startswith(signature):
+                if re.match(signature, source.head):
                     raise InputError(f"{name} is {description}")
             yield source
     except FileNotFoundError:
@@ -129,12 +140,7 @@ def reader_faults(fault: str) -> Iterator[None]:
 
 
 def _encoding(source: Source) -> str:
-    found = chardet.detect(
-        source.head.translate(None, _CONTROL_BYTES),
-        include_encodings=ENCODINGS,
-        max_bytes=HEAD_BYTES,
-        compat_names=False,
-    )
+    found = chardet.detect(source.head, include_encodings=ENCODINGS, max_bytes=2 * HEAD_BYTES, compat_names=False)
     if found["encoding"] in (None, "ascii", "utf-8", "utf-8-sig"):
         return "utf-8"
     name = "Windows-1252 (cp1252)" if found["encoding"] == "cp1252" else found["encoding"]
@@ -172,24 +178,6 @@ def read_lines(source: Source, encoding: str | None, size_limit: limits.Limit | 
     finally:
         if not text.closed:
             text.detach()  # The stream is its owner's to close.
-
-
-Row = tuple[int, list[str]]
-"""The line that a row starts on, and its cells without their padding."""
-
-SAMPLE_LINES = 1000
-SAMPLE_CHARACTERS = 500_000
-_BATCH_LINES, _BATCH_CHARACTERS = 250, 100_000
-_QUOTE_AND_PADDING = '" \t\v\f\x1c\x1d\x1e\x1f'
-_WIDE_SPACE = "  "
-"""The separator of aligned columns whose cells hold single spaces."""
-_WIDE_GAP = re.compile(r"\s{2,}")
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
-_CONTROL_CHARACTERS = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1e]")
-_OTHER_FORMATS = re.compile(
-    r'\s*(?:(?P<JSON>\{\s*"|\[\s*[\[{])|(?P<HTML><!doctype|<html|<table)|(?P<XML><\?xml))',
-    re.IGNORECASE,
-)
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:

@@ -2,86 +2,119 @@
 
 import logging
 import re
-import zipfile
 from collections.abc import Iterator
-from typing import IO, Any
+from functools import cache
+from itertools import product
+from typing import Any
+from xml.etree.ElementTree import fromstring
+from zipfile import ZipFile
 
 from knnbayes.support.errors import InputError, import_extra
-from knnbayes.support.wording import listed, quoted
+from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.tables import limits
+from knnbayes.tables.columns.numbers import is_number
 from knnbayes.tables.files.text import Row, Source, reader_faults, seekable_stream
 from knnbayes.tables.frames import plain_text
 
 log = logging.getLogger(__name__)
 
-
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CHUNK_BYTES = 1 << 22
-_CELL_WITH_VALUE = re.compile(rb""" r=["']([A-Z]{1,3})(\d{1,9})["'][^>]*(?<!/)>(?!\s*</)""")
+_ADDRESS = rb""" r=["']([A-Z]{1,3})(\d{1,9})["'][^>]*(?<!/)>"""
+_CELL_WITH_VALUE = re.compile(_ADDRESS + rb"(?!\s*</)")
+_ERROR_CELL = re.compile(rb"""c(?=[^>]* t=["']e["'])[^>]*%b(?:[^<]*<[^>]*>){1,3}?(?<=v>)(#[^<]+)<""" % _ADDRESS)
+_HIDDEN_ROW = re.compile(rb"""row [^>]*hidden=["'](?:1|true)[^>]*(?<!/)>""")
 
 
-def workbook_rows(source: Source, sheet: str | None) -> Iterator[Row]:
+def workbook_rows(source: Source, wanted: str | None) -> Iterator[Row]:
     calamine = import_extra("python_calamine", "formats", f"reading the workbook {source.name}")
     stream = seekable_stream(source)
     with reader_faults(f"{source.name} is an archive to unpack, or a workbook that is damaged or locked"):
-        if source.head.startswith(b"PK"):
-            with zipfile.ZipFile(stream) as archive:
-                _check_size(archive, source.name)
-            stream.seek(0)
+        archive = ZipFile(stream) if source.head.startswith(b"PK") else None
+        limits.WORKBOOK_BYTES.check(sum(each.file_size for each in archive.infolist()) if archive else 0, source.name)
+        stream.seek(0)
         workbook = calamine.CalamineWorkbook.from_filelike(stream)
-        visible = [
-            sheet.name for sheet in workbook.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible
-        ]
-        cells = _first_table(workbook, visible, source.name) if sheet is None else _named(workbook, sheet, source.name)
-        rows = cells.to_python()
-    for number, row in enumerate(rows, cells.start[0] + 1 if rows else 1):
-        yield number, list(map(plain_text, row))
+        names = [each.name for each in workbook.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
+        names = names if wanted is None else [_named(workbook.sheet_names, wanted, source.name)]
+        chosen = None
+        for name in names:
+            errors, hidden_rows = _scan(_sheet_xml(archive, name), source.name)
+            sheet = workbook.get_sheet_by_name(name)
+            is_table = sheet.height > 1 and sheet.width > 1  # A cover or a page of notes has one column.
+            if is_table or (sheet.height and not chosen):
+                chosen = sheet, errors, hidden_rows
+            if is_table:
+                break
+        if not chosen:
+            hint = ", but for other sheets: name one with --sheet" if names != workbook.sheet_names else ""
+            raise InputError(f"{source.name} is empty{hint}")
+        sheet, errors, hidden_rows = chosen
+        rows = _cells(sheet, errors)
+    if len(names) > 1:
+        log.warning(f"{source.name}: reading the sheet {quoted(sheet.name)} of {listed(names)}; see --sheet")
+    if hidden_rows:
+        log.warning(f"{source.name}: {counted(hidden_rows, 'hidden row')} will be read too; delete any unwanted")
+    for line, row in enumerate(rows, sheet.start[0] + 1):
+        yield line, list(map(plain_text, row))
 
 
-def _check_size(archive: zipfile.ZipFile, source: str) -> None:
-    """A sheet is loaded as the rectangle around its values, so one value far from the table could take all memory."""
-    limits.WORKBOOK_BYTES.check(sum(member.file_size for member in archive.infolist()), source)
-    for member in archive.namelist():
-        if member.startswith("xl/worksheets/"):
-            with archive.open(member) as sheet:
-                limits.EMPTY_SHEET_CELLS.check(_empty_cells(sheet), f"{source}: a sheet")
-
-
-def _empty_cells(sheet: IO[bytes]) -> int:
-    """Counted from the cells themselves: the size that a sheet declares takes in colours, and may be absent."""
-    letters, last_row, filled, rest = {b"A"}, 0, 0, b""
-    while chunk := sheet.read(_CHUNK_BYTES):
-        text = rest + chunk
-        end = max(text.rfind(b"row>"), len(text) - _CHUNK_BYTES)
-        if cells := _CELL_WITH_VALUE.findall(text, 0, end):
-            letters.update(column for column, _ in cells)
-            last_row, filled = max(last_row, int(cells[-1][1])), filled + len(cells)
-        rest = text[end:]
-    widest = max(letters, key=lambda column: (len(column), column))
-    return last_row * sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(widest[::-1])) - filled
-
-
-def _named(workbook: Any, wanted: str, source: str) -> Any:
-    names = workbook.sheet_names
+def _named(names: list[str], wanted: str, source: str) -> str:
     by_spelling = {str(position): name for position, name in enumerate(names, 1)}
     by_spelling |= {name.casefold(): name for name in names}
     if wanted.casefold() not in by_spelling:
         raise InputError(f"{source}: --sheet {quoted(wanted)} is not one of its sheets, {listed(names)}")
-    return workbook.get_sheet_by_name(by_spelling[wanted.casefold()])
+    return by_spelling[wanted.casefold()]
 
 
-def _first_table(workbook: Any, names: list[str], source: str) -> Any:
-    chosen = None
-    for sheet in map(workbook.get_sheet_by_name, names):
-        if sheet.height > 1 and sheet.width > 1:  # A cover or a page of notes has one column.
-            chosen = sheet
-            break
-        if sheet.height and chosen is None:
-            chosen = sheet
-    if chosen is None:
-        raise InputError(
-            f"{source} is empty" + ", but for hidden sheets: name one with --sheet" * (names != workbook.sheet_names)
-        )
-    if len(names) > 1:
-        log.warning(f"{source}: reading the sheet {quoted(chosen.name)} of {listed(names)}; --sheet chooses another")
-    return chosen
+def _cells(sheet: Any, errors: list[tuple[bytes, bytes, bytes]]) -> list[list[Any]]:
+    """A merged cell's value fills its range among the data. In a title or a header it stands once, as in CSV."""
+    rows, (top, left) = sheet.to_python(), sheet.start
+    for letters, number, error in errors:
+        rows[int(number) - 1 - top][_column_number(letters) - 1 - left] = error.decode()
+    has_number = cache(lambda row: any(is_number(plain_text(cell)) for cell in rows[row]))
+    is_all_text = not any(map(has_number, range(min(len(rows), 1000))))
+    for start, end in sheet.merged_cell_ranges or ():
+        down = range(max(start[0] - top, 0), min(end[0] + 1 - top, sheet.height))
+        across = range(max(start[1] - left, 0), min(end[1] + 1 - left, sheet.width))
+        if any(map(has_number, down)) or (is_all_text and start[0] > top and len(across) == 1):
+            for row, column in product(down, across):
+                rows[row][column] = rows[down[0]][across[0]]
+    return rows
+
+
+def _sheet_xml(archive: ZipFile | None, name: str) -> Iterator[bytes]:
+    """Some whole rows at a time, and nothing unless the workbook is .xlsx."""
+    if archive and "xl/workbook.xml" in archive.namelist():
+        sheets = fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        key = next(text for each in sheets for tag, text in each.items() if each.get("name") == name and "}id" in tag)
+        links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+        member, rest = archive.open("xl/" + target.lstrip("/").removeprefix("xl/")), b""
+        while chunk := member.read(_CHUNK_BYTES):
+            text = rest + chunk
+            end = max(text.rfind(b"row>"), len(text) - _CHUNK_BYTES)
+            yield text[:end]
+            rest = text[end:]
+
+
+def _scan(xml: Iterator[bytes], source: str) -> tuple[list[tuple[bytes, bytes, bytes]], int]:
+    """What calamine does not tell: each error cell's column, row and text, and the count of hidden rows.
+
+    It loads the rectangle around a sheet's values, so one value far from the table could take all memory. That is
+    found from the cells themselves: the size that a sheet declares takes in colours, and may be absent.
+    """
+    errors, letters = [], {b"A"}
+    last_row = filled = hidden_rows = 0
+    for text in xml:
+        if cells := _CELL_WITH_VALUE.findall(text):
+            letters.update(column for column, _ in cells)
+            last_row = max(last_row, int(cells[-1][1]))
+            filled += len(cells)
+        errors += _ERROR_CELL.findall(text) if b">#" in text else []
+        hidden_rows += len(_HIDDEN_ROW.findall(text)) if b"hidden" in text else 0
+    limits.EMPTY_SHEET_CELLS.check(last_row * max(map(_column_number, letters)) - filled, f"{source}: a sheet")
+    return errors, hidden_rows
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
