@@ -1,10 +1,11 @@
 """knnbayes as a scikit-learn classifier. It needs the `sklearn` extra."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
-from inspect import Parameter, Signature
+from inspect import Parameter, Signature, signature
 from numbers import Integral
 from os import PathLike
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from knnbayes import api
 from knnbayes.pipeline.results import first_best
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats
+from knnbayes.support.errors import InputError
 from knnbayes.support.workers import available_cores
 
 try:
@@ -34,6 +36,11 @@ _SIGNATURE = Signature(
         for name, default in _DEFAULTS.items()
     ]
 )
+_PREDICT_OPTIONS = [
+    name for name, part in signature(api.Model.predict).parameters.items() if part.kind == part.KEYWORD_ONLY
+]
+_EMPTY_LABEL = "(empty)"
+"""The model's name for the class "", which in a table would mean a row without a label."""
 
 
 class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
@@ -41,6 +48,10 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     Data frames may have text columns and gaps. After fitting, `model_` is the `knnbayes.Model`.
     """
+
+    # What metadata routing may pass on. scikit-learn cannot see it in the signatures.
+    __metadata_request__predict: ClassVar = dict.fromkeys(_PREDICT_OPTIONS)
+    __metadata_request__predict_proba: ClassVar = dict.fromkeys(_PREDICT_OPTIONS)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         bound = _SIGNATURE.bind(self, *arguments, **options)
@@ -52,18 +63,22 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`groups` is each row's sample, subject or batch, or the name of the column of X that has it."""
-        settings = Settings(**{name: getattr(self, name) for name in asdict(Settings())})
+        for name in ("model_", "classes_"):
+            self.__dict__.pop(name, None)
+        settings = Settings(**{name: _plain(getattr(self, name)) for name in asdict(Settings())})
+        if settings.one_class is not None:
+            raise InputError("one_class makes no classifier: pass it to knnbayes.fit")
         validate_data(self, X, y, skip_check_array=True)
         X = _checked(X)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(X, y)
         check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        names = [str(label) for label in self.classes_]
-        state, jobs = self.random_state, self.n_jobs or 1
+        classes, codes = np.unique(y, return_inverse=True)
+        names = [str(label) or _EMPTY_LABEL for label in classes]
+        state = self.random_state
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
-        jobs = jobs if jobs > 0 else max(available_cores() + 1 + jobs, 1)
-        self.model_ = api.fit(X, [names[code] for code in codes], settings, groups=groups, seed=seed, jobs=jobs)
+        self.model_ = api.fit(X, [names[code] for code in codes], settings, groups=groups, seed=seed, jobs=self._jobs())
+        self.classes_ = classes
         self._order = [self.model_.classes.index(name) for name in names]
         return self
 
@@ -78,11 +93,9 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         if prediction.expected_cost is not None:
             places = {self.model_.classes[column]: place for place, column in enumerate(self._order)}
             best = np.array([places.get(label, 0) for label in prediction.labels], int)
-        return (
-            self.classes_[best]
-            if prediction.novel is None
-            else np.where(prediction.novel, np.array(None), self.classes_[best])
-        )
+        if prediction.novel is None:
+            return self.classes_[best]
+        return np.where(prediction.novel, np.array(None), self.classes_[best])
 
     def predict_interval(
         self, X: Any, level: float = 0.95, interval: str = "confidence", **options: Any
@@ -101,8 +114,10 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         """Open any model file. It holds labels as text, so `classes_` is text."""
         model = api.load(path)
         estimator = cls(**asdict(model.settings), random_state=model.summary()["seed"])
-        estimator.model_, estimator._order = model, np.argsort(model.classes).tolist()
-        estimator.classes_, estimator.n_features_in_ = np.sort(model.classes), len(model.features)
+        estimator.model_ = model
+        estimator.classes_ = np.sort(model.classes)
+        estimator.n_features_in_ = len(model.features)
+        estimator._order = np.argsort(model.classes).tolist()
         return estimator
 
     def __sklearn_tags__(self) -> Any:
@@ -110,13 +125,40 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _jobs(self) -> int:
+        """As in joblib, None is one and -1 is every core."""
+        jobs = 1 if self.n_jobs is None else _plain(self.n_jobs)
+        return max(available_cores() + 1 + jobs, 1) if isinstance(jobs, int) and jobs < 0 else jobs
+
+    def _class_name(self, label: Any) -> Any:
+        """The model's name for a class of `classes_`, such as 0 or True."""
+        columns = dict(zip(self.classes_.tolist(), self._order, strict=True))
+        return self.model_.classes[columns[label]] if label in columns else str(label)
+
+    def _by_name(self, value: Any) -> Any:
+        """Costs or shares, with the model's names for their keys."""
+        if not isinstance(value, Mapping):
+            return _plain(value)
+        return {self._class_name(label): self._by_name(inner) for label, inner in value.items()}
+
     def _predict(self, X: Any, **options: Any) -> Any:
         check_is_fitted(self)
         X = _checked(X)
         named = hasattr(X, "columns") and set(self.model_.features) <= set(map(str, X.columns))
         if hasattr(self, "feature_names_in_") or not named:
             validate_data(self, X, skip_check_array=True, reset=False)
+        options = {"jobs": self._jobs()} | {name: self._by_name(value) for name, value in options.items()}
+        if options.get("positive") is not None:
+            options["positive"] = self._class_name(options["positive"])
         return self.model_.predict(X if named else np.asarray(X), **options)
+
+
+def _plain(value: Any) -> Any:
+    """A grid of parameters that is an array hands out NumPy's scalars."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _checked(X: Any) -> Any:
