@@ -15,6 +15,8 @@ from knnbayes.cli.console import reporting
 from knnbayes.settings import OPTIONS, resolve_seed
 from knnbayes.support.errors import InputError
 
+_ONE_FOR_ALL_MODELS = (*OPTIONS, "folds", "repeats", "train_fraction", "train_size", "subgroup", "positive", "costs")
+
 
 class _PlainFlags:
     def format_help(self: Any, ctx: Any, formatter: Any) -> None:
@@ -36,7 +38,7 @@ class ComparingCommand(Command):
     """The last of a repeated option wins, but with a model option here it would seem that both were compared."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        single = [copy.copy(part) for part in self.params if part.name in OPTIONS and not part.multiple]
+        single = [copy.copy(part) for part in self.params if part.name in _ONE_FOR_ALL_MODELS and not part.multiple]
         for part in single:
             part.multiple = True
         parts = {part.name: part for part in (*self.params, *single)}
@@ -46,6 +48,8 @@ class ComparingCommand(Command):
                 raise InputError(
                     f"{part.opts[0]} is given twice, but takes one value for all the models: run {self.name} once "
                     "for each value, with the same --seed for the same folds"
+                    + ", or see --learning-curve"
+                    * str(part.name).startswith("train_")
                 )
         return super().parse_args(ctx, args)
 

@@ -63,7 +63,7 @@ class Common:
         bool, option("Print the settings in force as YAML, and stop.", "--print-config", panel=_RUN)
     ] = False
     seed: Annotated[int | None, option("Fixes every result.", panel=_RUN, default="drawn and shown")] = None
-    jobs: Annotated[int | None, option("Threads to use.", "--jobs", "-j", panel=_RUN, default="all cores")] = None
+    jobs: Annotated[int | None, option("Cores to use.", "--jobs", "-j", panel=_RUN, default="all cores")] = None
     quiet: Annotated[bool, option("Show only warnings and errors.", "--quiet", "-q", panel=_RUN)] = False
 
     def __post_init__(self) -> None:
