@@ -1,13 +1,17 @@
-"""The compile cache, and the lines that tell a batch job's log how the work is going."""
+"""The compile cache, the limit on BLAS's threads, open files, and the lines in a batch job's log."""
 
 import os
 import subprocess
 import sys
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from knnbayes.cli import progress
+from knnbayes.support import atomic
+from knnbayes.support.workers import available_cores
 from tests.support import ROOT
 
 SCRIPT = """
@@ -17,10 +21,12 @@ print(kernel(np.ones((1, 2)), np.full((2, 1), 4.0))[0, 0], sum(kernel.stats.cach
 """
 
 
-def run_kernel(cache):
+def run_kernel(cache, before=""):
     """Its answer, and whether it came from the cache."""
     environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "NUMBA_DISABLE_JIT": "0", "PYTHONPATH": str(ROOT)}
-    done = subprocess.run([sys.executable, "-c", SCRIPT], env=environment, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", before + SCRIPT], env=environment, capture_output=True, text=True, check=True
+    )
     return done.stdout.split()
 
 
@@ -37,6 +43,54 @@ def test_a_damaged_or_unwritable_cache_compiles_again(tmp_path):
     index.unlink()
     index.mkdir()  # Unlike permissions, this also stops the superuser.
     assert run_kernel(tmp_path) == ["6.0", "0"]
+
+
+def test_a_numba_with_other_private_classes_uses_its_own_cache(tmp_path):
+    change = "import numba.core.caching as caching; del caching.CompileResultCacheImpl"
+    assert [run_kernel(tmp_path, change) for _ in range(2)] == [["6.0", "0"], ["6.0", "1"]]
+
+
+OVERLAPPING_CALLS = """
+from concurrent.futures import ThreadPoolExecutor
+import sklearn, threadpoolctl  # scikit-learn loads OpenMP, whose limit is each thread's own.
+from knnbayes.support.blas import one_blas_thread
+from knnbayes.support.workers import Workers
+
+def threads(*_):
+    return {library["num_threads"] for library in threadpoolctl.threadpool_info()}
+
+first, second = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+calls = [caller.submit(one_blas_thread).result() for caller in (first, second)]
+assert "openmp" in {library["user_api"] for library in threadpoolctl.threadpool_info()}
+first.submit(calls[0].__exit__, None, None, None).result()
+print(second.submit(threads).result(), *second.submit(list, Workers(1).map(threads, [0], "")).result())
+second.submit(calls[1].__exit__, None, None, None).result()
+print(threads(), first.submit(threads).result(), second.submit(threads).result())
+"""
+
+
+@pytest.mark.skipif(available_cores() < 2, reason="OpenBLAS takes no more threads than there are cores")
+def test_the_limit_of_one_thread_outlasts_the_first_of_two_calls_and_reaches_the_workers():
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2", "OMP_NUM_THREADS": "2", "PYTHONPATH": str(ROOT)}
+    done = subprocess.run([sys.executable, "-c", OVERLAPPING_CALLS], env=environment, capture_output=True, text=True)
+    assert done.stdout.split() == ["{1}", "{1}", "{2}", "{2}", "{2}"], done.stderr
+
+
+@pytest.mark.parametrize("ending", ["success", "error", "signal"])
+def test_no_open_file_is_moved_or_deleted_which_windows_forbids(tmp_path, monkeypatch, ending):
+    closed = []
+
+    def watched(action):
+        return lambda *arguments, **options: (closed.append(file.closed), action(*arguments, **options))
+
+    monkeypatch.setattr(Path, "replace", watched(Path.replace))
+    monkeypatch.setattr(Path, "unlink", watched(Path.unlink))
+    with suppress(KeyboardInterrupt), atomic.replacing(tmp_path / "out.csv") as file:
+        if ending == "signal":
+            atomic.discard_unfinished()
+        if ending != "success":
+            raise KeyboardInterrupt
+    assert set(closed) == {True} and len(list(tmp_path.iterdir())) == (ending == "success")
 
 
 def test_a_log_has_a_line_at_each_stage_and_twice_a_minute():

@@ -1,14 +1,16 @@
 """Files that appear whole or not at all."""
 
+import io
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
-_unfinished: set[Path] = set()
+_unfinished: dict[Path, io.FileIO | None] = {}
+"""Each file that is being written, with its handle once it is open."""
 
 
 @contextmanager
@@ -20,21 +22,22 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         return
     target = path.resolve()
     partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.part")
-    _unfinished.add(partial)
+    _unfinished[partial] = None
     try:
         with partial.open("xb") as file:
+            _unfinished[partial] = cast(io.FileIO, file.raw)
             if target.exists():
                 shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(target)
+        partial.replace(target)  # Once it is closed: Windows neither moves nor deletes an open file.
     except OSError as error:
         error.filename = str(path) if error.filename in (None, str(partial)) else error.filename
         raise
     finally:
         partial.unlink(missing_ok=True)
-        _unfinished.discard(partial)
+        del _unfinished[partial]
 
 
 def is_stream(path: Path) -> bool:
@@ -44,5 +47,8 @@ def is_stream(path: Path) -> bool:
 
 def discard_unfinished() -> None:
     """For a process that is about to end without unwinding."""
-    for partial in list(_unfinished):
+    for partial, handle in list(_unfinished.items()):
+        with suppress(OSError):
+            if handle:
+                handle.close()
         partial.unlink(missing_ok=True)

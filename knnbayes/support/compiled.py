@@ -1,6 +1,5 @@
-"""The one decorator that turns a function into a numba kernel, and the cache of its compiled code."""
+"""The one decorator that turns a function into a numba kernel."""
 
-import pickle
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,9 +8,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,41 +25,6 @@ whole = cast(Callable[[Any], int], np.int64)
 """A signed 64-bit integer, in a kernel. numba would compile a kernel once more for each bare constant passed."""
 
 
-class _Checksummed(CompileResultCacheImpl):
-    """Damaged machine code would load, and then crash or give wrong answers."""
-
-    def reduce(self, result: Any) -> tuple[int, bytes]:
-        content = dumps(super().reduce(result))
-        return zlib.crc32(content), content
-
-    def rebuild(self, context: Any, stored: tuple[int, bytes]) -> Any:
-        if zlib.crc32(stored[1]) != stored[0]:
-            raise ValueError("the compiled code is damaged")
-        return super().rebuild(context, pickle.loads(stored[1]))
-
-
-class _Cache(FunctionCache):
-    """What cannot be read is compiled again, and what cannot be written is not kept."""
-
-    _impl_class = _Checksummed
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first load its whole compiler, which takes a third of a second. Compiled code needs only this.
-        rtsys.initialize(context)
-        try:
-            result = self._load_overload(signature, context)
-            # Processes that fill one cache at the same time can give two signatures the same file.
-            return result if result and result.signature.args == tuple(signature) else None
-        except Exception:
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(Exception):
-            self._save_overload(signature, result)
-
-
 def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL, and cache the result where a folder can be written.
 
@@ -72,8 +33,13 @@ def kernel(function: Function) -> Function:
     """
     function.__qualname__ += f"_{_imported_kernels_checksum(function):08x}"
     compiled = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # No folder can be written.
-        compiled._cache = _Cache(function)
+    try:
+        from knnbayes.support.compile_cache import CheckedCache
+
+        compiled._cache = CheckedCache(function)
+    except Exception:  # numba's private classes have changed, or no folder can be written.
+        with suppress(RuntimeError):
+            compiled = numba.njit(cache=True, **_OPTIONS)(function)
     return cast(Function, compiled)
 
 
