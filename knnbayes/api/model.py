@@ -11,6 +11,7 @@ import numpy as np
 from knnbayes.api.arguments import Data, checked_settings, labelled_table, name_or_values, workers_for
 from knnbayes.pipeline.batches import joined
 from knnbayes.pipeline.build import build_model
+from knnbayes.pipeline.check import check_table
 from knnbayes.pipeline.classify import Forecaster
 from knnbayes.pipeline.describe import summarise
 from knnbayes.pipeline.labelling import suggest_rows
@@ -94,6 +95,11 @@ class Model:
         with one_blas_thread():
             ((block, prediction),) = Forecaster(self._stored, request, workers_for(jobs)).answers([block])
         return replace(prediction, kept=block.kept or None)
+
+    def check(self, data: Data, *, groups: Any = None, na: Any = None, transpose: bool = False) -> list[dict[str, Any]]:
+        """How a table differs from the training rows: dicts of `kind`, `columns` and `message`, or an empty list."""
+        with one_blas_thread():
+            return check_table(self._stored, self._queries(data, na, transpose, None, groups))
 
     def bootstrap(
         self,

@@ -1,7 +1,5 @@
 """Signs that rows are not independent, in a table that names no groups: copies of rows, and tight clumps."""
 
-from collections import Counter
-
 import numpy as np
 
 from knnbayes.features.dataset import Training
@@ -15,8 +13,8 @@ _MOST_TIMES_WRITTEN = 3
 """A small design with more replicates of every cell is likelier than a table written out so often."""
 _TIMES_CHANCE, _FEWEST_REPEATS = 5, 5
 """A full factorial design repeats up to four times the cells that shuffling it does."""
-_LEAST_AGREEMENT = 0.9
-"""Copies have one label. Different cases that look alike often have not."""
+_LEAST_KAPPA = 0.6
+"""Cohen's kappa. Copies have one label, but for slips. Different cases that look alike often have not."""
 
 _PROBES, _FEWEST_PROBES, _MOST_TERMS = 200, 20, 10_000_000
 _MOST_COLUMNS = 200
@@ -30,22 +28,53 @@ _COMMONEST_VALUE = 0.2
 _COLUMNS_TO_RULE_OUT_SORTING = 4
 
 
+def row_hashes(values: Floats) -> Ints:
+    """Equal for rows that agree to about seven digits, so that they survive being written out and read again."""
+    with np.errstate(over="ignore"):
+        cells = values.astype(np.float32) + np.float32(0)  # turns -0.0 into 0.0
+    cells[np.isnan(cells)] = np.nan  # NaN has many bit patterns
+    multipliers = np.random.default_rng(0).integers(2**64, size=values.shape[1], dtype=np.uint64) | np.uint64(1)
+    return cells.view(np.uint32).astype(np.uint64) @ multipliers
+
+
+def chance_of_equal_rows(values: Floats) -> float:
+    """That two rows are equal, were the columns independent: the product of each column's sum of squared shares."""
+    ordered = np.sort(np.nan_to_num(values, nan=np.inf), axis=0)
+    places = np.arange(1, len(ordered))[:, None]
+    run_starts = np.maximum.accumulate(np.where(ordered[1:] != ordered[:-1], places, 0), axis=0)
+    equal_pairs = (places - run_starts).sum(axis=0)
+    # Half a pair is added, as a column with no ties may still have them among more rows.
+    return float(np.prod(np.minimum((2 * equal_pairs + 1) / (len(ordered) * (len(ordered) - 1)), 1)))
+
+
 def find_copies(training: Training) -> Ints | None:
     """A group for each row and its copies, if the rows repeat more than chance explains."""
     cells = np.nan_to_num(training.values, nan=np.inf)
     sites = site_of_each_row(cells)
     runs = np.cumsum(np.diff(sites * training.class_count + training.labels, prepend=-1) != 0) - 1
-    site_sizes, run_sizes = np.bincount(sites), np.bincount(runs)
+    run_sizes = np.bincount(runs)
     if len(run_sizes) < _FEWEST_DISTINCT_ROWS:
         return None
-    repeated = np.count_nonzero(site_sizes > 1)
-    pure = np.count_nonzero((site_sizes > 1) & (np.bincount(sites[np.diff(runs, prepend=-1) > 0]) == 1))
-    if pure >= max(_LEAST_AGREEMENT * repeated, _FEWEST_REPEATS):
+    repeated = np.count_nonzero(np.bincount(sites) > 1)
+    if repeated >= _FEWEST_REPEATS and repeated > (when_shuffled := _repeated(_shuffled(cells))):
         by_chance = _chance_repeats(cells[np.diff(sites, prepend=-1) > 0])
-        if pure >= _TIMES_CHANCE * by_chance + _FEWEST_REPEATS and pure > _repeated(_shuffled(cells)):
-            return runs
+        # Where no row repeats by chance, equal rows are copies whatever their labels.
+        are_copies = when_shuffled + by_chance == 0 or _copies_agree(sites, runs, training.labels)
+        if are_copies and repeated >= _TIMES_CHANCE * by_chance + _FEWEST_REPEATS:
+            return sites
     times = np.gcd.reduce(run_sizes)
     return np.arange(len(runs)) // times if 1 < times <= _MOST_TIMES_WRITTEN else None
+
+
+def _copies_agree(sites: Ints, runs: Ints, labels: Ints) -> bool:
+    """Whether two equal rows differ in class far less often than any two rows do. A run is a site's rows of one class."""
+    site_sizes, run_sizes = np.bincount(sites), np.bincount(runs)
+    site_of_run = sites[np.diff(runs, prepend=-1) > 0]
+    agreeing_pairs = np.bincount(site_of_run, run_sizes * (run_sizes - 1))
+    repeated = site_sizes > 1
+    agreement = np.mean(agreeing_pairs[repeated] / (site_sizes * (site_sizes - 1))[repeated])
+    shares = np.bincount(labels) / len(labels)
+    return bool(1 - agreement <= (1 - _LEAST_KAPPA) * (1 - shares @ shares))
 
 
 def _chance_repeats(distinct: Floats) -> int:
@@ -62,7 +91,7 @@ def _shuffled(cells: Floats) -> Floats:
 
 def _repeated(cells: Floats) -> int:
     """How many different rows occur more than once."""
-    return sum(count > 1 for count in Counter(row.tobytes() for row in cells).values())
+    return int(np.count_nonzero(np.unique(row_hashes(cells), return_counts=True)[1] > 1))
 
 
 def is_clumped(training: Training) -> bool:

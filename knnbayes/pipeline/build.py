@@ -31,7 +31,7 @@ _MOST_ROWS_TO_REFIT, _MOST_HELD_OUT = 5_000, 10_000
 
 
 def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Workers) -> StoredModel:
-    training, design = study_design(table)
+    training, design = study_design(table, settings.numeric or ())
     announce(design)
     check_trainable(training, settings)
     count = len(training.labels)
@@ -53,7 +53,17 @@ def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Wo
     fitted.findings.notes[:0], fitted.findings.warnings[:0] = design.notes, design.warnings
     learns_metrics = bool(fitted.learned_metric or fitted.classifier.coordinate_relevance() is not None)
     return StoredModel(
-        settings, seed, training, fitted, chosen, held_out, distances, learns_metrics, table.warnings, pointwise
+        settings=settings,
+        seed=seed,
+        training=training,
+        fitted=fitted,
+        held_out_rows=chosen,
+        held_out=held_out,
+        nearest_distances=distances,
+        learned_novelty=learns_metrics,
+        reading_warnings=table.warnings,
+        log_likelihood=pointwise,
+        group_names=tuple(sorted(set(table.groups or ()))),
     )
 
 

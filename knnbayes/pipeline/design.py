@@ -1,15 +1,17 @@
-"""Which training rows belong together: the groups that the user named, or else copies of one row."""
+"""Which training rows belong together, and whether the table gives its labels away."""
 
 import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from knnbayes.classifiers.protocol import Findings
+from knnbayes.features import leaks
 from knnbayes.features.dataset import Training, arrange
 from knnbayes.features.repeats import find_copies, is_clumped
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import counted, listed
+from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.tables.schema import LabelledTable
 
 log = logging.getLogger(__name__)
@@ -18,9 +20,14 @@ _FEWEST_GROUPS = 4
 """With fewer, a fold of a cross-validation has no groups left to hold out within it."""
 
 
-def study_design(table: LabelledTable) -> tuple[Training, Findings]:
-    """The table in its canonical order, with its groups, and what there is to say of them."""
-    training, findings, rows = arrange(table), Findings(), len(table.labels)
+def study_design(table: LabelledTable, numeric: Sequence[str] = ()) -> tuple[Training, Findings]:
+    """The table in its canonical order, with its groups, and what there is to say of them.
+
+    The user has vouched for the `numeric` columns, which are never taken for serial numbers.
+    """
+    training = arrange(table)
+    findings = Findings()
+    rows = len(table.labels)
     if training.groups is not None:
         _check_groups(training, training.groups, findings)
     elif (copies := find_copies(training)) is not None:
@@ -35,7 +42,39 @@ def study_design(table: LabelledTable) -> tuple[Training, Findings]:
             "Many rows come in tight clumps of one class. If those are repeated measures of "
             "one sample or subject, name its column with --group, or every score will be too good."
         )
+    findings.warnings.extend(_leaks(table, training, numeric))
     return training, findings
+
+
+def _leaks(table: LabelledTable, training: Training, numeric: Sequence[str]) -> Iterator[str]:
+    names = [feature.name for feature in training.schema.features]
+    remedy = "If that is not known before the class is, leave it out with --drop, or every score will be too good."
+    one_class_gaps = leaks.gaps_of_one_class(training)
+    copies = set(leaks.label_copies(training)) - {column for column, _, _ in one_class_gaps}
+    if copies:
+        yield f"The label seems to be recoded in {_columns([names[column] for column in sorted(copies)])}. {remedy}"
+    by_pattern: dict[tuple[int, bool], list[str]] = {}
+    for column, code, is_blank in one_class_gaps:
+        by_pattern.setdefault((code, is_blank), []).append(names[column])
+    for (code, is_blank), columns in by_pattern.items():
+        label = quoted(training.schema.classes[training.class_codes.tolist().index(code)])
+        yield f"Only the class {label} has {'gaps' if is_blank else 'values'} in {_columns(columns)}. {remedy}"
+    if serials := [names[column] for column in leaks.serial_numbers(training) if names[column] not in numeric]:
+        yield (
+            f"There seem to be serial numbers in {_columns(serials)}, which can give the class away. "
+            "If so, use --id or --drop. --numeric says that a column is a measurement."
+        )
+    if pairs := leaks.lookalike_names(table.groups or ()):
+        first, second = map(quoted, pairs[0])
+        more = f", as do {counted(len(pairs) - 1, 'more pair')}" * (len(pairs) > 1)
+        yield (
+            f"The groups {first} and {second} differ only in spelling{more}. They count as different groups. "
+            "If they are the same, spell them alike, or every score will be too good."
+        )
+
+
+def _columns(names: list[str]) -> str:
+    return f"the column{'s' * (len(names) > 1)} {listed(names)}"
 
 
 def announce(findings: Findings) -> None:
@@ -46,7 +85,8 @@ def announce(findings: Findings) -> None:
 
 
 def _check_groups(training: Training, groups: np.ndarray, findings: Findings) -> None:
-    count, pairs = int(groups.max()) + 1, np.unique(groups * training.class_count + training.schema_labels)
+    count = int(groups.max()) + 1
+    pairs = np.unique(groups * training.class_count + training.schema_labels)
     groups_by_class = np.bincount(pairs % training.class_count, minlength=training.class_count)
     if count < _FEWEST_GROUPS:
         raise InputError(

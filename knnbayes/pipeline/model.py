@@ -1,11 +1,21 @@
 """All that a model file holds."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from knnbayes.classifiers.bundle import Fitted
 from knnbayes.features.dataset import Training
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints
+
+Made = TypeVar("Made")
+
+
+class _Cache(dict[Hashable, Any]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled model leaves its cache behind."""
+        return type(self), ()
 
 
 @dataclass(frozen=True)
@@ -25,3 +35,14 @@ class StoredModel:
     reading_warnings: tuple[str, ...]
     log_likelihood: Floats | None = None
     """(chain, draw, row), for other programs, so with the rows in the order of the user's table."""
+    group_names: tuple[str, ...] = ()
+    """Those of the training groups, sorted. Formats 1 and 2 did not keep them."""
+    model_id: str | None = None
+    """The start of its file's checksum. A model that was never saved or identified has none."""
+    _cache: _Cache = field(default_factory=_Cache, init=False, repr=False, compare=False)
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """What `make` gives. It is kept, so that later predictions need not repeat a set-up."""
+        if key not in self._cache:
+            self._cache[key] = make()
+        return self._cache[key]

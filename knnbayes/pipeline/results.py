@@ -1,5 +1,6 @@
 """What is said about rows to predict, and the columns in which it is written."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,8 +70,17 @@ class Prediction:
 
 
 def renamed_inputs(kept: dict[str, Any], results: dict[str, Any]) -> dict[str, Any]:
-    """Input columns, under names that no result has."""
-    return {f"input_{name}" if name in results else name: cells for name, cells in kept.items()}
+    """Input columns, under names that no result has. One whose own name is free keeps it."""
+    renamed: dict[str, Any] = {}
+    for name, cells in kept.items():
+        renamed[unused_name(name, "input_", {*results, *kept, *renamed}) if name in results else name] = cells
+    return renamed
+
+
+def unused_name(name: str, prefix: str, taken: Container[str]) -> str:
+    while name in taken:
+        name = prefix + name
+    return name
 
 
 def first_best(scores: Floats) -> Ints:

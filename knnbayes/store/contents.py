@@ -41,7 +41,7 @@ def model_record(model: StoredModel) -> Record:
         "warnings": tuple(findings.warnings),
         "reading_warnings": model.reading_warnings,
     }
-    parts["training"] |= {"ids": training.ids, "groups": training.groups}
+    parts["training"] |= {"ids": training.ids, "groups": training.groups, "group_names": model.group_names or None}
     return {name: parts.pop(name, None) for name in DRAW_GROUPS} | {"model": parts}
 
 
@@ -77,12 +77,19 @@ def restore_model(record: Record) -> StoredModel:
     if len(distances) > count:
         raise ValueError("it has more novelty distances than rows")
     fitted = Fitted(preparation, rows, metric, mapped_rows, classifier, findings, settings, training, np.arange(count))
-    learned, reading, pointwise = (
-        parts["novelty"]["learned"],
-        found.get("reading_warnings", ()),
-        parts.get("log_likelihood", {}).get("y"),
+    return StoredModel(
+        settings=settings,
+        seed=seed,
+        training=training,
+        fitted=fitted,
+        held_out_rows=chosen,
+        held_out=held_out,
+        nearest_distances=distances,
+        learned_novelty=parts["novelty"]["learned"],
+        reading_warnings=found.get("reading_warnings", ()),
+        log_likelihood=parts.get("log_likelihood", {}).get("y"),
+        group_names=tuple(map(str, parts["training"].get("group_names", ()))),
     )
-    return StoredModel(settings, seed, training, fitted, chosen, held_out, distances, learned, reading, pointwise)
 
 
 def _columns_record(training: Training) -> Record:

@@ -1,0 +1,128 @@
+"""Signs that a table gives its labels away: a copy of the label, serial numbers, and one group under two names."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+
+from knnbayes.features.dataset import Training
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.tables.schema import Schema
+
+_FEWEST_UNITS, _MOST_UNITS = 20, 5_000
+_UNITS_PER_CODE = 4
+_SLIPS = 0.07
+"""A copy of the label may make this share of the errors that guessing makes."""
+_STRAY_GAPS = 0.03
+"""The share of gaps in the other classes, over that in the one."""
+_NEARLY_ALL = 0.95
+_NARROW = 0.02
+"""Serial numbers share their leading digits: at their usual step, they span less than this share of their size."""
+_EVEN_STEPS = 10
+"""The largest step between serial numbers, in median steps. A sorted measurement has larger ones in its tails."""
+_PARTS_OF_A_NAME = re.compile(r"(\d+)(?:\.0+$)?|([^\W\d_]+|^-|[+*'#])")
+
+
+def missing_cells(schema: Schema, values: Floats) -> Flags:
+    """Gaps, and blanks among categories, which have a level of their own. A blank among ticks means no."""
+    has_blank_level = np.array([each.categories[:1] == ("",) and not each.is_ticks for each in schema.features])
+    return np.isnan(values) | (has_blank_level & (values == 0))
+
+
+def label_copies(training: Training) -> list[int]:
+    """The features that are the label recoded: a few codes, each of one class, which tell all the classes apart.
+
+    A measurement that separates the classes has more values than there are classes, and each class has one run of them.
+    """
+    values, labels = _independent_rows(training)
+    guessing_errors = len(labels) - np.bincount(labels).max()
+    if len(labels) < _FEWEST_UNITS or guessing_errors < _UNITS_PER_CODE:
+        return []
+    cells = np.nan_to_num(values, nan=np.inf)
+    ordered = np.sort(cells, axis=0)
+    code_counts = 1 + (ordered[1:] != ordered[:-1]).sum(axis=0)
+    found = []
+    for column in np.flatnonzero(code_counts * _UNITS_PER_CODE <= len(labels)).tolist():
+        codes, places = np.unique(cells[:, column], return_inverse=True)
+        counts = np.zeros((len(codes), training.class_count), int)
+        np.add.at(counts, (places, labels), 1)
+        # A code that occurs once would be a guess if its row were held out.
+        errors = len(labels) - counts.max(axis=1)[counts.sum(axis=1) > 1].sum()
+        classes = counts.argmax(axis=1)[np.isfinite(codes)]
+        runs = 1 + np.count_nonzero(np.diff(classes))
+        is_measurement = runs <= training.class_count < len(classes) and not training.schema.features[column].categories
+        if errors <= _SLIPS * guessing_errors and not is_measurement:
+            found.append(column)
+    return found
+
+
+def gaps_of_one_class(training: Training) -> list[tuple[int, int, bool]]:
+    """(feature, class code, whether blank) where most of one class is blank, or filled in, and hardly any other row."""
+    values, labels = _independent_rows(training)
+    gaps = missing_cells(training.schema, values)
+    found: dict[int, tuple[int, int, bool]] = {}
+    for is_blank, cells in ((True, gaps), (False, ~gaps)):
+        for label in np.unique(labels).tolist():
+            for column in np.flatnonzero(_marks_out(cells, labels == label)).tolist():
+                found.setdefault(column, (column, label, is_blank))
+    return sorted(found.values())
+
+
+def _marks_out(cells: Flags, own: Flags) -> Flags:
+    if own.all():
+        return np.zeros(cells.shape[1], bool)
+    inside, outside = cells[own].mean(axis=0), cells[~own].mean(axis=0)
+    # The chance that so many marks all fall in this class, or so many unmarked cells all outside it, must be slight.
+    surprise = -np.minimum(
+        cells[own].sum(axis=0) * np.log(own.mean()), (inside == 1) * (~own).sum() * np.log(1 - own.mean())
+    )
+    return (inside >= 0.5) & (outside <= _STRAY_GAPS * inside) & (surprise > np.log(1e4 * cells.shape[1]))
+
+
+def _independent_rows(training: Training) -> tuple[Floats, Ints]:
+    """One row for each class of each group, and a sample of many."""
+    rows = np.arange(len(training.labels))
+    if training.groups is not None:
+        rows = np.unique(training.groups * training.class_count + training.labels, return_index=True)[1]
+    rows = rows[evenly_spaced(len(rows), _MOST_UNITS)]
+    return training.values[rows], training.labels[rows]
+
+
+def serial_numbers(training: Training) -> list[int]:
+    """Whole numbers that do not repeat, and either share their leading digits or rise down the file in even steps."""
+    values = training.values[np.argsort(training.row_numbers)[:_MOST_UNITS]]
+    are_whole = (np.isnan(values) | (values == np.round(values))).all(axis=0)
+    found = []
+    for column in np.setdiff1d(np.flatnonzero(are_whole), training.schema.spectrum).tolist():
+        feature = training.schema.features[column]
+        numbers = values[~np.isnan(values[:, column]), column]
+        distinct = np.unique(numbers)
+        if feature.categories or feature.is_date or len(distinct) < max(_FEWEST_UNITS, _NEARLY_ALL * len(numbers)):
+            continue
+        steps = np.diff(distinct)
+        is_narrow = np.median(steps) * len(distinct) < _NARROW * distinct[0]
+        is_even = np.quantile(steps, 0.98) <= _EVEN_STEPS * np.median(steps) and _is_uniform(distinct)
+        if is_narrow or (is_even and np.mean(np.diff(numbers) > 0) >= _NEARLY_ALL):
+            found.append(column)
+    return found
+
+
+def _is_uniform(distinct: Floats) -> bool:
+    """Whether the middle half spans about half the range. That of a normal measurement spans a quarter."""
+    least, lower, upper, greatest = np.quantile(distinct, [0, 0.25, 0.75, 1])
+    return bool(upper - lower > 0.4 * (greatest - least))
+
+
+def spelling_key(name: str) -> str:
+    """The same for P01, p01 and P-1, and for 7, 007 and 7.0."""
+    parts = _PARTS_OF_A_NAME.findall(unicodedata.normalize("NFKC", name).casefold())
+    return " ".join(word or digits.lstrip("0") or "0" for digits, word in parts) or name
+
+
+def lookalike_names(names: Iterable[str]) -> list[tuple[str, str]]:
+    """Pairs of different names with one `spelling_key`."""
+    firsts: dict[str, str] = {}
+    pairs = ((firsts.setdefault(spelling_key(name), name), name) for name in dict.fromkeys(names))
+    return [(first, name) for first, name in pairs if first != name]

@@ -1,0 +1,370 @@
+"""`Model.check`, `predict` and `report --test`: is a table like the training rows? docs/checks.md gives the rules."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from knnbayes.features.leaks import missing_cells, spelling_key
+from knnbayes.features.repeats import chance_of_equal_rows, row_hashes
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.pipeline.batches import numbered
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.tables.categories import UNSEEN
+from knnbayes.tables.schema import QueryBlock
+from knnbayes.uncertainty import shift
+
+log = logging.getLogger(__name__)
+
+Finding = dict[str, Any]
+
+_CELLS_IN_A_SAMPLE, _FEWEST_IN_A_SAMPLE, _MOST_IN_A_SAMPLE = 200_000, 200, 2_000
+_ROWS_FOR_DRIFT, _COLUMNS_FOR_DRIFT, _FOLDS = 300, 400, 4
+_QUANTILES = np.array([0, 0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1, 1])
+_FENCES, _ENDS, _MEDIAN = [0, -1], [1, -2], 5
+"""Places among the quantiles. The fences lie beyond the ends, by a share of the ends' distance from the median."""
+_FENCE_MARGIN = 0.2
+_UNITS_FOR_THE_UNHEARD_OF = 40
+"""A small class counts as this large for gaps and for values beyond the fences, which no small sample explains."""
+_DISTANCE_QUANTILES = (0.5, 0.75, 0.9, 0.98)
+_MANY = 0.2
+"""A share of the rows."""
+_OTHER_SIZE = 2.0
+"""A factor, in the 95% point of a column's absolute values."""
+_MOST_DESCRIBED = 4
+
+
+def check_table(model: StoredModel, block: QueryBlock) -> list[Finding]:
+    """Each finding has a `kind`, its `columns` and a `message`. There is none if the rows are like the training rows."""
+    check = TableCheck(model)
+    check.add(block)
+    return check.findings()
+
+
+def warn_of(findings: list[Finding]) -> None:
+    for finding in findings:
+        log.warning(finding["message"])
+
+
+class _Reference:
+    """What new rows are compared with: a sample of each class of the training rows, and the hashes of them all."""
+
+    def __init__(self, model: StoredModel) -> None:
+        training = model.training
+        self.schema = training.schema
+        self.preprocessed = model.fitted.preparation.preprocessed
+        features = self.schema.features
+        self.is_category = np.array([bool(feature.categories) for feature in features])
+        # Later dates are what a model in use should expect.
+        self.is_number = ~self.is_category & ~np.array([feature.is_date for feature in features])
+        self.sample_size = int(np.clip(_CELLS_IN_A_SAMPLE // len(features), _FEWEST_IN_A_SAMPLE, _MOST_IN_A_SAMPLE))
+
+        members = [np.flatnonzero(training.labels == label) for label in range(training.class_count)]
+        each = max(self.sample_size // len(members), 20)
+        chosen = np.sort(np.concatenate([own[evenly_spaced(len(own), each)] for own in members]))
+        units = model.fitted.rows.units()
+        self.values = training.values[chosen]
+        self.typical = training.values[evenly_spaced(len(units), self.sample_size)]
+        """With the classes in their own shares, for the messages."""
+        self.labels = training.labels[chosen]
+        self.units = units[chosen]
+        self.rows_per_unit = len(units) / shift.effective_units(units)
+        self.group_keys = frozenset(map(spelling_key, model.group_names))
+
+        hashes = row_hashes(training.values)
+        self.hashes, kinds = np.unique(hashes, return_inverse=True)
+        kinds_in_units = np.unique(kinds * len(units) + units) // len(units)
+        has_twin = (np.bincount(kinds_in_units) > 1)[kinds, None]
+        self.twins = shift.shares_by_class(has_twin, np.ones_like(has_twin), training.labels, units)
+        self.chance_of_a_twin = len(self.hashes) * chance_of_equal_rows(self.values)
+
+    def by_class(self, hits: Flags, counted: Flags | None = None) -> shift.Shares:
+        return shift.shares_by_class(hits, np.ones_like(hits) if counted is None else counted, self.labels, self.units)
+
+    @cached_property
+    def measured(self) -> Floats:
+        return self.measurements(self.values)
+
+    @cached_property
+    def typical_measured(self) -> Floats:
+        return self.measurements(self.typical)
+
+    def measurements(self, values: Floats) -> Floats:
+        """As the model sees them, after any `--preprocess`, with NaN for gaps and unseen categories."""
+        unknown = missing_cells(self.schema, values) | (self.is_category & (values == UNSEEN))
+        return np.where(unknown, np.nan, self.preprocessed(values))
+
+    @cached_property
+    def cuts(self) -> Floats:
+        """(cuts, features): quantiles of a number, and the commonest levels of a category."""
+        cuts = _quantiles(self.measured, _QUANTILES)
+        cuts[_FENCES] += _FENCE_MARGIN * (cuts[_ENDS] - cuts[_MEDIAN])
+        for column in np.flatnonzero(self.is_category):
+            levels, counts = np.unique(self.measured[:, column], return_counts=True)
+            cuts[:, column] = np.resize(levels[np.argsort(-counts, kind="stable")], len(cuts))
+        return cuts
+
+    def tails(self, measured: Floats) -> Flags:
+        """(cuts, rows, features): whether a number is beyond each cut, away from the median, or a category is it."""
+        is_low = _QUANTILES < 0.5
+        tails = np.concatenate([measured < self.cuts[is_low, None], measured > self.cuts[~is_low, None]])
+        tails[..., self.is_category] = measured[:, self.is_category] == self.cuts[:, None, self.is_category]
+        return tails
+
+    @cached_property
+    def tail_shares(self) -> shift.Shares:
+        least = np.zeros(self.cuts.shape)
+        least[_FENCES] = min(_UNITS_FOR_THE_UNHEARD_OF, shift.effective_units(self.units)) * self.is_number
+        return self.by_class(self.tails(self.measured), ~np.isnan(self.measured)).with_at_least(least)
+
+    @cached_property
+    def gap_shares(self) -> shift.Shares:
+        least = min(_UNITS_FOR_THE_UNHEARD_OF, shift.effective_units(self.units))
+        return self.by_class(missing_cells(self.schema, self.values)).with_at_least(least)
+
+    @cached_property
+    def unseen_shares(self) -> shift.Shares:
+        """Good and Turing's estimate: a new row has an unseen category as often as a held-out unit has."""
+        is_lone = np.zeros(self.values.shape, bool)
+        for column in np.flatnonzero(self.is_category):
+            levels = np.unique(self.values[:, column], return_inverse=True)[1]
+            levels_in_units = np.unique([levels, self.units], axis=1)[0]
+            is_lone[:, column] = np.bincount(levels_in_units)[levels] == 1
+        return self.by_class(is_lone)
+
+
+class TableCheck:
+    """Takes a table a block at a time. It counts repeats in every row, and tests the rest on a sample of fixed size."""
+
+    def __init__(self, model: StoredModel) -> None:
+        self._reference = model.once("check", lambda: _Reference(model))
+        self._names = np.array([feature.name for feature in model.training.schema.features], object)
+        self._rng = np.random.default_rng(0)
+        self._values = np.empty((0, len(self._names)))
+        self._priorities = np.empty(0)
+        self._groups = np.empty(0, object)
+        self._known_groups: dict[str, None] = {}
+        self._rows = 0
+        self.repeated_rows = 0
+        """How many have exactly the values of a training row."""
+
+    @property
+    def repeated_groups(self) -> int:
+        """How many have the name of a training group."""
+        return len(self._known_groups)
+
+    def watching(self, blocks: Iterable[QueryBlock]) -> Iterator[QueryBlock]:
+        for block in blocks:
+            self.add(block)
+            yield block
+
+    def add(self, block: QueryBlock) -> None:
+        reference = self._reference
+        count = len(block.values)
+        self._rows += count
+        hashes = row_hashes(block.values)
+        is_repeat = reference.hashes.take(reference.hashes.searchsorted(hashes), mode="clip") == hashes
+        self.repeated_rows += int((~np.isnan(block.values[is_repeat]).all(axis=1)).sum())
+        if block.groups and reference.group_keys:
+            names = filter(None, dict.fromkeys(block.groups))
+            self._known_groups |= dict.fromkeys(name for name in names if spelling_key(name) in reference.group_keys)
+
+        # The rows of least random priority are a uniform sample, however the table is cut into blocks.
+        priorities = self._rng.random(count)
+        is_full = len(self._priorities) == reference.sample_size
+        entering = np.flatnonzero(priorities < (self._priorities.max() if is_full else 1))
+        groups = np.array([block.groups[row] if block.groups else "" for row in entering], object)
+        priorities = np.concatenate([self._priorities, priorities[entering]])
+        kept = np.argsort(priorities, kind="stable")[: reference.sample_size]
+        self._priorities = priorities[kept]
+        self._values = np.concatenate([self._values, block.values[entering]])[kept]
+        self._groups = np.concatenate([self._groups, groups])[kept]
+
+    def findings(self) -> list[Finding]:
+        if not self._rows:
+            return []
+        # One row proves nothing about a batch, and `predict` names a row that lies far out by itself.
+        about_the_batch = self._about_the_batch() if self._units(len(self._values)) > 1 else []
+        return [finding for finding in (*about_the_batch, self._overlap()) if finding]
+
+    def _about_the_batch(self) -> list[Finding | None]:
+        reference = self._reference
+        measured = reference.measurements(self._values)
+        tails = self._shares(reference.tails(measured), ~np.isnan(measured))
+        excess = shift.excess(tails, reference.tail_shares, len(self._names))
+        has_moved = excess.any(axis=0) & (reference.is_number | reference.is_category)
+        is_rescaled = self._is_rescaled(measured, excess)
+        return [
+            self._scale(measured, is_rescaled),
+            self._gaps(),
+            self._categories(),
+            self._drift(measured, has_moved & ~is_rescaled, reference.is_number & ~is_rescaled),
+        ]
+
+    def _units(self, rows: int) -> float:
+        """How many independent units the first rows of the sample hold. Unnamed groups are taken to be as in training."""
+        if self._groups.any():
+            return shift.effective_units(numbered(self._groups[:rows].tolist()))
+        return min(rows, self._rows / self._reference.rows_per_unit)
+
+    def _shares(self, hits: Flags, counted: Flags | None = None) -> shift.Shares:
+        return shift.shares_of(hits, np.ones_like(hits) if counted is None else counted, self._units(hits.shape[-2]))
+
+    def _is_rescaled(self, measured: Floats, excess: Floats) -> Flags:
+        """Numbers of which many lie beyond the training range, or that differ and have also changed their size."""
+        reference = self._reference
+        is_outside = (excess[_FENCES + _ENDS] > _MANY).any(axis=0)
+        # Logs of counts can lie within the range of the counts, but are not whole numbers.
+        were_whole = ~(reference.measured % 1 > 0).any(axis=0)
+        fractions = self._shares(measured % 1 > 0, ~np.isnan(measured))
+        none = reference.by_class(np.zeros(reference.values.shape, bool))
+        are_fractions = were_whole & (shift.excess(fractions, none, len(self._names)) > _MANY)
+
+        is_resized = np.zeros(len(self._names), bool)
+        differing = np.flatnonzero(reference.is_number & (are_fractions | excess.any(axis=0)))
+        usual, new = (
+            _quantiles(np.abs(each[:, differing]), np.array([0.95]))[0] for each in (reference.measured, measured)
+        )
+        is_resized[differing] = np.maximum(usual, new) > _OTHER_SIZE * np.minimum(usual, new)
+        is_rescaled = reference.is_number & (is_outside | is_resized)
+        # A spectrum has one unit. Whatever else moves it, or a part of it, is drift.
+        if spectrum := list(reference.schema.spectrum):
+            is_rescaled[spectrum] &= is_resized[spectrum].mean() > 0.9
+        return is_rescaled
+
+    def _scale(self, measured: Floats, is_rescaled: Flags) -> Finding | None:
+        columns = np.flatnonzero(is_rescaled)
+        return self._finding(
+            "scale",
+            columns,
+            f"{counted(len(columns), 'column is', 'columns are')} on another scale than in training",
+            (self._comparison(measured, column) for column in columns),
+            "Convert to the training units, and check for codes such as 0 that stand for a gap.",
+        )
+
+    def _comparison(self, measured: Floats, column: int) -> str:
+        reference = self._reference
+        new, usual = measured[:, [column]], reference.typical_measured[:, [column]]
+        if reference.is_number[column]:
+            now, before = (_range_in_words(each) for each in (new, usual))
+            return f"is mostly {now}, and was {before}"
+        levels = reference.cuts[:, column]
+        shares, usual_shares = ((each == levels).sum(axis=0) / max(np.isfinite(each).sum(), 1) for each in (new, usual))
+        most = np.abs(shares - usual_shares).argmax()
+        name = reference.schema.features[column].categories[int(levels[most])]
+        return f"is {quoted(name)} in {shares[most]:.0%} of the rows, and was in {usual_shares[most]:.0%}"
+
+    def _gaps(self) -> Finding | None:
+        reference = self._reference
+        gaps = self._shares(missing_cells(reference.schema, self._values))
+        columns = _largest_first(shift.excess(gaps, reference.gap_shares, len(self._names)))
+        usual = missing_cells(reference.schema, reference.typical).mean(axis=0)
+        return self._finding(
+            "gaps",
+            columns,
+            f"{counted(len(columns), 'column has', 'columns have')} far more gaps than in training",
+            (f"is {gaps.shares[column]:.0%} missing, and was {usual[column]:.0%}" for column in columns),
+            "Expect more errors than the held-out scores say. Supply the values, or fit again with --drop.",
+        )
+
+    def _categories(self) -> Finding | None:
+        reference = self._reference
+        unseen = self._shares(reference.is_category & (self._values == UNSEEN))
+        columns = _largest_first(shift.excess(unseen, reference.unseen_shares, int(reference.is_category.sum())))
+        return self._finding(
+            "categories",
+            columns,
+            f"{counted(len(columns), 'column has', 'columns have')} many categories that training never saw",
+            (f"in {unseen.shares[column]:.0%} of the rows" for column in columns),
+            "Spell them as in training, or fit again with rows that have them.",
+        )
+
+    def _drift(self, measured: Floats, has_moved: Flags, is_usable: Flags) -> Finding | None:
+        columns = np.flatnonzero(has_moved)
+        details: Iterable[str] = (self._comparison(measured, column) for column in columns)
+        subject = "The rows have drifted from the training rows, by more than other class shares explain"
+        if not len(columns):
+            columns = self._jointly_moved(measured, np.flatnonzero(is_usable))
+            details = ("" for _ in columns)
+            subject += ". The columns no longer vary together as they did, above all"
+        remedy = (
+            "The held-out scores, sets and intervals may not hold here. Look for a change of instrument, site or "
+            "population, and test the model on labelled rows from it, or fit again with them."
+        )
+        return self._finding("drift", columns, subject, details, remedy)
+
+    def _jointly_moved(self, measured: Floats, usable: Ints) -> Ints:
+        """If the rows' Mahalanobis distances are clearly longer than held-out rows' are, the columns that add most."""
+        reference = self._reference
+        usable = usable[evenly_spaced(len(usable), _COLUMNS_FOR_DRIFT)]
+        chosen = evenly_spaced(len(reference.labels), _ROWS_FOR_DRIFT)
+        labels, units = reference.labels[chosen], reference.units[chosen]
+        folds = np.unique(units, return_inverse=True)[1] % _FOLDS
+        if len(usable) < 2 or folds.max() + 1 < _FOLDS:
+            return usable[:0]
+        trained = reference.measured[np.ix_(chosen, usable)]
+        usual_terms, new_terms = shift.mahalanobis_terms(trained, folds, measured[:_ROWS_FOR_DRIFT, usable])
+        usual, new = usual_terms.sum(axis=1), new_terms.sum(axis=1)
+        cuts = np.quantile(usual, _DISTANCE_QUANTILES) * (1 + 1e-6)
+        is_far = usual[:, None] > cuts
+        by_class = shift.shares_by_class(is_far, np.ones_like(is_far), labels, units)
+        if not (shift.excess(self._shares(new[:, None] > cuts), by_class) > 0).any():
+            return usable[:0]
+        rises = np.median(np.abs(new_terms), axis=0) - np.median(np.abs(usual_terms), axis=0)
+        return usable[np.argsort(-rises, kind="stable")[:_MOST_DESCRIBED]]
+
+    def _overlap(self) -> Finding | None:
+        parts, columns = [], []
+        if self._known_groups:
+            names = listed(self._known_groups, _MOST_DESCRIBED)
+            parts.append(f"{counted(self.repeated_groups, 'group was', 'groups were')} also in training ({names})")
+            columns.append(self._reference.schema.group)
+        if self._repeats_beyond_chance():
+            have = "has" if self.repeated_rows == 1 else "have"
+            parts.append(f"{self.repeated_rows:,} of {counted(self._rows, 'row')} {have} the values of a training row")
+            columns += self._names.tolist()
+        if not parts:
+            return None
+        remedy = "If these are the same samples, any score on them flatters the model: leave them out of a test."
+        return {"kind": "overlap", "columns": columns, "message": f"{', and '.join(parts)}. {remedy}"}
+
+    def _repeats_beyond_chance(self) -> bool:
+        """A table of a few categories repeats rows by chance, as often as its training rows repeat one another."""
+        reference = self._reference
+        share = np.array([self.repeated_rows / self._rows])
+        units = np.array([self._units(len(self._values))])
+        if shift.excess(shift.Shares(share, units), reference.twins, least_effect=0.2)[0] > 0:
+            return True
+        # Where twins are all but impossible, even one is too many.
+        chance = 3 * max(reference.twins.shares.max(), reference.chance_of_a_twin)
+        return bool(share > chance and self._rows * shift.divergence(share, np.array(chance)) > np.log(1e3))
+
+    def _finding(self, kind: str, columns: Ints, subject: str, details: Iterable[str], remedy: str) -> Finding | None:
+        if not len(columns):
+            return None
+        names = self._names[columns].tolist()
+        pairs = zip(names[:_MOST_DESCRIBED], details, strict=False)
+        described = [f"{quoted(name)} {detail}".strip() for name, detail in pairs]
+        if others := names[_MOST_DESCRIBED:]:
+            described.append(f"also {listed(others)}")
+        return {"kind": kind, "columns": names, "message": f"{subject}: {'; '.join(described)}. {remedy}"}
+
+
+def _quantiles(values: Floats, shares: Floats) -> Floats:
+    """(shares, columns): the nearest of each column's values. `np.nanquantile` is slow on many columns."""
+    last = np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
+    return np.take_along_axis(np.sort(values, axis=0), np.outer(shares, last).round().astype(int), axis=0)
+
+
+def _range_in_words(column: Floats) -> str:
+    low, high = _quantiles(column, np.array([0.05, 0.95]))[:, 0]
+    return f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}"
+
+
+def _largest_first(excess: Floats) -> Ints:
+    """The places of the positive ones."""
+    return np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]
