@@ -10,7 +10,7 @@ import numpy as np
 
 from knnbayes.api.arguments import Data, checked_settings, labelled_table, name_or_values, workers_for
 from knnbayes.pipeline.batches import joined
-from knnbayes.pipeline.build import build_model
+from knnbayes.pipeline.build import build_model, check_several_classes
 from knnbayes.pipeline.check import check_table
 from knnbayes.pipeline.classify import Forecaster
 from knnbayes.pipeline.describe import summarise
@@ -19,7 +19,7 @@ from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Prediction
 from knnbayes.settings import Settings, check_texts, resolve_seed
-from knnbayes.store.hdf5 import load_model, save_model
+from knnbayes.store.hdf5 import identified, load_model, save_model
 from knnbayes.studies import percentiles as bootstrapping
 from knnbayes.studies.replicates import Runner
 from knnbayes.support.blas import one_blas_thread
@@ -55,7 +55,7 @@ class Model:
     def summary(self) -> dict[str, Any]:
         """What `knnbayes summary --format json` prints."""
         with one_blas_thread():
-            return summarise(self._stored)
+            return summarise(self._identified())
 
     def predict(
         self,
@@ -114,13 +114,16 @@ class Model:
         jobs: int | None = None,
     ) -> Prediction:
         """Intervals from repeating the whole fit on resamples of the training rows."""
-        block, runner = self._queries(data, na, transpose, keep), Runner(workers_for(jobs))
+        check_several_classes(self.settings, "bootstrap")
+        block = self._queries(data, na, transpose, keep)
+        runner = Runner(workers_for(jobs))
         with one_blas_thread():
             prediction = bootstrapping.bootstrap(self._stored, block, replicates, level, resolve_seed(seed), runner)
         return replace(prediction, kept=block.kept or None)
 
     def suggest(self, data: Data, count: int = 10, *, groups: Any = None) -> np.ndarray:
         """Positions, from 0, of the rows whose labels would teach most: those of `count` groups, if there are any."""
+        check_several_classes(self.settings, "suggest")
         with one_blas_thread():
             return suggest_rows(self._stored, self._queries(data, None, False, None, groups), count)[0]
 
@@ -129,6 +132,9 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<knnbayes.Model {self.settings.model}: {len(self.features)} features, {len(self.classes)} classes>"
+
+    def _identified(self) -> StoredModel:
+        return self._stored if self._stored.model_id else self._stored.once("id", lambda: identified(self._stored))
 
     def _queries(self, data: Data, na: Any, transpose: bool, keep: Any, groups: Any = None) -> QueryBlock:
         training, (column, each) = self._stored.training, name_or_values(groups)

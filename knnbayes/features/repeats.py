@@ -67,7 +67,7 @@ def find_copies(training: Training) -> Ints | None:
 
 
 def _copies_agree(sites: Ints, runs: Ints, labels: Ints) -> bool:
-    """Whether two equal rows differ in class far less often than any two rows do. A run is a site's rows of one class."""
+    """Whether two equal rows differ in class far less often than any two do. A run is a site's rows of one class."""
     site_sizes, run_sizes = np.bincount(sites), np.bincount(runs)
     site_of_run = sites[np.diff(runs, prepend=-1) > 0]
     agreeing_pairs = np.bincount(site_of_run, run_sizes * (run_sizes - 1))

@@ -3,23 +3,27 @@
 import logging
 import operator
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from knnbayes.classifiers.bundle import Fitted, mapped
+from knnbayes.classifiers.one_class import OneClass
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
 from knnbayes.features.dataset import Training
-from knnbayes.features.preparation import Preparation, fit_preparation
+from knnbayes.features.preparation import Preparation, coordinate_count, fit_preparation
 from knnbayes.features.preprocessing import check_spectrum, spectrum_note
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import Splits, evenly_spaced, unit_count
 from knnbayes.pipeline.design import announce, study_design
 from knnbayes.pipeline.model import StoredModel
-from knnbayes.settings import Settings, idle_options
+from knnbayes.settings import MODELS, Settings, idle_options
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
+from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.support.workers import INLINE, Workers
 from knnbayes.tables.schema import LabelledTable
 from knnbayes.uncertainty.novelty import nearest_distances
@@ -27,15 +31,22 @@ from knnbayes.uncertainty.novelty import nearest_distances
 log = logging.getLogger(__name__)
 
 _FOLDS = 5
-_MOST_ROWS_TO_REFIT, _MOST_HELD_OUT = 5_000, 10_000
+_MOST_ROWS_TO_REFIT = 5_000
+_MOST_HELD_OUT = 10_000
+_FEWEST_UNITS_OF_ONE_CLASS = 5
 
 
 def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Workers) -> StoredModel:
+    if settings.one_class is not None:
+        table = _rows_of_class(table, settings.one_class)
     training, design = study_design(table, settings.numeric or ())
     announce(design)
-    check_trainable(training, settings)
     count = len(training.labels)
-    fitted = fit_rows(training, np.ones(count, np.int64), settings, seed, workers, thorough=True)
+    if settings.one_class is None:
+        check_trainable(training, settings)
+        fitted = fit_rows(training, np.ones(count, np.int64), settings, seed, workers, thorough=True)
+    else:
+        fitted = _fit_one_class(training, settings, seed)
     chosen = evenly_spaced(count, _MOST_HELD_OUT)
     scorings: list[Callable[[], Any]] = [
         lambda: fitted.classifier.log_likelihood(fitted.mapped_rows, fitted.findings),
@@ -50,8 +61,9 @@ def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Wo
     if pointwise is not None:
         pointwise = pointwise.take(np.argsort(training.row_numbers), axis=2)
     announce(fitted.findings)
-    fitted.findings.notes[:0], fitted.findings.warnings[:0] = design.notes, design.warnings
-    learns_metrics = bool(fitted.learned_metric or fitted.classifier.coordinate_relevance() is not None)
+    fitted.findings.notes[:0] = design.notes
+    fitted.findings.warnings[:0] = design.warnings
+    learns_metrics = settings.metric == "learned" or "metric" not in MODELS[settings.model].options
     return StoredModel(
         settings=settings,
         seed=seed,
@@ -67,23 +79,68 @@ def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Wo
     )
 
 
+def _rows_of_class(table: LabelledTable, name: str) -> LabelledTable:
+    classes = table.schema.classes
+    if name not in classes:
+        raise InputError(f"--one-class {quoted(name)} is not a class: the classes are {listed(classes)}")
+    own = table.labels == classes.index(name)
+    return LabelledTable(
+        schema=replace(table.schema, classes=(name,)),
+        values=table.values[own],
+        labels=np.zeros(own.sum(), np.int64),
+        row_numbers=table.row_numbers[own],
+        ids=table.ids and tuple(compress(table.ids, own)),
+        groups=table.groups and tuple(compress(table.groups, own)),
+        warnings=table.warnings,
+    )
+
+
+def _fit_one_class(training: Training, settings: Settings, seed: int) -> Fitted:
+    count = len(training.labels)
+    name = quoted(training.schema.classes[0])
+    units = unit_count(training.labels, training.groups)
+    found = counted(units, "row" if training.groups is None else "group")
+    if units < _FEWEST_UNITS_OF_ONE_CLASS:
+        raise InputError(f"--one-class {name} has {found}, and at least {_FEWEST_UNITS_OF_ONE_CLASS} are needed")
+    _check_memory(training, settings)
+    preparation, rows = prepare_rows(training, np.ones(count, np.int64), settings)
+    job = Job(rows, settings, seed)
+    job.findings.notes.append(
+        f"Learned from the {found} of the class {name} alone. predict gives each row's novelty, and with --reject "
+        f"says which are not of this class, at a rate of false alarms down to {1 / (units + 1):.2g}."
+    )
+    return Fitted(preparation, rows, None, rows, OneClass.fit(job), job.findings, settings, training, np.arange(count))
+
+
+def check_several_classes(settings: Settings, purpose: str) -> None:
+    if settings.one_class is not None:
+        raise InputError(f"{purpose} needs class probabilities, and a --one-class model gives only novelty")
+
+
 def check_trainable(training: Training, settings: Settings) -> None:
     """Refuse what the table is too small or too large for, and warn of options that will have no effect."""
+    check_several_classes(settings, "validation or resampling")
     if idle := idle_options(settings):
         method = f" --method {settings.method}" * (settings.method != "auto")
         log.warning(f"{', '.join(idle)} will have no effect on --model {settings.model}{method}.")
     check_spectrum(training.schema, settings)
-    rows, classes = len(training.labels), training.schema.classes
+    rows = len(training.labels)
     if len(np.unique(training.labels)) < 2:
-        raise InputError(f"there is only one class, {classes[training.schema_labels[0]]!r}: at least two are needed")
+        name = training.schema.classes[training.schema_labels[0]]
+        raise InputError(f"there is only one class, {name!r}: at least two are needed, or --one-class")
     if settings.k and settings.k > rows:
         raise InputError(f"--k {settings.k} is more than the {rows} training rows")
     if settings.k_max and settings.k_max >= rows and "--k-max" not in idle:
         raise InputError(f"--k-max {settings.k_max} is too large: each of the {rows} rows has {rows - 1} neighbours")
-    coordinates = sum(len(feature.categories) or 1 for feature in training.schema.features)
+    _check_memory(training, settings)
+
+
+def _check_memory(training: Training, settings: Settings) -> None:
+    rows = len(training.labels)
+    coordinates = coordinate_count(training, settings)
     work = f"{rows:,} rows of {coordinates:,} coordinates, one for each number and each category,"
     remedy = "--drop columns with many categories, or use fewer rows"
-    check_memory(48 * rows * (coordinates + len(classes)), work, remedy)
+    check_memory(48 * rows * (coordinates + training.class_count), work, remedy)
 
 
 def fit_rows(
@@ -96,7 +153,10 @@ def fit_rows(
     known_distances: Floats | None = None,
 ) -> Fitted:
     """Fit to `copies[i]` copies of each training row. Every fit, fold and resample goes through here."""
-    (preparation, rows), used, findings = prepare_rows(training, copies, settings), np.flatnonzero(copies), Findings()
+    check_several_classes(settings, "validation or resampling")
+    preparation, rows = prepare_rows(training, copies, settings)
+    used = np.flatnonzero(copies)
+    findings = Findings()
     if preparation.preprocessing:
         findings.notes.append(spectrum_note(training.schema, preparation.preprocessing))
     metric = None
@@ -109,7 +169,10 @@ def fit_rows(
         findings.notes.append(f"Learned metric: {metric.name}{sample}.")
     mapped_rows = mapped(rows, np.ascontiguousarray(metric.apply(rows.points)) if metric else None)
     known = None if known_distances is None else known_distances[np.ix_(used, used)]
-    job = Job(mapped_rows, settings, seed, workers, thorough, known, findings, preparation.spectrum())
+    codes = dict(zip(training.schema.classes, training.class_codes.tolist(), strict=True))
+    job = Job(
+        mapped_rows, settings, seed, workers, thorough, known, findings, preparation.spectrum(), class_codes=codes
+    )
     classifier = classifier_of(settings).fit(job)
     return Fitted(preparation, rows, metric, mapped_rows, classifier, findings, settings, training, used)
 
@@ -119,9 +182,7 @@ def prepare_rows(training: Training, copies: Ints, settings: Settings) -> tuple[
     if unit_count(used, training.groups_of(used)) < 2:
         raise InputError("a fit needs at least two different training rows or groups: the table is too small for this")
     preparation = fit_preparation(training, copies, settings)
-    points, groups = preparation.apply(training.values[used]), training.groups_of(used)
-    rows = Rows(points, training.labels[used], copies[used], training.class_count, preparation.resolution, groups)
-    return preparation, rows
+    return preparation, preparation.rows(training, copies)
 
 
 def held_out_method(model: StoredModel) -> str:
@@ -135,7 +196,12 @@ def held_out_method(model: StoredModel) -> str:
 
 def _refits(settings: Settings, training: Training) -> bool:
     enough = unit_count(training.labels, training.groups) >= _FOLDS
-    return settings.metric == "learned" and enough and len(training.labels) <= _MOST_ROWS_TO_REFIT
+    return (
+        settings.metric == "learned"
+        and training.class_count > 1
+        and enough
+        and len(training.labels) <= _MOST_ROWS_TO_REFIT
+    )
 
 
 def _out_of_fold(training: Training, settings: Settings, seed: int, workers: Workers) -> Floats:

@@ -39,7 +39,7 @@ _MOST_DESCRIBED = 4
 
 
 def check_table(model: StoredModel, block: QueryBlock) -> list[Finding]:
-    """Each finding has a `kind`, its `columns` and a `message`. There is none if the rows are like the training rows."""
+    """Each finding has a `kind`, its `columns` and a `message`. Rows like the training rows give none."""
     check = TableCheck(model)
     check.add(block)
     return check.findings()
@@ -144,7 +144,7 @@ class TableCheck:
         self._reference = model.once("check", lambda: _Reference(model))
         self._names = np.array([feature.name for feature in model.training.schema.features], object)
         self._rng = np.random.default_rng(0)
-        self._values = np.empty((0, len(self._names)))
+        self._values: Floats = np.empty((0, len(self._names)))
         self._priorities = np.empty(0)
         self._groups = np.empty(0, object)
         self._known_groups: dict[str, None] = {}
@@ -206,7 +206,7 @@ class TableCheck:
         ]
 
     def _units(self, rows: int) -> float:
-        """How many independent units the first rows of the sample hold. Unnamed groups are taken to be as in training."""
+        """How many independent units the first rows of the sample hold. Unnamed groups are as large as in training."""
         if self._groups.any():
             return shift.effective_units(numbered(self._groups[:rows].tolist()))
         return min(rows, self._rows / self._reference.rows_per_unit)
@@ -242,7 +242,7 @@ class TableCheck:
             "scale",
             columns,
             f"{counted(len(columns), 'column is', 'columns are')} on another scale than in training",
-            (self._comparison(measured, column) for column in columns),
+            (self._comparison(measured, column) for column in columns.tolist()),
             "Convert to the training units, and check for codes such as 0 that stand for a gap.",
         )
 
@@ -284,8 +284,8 @@ class TableCheck:
         )
 
     def _drift(self, measured: Floats, has_moved: Flags, is_usable: Flags) -> Finding | None:
-        columns = np.flatnonzero(has_moved)
-        details: Iterable[str] = (self._comparison(measured, column) for column in columns)
+        columns: Ints = np.flatnonzero(has_moved)
+        details: Iterable[str] = (self._comparison(measured, column) for column in columns.tolist())
         subject = "The rows have drifted from the training rows, by more than other class shares explain"
         if not len(columns):
             columns = self._jointly_moved(measured, np.flatnonzero(is_usable))

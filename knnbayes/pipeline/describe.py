@@ -1,13 +1,17 @@
 """`summary`, as plain values."""
 
+import hashlib
+import json
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from knnbayes.features.dataset import Training
 from knnbayes.pipeline.bands import describe_spectrum
 from knnbayes.pipeline.build import held_out_method
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.posterior import null_log_evidence
 from knnbayes.pipeline.results import losses
 from knnbayes.pipeline.sensitivity import prior_sensitivity
 
@@ -15,8 +19,11 @@ _FIGURES_SHOWN_ELSEWHERE = ("ess_", "rhat_", "mple_")
 
 
 def summarise(model: StoredModel) -> dict[str, Any]:
-    training, fitted = model.training, model.fitted
-    schema, figures = training.schema, fitted.findings.figures
+    training = model.training
+    fitted = model.fitted
+    schema = training.schema
+    figures = fitted.findings.figures
+    relevance = feature_relevance(model)
     return {
         "model": model.settings.model,
         "method": fitted.findings.method,
@@ -30,22 +37,39 @@ def summarise(model: StoredModel) -> dict[str, Any]:
         "parameters": {},
         **dict.fromkeys(("chains", "draws", "k_posterior", "max_pseudo_likelihood", "calibration")),
         "metric_shares": {fitted.learned_metric.name: 1.0} if fitted.learned_metric else None,
-        "feature_relevance": (relevance := _feature_relevance(model)),
+        "feature_relevance": relevance,
         "figures": {name: value for name, value in figures.items() if not name.startswith(_FIGURES_SHOWN_ELSEWHERE)},
         "notes": list(fitted.findings.notes),
         "warnings": list(fitted.findings.warnings),
-        "held_out": held_out_scores(model),
+        "held_out": held_out_scores(model) if training.class_count > 1 else None,
         "prior_sensitivity": prior_sensitivity(model),
         **{name: figures.get(name) for name in ("log_evidence", "log_evidence_se")},
         "spectrum": describe_spectrum(model, relevance),
+        "null_log_evidence": null_log_evidence(model),
+        "independent_draws": None,
+        "model_id": model.model_id,
+        "training_id": training_id(training),
     } | classifier_summary(model)
+
+
+def training_id(training: Training) -> str:
+    """The start of a SHA-256 of the features' names and values and the labels, in any order of rows and columns."""
+    features = training.schema.features
+    by_name = sorted(range(len(features)), key=lambda column: features[column].name)
+    names = [[features[column].name, *features[column].categories] for column in by_name]
+    cells = np.column_stack([training.values[:, by_name], training.schema_labels])
+    cells = np.ascontiguousarray(np.where(np.isnan(cells), np.nan, cells), "<f8")
+    rows = np.sort(cells.view(f"V{cells.itemsize * cells.shape[1]}").ravel())
+    return hashlib.sha256(json.dumps([names, training.schema.classes]).encode() + rows.tobytes()).hexdigest()[:16]
 
 
 def classifier_summary(model: StoredModel) -> dict[str, Any]:
     return model.fitted.classifier.summary(model.fitted.findings.figures, model.training.class_codes)
 
 
-def held_out_sentences(scores: dict[str, Any]) -> list[str]:
+def held_out_sentences(scores: dict[str, Any] | None) -> list[str]:
+    if scores is None:
+        return []
     return [
         f"Held-out error {scores['error']:.1%} and Brier score {scores['brier']:.3f}, "
         f"where guessing gives {scores['chance_error']:.1%} and {scores['chance_brier']:.3f}.",
@@ -61,8 +85,10 @@ def held_out_scores(model: StoredModel) -> dict[str, Any]:
     return {"error": error, "brier": brier, **chance, "rows": len(truth), "method": held_out_method(model)}
 
 
-def _feature_relevance(model: StoredModel) -> dict[str, float] | None:
-    fitted, features = model.fitted, model.training.schema.features
+def feature_relevance(model: StoredModel) -> dict[str, float] | None:
+    """Each feature's share in the learned metrics, greatest first, if there are any."""
+    fitted = model.fitted
+    features = model.training.schema.features
     relevance = fitted.learned_metric.relevance if fitted.learned_metric else fitted.classifier.coordinate_relevance()
     if relevance is None:
         return None

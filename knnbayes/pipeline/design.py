@@ -1,7 +1,7 @@
 """Which training rows belong together, and whether the table gives its labels away."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -37,40 +37,44 @@ def study_design(table: LabelledTable, numeric: Sequence[str] = ()) -> tuple[Tra
             "Each is held out with its copies, and is not their neighbour. "
             "If they are separate cases, give --group a column that numbers the rows."
         )
-    elif is_clumped(training):
+    findings.warnings.extend(leak_warnings(training, numeric))
+    if pairs := leaks.lookalike_names(table.groups or ()):
+        first, second = map(quoted, pairs[0])
+        more = f" ({len(pairs):,} such pairs)" * (len(pairs) > 1)
         findings.warnings.append(
-            "Many rows come in tight clumps of one class. If those are repeated measures of "
-            "one sample or subject, name its column with --group, or every score will be too good."
+            f"The groups {first} and {second} differ only in spelling{more}, and count as different groups. "
+            "If they are the same, spell them alike, or every score will be too good."
         )
-    findings.warnings.extend(_leaks(table, training, numeric))
     return training, findings
 
 
-def _leaks(table: LabelledTable, training: Training, numeric: Sequence[str]) -> Iterator[str]:
+def leak_warnings(training: Training, numeric: Sequence[str] = ()) -> list[str]:
+    """Those that the training rows alone can show."""
+    warnings = []
+    if training.groups is None and is_clumped(training):
+        warnings.append(
+            "Many rows come in tight clumps of one class. If those are repeated measures of "
+            "one sample or subject, name its column with --group, or every score will be too good."
+        )
     names = [feature.name for feature in training.schema.features]
     remedy = "If that is not known before the class is, leave it out with --drop, or every score will be too good."
     one_class_gaps = leaks.gaps_of_one_class(training)
     copies = set(leaks.label_copies(training)) - {column for column, _, _ in one_class_gaps}
     if copies:
-        yield f"The label seems to be recoded in {_columns([names[column] for column in sorted(copies)])}. {remedy}"
+        columns = _columns([names[column] for column in sorted(copies)])
+        warnings.append(f"The label seems to be recoded in {columns}. {remedy}")
     by_pattern: dict[tuple[int, bool], list[str]] = {}
     for column, code, is_blank in one_class_gaps:
         by_pattern.setdefault((code, is_blank), []).append(names[column])
-    for (code, is_blank), columns in by_pattern.items():
+    for (code, is_blank), alike in by_pattern.items():
         label = quoted(training.schema.classes[training.class_codes.tolist().index(code)])
-        yield f"Only the class {label} has {'gaps' if is_blank else 'values'} in {_columns(columns)}. {remedy}"
+        warnings.append(f"Only the class {label} has {'gaps' if is_blank else 'values'} in {_columns(alike)}. {remedy}")
     if serials := [names[column] for column in leaks.serial_numbers(training) if names[column] not in numeric]:
-        yield (
+        warnings.append(
             f"There seem to be serial numbers in {_columns(serials)}, which can give the class away. "
             "If so, use --id or --drop. --numeric says that a column is a measurement."
         )
-    if pairs := leaks.lookalike_names(table.groups or ()):
-        first, second = map(quoted, pairs[0])
-        more = f", as do {counted(len(pairs) - 1, 'more pair')}" * (len(pairs) > 1)
-        yield (
-            f"The groups {first} and {second} differ only in spelling{more}. They count as different groups. "
-            "If they are the same, spell them alike, or every score will be too good."
-        )
+    return warnings
 
 
 def _columns(names: list[str]) -> str:

@@ -1,6 +1,6 @@
 """All that a model file holds."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -37,8 +37,10 @@ class StoredModel:
     """(chain, draw, row), for other programs, so with the rows in the order of the user's table."""
     group_names: tuple[str, ...] = ()
     """Those of the training groups, sorted. Formats 1 and 2 did not keep them."""
+    reading_options: Mapping[str, Any] = field(default_factory=dict)
+    """The options for reading the table that `fit` was given, and that `settings` has no field for."""
     model_id: str | None = None
-    """The start of its file's checksum. A model that was never saved or identified has none."""
+    """The start of the checksum of the file that it was first saved as. None until `store.hdf5.identified`."""
     _cache: _Cache = field(default_factory=_Cache, init=False, repr=False, compare=False)
 
     def once(self, key: Hashable, make: Callable[[], Made]) -> Made:

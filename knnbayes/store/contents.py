@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from knnbayes.classifiers.bundle import Fitted, mapped
+from knnbayes.classifiers.one_class import OneClass
 from knnbayes.classifiers.protocol import Findings, classifier_of
 from knnbayes.features.dataset import Training
 from knnbayes.features.preparation import Preparation
-from knnbayes.features.rows import Rows
 from knnbayes.features.spectrum import find_spectrum
 from knnbayes.metrics.maps import metric_record, restore_metric
 from knnbayes.pipeline.model import StoredModel
@@ -22,13 +22,29 @@ DRAW_GROUPS = ("posterior", "log_likelihood")
 
 
 def model_record(model: StoredModel) -> Record:
-    training, fitted, findings = model.training, model.fitted, model.fitted.findings
+    training = model.training
+    fitted = model.fitted
+    findings = fitted.findings
     learned = fitted.learned_metric and metric_record(fitted.learned_metric) | {"points": fitted.mapped_rows.points}
     parts = {
         "settings": asdict(model.settings) | {"seed": str(model.seed)},
-        "findings": {"method": findings.method, "figures": findings.figures},
+        "reading": dict(model.reading_options),
+        "findings": {
+            "method": findings.method,
+            "figures": findings.figures,
+            "notes": tuple(findings.notes),
+            "warnings": tuple(findings.warnings),
+            "reading_warnings": model.reading_warnings,
+        },
         "columns": _columns_record(training),
-        "training": {"values": training.values, "labels": training.labels, "row_numbers": training.row_numbers},
+        "training": {
+            "values": training.values,
+            "labels": training.labels,
+            "row_numbers": training.row_numbers,
+            "ids": training.ids,
+            "groups": training.groups,
+            "group_names": model.group_names or None,
+        },
         "preparation": fitted.preparation.record() | {"points": fitted.rows.points},
         "learned_metric": learned,
         "held_out": {"rows": model.held_out_rows, "probabilities": model.held_out},
@@ -36,12 +52,6 @@ def model_record(model: StoredModel) -> Record:
         "log_likelihood": None if model.log_likelihood is None else {"y": model.log_likelihood},
         **fitted.classifier.record(),
     }
-    parts["findings"] |= {
-        "notes": tuple(findings.notes),
-        "warnings": tuple(findings.warnings),
-        "reading_warnings": model.reading_warnings,
-    }
-    parts["training"] |= {"ids": training.ids, "groups": training.groups, "group_names": model.group_names or None}
     return {name: parts.pop(name, None) for name in DRAW_GROUPS} | {"model": parts}
 
 
@@ -49,28 +59,31 @@ def restore_model(record: Record) -> StoredModel:
     """Raises ValueError, TypeError or KeyError unless the parts fit one another."""
     parts = record["model"] | {name: record[name] for name in DRAW_GROUPS if name in record}
     seed = int(parts["settings"].pop("seed"))
-    settings, training = Settings(**parts["settings"]), _restore_training(parts["columns"], parts["training"])
-    preparation, count = Preparation.restore(parts["preparation"]), len(training.labels)
+    settings = Settings(**parts["settings"])
+    training = _restore_training(parts["columns"], parts["training"])
+    count = len(training.labels)
+    preparation = Preparation.restore(parts["preparation"])
     preparation.check(len(training.schema.features))
-    points, once = parts["preparation"]["points"], np.ones(count, np.int64)
+    points = parts["preparation"]["points"]
     require_numbers(points, (count, len(preparation.sources)), "the preparation")
-    rows = Rows(points, training.labels, once, training.class_count, preparation.resolution, training.groups)
+    rows = preparation.rows(training, np.ones(count, np.int64), points)
     rows.check()
 
     metric = mapped_points = None
     if "learned_metric" in parts:
-        metric, mapped_points = restore_metric(parts["learned_metric"]), parts["learned_metric"]["points"]
+        metric = restore_metric(parts["learned_metric"])
+        mapped_points = parts["learned_metric"]["points"]
         metric.check(points.shape[1])
         require_numbers(mapped_points, (count, metric.apply(points[:1]).shape[1]), "the learned metric")
-    mapped_rows, found = mapped(rows, mapped_points), parts["findings"]
+    mapped_rows = mapped(rows, mapped_points)
+    found = parts["findings"]
     findings = Findings(found["method"], list(found["notes"]), list(found["warnings"]), found.get("figures", {}))
-    classifier = classifier_of(settings).restore(parts, mapped_rows, settings)
+    kind = classifier_of(settings) if settings.one_class is None else OneClass
+    classifier = kind.restore(parts, mapped_rows, settings)
 
-    chosen, held_out, distances = (
-        parts["held_out"]["rows"],
-        parts["held_out"]["probabilities"],
-        parts["novelty"]["distances"],
-    )
+    chosen = parts["held_out"]["rows"]
+    held_out = parts["held_out"]["probabilities"]
+    distances = parts["novelty"]["distances"]
     require_indices(chosen, count, "the held-out rows")
     require_numbers(held_out, (len(chosen), training.class_count), "the held-out rows")
     require_numbers(distances, (None,), "the novelty scale")
@@ -88,6 +101,7 @@ def restore_model(record: Record) -> StoredModel:
         learned_novelty=parts["novelty"]["learned"],
         reading_warnings=found.get("reading_warnings", ()),
         log_likelihood=parts.get("log_likelihood", {}).get("y"),
+        reading_options=parts.get("reading", {}),
         group_names=tuple(map(str, parts["training"].get("group_names", ()))),
     )
 
@@ -114,8 +128,10 @@ def _columns_record(training: Training) -> Record:
 
 def _restore_training(columns: Record, rows: Record) -> Training:
     """Format 1 names no spectrum, so one is looked for."""
-    categories, codes = columns.get("categories", {}), columns["class_order"]
-    dates, day_first = set(columns.get("dates", ())), columns.get("day_first", {})
+    categories = columns.get("categories", {})
+    codes = columns["class_order"]
+    dates = set(columns.get("dates", ()))
+    day_first = columns.get("day_first", {})
     schema = Schema(
         features=tuple(
             Feature(name, categories.get(str(place), ()), place in dates, day_first.get(str(place)))

@@ -19,13 +19,15 @@ _SEAL_BYTES = len(_SEAL_START) + 64
 _CHUNK = 1 << 22
 
 
-def read_format1(content: h5py.File, file: BinaryIO) -> Record:
-    _check_seal(file)
-    return _plain(json.loads(content["/model/description/json"][()].tobytes()), content)
+def read_format1(content: h5py.File, file: BinaryIO) -> tuple[Record, str]:
+    """The record, and the file's checksum."""
+    checksum = _checked_seal(file)
+    return _plain(json.loads(content["/model/description/json"][()].tobytes()), content), checksum
 
 
 def migrate(old: Record) -> StoredModel:
-    training, fitted = old["training"], old["fitted"]
+    training = old["training"]
+    fitted = old["fitted"]
     parts = {
         "settings": {name: value for name, value in old["settings"].items() if name != "type"} | {"seed": old["seed"]},
         "findings": {"method": fitted["method"], **fitted["report"]},
@@ -44,14 +46,16 @@ def migrate(old: Record) -> StoredModel:
     return _with_held_out(restore_model({"model": parts}), old["held_out"])
 
 
-def _check_seal(file: BinaryIO) -> None:
-    left, digest = file.seek(0, 2) - _SEAL_BYTES, hashlib.sha256()
+def _checked_seal(file: BinaryIO) -> str:
+    left = file.seek(0, 2) - _SEAL_BYTES
+    digest = hashlib.sha256()
     file.seek(0)
     while left > 0 and (chunk := file.read(min(left, _CHUNK))):
         digest.update(chunk)
         left -= len(chunk)
     if file.read() != _SEAL_START + digest.hexdigest().encode():
         raise ChecksumError
+    return digest.hexdigest()
 
 
 def _plain(described: Any, content: h5py.File) -> Any:
@@ -127,7 +131,8 @@ _CLASSIFIERS = {"FieldClassifier": _potts, "VoteClassifier": _vote, "AutoClassif
 
 def _with_held_out(model: StoredModel, own: np.ndarray) -> StoredModel:
     """Format 1 kept the held-out probability of each row's own class alone. The classifier divides the rest."""
-    chosen, fitted = model.held_out_rows, model.fitted
+    chosen = model.held_out_rows
+    fitted = model.fitted
     is_own = model.training.labels[chosen, None] == np.arange(model.training.class_count)
     others = np.where(is_own, 0, fitted.classifier.held_out(fitted.mapped_rows, chosen) + 1e-300)
     rest = (1 - own[:, None]) * (others / others.sum(axis=1, keepdims=True))

@@ -1,6 +1,7 @@
 """Saving and opening the model file. docs/model-file.md describes it."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,23 +12,35 @@ from knnbayes.pipeline.model import StoredModel
 from knnbayes.store.contents import DRAW_GROUPS, model_record, restore_model
 from knnbayes.store.format1 import migrate, read_format1
 from knnbayes.store.kinds import FORMAT_NAME, HDF5_SIGNATURE
-from knnbayes.store.records import ChecksumError, read_record, write_record
+from knnbayes.store.records import ChecksumError, checksum_of, read_record, write_record
 from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError
 from knnbayes.version import __version__
 
 FORMAT_VERSION = 3
+_KNOWN_VERSIONS = range(1, FORMAT_VERSION + 1)
+_ID_DIGITS = 16
 _FAULTS = (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError, OverflowError)
 
 
+def identified(model: StoredModel) -> StoredModel:
+    """With the `model_id` that its file has, or will have."""
+    return model if model.model_id else replace(model, model_id=checksum_of(model_record(model))[:_ID_DIGITS])
+
+
 def save_model(model: StoredModel, path: Path) -> None:
+    record = model_record(model)
+    # A file of an earlier format gets another checksum when it is saved again, but is still the same model.
+    if model.model_id and not checksum_of(record).startswith(model.model_id):
+        record["model"]["model_id"] = model.model_id
     # The file is built in memory, so that a full disk is an ordinary write error and not one inside HDF5.
     # From version 1.8, HDF5 checks its own structure against checksums before it follows it.
     content = io.BytesIO()
     with h5py.File(content, "w", libver=("v108", "v108")) as file:
-        file.attrs["format"], file.attrs["format_version"] = np.bytes_(FORMAT_NAME), FORMAT_VERSION
+        file.attrs["format"] = np.bytes_(FORMAT_NAME)
+        file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["written_by"] = np.bytes_(f"knnbayes {__version__}")
-        write_record(file, model_record(model))
+        write_record(file, record)
         for name in filter(file.__contains__, DRAW_GROUPS):
             _name_dimensions(file[name])
     with replacing(path) as output, content.getbuffer() as view:
@@ -60,9 +73,10 @@ def _read(file: BinaryIO, path: Path) -> StoredModel:
         with h5py.File(file, "r") as content:
             is_ours = content.attrs.get("format") in (FORMAT_NAME, FORMAT_NAME.encode())
             version = int(content.attrs["format_version"]) if is_ours else None
-            record = (
-                read_record(content) if version in (2, 3) else read_format1(content, file) if version == 1 else None
-            )
+            if version == 1:
+                record, checksum = read_format1(content, file)
+            elif version in _KNOWN_VERSIONS:
+                record, checksum = read_record(content)
     except ChecksumError as error:
         raise InputError(
             f"{path} is damaged or was edited: its checksum does not match. Fit the model again"
@@ -71,11 +85,13 @@ def _read(file: BinaryIO, path: Path) -> StoredModel:
         raise InputError(f"{path} is cut short or damaged: copy it again, or fit the model again") from error
     if version is None:
         raise InputError(f"{path} is an HDF5 file, but not a knnbayes model")
-    if record is None:
+    if version not in _KNOWN_VERSIONS:
         raise InputError(
             f"{path} has the newer format version {version}, and this knnbayes reads up to {FORMAT_VERSION}: upgrade it"
         )
     try:
-        return migrate(record) if version == 1 else restore_model(record)
+        if version == 1:
+            return replace(migrate(record), model_id=checksum[:_ID_DIGITS])
+        return replace(restore_model(record), model_id=str(record["model"].get("model_id", checksum[:_ID_DIGITS])))
     except _FAULTS as error:
         raise InputError(f"{path} is not a sound model file: {error}") from error

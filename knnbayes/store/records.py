@@ -2,9 +2,11 @@
 
 The checksum covers the names and values that were written, and not the file's bytes, so it survives what other programs
 add or rearrange. Text has a fixed width, as HDF5 keeps variable-length text in a heap whose damage can hang a reader.
+For R's readers, true and false are 8-bit integers, and an empty list is only named, in `/model/checksum/empty`.
 """
 
 import hashlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,18 +25,32 @@ class ChecksumError(ValueError):
 
 def write_record(file: h5py.File, record: Record) -> None:
     items = dict(_flattened(record, ""))
-    listing = {f"{_CHECKSUM}/paths": _array(tuple(items)), f"{_CHECKSUM}/sha256": _array(_digest(items))}
-    for path, array in (items | listing).items():
+    empty = {path: array for path, array in items.items() if not array.size}
+    listing = {
+        "paths": tuple(items),
+        "sha256": _digest(items),
+        "empty": tuple(" ".join([path, array.dtype.str, *map(str, array.shape)]) for path, array in empty.items()),
+    }
+    for path, array in (items | dict(_flattened(listing, _CHECKSUM))).items():
         group, _, name = path.rpartition("/")
-        if array.ndim and array.size:  # h5repack cannot compress an empty dataset.
-            file.create_dataset(path, data=array)
-        else:
+        if not array.ndim:
             file.require_group(group).attrs[name] = array
+        elif array.size:  # R cannot read an empty attribute, and h5repack cannot compress an empty dataset.
+            file.create_dataset(path, data=array)
 
 
-def read_record(file: h5py.File) -> Record:
-    items = {path: _read(file, path) for path in _value(_read(file, f"{_CHECKSUM}/paths"))}
-    if _digest(items) != _value(_read(file, f"{_CHECKSUM}/sha256")):
+def checksum_of(record: Record) -> str:
+    """That which `write_record` would store."""
+    return _digest(dict(_flattened(record, "")))
+
+
+def read_record(file: h5py.File) -> tuple[Record, str]:
+    """The record, and its checksum."""
+    empty = _empty_arrays(file)
+    paths = _value(_read(file, f"{_CHECKSUM}/paths"))
+    items = {path: empty[path] if path in empty else _read(file, path) for path in paths}
+    checksum = _digest(items)
+    if checksum != _value(_read(file, f"{_CHECKSUM}/sha256")):
         raise ChecksumError
     record: Record = {}
     for path, array in items.items():
@@ -43,7 +59,18 @@ def read_record(file: h5py.File) -> Record:
         for group in groups:
             place = place.setdefault(group, {})
         place[name] = _value(array)
-    return record
+    return record, checksum
+
+
+def _empty_arrays(file: h5py.File) -> dict[str, np.ndarray]:
+    """Each line has a path, a NumPy type and a shape. Format 2 has no such list, and stores them as attributes."""
+    arrays = {}
+    for line in _value(_read(file, f"{_CHECKSUM}/empty")) if "empty" in file[_CHECKSUM] else ():
+        path, kind, *shape = line.split(" ")
+        if "0" not in shape or not re.fullmatch(r"[<>|][biufS]\d", kind):
+            raise ChecksumError
+        arrays[path] = np.empty(tuple(map(int, shape)), kind)
+    return arrays
 
 
 def _flattened(record: Record, path: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -55,6 +82,8 @@ def _flattened(record: Record, path: str) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _array(value: Any) -> np.ndarray:
+    if isinstance(value, bool | np.bool_):
+        return np.asarray(value, np.int8)
     if not isinstance(value, str | tuple):
         return np.asarray(value)
     texts = [text.encode(errors="surrogatepass") for text in ([value] if isinstance(value, str) else value)]
@@ -64,6 +93,8 @@ def _array(value: Any) -> np.ndarray:
 
 
 def _value(array: np.ndarray) -> Any:
+    if array.dtype == np.int8 and not array.ndim:
+        return bool(array)
     if array.dtype.kind != "S":
         return array if array.ndim else array.item()
     texts = tuple(text.decode(errors="surrogatepass") for text in array.ravel().tolist())

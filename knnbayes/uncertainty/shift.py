@@ -1,7 +1,7 @@
 """Two-sample tests of new rows against the training rows, which other class shares cannot trigger.
 
 If only the class shares change, the share of new rows with any property is a mixture of the classes' shares, so it lies
-between the least and the greatest of those. Each test asks whether the new rows' share is clearly outside that envelope.
+between the least and the greatest of those. Each test asks whether the new share is clearly outside that envelope.
 """
 
 from dataclasses import dataclass
