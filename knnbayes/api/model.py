@@ -11,9 +11,9 @@ import numpy as np
 from knnbayes.api.arguments import Data, checked_settings, labelled_table, name_or_values, workers_for
 from knnbayes.pipeline.batches import joined
 from knnbayes.pipeline.build import build_model, check_several_classes
-from knnbayes.pipeline.check import check_table
+from knnbayes.pipeline.check import TableCheck, check_table, warn_of
 from knnbayes.pipeline.classify import Forecaster
-from knnbayes.pipeline.describe import summarise
+from knnbayes.pipeline.describe import stamp_of, summarise
 from knnbayes.pipeline.labelling import suggest_rows
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.request import Request
@@ -23,6 +23,7 @@ from knnbayes.store.hdf5 import identified, load_model, save_model
 from knnbayes.studies import percentiles as bootstrapping
 from knnbayes.studies.replicates import Runner
 from knnbayes.support.blas import one_blas_thread
+from knnbayes.support.errors import InputError
 from knnbayes.tables.frames import given_column
 from knnbayes.tables.hints import TableFormat
 from knnbayes.tables.queries import read_queries
@@ -76,24 +77,40 @@ class Model:
         transpose: bool = False,
         keep: Any = None,
         joint: bool = False,
+        contributions: bool = False,
+        positive: Any = None,
+        stamp: bool = False,
+        strict: bool = False,
         seed: int | None = None,
         jobs: int | None = None,
     ) -> Prediction:
-        """The options are those of `knnbayes predict`. `seed`, for `joint`, is by default the fit's own."""
-        asked: dict[str, Any] = {
-            "sets": sets,
-            "by_class": by_class,
-            "novelty": novelty,
-            "per_group": per_group,
-            "joint": joint,
-        }
-        asked["seed"] = self._stored.seed if seed is None else resolve_seed(seed)
+        """The options are those of `knnbayes predict`. `seed`, for `joint`, is by default the fit's own.
+
+        With `strict`, any finding of `check` raises InputError.
+        """
         request = Request(
-            interval=interval, level=level, explain=explain, costs=costs, reject=reject, prevalence=prevalence, **asked
+            interval=interval,
+            level=level,
+            sets=sets,
+            by_class=by_class,
+            novelty=novelty,
+            explain=explain,
+            costs=costs,
+            per_group=per_group,
+            reject=reject,
+            prevalence=prevalence,
+            joint=joint,
+            seed=self._stored.seed if seed is None else resolve_seed(seed),
+            contributions=contributions,
+            positive=positive,
         )
         block = self._queries(data, na, transpose, keep, groups)
         with one_blas_thread():
-            ((block, prediction),) = Forecaster(self._stored, request, workers_for(jobs)).answers([block])
+            check = TableCheck(self._stored)
+            ((block, prediction),) = Forecaster(self._stored, request, workers_for(jobs)).answers([block], check)
+        if strict and check.findings():
+            raise InputError(" ".join(finding["message"] for finding in check.findings()))
+        prediction = replace(prediction, stamp=stamp_of(self._identified()) if stamp else None)
         return replace(prediction, kept=block.kept or None)
 
     def check(self, data: Data, *, groups: Any = None, na: Any = None, transpose: bool = False) -> list[dict[str, Any]]:
@@ -119,6 +136,7 @@ class Model:
         runner = Runner(workers_for(jobs))
         with one_blas_thread():
             prediction = bootstrapping.bootstrap(self._stored, block, replicates, level, resolve_seed(seed), runner)
+            warn_of(check_table(self._stored, block))
         return replace(prediction, kept=block.kept or None)
 
     def suggest(self, data: Data, count: int = 10, *, groups: Any = None) -> np.ndarray:
@@ -137,7 +155,8 @@ class Model:
         return self._stored if self._stored.model_id else self._stored.once("id", lambda: identified(self._stored))
 
     def _queries(self, data: Data, na: Any, transpose: bool, keep: Any, groups: Any = None) -> QueryBlock:
-        training, (column, each) = self._stored.training, name_or_values(groups)
+        training = self._stored.training
+        column, each = name_or_values(groups)
         blocks = read_queries(
             data,
             training.schema,

@@ -25,13 +25,18 @@ def bootstrap(
     check_outputs([output.output, study.checkpoint], [model_file, table, common.config])
 
     from knnbayes.cli.answers import Answers
+    from knnbayes.pipeline.build import check_several_classes
+    from knnbayes.pipeline.check import check_table, warn_of
     from knnbayes.store.hdf5 import load_model
     from knnbayes.studies.percentiles import bootstrap, gather
 
-    model, answers = load_model(model_file), Answers()
+    model = load_model(model_file)
+    check_several_classes(model.settings, "bootstrap")
     blocks = reading.queries(table, model.training, keep)
     queries = gather(blocks, model.training.class_count, replicates)
     with study.runner(common) as runner:
         prediction = bootstrap(model, queries, replicates, level, common.shown_seed(), runner)
+    answers = Answers()
     write_blocks([answers.columns(queries, prediction)], output)
+    warn_of(check_table(model, queries))
     answers.report()

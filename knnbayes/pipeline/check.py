@@ -149,6 +149,7 @@ class TableCheck:
         self._groups = np.empty(0, object)
         self._known_groups: dict[str, None] = {}
         self._rows = 0
+        self._findings: list[Finding] | None = []
         self.repeated_rows = 0
         """How many have exactly the values of a training row."""
 
@@ -166,6 +167,7 @@ class TableCheck:
         reference = self._reference
         count = len(block.values)
         self._rows += count
+        self._findings = None
         hashes = row_hashes(block.values)
         is_repeat = reference.hashes.take(reference.hashes.searchsorted(hashes), mode="clip") == hashes
         self.repeated_rows += int((~np.isnan(block.values[is_repeat]).all(axis=1)).sum())
@@ -185,11 +187,11 @@ class TableCheck:
         self._groups = np.concatenate([self._groups, groups])[kept]
 
     def findings(self) -> list[Finding]:
-        if not self._rows:
-            return []
-        # One row proves nothing about a batch, and `predict` names a row that lies far out by itself.
-        about_the_batch = self._about_the_batch() if self._units(len(self._values)) > 1 else []
-        return [finding for finding in (*about_the_batch, self._overlap()) if finding]
+        if self._findings is None:
+            # One row proves nothing about a batch, and `predict` names a row that lies far out by itself.
+            found = self._about_the_batch() if self._units(len(self._values)) > 1 else []
+            self._findings = [finding for finding in (*found, self._overlap()) if finding]
+        return self._findings
 
     def _about_the_batch(self) -> list[Finding | None]:
         reference = self._reference
@@ -334,6 +336,8 @@ class TableCheck:
 
     def _repeats_beyond_chance(self) -> bool:
         """A table of a few categories repeats rows by chance, as often as its training rows repeat one another."""
+        if not self.repeated_rows:
+            return False
         reference = self._reference
         share = np.array([self.repeated_rows / self._rows])
         units = np.array([self._units(len(self._values))])

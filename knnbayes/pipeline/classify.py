@@ -1,4 +1,4 @@
-"""`predict`, from top to bottom: probabilities, then intervals, sets, novelty, decisions and explanations."""
+"""`predict`, from top to bottom: probabilities, then intervals, sets, decisions, explanations and novelty."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -9,14 +9,19 @@ import numpy as np
 
 from knnbayes.classifiers.bundle import Fitted
 from knnbayes.pipeline.batches import Cases, by_group, joined, numbered, single_rows
-from knnbayes.pipeline.cautions import Cautions, warn_of_weak_sets
+from knnbayes.pipeline.cautions import Cautions
+from knnbayes.pipeline.check import TableCheck, warn_of
+from knnbayes.pipeline.contributions import Attribution
+from knnbayes.pipeline.explain import explain
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.novelty import Screen
+from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.request import Request
-from knnbayes.pipeline.results import Explanation, Prediction, first_best, plain_prediction
-from knnbayes.pipeline.screening import Screen
+from knnbayes.pipeline.results import Contributions, Prediction, first_best, plain_prediction
+from knnbayes.pipeline.sets import set_members, warn_of_weak_sets
 from knnbayes.pipeline.together import check_joint, joint_probabilities
 from knnbayes.settings import check_posterior
-from knnbayes.support.arrays import Floats
+from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import quoted
 from knnbayes.support.workers import INLINE, Workers
@@ -24,90 +29,115 @@ from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
 from knnbayes.uncertainty.costs import cost_matrix
 from knnbayes.uncertainty.intervals import POSTERIOR_CAVEAT, enclosing, interval_ends, interval_model
-from knnbayes.uncertainty.pooling import fit_pool
+from knnbayes.uncertainty.pooling import Pool, fit_pool
 from knnbayes.uncertainty.prevalence import estimate_shares, given_shares, shifted, shifted_held_out
 
 log = logging.getLogger(__name__)
 
 _ROWS_AT_ONCE = 4_096
 _DRAWN_CELLS_AT_ONCE = 1_000
-_WEIGHTS_AT_ONCE = 2_000_000
 
 
 class Forecaster:
     """Classes are in the order of their codes until a `Prediction` is made."""
 
     def __init__(self, model: StoredModel, request: Request, workers: Workers = INLINE) -> None:
-        self._model, self._request, training, rows = model, request, model.training, model.fitted.rows
-        self._workers = workers
+        training = model.training
+        if training.class_count == 1:
+            request = request.for_one_class()
         if request.joint:
             check_joint(model)
-        self._codes, self._classes = training.class_codes, training.schema.classes
-        self._costs = None if request.costs is None else cost_matrix(request.costs, self._classes)
         if request.explain > len(training.labels):
             raise InputError(f"--explain {request.explain} is more than the {len(training.labels)} training rows")
-        self._drawn = self._interval_model(request.interval, workers) if request.interval else None
-        is_own = self._drawn is model.fitted and model.fitted.classifier.has_confidence_draws()
-        self._means_suffice = is_own and not (request.per_group or request.prevalence)
+        self._model = model
+        self._request = request
+        self._workers = workers
+        self._codes = training.class_codes
+        self._classes = training.schema.classes
+        self._costs = None if request.costs is None else cost_matrix(request.costs, self._classes)
+        self._positive = None if request.positive is None else positive_class(training, request.positive)
+        if request.positive is not None and not request.contributions:
+            log.warning("--positive will have no effect without --contributions.")
 
-        chosen, self._trained = model.held_out_rows, rows.class_shares()
-        self._held_out = HeldOut(model.held_out, rows.labels[chosen], rows.units()[chosen], np.ones(len(chosen)))
-        self._pool = fit_pool(self._held_out, self._trained) if request.per_group else None
-        if self._pool:
-            self._held_out = self._pool.held_out(self._held_out)
-            log.info(self._pool.note())
-        self._ratios: Floats | None = None
+        self._interval_model = self._fit_interval_model(request.interval) if request.interval else None
+        self._trained_shares = model.fitted.rows.class_shares()
+        self._pool = self._fit_pool() if request.per_group else None
+        self._shares: Floats | None = None
+        """The classes' shares where the model is used, if they are not those of training."""
         self._estimated: dict[str, tuple[float, float, float]] | None = None
         if request.prevalence and not isinstance(request.prevalence, str):
-            self._shift_to(
-                given_shares(request.prevalence, self._classes, self._trained[self._codes])[np.argsort(self._codes)]
-            )
+            shares = given_shares(request.prevalence, self._classes, self._trained_shares[self._codes])
+            self._shares = shares[np.argsort(self._codes)]
+        self._thresholds: dict[int, Floats] = {}
+        self._attribution = self._fit_attribution() if request.contributions else None
+        self._screen = Screen(model, request, workers)
+        self._cautions = Cautions(request)
 
-        self._screen, self._cautions = Screen(model, request, workers), Cautions(request)
-
-    def answers(self, blocks: Iterable[QueryBlock]) -> Iterator[tuple[QueryBlock, Prediction]]:
-        """Each block of rows with its prediction. Groups, joint answers and estimated shares need the whole table."""
+    def answers(
+        self, blocks: Iterable[QueryBlock], check: TableCheck | None = None
+    ) -> Iterator[tuple[QueryBlock, Prediction]]:
+        """Each block of rows with its prediction. A `check` is shown every row, and its findings are logged."""
         request = self._request
+        if check:
+            blocks = check.watching(blocks)
         if request.per_group or request.joint or request.prevalence == "estimate":
             cells = 100 * (len(self._classes) + request.explain)
             blocks = [joined(blocks, cells, "a prediction", "split the table")]
-        thresholds = None
         for block in blocks:
             block, cases = self._groups(block) if request.per_group else (block, single_rows(block.values))
-            summary = self._summary(self._drawn, cases) if self._drawn and self._means_suffice else None
-            if summary is not None:
-                probabilities = summary[0]
-            elif request.joint:
-                probabilities = joint_probabilities(self._model, block, request.seed, self._workers)
-            else:
-                probabilities = self._pooled(cases, self._model.fitted.probabilities, _ROWS_AT_ONCE)
-            if request.prevalence == "estimate":
-                self._estimate(probabilities, block)
-            probabilities = self._shifted(probabilities)
-            summary = self._summary(self._drawn, cases) if self._drawn and summary is None else summary
-            bounds = None if summary is None else enclosing(summary[1:], probabilities)[..., self._codes]
-            prediction = plain_prediction(self._classes, probabilities[:, self._codes], bounds)
-
-            extras: dict[str, Any] = {"prevalence": self._estimated, "groups": block.groups if self._pool else None}
-            if request.sets:
-                thresholds = self._set_thresholds() if thresholds is None else thresholds
-                extras["sets"] = (probabilities >= thresholds)[:, self._codes]
-            if self._costs is not None:
-                expected = prediction.probabilities @ self._costs
-                extras["labels"] = np.array(self._classes, object)[first_best(-expected)]
-                extras["expected_cost"] = expected.min(axis=1)
-            if request.explain:
-                extras["explanation"] = self._explain(cases)
-            scores = self._screen.scores(cases)
-            if request.novelty:
-                extras["novelty"] = self._screen.ranks(scores)
-            if request.reject is not None:
-                extras["novel"] = scores > self._screen.limit
-                extras["labels"] = np.where(extras["novel"], np.array(None), extras.get("labels", prediction.labels))
-            prediction = replace(prediction, **extras)
-            self._cautions.notice(block, prediction, scores, self._screen.furthest)
-            yield block, prediction
+            yield block, self._prediction(block, cases, check)
         self._cautions.report()
+        if check:
+            warn_of(check.findings())
+
+    def _prediction(self, block: QueryBlock, cases: Cases, check: TableCheck | None) -> Prediction:
+        request = self._request
+        probabilities, bounds = self._probabilities(block, cases, check)
+        prediction = plain_prediction(self._classes, probabilities[:, self._codes], bounds)
+        extras: dict[str, Any] = {"prevalence": self._estimated, "groups": block.groups if self._pool else None}
+        if request.sets:
+            extras["sets"] = self._sets(cases, probabilities)[:, self._codes]
+        decisions = first_best(prediction.probabilities)
+        if self._costs is not None:
+            expected = prediction.probabilities @ self._costs
+            decisions = first_best(-expected)
+            extras["expected_cost"] = expected.min(axis=1)
+        labels = np.array(self._classes, object)[decisions]
+        if request.explain:
+            extras["explanation"] = explain(self._model, cases, request.explain)
+        if request.contributions:
+            extras["contributions"] = self._contributions(cases.values, probabilities, decisions)
+        screening = self._screen.screen(cases)
+        if request.novelty:
+            extras["novelty"] = screening.ranks
+        if request.reject is not None:
+            extras["novel"] = screening.is_rejected
+            labels[screening.is_rejected] = None
+        self._cautions.notice(block, screening, extras.get("sets"))
+        return replace(prediction, labels=labels, **extras)
+
+    def _probabilities(self, block: QueryBlock, cases: Cases, check: TableCheck | None) -> tuple[Floats, Floats | None]:
+        """Those of each case, and the bounds of their intervals, which are in the order of the schema."""
+        request = self._request
+        fitted = self._model.fitted
+        drawn = self._interval_model
+        summary = None
+        if drawn is fitted and fitted.classifier.has_confidence_draws() and not (self._pool or request.prevalence):
+            # The draws' mean is the probability, so one pass gives both.
+            summary = self._summary_of_draws(fitted, cases)
+            probabilities = summary[0]
+        elif request.joint:
+            probabilities = joint_probabilities(self._model, block, request.seed, self._workers)
+        else:
+            probabilities = self._pooled(cases, fitted.probabilities, _ROWS_AT_ONCE)
+        if request.prevalence == "estimate":
+            self._estimate_shares(probabilities, block, cases, check)
+        probabilities = self._shifted(probabilities)
+        if drawn is None:
+            return probabilities, None
+        if summary is None:
+            summary = self._summary_of_draws(drawn, cases)
+        return probabilities, enclosing(summary[1:], probabilities)[..., self._codes]
 
     def _groups(self, block: QueryBlock) -> tuple[QueryBlock, Cases]:
         column = self._model.training.schema.group
@@ -116,72 +146,118 @@ class Forecaster:
             raise InputError(f"--per-group needs each row's group: {remedy}")
         return by_group(block, column or "group")
 
+    def _fit_pool(self) -> Pool:
+        pool = self._model.once("pool", lambda: fit_pool(self._held_out_rows(), self._trained_shares))
+        if len(self._classes) > 1:
+            log.info(pool.note())
+        return pool
+
     def _pooled(self, cases: Cases, function: Callable[[Floats], Floats], most_rows: int) -> Floats:
         """Probabilities, or draws of them, for each case from those of its rows."""
         if not (pool := self._pool):
             return cases.means(function, most_rows)
         return pool.probabilities(cases.means(lambda values: pool.evidence(function(values)), most_rows), cases.sizes)
 
-    def _shift_to(self, shares: Floats) -> None:
-        self._ratios = np.maximum(shares, 1e-100) / np.maximum(self._trained, 1e-100)
-        self._held_out = shifted_held_out(self._held_out, self._ratios, shares)
+    def _held_out_rows(self) -> HeldOut:
+        rows = self._model.fitted.rows
+        chosen = self._model.held_out_rows
+        return HeldOut(self._model.held_out, rows.labels[chosen], rows.units()[chosen], np.ones(len(chosen)))
+
+    def _held_out_cases(self, size: int) -> HeldOut:
+        """Held-out cases like one of so many rows, from the population in which the model is used."""
+        held_out = self._pool.held_out(self._held_out_rows(), size) if self._pool else self._held_out_rows()
+        return (
+            held_out if self._shares is None else shifted_held_out(held_out, self._ratios(self._shares), self._shares)
+        )
+
+    def _ratios(self, shares: Floats) -> Floats:
+        return np.maximum(shares, 1e-100) / np.maximum(self._trained_shares, 1e-100)
 
     def _shifted(self, probabilities: Floats) -> Floats:
-        return probabilities if self._ratios is None else shifted(probabilities, self._ratios)
+        return probabilities if self._shares is None else shifted(probabilities, self._ratios(self._shares))
 
-    def _estimate(self, probabilities: Floats, block: QueryBlock) -> None:
+    def _estimate_shares(
+        self, probabilities: Floats, block: QueryBlock, cases: Cases, check: TableCheck | None
+    ) -> None:
         if not len(probabilities):
             raise InputError("--prevalence estimate needs rows to estimate the shares from, and the table has none")
-        units, level = numbered(block.groups) if block.groups else np.arange(len(probabilities)), self._request.level
-        estimates = estimate_shares(probabilities, units, self._held_out, self._trained, level)
+        level = self._request.level
+        units = numbered(block.groups) if block.groups else np.arange(len(probabilities))
+        held_out = self._held_out_cases(int(np.median(cases.sizes)))
+        estimates = estimate_shares(probabilities, units, held_out, self._trained_shares, level)
         self._estimated = dict(zip(self._classes, map(tuple, estimates.T[self._codes].tolist()), strict=True))
         for name, (share, lower, upper) in self._estimated.items():
             log.info(
                 f"Estimated share of {quoted(name)}: {share:.3f} ({100 * level:g}% interval {lower:.3f} to {upper:.3f})"
             )
+        if kinds := [each["kind"] for each in check.findings() if each["kind"] != "overlap"] if check else []:
+            log.warning(
+                "Do not rely on the estimated shares or their intervals. They assume that each class looks as it did "
+                f"in training, and the rows differ ({', '.join(kinds)})."
+            )
         # An estimate of 0 would rule a class out however clearly a row showed it, so each class gets half a case more.
         shares = estimates[0] + 0.5 / len(probabilities)
-        self._shift_to(shares / shares.sum())
+        self._shares = shares / shares.sum()
 
-    def _interval_model(self, interval: str, workers: Workers) -> Fitted:
+    def _fit_interval_model(self, interval: str) -> Fitted:
+        fitted = self._model.fitted
         if interval == "posterior":
             check_posterior(self._model.settings.model, "--interval posterior")
-        drawn = interval_model(self._model.fitted, interval, workers)
+        drawn = self._model.once(("interval", interval), lambda: interval_model(fitted, interval, self._workers))
         if not drawn.classifier.has_confidence_draws():
             log.warning(POSTERIOR_CAVEAT)
-        elif drawn is not self._model.fitted:
+        elif drawn is not fitted:
             log.info("The intervals come from the auto model, fitted now to the same rows.")
             for note in drawn.findings.notes:
                 log.info(f"In that model: {note[0].lower()}{note[1:]}")
         return drawn
 
-    def _summary(self, drawn: Fitted, cases: Cases) -> Floats:
+    def _summary_of_draws(self, drawn: Fitted, cases: Cases) -> Floats:
         """(3, cases, classes): the mean of the draws, and the ends of their interval."""
-        level, step = self._request.level, max(_DRAWN_CELLS_AT_ONCE // len(self._classes), 1)
+        level = self._request.level
+        step = max(_DRAWN_CELLS_AT_ONCE // len(self._classes), 1)
         parts = (self._shifted(self._pooled(part, drawn.draws, step)) for part in cases.parts(step))
         return np.concatenate([[part.mean(axis=2), *interval_ends(part, level)] for part in parts], axis=1)
 
-    def _set_thresholds(self) -> Floats:
-        if (count := len(self._model.held_out_rows)) < len(self._model.training.labels):
-            log.info(f"The sets are calibrated on a sample of {count:,} training rows.")
-        thresholds = set_thresholds(self._held_out, self._request.level, self._request.by_class)
-        names = np.array(self._classes, object)[np.argsort(self._codes)]
-        warn_of_weak_sets(self._held_out, thresholds, names, self._request.level)
-        return thresholds
+    def _sets(self, cases: Cases, probabilities: Floats) -> Flags:
+        if not self._pool:
+            return set_members(self._model.fitted, cases.values, probabilities, self._thresholds_for(1))
+        sizes = np.minimum(cases.sizes, self._model.fitted.rows.largest_group())
+        thresholds = np.empty(probabilities.shape)
+        for size in np.unique(sizes).tolist():
+            thresholds[sizes == size] = self._thresholds_for(size)
+        return probabilities >= thresholds
 
-    def _explain(self, cases: Cases) -> Explanation:
-        fitted, training, count = self._model.fitted, self._model.training, self._request.explain
-        step, parts = max(_WEIGHTS_AT_ONCE // len(training.labels), 1), []
-        labels = training.schema_labels
-        for part in cases.parts(step):
-            shares = part.means(
-                lambda values: fitted.predictor.influence(fitted.map(fitted.preparation.apply(values))), step
-            )
-            heaviest = np.argsort(-shares.round(12), axis=1, kind="stable")[:, :count]
-            totals = np.column_stack([shares[:, labels == label].sum(axis=1) for label in range(len(self._classes))])
-            parts.append((heaviest, np.take_along_axis(shares, heaviest, 1), totals))
-        rows, weights, totals = map(np.concatenate, zip(*parts, strict=True))
-        ids = np.array(training.row_names(rows.ravel()), object).reshape(rows.shape)
-        classes = np.array(self._classes, object)[labels[rows]]
-        ids[weights == 0] = classes[weights == 0] = None
-        return Explanation(ids=ids, classes=classes, weights=weights, class_weights=totals)
+    def _thresholds_for(self, size: int) -> Floats:
+        """For cases of so many rows. What there is to say of them is said for the first size."""
+        if size not in self._thresholds:
+            request = self._request
+            held_out = self._held_out_cases(size)
+            self._thresholds[size] = set_thresholds(held_out, request.level, request.by_class)
+            if len(self._thresholds) == 1:
+                if (count := len(self._model.held_out_rows)) < len(self._model.training.labels):
+                    log.info(f"The sets are calibrated on a sample of {count:,} training rows.")
+                names = np.array(self._classes, object)[np.argsort(self._codes)]
+                warn_of_weak_sets(held_out, self._thresholds[size], names, request.level)
+        return self._thresholds[size]
+
+    def _fit_attribution(self) -> Attribution:
+        attribution = self._model.once("attribution", lambda: Attribution(self._model))
+        log.info(attribution.note)
+        return attribution
+
+    def _contributions(self, values: Floats, probabilities: Floats, decisions: Ints) -> Contributions:
+        assert self._attribution
+        explained = decisions if self._positive is None else np.full(len(values), self._positive)
+
+        def function(hybrids: Floats) -> Floats:
+            return self._shifted(self._model.fitted.probabilities(hybrids))
+
+        codes = self._codes[explained]
+        baseline, shares = self._attribution.explain(values, probabilities, codes, function, self._workers)
+        return Contributions(
+            explained=np.array(self._classes, object)[explained],
+            baseline=baseline,
+            features=tuple(self._attribution.output_names),
+            values=shares,
+        )

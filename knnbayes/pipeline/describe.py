@@ -14,6 +14,7 @@ from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.posterior import null_log_evidence
 from knnbayes.pipeline.results import losses
 from knnbayes.pipeline.sensitivity import prior_sensitivity
+from knnbayes.version import __version__
 
 _FIGURES_SHOWN_ELSEWHERE = ("ess_", "rhat_", "mple_")
 
@@ -50,6 +51,12 @@ def summarise(model: StoredModel) -> dict[str, Any]:
         "model_id": model.model_id,
         "training_id": training_id(training),
     } | classifier_summary(model)
+
+
+def stamp_of(model: StoredModel) -> dict[str, str]:
+    """The columns of `predict --stamp`."""
+    assert model.model_id
+    return {"model_id": model.model_id, "knnbayes_version": __version__}
 
 
 def training_id(training: Training) -> str:

@@ -21,6 +21,18 @@ class Explanation:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Contributions:
+    """Each row's `baseline` and `values` add up to its probability of the class that is `explained`."""
+
+    explained: np.ndarray
+    baseline: Floats
+    features: tuple[str, ...]
+    """The names of the features and bands, and last perhaps `others`."""
+    values: Floats
+    """(rows, features)."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Prediction:
     """Arrays have a row for each row predicted, and a column for each of `classes`. What was not asked for is None."""
 
@@ -42,14 +54,19 @@ class Prediction:
     """Each class's estimated share, and the ends of its interval."""
     kept: dict[str, list[str]] | None = None
     """The cells of the input columns that were asked for."""
+    contributions: Contributions | None = None
+    stamp: dict[str, str] | None = None
+    """`model_id` and `knnbayes_version`."""
 
     def columns(self) -> dict[str, Any]:
         """The columns that `knnbayes predict` writes. `pandas.DataFrame` takes them as they are."""
         columns: dict[str, Any] = {"prediction": self.labels}
-        columns |= {f"p_{name}": self.probabilities[:, place] for place, name in enumerate(self.classes)}
+        if len(self.classes) > 1:
+            columns |= {f"p_{name}": self.probabilities[:, place] for place, name in enumerate(self.classes)}
         if self.lower is not None and self.upper is not None:
             for place, name in enumerate(self.classes):
-                columns[f"lower_{name}"], columns[f"upper_{name}"] = self.lower[:, place], self.upper[:, place]
+                columns[f"lower_{name}"] = self.lower[:, place]
+                columns[f"upper_{name}"] = self.upper[:, place]
         if self.sets is not None:
             names = np.array([name.replace("\\", "\\\\").replace("|", "\\|") for name in self.classes], object)
             columns["set"] = ["|".join(names[members]) for members in self.sets]
@@ -66,6 +83,10 @@ class Prediction:
             columns |= {f"weight_{name}": self.explanation.class_weights[:, at] for at, name in enumerate(self.classes)}
         if self.novel is not None:
             columns["novel"] = np.where(self.novel, "yes", "no").astype(object)
+        if (shapley := self.contributions) is not None:
+            columns |= {"explained": shapley.explained, "baseline": shapley.baseline}
+            columns |= {f"contribution_{name}": shapley.values[:, at] for at, name in enumerate(shapley.features)}
+        columns |= {name: [text] * len(self.labels) for name, text in (self.stamp or {}).items()}
         return renamed_inputs(self.kept or {}, columns) | columns
 
 

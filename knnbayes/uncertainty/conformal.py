@@ -6,6 +6,9 @@ import numpy as np
 
 from knnbayes.support.arrays import Flags, Floats, Ints
 
+_CLEAR_EXCESS = 0.15
+_STANDARD_ERRORS = 3.0
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -39,7 +42,20 @@ def least_usual(scores: Floats, units: Ints, weights: Floats, level: float) -> f
     """
     if not weights.sum():
         return -np.inf
-    order, new = np.argsort(scores), (np.bincount(units, weights) ** 2).sum() / weights.sum()
+    order = np.argsort(scores)
+    new = (np.bincount(units, weights) ** 2).sum() / weights.sum()
     below = np.cumsum(weights[order]) - weights[order]
     rank = np.searchsorted(below + new, (1 - level + 1e-12) * (weights.sum() + new), "right")
     return float(scores[order[rank - 1]]) if rank else -np.inf
+
+
+def classes_in_error(errors: Flags, labels: Ints, units: Ints, weights: Floats, rate: float) -> dict[int, float]:
+    """The classes whose held-out cases are in error far more often than `rate`, each with its share of errors."""
+    shares = {}
+    for label in np.unique(labels).tolist():
+        own = labels == label
+        share = float(np.average(errors[own], weights=weights[own]))
+        standard_error = np.sqrt(rate * (1 - rate) / len(np.unique(units[own])))
+        if share - rate > max(min(_CLEAR_EXCESS, 2 * rate), _STANDARD_ERRORS * standard_error):
+            shares[label] = share
+    return shares

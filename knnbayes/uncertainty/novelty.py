@@ -54,7 +54,7 @@ class PlainNovelty:
         distinct = np.diff(site_of_each_row(rows.points), prepend=-1) > 0
         self._searcher = Searcher(rows.points[distinct], metric, rows.resolution)
         self.held_out = own_distances * (1 + 1e-9) + rows.resolution
-        self.units = rows.units()[evenly_spaced(len(rows.labels), len(own_distances))]
+        self.held_out_rows = evenly_spaced(len(rows.labels), len(own_distances))
 
     def scores(self, points: Floats) -> Floats:
         lists = self._searcher.nearest(points, 1)
@@ -80,7 +80,7 @@ class LearnedNovelty:
         self._gauges, self._each = _Gauges(rows.subset(plan.sample), reference), _standardiser(readings)
         self._mean = _standardiser(self._each(readings)[:, :-1].mean(axis=1))
         self.held_out = self._combined(readings) + 1e-9
-        self.units = units[chosen[np.argsort(plan.folds[chosen], kind="stable")]]
+        self.held_out_rows = chosen[np.argsort(plan.folds[chosen], kind="stable")]
 
     def scores(self, points: Floats) -> Floats:
         return self._combined(self._gauges.read(points))

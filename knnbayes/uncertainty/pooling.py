@@ -54,12 +54,13 @@ class Pool:
         witnesses = (sizes / (1 + (sizes - 1) * self.correlation)).reshape(-1, 1, *trailing)
         return softmax(prior + witnesses * (mean_evidence - prior), axis=1)
 
-    def held_out(self, rows: HeldOut) -> HeldOut:
-        """A case for each class of each group, weighted by its share of the group's rows."""
-        units, sizes = np.unique(rows.units, return_inverse=True, return_counts=True)[1:]
-        pooled = self.probabilities(mean_by_unit(self.evidence(rows.probabilities), units), sizes)
-        (unit, label), counts = np.unique([units, rows.labels], axis=1, return_counts=True)
-        return HeldOut(pooled[unit], label, unit, counts / sizes[unit])
+    def held_out(self, rows: HeldOut, size: int | None = None) -> HeldOut:
+        """A case for each class of each group, or of each part of `size` rows. Every group has the weight 1."""
+        members, parts, owners = subgroups(rows.units, size or len(rows.units))
+        sizes = np.bincount(parts)
+        pooled = self.probabilities(mean_by_unit(self.evidence(rows.probabilities[members]), parts), sizes)
+        (part, label), counts = np.unique([parts, rows.labels[members]], axis=1, return_counts=True)
+        return HeldOut(pooled[part], label, owners[part], counts / (sizes * np.bincount(owners)[owners])[part])
 
 
 def fit_pool(rows: HeldOut, shares: Floats) -> Pool:
@@ -72,7 +73,24 @@ def fit_pool(rows: HeldOut, shares: Floats) -> Pool:
     return pools[np.argmax(fits >= fits.max() - _CLEAR_GAIN)]
 
 
+def subgroups(units: Ints, size: int) -> tuple[Ints, Ints, Ints]:
+    """Cut each unit at random into parts of `size` rows, to stand for smaller groups. A smaller unit stays whole.
+
+    Gives the rows that are used, the part of each, and the unit of each part. Parts and units count from 0.
+    """
+    units, sizes = np.unique(units, return_inverse=True, return_counts=True)[1:]
+    # Rows are sorted by their values, so neighbours would be too alike.
+    rows = np.lexsort((np.random.default_rng(0).random(len(units)), units))
+    owners = units[rows]
+    part_in_unit = (np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[owners]) // size
+    part_counts = np.maximum(sizes // size, 1)
+    parts = (np.cumsum(part_counts) - part_counts)[owners] + part_in_unit
+    is_used = part_in_unit < part_counts[owners]
+    return rows[is_used], parts[is_used], np.repeat(np.arange(len(sizes)), part_counts)
+
+
 def mean_by_unit(values: Floats, units: Ints) -> Floats:
     """`units` count from 0 with none left out."""
-    order, sizes = np.argsort(units, kind="stable"), np.bincount(units)
+    order = np.argsort(units, kind="stable")
+    sizes = np.bincount(units)
     return (np.add.reduceat(values[order], np.cumsum(sizes) - sizes).T / sizes).T

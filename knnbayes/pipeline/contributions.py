@@ -1,0 +1,187 @@
+"""`--contributions`: how much each feature moves a row's probability from that of a typical training row."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from knnbayes.features.gaps import COMPLETIONS
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.metrics.spectral import class_contrast
+from knnbayes.pipeline.completions import completed_values
+from knnbayes.pipeline.describe import feature_relevance
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.workers import Workers
+from knnbayes.uncertainty import shapley
+
+_MOST_NAMED = 20
+_BANDS = 8
+_MOST_PLAYERS_TO_ENUMERATE = 6
+_HYBRIDS_TO_ENUMERATE, _HYBRIDS_TO_SAMPLE = 4_096, 640
+"""For each row. They set the size of the background."""
+_MOST_BACKGROUND_ROWS, _MOST_CANDIDATES = 256, 1_000
+_CELLS_AT_ONCE, _HYBRIDS_AT_ONCE = 1 << 21, 8_192
+_PROBES = 3
+
+Probabilities = Callable[[Floats], Floats]
+
+
+class Attribution:
+    """The players, background and coalitions of a model's Shapley values. No row to predict has a say in them."""
+
+    def __init__(self, model: StoredModel) -> None:
+        self._fitted = model.fitted
+        self._training = model.training
+        self.names, self._membership, self._output_order = _players(model)
+        players = len(self.names)
+        self._is_exact = players <= _MOST_PLAYERS_TO_ENUMERATE
+        size = _HYBRIDS_TO_ENUMERATE >> players if self._is_exact else _HYBRIDS_TO_SAMPLE // (2 * players)
+        self.background = self._background(min(size, _MOST_BACKGROUND_ROWS))
+        """(rows, features): training rows, with any gaps completed."""
+        self._design = self._design_from(0)
+        self.note = self._note()
+
+    def explain(
+        self, values: Floats, probabilities: Floats, classes: Ints, function: Probabilities, workers: Workers
+    ) -> tuple[Floats, Floats]:
+        """The baseline and the contributions (rows, players) to each row's probability of one class, by its code.
+
+        `probabilities` are `function(values)`. A row with gaps meets each background row with another of its
+        completions. What that leaves of its probability, such as what a gap itself says, goes to the missing features.
+        """
+        baselines = function(self.background).mean(axis=0)[classes]
+        step = max(_HYBRIDS_AT_ONCE // len(self._design.weights), 1)
+
+        def of_some(start: int) -> Floats:
+            return self._shapley(values[start : start + step], classes[start : start + step], function, self._design)
+
+        parts = workers.map(of_some, range(0, len(values), step), "Contributions")
+        contributions = np.concatenate([np.empty((0, len(self.names))), *parts])
+        left = probabilities[np.arange(len(values)), classes] - baselines - contributions.sum(axis=1)
+        # A whole row has only rounding left, which all the players share.
+        gaps = np.isnan(values) @ self._membership.T + 1e-9
+        contributions += left[:, None] * gaps / gaps.sum(axis=1, keepdims=True)
+        return baselines, contributions[:, self._output_order]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [self.names[player] for player in self._output_order]
+
+    def _shapley(self, values: Floats, classes: Ints, function: Probabilities, design: shapley.Design) -> Floats:
+        versions = self._completed(values, len(self.background))
+        count = len(design.weights)
+        results = np.empty(len(values) * count)
+        step = max(_CELLS_AT_ONCE // values.shape[1], 1)
+        for start in range(0, len(results), step):
+            rows, hybrids = np.divmod(np.arange(start, min(start + step, len(results))), count)
+            backgrounds = design.backgrounds[hybrids]
+            shares = design.coalitions[hybrids] @ self._membership
+            mixed = _blend(versions[rows, backgrounds], self.background[backgrounds], shares)
+            results[start : start + step] = function(mixed)[np.arange(len(rows)), classes[rows]]
+        return results.reshape(len(values), count) @ design.weights
+
+    def _completed(self, values: Floats, count: int) -> Floats:
+        """(rows, count, features): each row so many times, with its completions in turn."""
+        versions = np.repeat(values[:, None], count, axis=1)
+        if self._fitted.preparation.integrates_gaps:
+            turns = ((np.arange(count) + 0.5) * COMPLETIONS / count).astype(int)
+            for rows, completed in completed_values(self._fitted, values):
+                versions[rows] = completed[:, turns]
+        return versions
+
+    def _background(self, size: int) -> Floats:
+        """Rows that match the training rows in their probabilities, and in how each player lies and acts."""
+        training, fitted = self._training, self._fitted
+        chosen = evenly_spaced(len(training.labels), _MOST_CANDIDATES)
+        values = self._completed(training.values[chosen], 1)[:, 0]
+        if len(values) <= size:
+            return values
+        # The probabilities of each candidate when some players' cells come from another row are what has to match.
+        rng = np.random.default_rng(0)
+        statistics = [fitted.probabilities(values)]
+        for _ in range(max(min(_CELLS_AT_ONCE // values.size, 24), 2)):
+            shares = (rng.random(len(self.names)) < rng.random()) @ self._membership
+            statistics.append(fitted.probabilities(_blend(values[rng.integers(len(values))], values, shares)))
+        return values[shapley.herded(np.hstack(statistics), size)]
+
+    def _design_from(self, seed: int) -> shapley.Design:
+        if self._is_exact:
+            return shapley.all_coalitions(len(self.names), len(self.background))
+        return shapley.sampled_orders(len(self.names), len(self.background), np.random.default_rng(seed))
+
+    def _note(self) -> str:
+        against = f"against {len(self.background)} of the {len(self._training.labels):,} training rows"
+        if self._is_exact:
+            return f"The contributions are exact Shapley values, {against}."
+        probes = self._training.values[evenly_spaced(len(self._training.labels), _PROBES + 2)[1:-1]]
+        function = self._fitted.probabilities
+        classes = function(probes).argmax(axis=1)
+        first, second = (
+            self._shapley(probes, classes, function, each) for each in (self._design, self._design_from(1))
+        )
+        error = np.sqrt(np.mean((first - second) ** 2) / 2)
+        return (
+            f"The contributions are Shapley values {against}, from {2 * len(self.background)} orders of the features. "
+            f"At {len(probes)} training rows, their sampling error is about {error:.1g}."
+        )
+
+
+def _blend(own: Floats, other: Floats, shares: Floats) -> Floats:
+    """`shares` of each cell come from `own`. They are 0 or 1, except where two bands of a spectrum meet."""
+    chosen = np.where(shares > 0.5, own, other)
+    between = (shares > 1e-9) & (shares < 1 - 1e-9)
+    return np.where(between, other + shares * (own - other), chosen) if between.any() else chosen
+
+
+def _players(model: StoredModel) -> tuple[list[str], Floats, Ints]:
+    """Their names, their share of each feature as (players, features), and their order in the table.
+
+    The players come in the order of their content, so that the sampled orders do not depend on that of the columns.
+    """
+    schema = model.training.schema
+    features = [feature.name for feature in schema.features]
+    single = model.training.column_order[~np.isin(model.training.column_order, schema.spectrum)]
+    names = [features[column] for column in single]
+    bands = _bands(model)
+    relevance = _relevance(model)
+    importance = np.concatenate([relevance[single], [shares @ relevance for shares in bands.values()]])
+    names += bands
+    named = np.sort(np.argsort(-importance.round(12), kind="stable")[:_MOST_NAMED])
+
+    membership = np.zeros((len(named), len(features)))
+    for shares, player in zip(membership, named, strict=True):
+        shares[:] = np.arange(len(features)) == single[player] if player < len(single) else bands[names[player]]
+    order = np.argsort(membership.argmax(axis=1), kind="stable")
+    kept = [names[player] for player in named]
+    if len(named) == len(names):
+        return kept, membership, order
+    others = "others"
+    while others in kept:
+        others += "_"
+    return [*kept, others], np.vstack([membership, 1 - membership.sum(axis=0)]), np.append(order, len(named))
+
+
+def _bands(model: StoredModel) -> dict[str, Floats]:
+    """Equal stretches of a spectrum, each with its share of every feature.
+
+    Neighbours fade into one another over half a band, since a step where two spectra join would be like no real one.
+    """
+    schema = model.training.schema
+    if not schema.spectrum:
+        return {}
+    columns = np.array(schema.spectrum)
+    places = (np.arange(len(columns)) + 0.5) * _BANDS / len(columns)
+    past_edge = np.clip(2 * (places - np.arange(1, _BANDS)[:, None]) + 0.5, 0, 1)
+    shares = np.zeros((_BANDS, len(schema.features)))
+    shares[:, columns] = -np.diff(past_edge, axis=0, prepend=1, append=0)
+    ends = (columns[places.astype(int) == band][[0, -1]] for band in range(_BANDS))
+    names = (f"{schema.features[first].name}_to_{schema.features[last].name}" for first, last in ends)
+    return dict(zip(names, shares, strict=True))
+
+
+def _relevance(model: StoredModel) -> Floats:
+    """Of each feature: as the model learned it, or else how far apart the classes lie in it."""
+    features = model.training.schema.features
+    if learned := feature_relevance(model):
+        return np.array([learned[feature.name] for feature in features])
+    return np.bincount(model.fitted.preparation.sources, class_contrast(model.fitted.rows) ** 2, len(features)) * 1.0

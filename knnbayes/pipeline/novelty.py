@@ -1,0 +1,206 @@
+"""`--novelty` and `--reject`: each case's novelty score against those of the held-out training rows."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from knnbayes.classifiers.protocol import distance_of
+from knnbayes.features.leaks import missing_cells
+from knnbayes.features.rows import Rows
+from knnbayes.features.splits import unit_count
+from knnbayes.pipeline.batches import Cases
+from knnbayes.pipeline.completions import completed_points, integrating_gaps
+from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.request import Request
+from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.wording import listed, quoted
+from knnbayes.support.workers import Workers
+from knnbayes.uncertainty.conformal import classes_in_error, least_usual
+from knnbayes.uncertainty.novelty import MOST_REFERENCE_ROWS, LearnedNovelty, PlainNovelty, nearest_distances
+from knnbayes.uncertainty.pooling import mean_by_unit, subgroups
+
+log = logging.getLogger(__name__)
+
+_ROWS_AT_ONCE = 4_096
+_COMPLETIONS_SCORED = slice(2, None, 4)
+_FEWEST_UNITS = 5
+"""For a class to have a novelty score of its own."""
+_FAR = 2.0
+"""One row in n + 1 lies beyond the n training rows by chance, so unasked it takes twice that distance to warn."""
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Screening:
+    """An entry for each case."""
+
+    ranks: Floats
+    is_rejected: Flags
+    is_too_empty: Flags
+    """Rejected for having too few values."""
+    is_beyond: Flags
+    """Further out than every held-out case."""
+    is_far: Flags
+
+
+class _Calibrated:
+    """A novelty score, with its values for held-out rows, and for held-out groups of any size."""
+
+    def __init__(self, novelty: LearnedNovelty | PlainNovelty, rows: Rows) -> None:
+        self.novelty = novelty
+        self.labels = rows.labels[novelty.held_out_rows]
+        self.units = rows.units()[novelty.held_out_rows]
+        self._largest = int(np.bincount(self.units).max())
+        self._usual: dict[int, Floats] = {}
+        self._limits: dict[tuple[int, float], float] = {}
+
+    def _held_out(self, size: int) -> tuple[Floats, Ints, Floats]:
+        """The scores, units and weights of groups of this size. Size 0 stands for rows that are answered singly."""
+        scores = self.novelty.held_out
+        if not size:
+            return scores, self.units, np.ones(len(scores))
+        members, parts, owners = subgroups(self.units, size)
+        return mean_by_unit(scores[members], parts), owners, 1 / np.bincount(owners)[owners]
+
+    def usual(self, size: int) -> Floats:
+        """The held-out scores, sorted."""
+        size = min(size, self._largest)
+        if size not in self._usual:
+            self._usual[size] = np.sort(self._held_out(size)[0])
+        return self._usual[size]
+
+    def limit(self, size: int, rate: float) -> float:
+        """The greatest score that is not rejected. It is infinite if too few cases were held out to show the rate."""
+        size = min(size, self._largest)
+        if (size, rate) not in self._limits:
+            scores, units, weights = self._held_out(size)
+            self._limits[size, rate] = -least_usual(-scores, units, weights, 1 - rate)
+        return self._limits[size, rate]
+
+
+class Screen:
+    """Unasked, it takes the plain distance, which is cheap and is enough to warn of a far row."""
+
+    def __init__(self, model: StoredModel, request: Request, workers: Workers) -> None:
+        self._model = model
+        self._request = request
+        self._is_asked = request.novelty or request.reject is not None
+        self._is_learned = self._is_asked and model.learned_novelty
+        self._fitted = model.once("integrating gaps", lambda: integrating_gaps(model.fitted))
+        self._names = np.array(model.training.schema.classes, object)[np.argsort(model.training.class_codes)]
+        self._scales = [self._scale(None, workers)] if not self._is_by_class() else self._class_scales(workers)
+        if self._is_asked:
+            self._note_samples()
+        if request.reject is not None:
+            self._warn_of_rates(request.reject)
+
+    def screen(self, cases: Cases) -> Screening:
+        """With several scales, a case is only as novel as it is on the one that it fits best."""
+        scores = cases.means(self._scores, _ROWS_AT_ONCE)
+        sizes = cases.sizes * self._request.per_group
+        ranks, furthest, limits = (np.empty(scores.shape) for _ in range(3))
+        for size in np.unique(sizes).tolist():
+            alike = sizes == size
+            for place, scale in enumerate(self._scales):
+                usual = scale.usual(size)
+                ranks[alike, place] = np.searchsorted(usual, scores[alike, place]) / len(usual)
+                furthest[alike, place] = usual[-1]
+                limits[alike, place] = scale.limit(size, self._request.reject) if self._request.reject else np.inf
+        is_too_empty = np.zeros(len(scores), bool)
+        if self._request.reject is not None:
+            is_too_empty = cases.means(self._has_enough_values, _ROWS_AT_ONCE) == 0
+        return Screening(
+            ranks=np.where(is_too_empty, 1.0, ranks.min(axis=1)),
+            is_rejected=is_too_empty | (scores > np.minimum(limits, furthest)).all(axis=1),
+            is_too_empty=is_too_empty,
+            is_beyond=(scores > furthest).all(axis=1),
+            is_far=(scores > _FAR * furthest).all(axis=1),
+        )
+
+    def _scores(self, values: Floats) -> Floats:
+        """(rows, scales). A row with gaps gets the median over its completions.
+
+        One stand-in, such as a mean, would break the correlations or lie between the categories, and pass for novelty.
+        """
+
+        def scores_of(points: Floats) -> Floats:
+            return np.column_stack([scale.novelty.scores(points) for scale in self._scales])
+
+        scores = scores_of(self._fitted.preparation.apply(values))
+        for rows, completed in completed_points(self._fitted, values) if self._is_asked else ():
+            points = np.ascontiguousarray(completed[:, _COMPLETIONS_SCORED])
+            each = scores_of(points.reshape(-1, points.shape[2])).reshape(*points.shape[:2], -1)
+            scores[rows] = np.median(each, axis=1)
+        return scores
+
+    def _has_enough_values(self, values: Floats) -> Floats:
+        """1 unless a row has under half the values of a typical training row, and fewer than nearly any has."""
+        training = self._model.training
+        known = self._model.once("values a row", lambda: np.sort(_value_counts(self._model, training.values)))
+        fewest = min(known[len(known) // 2] / 2, known[len(known) // 100])
+        return 1.0 * (_value_counts(self._model, values) >= max(fewest, 1))
+
+    def _is_by_class(self) -> bool:
+        return self._request.by_class and self._request.reject is not None and len(self._names) > 1
+
+    def _class_scales(self, workers: Workers) -> list[_Calibrated]:
+        """A row is rejected only if each class would reject it, so no class loses more than the rate.
+
+        A class that is too small to show the rate also has the scale of all the rows to speak for it.
+        """
+        rows, rate = self._model.fitted.rows, self._request.reject or 0.0
+        scales, small = [], []
+        for label, name in enumerate(self._names):
+            own = np.flatnonzero(rows.labels == label)
+            has_scale = unit_count(own, self._model.training.groups_of(own)) >= _FEWEST_UNITS
+            if has_scale:
+                scales.append(self._scale(label, workers))
+            if not has_scale or np.isinf(scales[-1].limit(int(self._request.per_group), rate)):
+                small.append(name)
+        if small:
+            log.warning(f"Too few rows of {listed(sorted(small))} were held out to hold a rate of {rate:g} there.")
+            scales.append(self._scale(None, workers))
+        return scales
+
+    def _scale(self, label: int | None, workers: Workers) -> _Calibrated:
+        """Of one class, or of all the rows."""
+        make = partial(_calibrated, self._model, label, self._is_learned, workers)
+        return self._model.once(("novelty", label, self._is_learned), make)
+
+    def _note_samples(self) -> None:
+        count = len(self._model.training.labels)
+        held_out = sum(len(scale.labels) for scale in self._scales)
+        if held_out < count:
+            is_sampled = self._is_learned and count > MOST_REFERENCE_ROWS
+            reference = f", by distance to {MOST_REFERENCE_ROWS:,}" * is_sampled
+            log.info(f"Novelty is a rank among a sample of {held_out:,} training rows{reference}.")
+
+    def _warn_of_rates(self, rate: float) -> None:
+        if self._is_by_class():
+            return
+        (scale,) = self._scales
+        if np.isinf(scale.limit(int(self._request.per_group), rate)):
+            log.warning(f"Too few rows were held out to show a rate of {rate:g}: all beyond them is rejected.")
+        rejected = scale.novelty.held_out > scale.limit(0, rate)
+        if shares := classes_in_error(rejected, scale.labels, scale.units, np.ones(len(rejected)), rate):
+            often = [f"{share:.0%} of {quoted(self._names[label])}" for label, share in shares.items()]
+            log.warning(
+                f"--reject holds its rate over all classes together. Of a class's own held-out rows, it rejects "
+                f"{', '.join(often[:_MOST_NAMED])}. --by-class holds it for each class."
+            )
+
+
+def _calibrated(model: StoredModel, label: int | None, is_learned: bool, workers: Workers) -> _Calibrated:
+    rows, metric = model.fitted.rows, distance_of(model.settings)
+    if label is not None:
+        rows = rows.subset(np.flatnonzero(rows.labels == label))
+    if is_learned:
+        return _Calibrated(LearnedNovelty(rows, model.seed, workers), rows)
+    distances = model.nearest_distances if label is None else nearest_distances(rows, metric)
+    return _Calibrated(PlainNovelty(rows, metric, distances), rows)
+
+
+def _value_counts(model: StoredModel, values: Floats) -> Ints:
+    return (~missing_cells(model.training.schema, values)).sum(axis=1)
