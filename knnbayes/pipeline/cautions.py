@@ -32,7 +32,7 @@ class Cautions:
         self._count(self._rejected, block, screening.is_rejected & ~screening.is_too_empty)
         self._count(self._too_empty, block, screening.is_too_empty)
         if sets is not None:
-            self._count(self._empty_sets, block, ~sets.any(axis=1))
+            self._count(self._empty_sets, block, np.count_nonzero(sets, axis=1) == 0)
         self._seen += len(screening.ranks)
 
     def _count(self, tally: RowTally, block: QueryBlock, chosen: Flags) -> None:

@@ -14,7 +14,7 @@ from knnbayes.pipeline.batches import numbered
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.wording import counted, listed, quoted
-from knnbayes.tables.categories import UNSEEN
+from knnbayes.tables.columns.categories import UNSEEN
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty import shift
 

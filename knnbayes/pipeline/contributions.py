@@ -184,4 +184,4 @@ def _relevance(model: StoredModel) -> Floats:
     features = model.training.schema.features
     if learned := feature_relevance(model):
         return np.array([learned[feature.name] for feature in features])
-    return np.bincount(model.fitted.preparation.sources, class_contrast(model.fitted.rows) ** 2, len(features)) * 1.0
+    return np.bincount(model.fitted.preparation.sources, class_contrast(model.fitted.rows), len(features)) * 1.0

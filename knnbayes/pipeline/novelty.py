@@ -115,8 +115,8 @@ class Screen:
             ranks=np.where(is_too_empty, 1.0, ranks.min(axis=1)),
             is_rejected=is_too_empty | (scores > np.minimum(limits, furthest)).all(axis=1),
             is_too_empty=is_too_empty,
-            is_beyond=(scores > furthest).all(axis=1),
-            is_far=(scores > _FAR * furthest).all(axis=1),
+            is_beyond=np.all(scores > furthest, axis=1),
+            is_far=np.all(scores > _FAR * furthest, axis=1),
         )
 
     def _scores(self, values: Floats) -> Floats:

@@ -26,7 +26,7 @@ class Design:
 
 
 def all_coalitions(players: int, backgrounds: int) -> Design:
-    """Exact. A coalition of s of the d players weighs 1 / (d C(d-1, s-1)) for a member, -1 / (d C(d-1, s)) for others."""
+    """Exact. Of d players, a coalition with s besides j weighs 1 / (d C(d-1, s)) for j, negated if it lacks j."""
     coalitions = np.arange(2**players)[:, None] >> np.arange(players) & 1 == 1
     others = coalitions.sum(axis=1, keepdims=True) - coalitions
     ways = np.array([players * comb(players - 1, size) for size in range(players)])
