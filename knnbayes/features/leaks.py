@@ -1,4 +1,4 @@
-"""Signs that a table gives its labels away: a copy of the label, serial numbers, and one group under two names."""
+"""Signs that a table gives its labels away: a copy of the label, gaps that follow it, and a group under two names."""
 
 import re
 import unicodedata
@@ -17,11 +17,6 @@ _SLIPS = 0.07
 """A copy of the label may make this share of the errors that guessing makes."""
 _STRAY_GAPS = 0.03
 """The share of gaps in the other classes, over that in the one."""
-_NEARLY_ALL = 0.95
-_NARROW = 0.02
-"""Serial numbers share their leading digits: at their usual step, they span less than this share of their size."""
-_EVEN_STEPS = 10
-"""The largest step between serial numbers, in median steps. A sorted measurement has larger ones in its tails."""
 _PARTS_OF_A_NAME = re.compile(r"(\d+)(?:\.0+$)?|([^\W\d_]+|^-|[+*'#])")
 
 
@@ -88,31 +83,6 @@ def _independent_rows(training: Training) -> tuple[Floats, Ints]:
         rows = np.unique(training.groups * training.class_count + training.labels, return_index=True)[1]
     rows = rows[evenly_spaced(len(rows), _MOST_UNITS)]
     return training.values[rows], training.labels[rows]
-
-
-def serial_numbers(training: Training) -> list[int]:
-    """Whole numbers that do not repeat, and either share their leading digits or rise down the file in even steps."""
-    values = training.values[np.argsort(training.row_numbers)[:_MOST_UNITS]]
-    are_whole = (np.isnan(values) | (values == np.round(values))).all(axis=0)
-    found = []
-    for column in np.setdiff1d(np.flatnonzero(are_whole), training.schema.spectrum).tolist():
-        feature = training.schema.features[column]
-        numbers = values[~np.isnan(values[:, column]), column]
-        distinct = np.unique(numbers)
-        if feature.categories or feature.is_date or len(distinct) < max(_FEWEST_UNITS, _NEARLY_ALL * len(numbers)):
-            continue
-        steps = np.diff(distinct)
-        is_narrow = np.median(steps) * len(distinct) < _NARROW * distinct[0]
-        is_even = np.quantile(steps, 0.98) <= _EVEN_STEPS * np.median(steps) and _is_uniform(distinct)
-        if is_narrow or (is_even and np.mean(np.diff(numbers) > 0) >= _NEARLY_ALL):
-            found.append(column)
-    return found
-
-
-def _is_uniform(distinct: Floats) -> bool:
-    """Whether the middle half spans about half the range. That of a normal measurement spans a quarter."""
-    least, lower, upper, greatest = np.quantile(distinct, [0, 0.25, 0.75, 1])
-    return bool(upper - lower > 0.4 * (greatest - least))
 
 
 def spelling_key(name: str) -> str:

@@ -39,7 +39,7 @@ _FEWEST_UNITS_OF_ONE_CLASS = 5
 def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Workers) -> StoredModel:
     if settings.one_class is not None:
         table = _rows_of_class(table, settings.one_class)
-    training, design = study_design(table, settings.numeric or ())
+    training, design = study_design(table)
     announce(design)
     count = len(training.labels)
     if settings.one_class is None:

@@ -1,7 +1,6 @@
 """Rows with gaps, completed in each of the ways that the training rows suggest (see `features/gaps.py`)."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,10 +31,3 @@ def completed_values(fitted: Fitted, values: Floats) -> Iterator[tuple[Ints, Flo
             # The donors' spectra are preprocessed, which table values must not be.
             completed[..., preprocessing.columns] = filled[:, None, preprocessing.columns]
         yield rows, completed
-
-
-def integrating_gaps(fitted: Fitted) -> Fitted:
-    """A format 1 model predicts from medians, but its novelty need not."""
-    if fitted.preparation.integrates_gaps:
-        return fitted
-    return replace(fitted, preparation=replace(fitted.preparation, integrates_gaps=True))

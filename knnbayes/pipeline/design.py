@@ -1,7 +1,6 @@
 """Which training rows belong together, and whether the table gives its labels away."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,11 +19,8 @@ _FEWEST_GROUPS = 4
 """With fewer, a fold of a cross-validation has no groups left to hold out within it."""
 
 
-def study_design(table: LabelledTable, numeric: Sequence[str] = ()) -> tuple[Training, Findings]:
-    """The table in its canonical order, with its groups, and what there is to say of them.
-
-    The user has vouched for the `numeric` columns, which are never taken for serial numbers.
-    """
+def study_design(table: LabelledTable) -> tuple[Training, Findings]:
+    """The table in its canonical order, with its groups, and what there is to say of them."""
     training = arrange(table)
     findings = Findings()
     rows = len(table.labels)
@@ -37,7 +33,7 @@ def study_design(table: LabelledTable, numeric: Sequence[str] = ()) -> tuple[Tra
             "Each is held out with its copies, and is not their neighbour. "
             "If they are separate cases, give --group a column that numbers the rows."
         )
-    findings.warnings.extend(leak_warnings(training, numeric))
+    findings.warnings.extend(leak_warnings(training))
     if pairs := leaks.lookalike_names(table.groups or ()):
         first, second = map(quoted, pairs[0])
         more = f" ({len(pairs):,} such pairs)" * (len(pairs) > 1)
@@ -48,7 +44,7 @@ def study_design(table: LabelledTable, numeric: Sequence[str] = ()) -> tuple[Tra
     return training, findings
 
 
-def leak_warnings(training: Training, numeric: Sequence[str] = ()) -> list[str]:
+def leak_warnings(training: Training) -> list[str]:
     """Those that the training rows alone can show."""
     warnings = []
     if training.groups is None and is_clumped(training):
@@ -69,11 +65,6 @@ def leak_warnings(training: Training, numeric: Sequence[str] = ()) -> list[str]:
     for (code, is_blank), alike in by_pattern.items():
         label = quoted(training.schema.classes[training.class_codes.tolist().index(code)])
         warnings.append(f"Only the class {label} has {'gaps' if is_blank else 'values'} in {_columns(alike)}. {remedy}")
-    if serials := [names[column] for column in leaks.serial_numbers(training) if names[column] not in numeric]:
-        warnings.append(
-            f"There seem to be serial numbers in {_columns(serials)}, which can give the class away. "
-            "If so, use --id or --drop. --numeric says that a column is a measurement."
-        )
     return warnings
 
 

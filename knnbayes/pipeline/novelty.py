@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from knnbayes.classifiers.protocol import distance_of
+from knnbayes.features.dataset import Training
 from knnbayes.features.leaks import missing_cells
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import unit_count
 from knnbayes.pipeline.batches import Cases
-from knnbayes.pipeline.completions import completed_points, integrating_gaps
+from knnbayes.pipeline.completions import completed_values
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.request import Request
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -29,6 +30,8 @@ _FEWEST_UNITS = 5
 """For a class to have a novelty score of its own."""
 _FAR = 2.0
 """One row in n + 1 lies beyond the n training rows by chance, so unasked it takes twice that distance to warn."""
+_RARE_BLANKS = 0.1
+"""A blank among categories is a gap, and no level, where under this share of the training rows have it."""
 _MOST_NAMED = 5
 
 
@@ -43,6 +46,15 @@ class Screening:
     is_beyond: Flags
     """Further out than every held-out case."""
     is_far: Flags
+
+
+class _UsualGaps:
+    def __init__(self, training: Training) -> None:
+        gaps = missing_cells(training.schema, training.values)
+        counts = (~gaps).sum(axis=1)
+        self.by_column = gaps.mean(axis=0)
+        self.fewest_values = max(min(np.median(counts) / 2, np.quantile(counts, 0.01)), 1)
+        """For a call: half the values of a typical training row, unless training rows often have fewer."""
 
 
 class _Calibrated:
@@ -88,7 +100,6 @@ class Screen:
         self._request = request
         self._is_asked = request.novelty or request.reject is not None
         self._is_learned = self._is_asked and model.learned_novelty
-        self._fitted = model.once("integrating gaps", lambda: integrating_gaps(model.fitted))
         self._names = np.array(model.training.schema.classes, object)[np.argsort(model.training.class_codes)]
         self._scales = [self._scale(None, workers)] if not self._is_by_class() else self._class_scales(workers)
         if self._is_asked:
@@ -125,22 +136,27 @@ class Screen:
         One stand-in, such as a mean, would break the correlations or lie between the categories, and pass for novelty.
         """
 
-        def scores_of(points: Floats) -> Floats:
+        fitted = self._model.fitted
+
+        def scores_of(whole: Floats) -> Floats:
+            points = fitted.preparation.apply(whole)
             return np.column_stack([scale.novelty.scores(points) for scale in self._scales])
 
-        scores = scores_of(self._fitted.preparation.apply(values))
-        for rows, completed in completed_points(self._fitted, values) if self._is_asked else ():
-            points = np.ascontiguousarray(completed[:, _COMPLETIONS_SCORED])
-            each = scores_of(points.reshape(-1, points.shape[2])).reshape(*points.shape[:2], -1)
-            scores[rows] = np.median(each, axis=1)
+        scores = scores_of(values)
+        if self._is_asked:
+            is_gap = missing_cells(self._model.training.schema, values) & (self._usual_gaps().by_column < _RARE_BLANKS)
+            for rows, completed in completed_values(fitted, np.where(is_gap, np.nan, values)):
+                each = scores_of(completed[:, _COMPLETIONS_SCORED].reshape(-1, values.shape[1]))
+                scores[rows] = np.median(each.reshape(len(rows), -1, len(self._scales)), axis=1)
         return scores
 
     def _has_enough_values(self, values: Floats) -> Floats:
-        """1 unless a row has under half the values of a typical training row, and fewer than nearly any has."""
-        training = self._model.training
-        known = self._model.once("values a row", lambda: np.sort(_value_counts(self._model, training.values)))
-        fewest = min(known[len(known) // 2] / 2, known[len(known) // 100])
-        return 1.0 * (_value_counts(self._model, values) >= max(fewest, 1))
+        return 1.0 * (
+            (~missing_cells(self._model.training.schema, values)).sum(axis=1) >= self._usual_gaps().fewest_values
+        )
+
+    def _usual_gaps(self) -> _UsualGaps:
+        return self._model.once("usual gaps", lambda: _UsualGaps(self._model.training))
 
     def _is_by_class(self) -> bool:
         return self._request.by_class and self._request.reject is not None and len(self._names) > 1
@@ -200,7 +216,3 @@ def _calibrated(model: StoredModel, label: int | None, is_learned: bool, workers
         return _Calibrated(LearnedNovelty(rows, model.seed, workers), rows)
     distances = model.nearest_distances if label is None else nearest_distances(rows, metric)
     return _Calibrated(PlainNovelty(rows, metric, distances), rows)
-
-
-def _value_counts(model: StoredModel, values: Floats) -> Ints:
-    return (~missing_cells(model.training.schema, values)).sum(axis=1)
