@@ -127,7 +127,10 @@ def check_trainable(training: Training, settings: Settings) -> None:
     rows = len(training.labels)
     if len(np.unique(training.labels)) < 2:
         name = training.schema.classes[training.schema_labels[0]]
-        raise InputError(f"there is only one class, {name!r}: at least two are needed, or --one-class")
+        raise InputError(
+            f"there is only one class, {quoted(name)}: training needs two or more. Is it the right --label? "
+            "To learn one class alone, give --one-class"
+        )
     if settings.k and settings.k > rows:
         raise InputError(f"--k {settings.k} is more than the {rows} training rows")
     if settings.k_max and settings.k_max >= rows and "--k-max" not in idle:
