@@ -166,8 +166,10 @@ class Screen:
 
         A class that is too small to show the rate also has the scale of all the rows to speak for it.
         """
-        rows, rate = self._model.fitted.rows, self._request.reject or 0.0
-        scales, small = [], []
+        rows = self._model.fitted.rows
+        rate = self._request.reject or 0.0
+        scales = []
+        small = []
         for label, name in enumerate(self._names):
             own = np.flatnonzero(rows.labels == label)
             has_scale = unit_count(own, self._model.training.groups_of(own)) >= _FEWEST_UNITS
@@ -209,10 +211,11 @@ class Screen:
 
 
 def _calibrated(model: StoredModel, label: int | None, is_learned: bool, workers: Workers) -> _Calibrated:
-    rows, metric = model.fitted.rows, distance_of(model.settings)
+    rows = model.fitted.rows
+    metric = distance_of(model.settings)
     if label is not None:
         rows = rows.subset(np.flatnonzero(rows.labels == label))
     if is_learned:
-        return _Calibrated(LearnedNovelty(rows, model.seed, workers), rows)
+        return _Calibrated(LearnedNovelty(rows, model.seed, workers, model.fitted.preparation.spectrum()), rows)
     distances = model.nearest_distances if label is None else nearest_distances(rows, metric)
     return _Calibrated(PlainNovelty(rows, metric, distances), rows)

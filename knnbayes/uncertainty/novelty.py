@@ -1,21 +1,25 @@
 """How far a new row lies from the training rows, against how far they lie from the rows of other groups."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from knnbayes.features.rows import Rows, site_of_each_row
+from knnbayes.features.spectrum import Spectrum
 from knnbayes.features.splits import evenly_spaced, inner_folds
 from knnbayes.metrics import learners
-from knnbayes.metrics.maps import Metric
+from knnbayes.metrics.maps import Metric, squared_distances
 from knnbayes.neighbours.search import Searcher
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.workers import Workers
 
-_PAIRS_AFFORDED, _FEWEST_ROWS = 40_000_000, 2_000
+_PAIRS_AFFORDED = 40_000_000
+_FEWEST_ROWS = 2_000
 MOST_REFERENCE_ROWS = 5_000
-_MOST_ROWS_TO_LEARN_FROM, _MOST_HELD_OUT = 800, 1_500
+_MOST_ROWS_TO_LEARN_FROM = 800
+_MOST_HELD_OUT = 1_500
 _PAIRS_PER_BLOCK = 1 << 20
 _LEARNERS: tuple[Callable[[Rows], Metric], ...] = (
     learners.weighted_metric,
@@ -25,9 +29,14 @@ _LEARNERS: tuple[Callable[[Rows], Metric], ...] = (
     learners.class_metric,
 )
 """An unseen class can differ in any way, so every metric has a say, and not only those that part the known classes."""
+_ONE_CLASS_SHRINKAGES = (0.03, 0.003)
+"""One class gives those learners nothing to learn from, so its own covariance is the metric."""
+_SMOOTHING = 0.008
+"""The standard deviation of a Gaussian filter, as a share of the spectrum."""
 _NEAREST = 2
 """Two rows are steadier than one, and the smallest classes have no more."""
-_LEAST_SEPARATION, _LEAST_SPREAD = 1e-9, 0.05
+_LEAST_DISTANCE = 1e-9
+_LEAST_SPREAD = 0.05
 _RESIDUAL_HANDICAP = 1.0
 """In spreads. The residual decides only when it is clearly out, and so takes little of the false alarms allowed."""
 
@@ -35,14 +44,18 @@ _RESIDUAL_HANDICAP = 1.0
 def nearest_distances(rows: Rows, metric: str) -> Floats:
     """From evenly spaced training rows, all unless there are many, to the nearest row of another group."""
     count = len(rows.labels)
-    sample, units = evenly_spaced(count, max(_PAIRS_AFFORDED // count, _FEWEST_ROWS)), rows.units()
-    starts = np.flatnonzero(np.diff(sites := site_of_each_row(rows.points), prepend=-1))
-    least, greatest = np.minimum.reduceat(units, starts), np.maximum.reduceat(units, starts)
-    owners, distances = np.where(least == greatest, least, -1), np.zeros(len(sample))
+    sample = evenly_spaced(count, max(_PAIRS_AFFORDED // count, _FEWEST_ROWS))
+    units = rows.units()
+    # A site is a set of identical rows. One that several units share has no owner, and its rows the distance 0.
+    sites = site_of_each_row(rows.points)
+    starts = np.flatnonzero(np.diff(sites, prepend=-1))
+    least = np.minimum.reduceat(units, starts)
+    owners = np.where(least == np.maximum.reduceat(units, starts), least, -1)
     alone = owners[sites[sample]] >= 0
     searcher = Searcher(rows.points[starts], metric, rows.resolution)
     lists = searcher.nearest(rows.points[sample[alone]], rows.largest_group() + 1)
     others = np.flatnonzero(owners[lists.neighbours] != np.repeat(units[sample[alone]], np.diff(lists.offsets)))
+    distances = np.zeros(len(sample))
     distances[alone] = lists.distances[others[np.searchsorted(others, lists.offsets[:-1])]]
     return distances
 
@@ -67,50 +80,119 @@ class LearnedNovelty:
     A metric flatters the rows that it was learned from, so a held-out row is scored in metrics made without it.
     """
 
-    def __init__(self, rows: Rows, seed: int, workers: Workers) -> None:
-        plan, units = inner_folds(rows, seed, _MOST_ROWS_TO_LEARN_FROM, MOST_REFERENCE_ROWS), rows.units()
-        chosen, reference = evenly_spaced(len(units), _MOST_HELD_OUT), rows.points[plan.validated]
+    def __init__(self, rows: Rows, seed: int, workers: Workers, spectrum: Spectrum | None = None) -> None:
+        plan = inner_folds(rows, seed, _MOST_ROWS_TO_LEARN_FROM, MOST_REFERENCE_ROWS)
+        units = rows.units()
+        chosen = evenly_spaced(len(units), _MOST_HELD_OUT)
+        reference = rows.points[plan.validated]
+        is_one_class = np.ptp(rows.labels) == 0
 
-        def measure(fold: int) -> Floats:
-            tested, others = chosen[plan.folds[chosen] == fold], plan.sample[plan.folds[plan.sample] != fold]
-            gauges = _Gauges(rows.subset(others if len(others) else plan.sample), reference)
-            return gauges.read(rows.points[tested], (units[tested], units[plan.validated]))
+        def learned_from(some: Ints) -> _Distances:
+            sample = rows.subset(some)
+            if is_one_class:
+                return _Distances(_one_class_metrics(sample.points, spectrum), sample.points, reference)
+            return _Distances([learn(sample) for learn in _LEARNERS], sample.points, reference)
 
-        readings = np.concatenate(list(workers.map(measure, np.unique(plan.folds[chosen]).tolist(), "Novelty")))
-        self._gauges, self._each = _Gauges(rows.subset(plan.sample), reference), _standardiser(readings)
-        self._mean = _standardiser(self._each(readings)[:, :-1].mean(axis=1))
-        self.held_out = self._combined(readings) + 1e-9
+        def held_out_distances(fold: int) -> Floats:
+            tested = chosen[plan.folds[chosen] == fold]
+            others = plan.sample[plan.folds[plan.sample] != fold]
+            distances = learned_from(others if len(others) else plan.sample)
+            return distances.logs(rows.points[tested], (units[tested], units[plan.validated]))
+
+        logs = np.concatenate(list(workers.map(held_out_distances, np.unique(plan.folds[chosen]).tolist(), "Novelty")))
+        self._distances = learned_from(plan.sample)
+        self._standardise_each = _standardiser(logs)
+        self._standardise_mean = _standardiser(self._standardise_each(logs)[:, :-1].mean(axis=1))
+        self.held_out = self._combined(logs) + 1e-9
         self.held_out_rows = chosen[np.argsort(plan.folds[chosen], kind="stable")]
 
     def scores(self, points: Floats) -> Floats:
-        return self._combined(self._gauges.read(points))
+        return self._combined(self._distances.logs(points))
 
-    def _combined(self, readings: Floats) -> Floats:
-        standardised = self._each(readings)
-        return np.maximum(self._mean(standardised[:, :-1].mean(axis=1)), standardised[:, -1] - _RESIDUAL_HANDICAP)
+    def _combined(self, logs: Floats) -> Floats:
+        """max(the standardised mean of the metrics' standardised logs, the residual's less its handicap)."""
+        standardised = self._standardise_each(logs)
+        of_metrics = self._standardise_mean(standardised[:, :-1].mean(axis=1))
+        return np.maximum(of_metrics, standardised[:, -1] - _RESIDUAL_HANDICAP)
 
 
-class _Gauges:
-    def __init__(self, sample: Rows, reference: Floats) -> None:
-        self._metrics = [(metric, metric.apply(reference)) for metric in (learn(sample) for learn in _LEARNERS)]
-        self._reference_count, self._centre = len(reference), sample.points.mean(axis=0)
-        _, strengths, axes = np.linalg.svd(sample.points - self._centre, full_matrices=False)
-        self._axes = axes[strengths > 1e-8 * strengths[0]][: min(len(sample.labels) // 2, learners.MOST_DIMENSIONS)]
-        self._variance = (strengths**2).sum() / len(sample.labels) or 1.0
+@dataclass(frozen=True)
+class _Mahalanobis:
+    """Distance under S + shrinkage * (mean variance) * I, which also counts directions that the rows do not span.
 
-    def read(self, points: Floats, units: tuple[Ints, Ints] | None = None) -> Floats:
+    A principal axis with v times the mean variance is shortened by the factor sqrt(shrinkage / (shrinkage + v)).
+    """
+
+    transform: Callable[[Floats], Floats]
+    """What is done to the points first. It centres the training rows."""
+    axes: Floats
+    factors: Floats
+
+    def apply(self, points: Floats) -> Floats:
+        moved = self.transform(points)
+        return moved - (moved @ self.axes.T * (1 - self.factors)) @ self.axes
+
+    def separations(self, first: Floats, second: Floats) -> Floats:
+        return squared_distances(first, second)
+
+
+def _one_class_metrics(points: Floats, spectrum: Spectrum | None) -> list[_Mahalanobis]:
+    centre = points.mean(axis=0)
+    transform = _smoothing(points, spectrum) if spectrum else lambda some: some - centre
+    _, singular_values, axes = np.linalg.svd(transform(points), full_matrices=False)
+    variances = singular_values**2 / (np.sum(singular_values**2) or 1.0) * points.shape[1]
+    return [_Mahalanobis(transform, axes, np.sqrt(each / (each + variances))) for each in _ONE_CLASS_SHRINKAGES]
+
+
+def _smoothing(points: Floats, spectrum: Spectrum) -> Callable[[Floats], Floats]:
+    """Centres points, and smooths their spectrum in its own units: scaled by column, its noise would count as signal.
+
+    The spectrum keeps its share of the variance of these `points`, beside any other features.
+    """
+    from scipy.ndimage import gaussian_filter1d
+
+    centre = points.mean(axis=0)
+    columns = spectrum.coordinates
+
+    def curves(some: Floats) -> Floats:
+        return gaussian_filter1d((some - centre)[:, columns] * spectrum.units, _SMOOTHING * len(columns))
+
+    factor = np.linalg.norm((points - centre)[:, columns]) / (np.linalg.norm(curves(points)) or 1.0)
+
+    def transform(some: Floats) -> Floats:
+        moved = some - centre
+        moved[:, columns] = factor * curves(some)
+        return moved
+
+    return transform
+
+
+class _Distances:
+    """To the nearest `reference` points in each metric, and to the span of a `sample`'s principal components."""
+
+    def __init__(self, metrics: Sequence[Metric | _Mahalanobis], sample: Floats, reference: Floats) -> None:
+        self._metrics = [(metric, metric.apply(reference)) for metric in metrics]
+        self._reference_count = len(reference)
+        self._centre = sample.mean(axis=0)
+        _, singular_values, axes = np.linalg.svd(sample - self._centre, full_matrices=False)
+        most_axes = min(len(sample) // 2, learners.MOST_DIMENSIONS)
+        self._axes = axes[singular_values > 1e-8 * singular_values[0]][:most_axes]
+        self._variance = (singular_values**2).sum() / len(sample) or 1.0
+
+    def logs(self, points: Floats, units: tuple[Ints, Ints] | None = None) -> Floats:
         """(points, metrics + 1) log squared distances. Rows of a point's own unit, if given, are not its neighbours."""
-        readings, step = np.empty((len(points), len(_LEARNERS) + 1)), _PAIRS_PER_BLOCK // self._reference_count
+        squares = np.empty((len(points), len(self._metrics) + 1))
+        step = _PAIRS_PER_BLOCK // self._reference_count
+        nearest = min(_NEAREST, self._reference_count)
         for block in (slice(start, start + step) for start in range(0, len(points), step)):
             for place, (metric, reference) in enumerate(self._metrics):
-                separations = metric.separations(metric.apply(points[block]), reference)
+                distances = metric.separations(metric.apply(points[block]), reference)
                 if units:
-                    separations[units[0][block, None] == units[1]] = separations.max()
-                nearest = min(_NEAREST, len(reference))
-                readings[block, place] = np.partition(separations, nearest - 1, axis=1)[:, :nearest].mean(axis=1)
+                    distances[units[0][block, None] == units[1]] = distances.max()
+                squares[block, place] = np.partition(distances, nearest - 1, axis=1)[:, :nearest].mean(axis=1)
         centred = points - self._centre
-        readings[:, -1] = ((centred - centred @ self._axes.T @ self._axes) ** 2).sum(axis=1) / self._variance
-        return np.log(np.clip(readings, _LEAST_SEPARATION, 1e300))
+        squares[:, -1] = ((centred - centred @ self._axes.T @ self._axes) ** 2).sum(axis=1) / self._variance
+        return np.log(np.clip(squares, _LEAST_DISTANCE, 1e300))
 
 
 def _standardiser(held_out: Floats) -> Callable[[Floats], Floats]:
