@@ -161,13 +161,17 @@ def test_labels_are_text_as_typed(files, classes, warns):
         ([0.3, 1.7, 2.2, 0.9], "looks continuous"),
         (range(100, 400, 10), "looks continuous"),
         ([f"name{n}" for n in range(20)], "looks like an id"),
-        (["a", "a", "a"], "only one class, 'a'"),
         (["", ""], "is empty"),
     ],
 )
 def test_labels_that_are_no_classes(files, labels, cause):
     message = refusal(files.train, with_labels(*labels))
     assert cause in message and "--label" in message
+
+
+def test_one_class_is_read_and_left_to_the_model_to_refuse(files, refused):
+    assert files.train(with_labels("a", "a", "a")).schema.classes == ("a",)
+    assert "one class" in refused("fit", files.path)
 
 
 def test_categorical_accepts_a_label_that_looks_continuous(files):

@@ -50,10 +50,10 @@ def test_blocks_must_agree():
         written({"a": [1, 2], "b": [1]})
 
 
-TEXTS = ["=1+1", "007", "a\tb,é", 'say "x"\n', "http://x.example", None]
+TEXTS = ["=1+1", "007", "<r>a&b</r>", "a\tb,é", 'say "x"\n', "http://x.example", None]
 BLOCKS = [
     {"=t": [text], "p": np.array([p]), "n": np.array([1])}
-    for text, p in zip(TEXTS[::-1], [np.nan, 1, 2, 3, 4, 0.5], strict=True)
+    for text, p in zip(TEXTS[::-1], [np.nan, 1, 2, 3, 4, 5, 0.5], strict=True)
 ]
 
 
@@ -79,7 +79,7 @@ def read_back(path):
 def test_every_format_gives_the_text_and_the_numbers_back(tmp_path, suffix):
     path = tmp_path / f"out.{suffix}"
     write_table(BLOCKS, path, verbatim=True)
-    first, expected = path.read_bytes(), zip(TEXTS[::-1], [None, 1, 2, 3, 4, 0.5], strict=True)
+    first, expected = path.read_bytes(), zip(TEXTS[::-1], [None, 1, 2, 3, 4, 5, 0.5], strict=True)
     assert read_back(path) == [{"=t": text, "p": p, "n": 1} for text, p in expected]
     with pytest.raises(ValueError, match="header"):
         write_table([*BLOCKS, {"other": [1]}], path)

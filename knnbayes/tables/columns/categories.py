@@ -10,7 +10,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import listed, quoted
+from knnbayes.support.wording import listed
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import DOT_GAPS, GAPS, SHEET_ERRORS, Gaps, any_number, is_number
 
@@ -131,9 +131,6 @@ def encode_labels(cells: Sequence[str], subject: str) -> tuple[tuple[str, ...], 
     classes = tuple(sorted(distinct))
     if all(map(is_number, classes)):
         classes = tuple(sorted(classes, key=lambda label: any_number(label) or 0.0))
-    if len(classes) < 2:
-        holding = f"only one class, {quoted(classes[0])}" if classes else "no labels"
-        raise InputError(f"{subject} has {holding}: training needs two classes or more; is it the right --label?")
     warn_of_lookalikes(classes, subject)
     positions = {label: position for position, label in enumerate(classes)}
     return classes, np.fromiter(map(positions.__getitem__, cells), np.int64, len(cells))
