@@ -31,10 +31,10 @@ def auto(options):
     one_and_two_jobs(
         "bootstrap, auto, 32 resamples of pima", "bootstrap", prepare("auto", pima), pima, "--replicates", 32
     )
-    vehicle = prepare("auto", options.data / "more/vehicle.csv")
-    one_and_two_jobs("crossval, auto, 10 folds of vehicle", "crossval", vehicle)
+    yeast = prepare("auto", options.data / "more/yeast.csv")
+    one_and_two_jobs("crossval, auto, 10 folds of yeast", "crossval", yeast)
     run(*COMMAND, "report", prepare("knn", options.data / "papers/iris.csv"))  # Fills matplotlib's cache of fonts.
-    one_and_two_jobs("report, auto, vehicle", "report", vehicle)
+    one_and_two_jobs("report, auto, yeast", "report", yeast)
 
 
 def coverage(options):
