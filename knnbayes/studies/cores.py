@@ -13,6 +13,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from typing import Any
 
+from knnbayes.support.blas import limit_this_thread
 from knnbayes.support.memory import usable_memory
 from knnbayes.support.processes import ProcessPool
 from knnbayes.support.workers import available_cores
@@ -84,7 +85,7 @@ def on_cores(
     if not jobs:
         yield from ((number, task(number)) for number in numbers)
         return
-    threads = ThreadPoolExecutor(jobs)
+    threads = ThreadPoolExecutor(jobs, initializer=limit_this_thread)
     try:
         yield from _Dispatcher(task, numbers, jobs, threads, pool).results(lengthy)
     except BaseException:

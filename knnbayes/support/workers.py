@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+from knnbayes.support.blas import limit_this_thread
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
@@ -49,7 +51,7 @@ class Workers:
             yield from map(task, items)
             return
         # Even one job gets a thread of its own: a thread inside a compiled kernel cannot answer Ctrl-C.
-        pool = ThreadPoolExecutor(self.jobs)
+        pool = ThreadPoolExecutor(self.jobs, initializer=limit_this_thread)
         queued: deque[Future[Result]] = deque()
         try:
             for item in items:
