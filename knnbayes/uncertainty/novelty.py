@@ -29,7 +29,7 @@ _LEARNERS: tuple[Callable[[Rows], Metric], ...] = (
     learners.class_metric,
 )
 """An unseen class can differ in any way, so every metric has a say, and not only those that part the known classes."""
-_ONE_CLASS_SHRINKAGES = (0.03, 0.003)
+_ONE_CLASS_SHRINKAGE = 0.01
 """One class gives those learners nothing to learn from, so its own covariance is the metric."""
 _SMOOTHING = 0.008
 """The standard deviation of a Gaussian filter, as a share of the spectrum."""
@@ -90,7 +90,7 @@ class LearnedNovelty:
         def learned_from(some: Ints) -> _Distances:
             sample = rows.subset(some)
             if is_one_class:
-                return _Distances(_one_class_metrics(sample.points, spectrum), sample.points, reference)
+                return _Distances([_one_class_metric(sample.points, spectrum)], sample.points, reference)
             return _Distances([learn(sample) for learn in _LEARNERS], sample.points, reference)
 
         def held_out_distances(fold: int) -> Floats:
@@ -136,12 +136,12 @@ class _Mahalanobis:
         return squared_distances(first, second)
 
 
-def _one_class_metrics(points: Floats, spectrum: Spectrum | None) -> list[_Mahalanobis]:
+def _one_class_metric(points: Floats, spectrum: Spectrum | None) -> _Mahalanobis:
     centre = points.mean(axis=0)
     transform = _smoothing(points, spectrum) if spectrum else lambda some: some - centre
     _, singular_values, axes = np.linalg.svd(transform(points), full_matrices=False)
     variances = singular_values**2 / (np.sum(singular_values**2) or 1.0) * points.shape[1]
-    return [_Mahalanobis(transform, axes, np.sqrt(each / (each + variances))) for each in _ONE_CLASS_SHRINKAGES]
+    return _Mahalanobis(transform, axes, np.sqrt(_ONE_CLASS_SHRINKAGE / (_ONE_CLASS_SHRINKAGE + variances)))
 
 
 def _smoothing(points: Floats, spectrum: Spectrum) -> Callable[[Floats], Floats]:
