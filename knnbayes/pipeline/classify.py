@@ -12,7 +12,6 @@ from knnbayes.pipeline.batches import Cases, by_group, joined, numbered, single_
 from knnbayes.pipeline.cautions import Cautions
 from knnbayes.pipeline.check import TableCheck, warn_of
 from knnbayes.pipeline.contributions import Attribution
-from knnbayes.pipeline.explain import explain
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.novelty import Screen
 from knnbayes.pipeline.positive import positive_class
@@ -104,6 +103,8 @@ class Forecaster:
             extras["expected_cost"] = expected.min(axis=1)
         labels = np.array(self._classes, object)[decisions]
         if request.explain:
+            from knnbayes.pipeline.explain import explain  # It loads sparse matrices, which take a while.
+
             extras["explanation"] = explain(self._model, cases, request.explain)
         if request.contributions:
             extras["contributions"] = self._contributions(cases.values, probabilities, decisions)

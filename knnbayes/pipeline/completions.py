@@ -11,9 +11,9 @@ from knnbayes.support.arrays import Floats, Ints
 _CELLS_AT_ONCE = 1 << 20
 
 
-def completed_points(fitted: Fitted, values: Floats, results_each: int = 0) -> Iterator[tuple[Ints, Floats]]:
+def completed_points(fitted: Fitted, values: Floats) -> Iterator[tuple[Ints, Floats]]:
     """A few of the rows that have gaps, and their prepared points as (rows, completions, coordinates)."""
-    for rows, points in fitted.completions(fitted.preparation.preprocessed(values), results_each):
+    for rows, points in fitted.completions(fitted.preparation.preprocessed(values), 0):
         yield rows, points.reshape(len(rows), COMPLETIONS, -1)
 
 

@@ -21,6 +21,8 @@ _HYBRIDS_TO_ENUMERATE, _HYBRIDS_TO_SAMPLE = 4_096, 640
 """For each row. They set the size of the background."""
 _MOST_BACKGROUND_ROWS, _MOST_CANDIDATES = 256, 1_000
 _CELLS_AT_ONCE, _HYBRIDS_AT_ONCE = 1 << 21, 8_192
+_TRIAL_HYBRIDS = 16_000
+"""For choosing the background. Exact values, which cost more anyway, get four times as many."""
 _PROBES = 3
 
 Probabilities = Callable[[Floats], Floats]
@@ -98,8 +100,9 @@ class Attribution:
             return values
         # The probabilities of each candidate when some players' cells come from another row are what has to match.
         rng = np.random.default_rng(0)
+        trials = _TRIAL_HYBRIDS * (4 if self._is_exact else 1)
         statistics = [fitted.probabilities(values)]
-        for _ in range(max(min(_CELLS_AT_ONCE // values.size, 24), 2)):
+        for _ in range(int(np.clip(_CELLS_AT_ONCE // values.size, 2, trials // len(values)))):
             shares = (rng.random(len(self.names)) < rng.random()) @ self._membership
             statistics.append(fitted.probabilities(_blend(values[rng.integers(len(values))], values, shares)))
         return values[shapley.herded(np.hstack(statistics), size)]

@@ -1,8 +1,10 @@
 """`--explain`: the training rows that weigh most in a prediction."""
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from knnbayes.classifiers.bundle import Fitted
+from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.pipeline.batches import Cases
 from knnbayes.pipeline.completions import completed_points
 from knnbayes.pipeline.model import StoredModel
@@ -10,18 +12,22 @@ from knnbayes.pipeline.results import Explanation
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
 
-_WEIGHTS_AT_ONCE = 2_000_000
+_SPARSE_ROWS_AT_ONCE = 1_024
+_DENSE_WEIGHTS_AT_ONCE = 4_000_000
 _TIE = 1e-12
 
 
 def explain(model: StoredModel, cases: Cases, count: int) -> Explanation:
     training = model.training
+    fitted = model.fitted
     labels = training.schema_labels
-    step = max(_WEIGHTS_AT_ONCE // len(labels), 1)
+    is_sparse = issparse(fitted.predictor.influence(fitted.mapped_rows.points[:0]))
+    step = _SPARSE_ROWS_AT_ONCE if is_sparse else max(_DENSE_WEIGHTS_AT_ONCE // len(labels), 1)
     parts = []
     for part in cases.parts(step):
-        shares = part.means(lambda values: _influence(model.fitted, values), step)
-        parts.append(_heaviest(np.ascontiguousarray(shares), count, labels, training.class_count))
+        shares = _mean_shares(fitted, part, step)
+        arrays = shares.indptr.astype(np.int64), shares.indices.astype(np.int64), shares.data
+        parts.append(_heaviest(*arrays, count, labels, training.class_count))
     rows, weights, totals = map(np.concatenate, zip(*parts, strict=True))
     ids = np.array(training.row_names(rows.ravel()), object).reshape(rows.shape)
     classes = np.array(training.schema.classes, object)[labels[rows]]
@@ -29,37 +35,57 @@ def explain(model: StoredModel, cases: Cases, count: int) -> Explanation:
     return Explanation(ids=ids, classes=classes, weights=weights, class_weights=totals)
 
 
-def _influence(fitted: Fitted, values: Floats) -> Floats:
-    """(rows, training rows): shares of the weight. A row with gaps gets their mean over its completions."""
-    shares = fitted.predictor.influence(fitted.map(fitted.preparation.apply(values)))
-    for rows, completed in completed_points(fitted, values, shares.shape[1]):
-        each = fitted.predictor.influence(fitted.map(completed.reshape(-1, completed.shape[2])))
-        shares[rows] = each.reshape(*completed.shape[:2], -1).mean(axis=1)
-    return shares
+def _mean_shares(fitted: Fitted, cases: Cases, step: int) -> csr_array:
+    """(cases, training rows): shares of the weight, averaged over a group's rows and over a row's completions."""
+    owners = np.repeat(np.arange(len(cases.sizes)), cases.sizes)
+    total = csr_array((len(cases.sizes), len(fitted.rows.labels)))
+
+    def summed(points: Floats, rows: Ints, weight: float) -> csr_array:
+        """The shares of some points, each added to the case of its row."""
+        places = owners[rows], np.arange(len(rows))
+        averaging = csr_array((weight / cases.sizes[owners[rows]], places), (len(cases.sizes), len(rows)))
+        return averaging @ csr_array(fitted.predictor.influence(fitted.map(points)))
+
+    is_whole = np.ones(len(owners), bool)
+    for gappy, completed in completed_points(fitted, cases.values):
+        is_whole[gappy] = False
+        points = completed.reshape(-1, completed.shape[2])
+        rows = np.repeat(gappy, COMPLETIONS)
+        for start in range(0, len(rows), step):
+            total += summed(points[start : start + step], rows[start : start + step], 1 / COMPLETIONS)
+    whole = np.flatnonzero(is_whole)
+    for rows in (whole[start : start + step] for start in range(0, len(whole), step)):
+        total += summed(fitted.preparation.apply(cases.values[rows]), rows, 1.0)
+    return total
 
 
 @kernel
-def _heaviest(shares: Floats, count: int, labels: Ints, class_count: int) -> tuple[Ints, Floats, Floats]:
-    """The `count` heaviest training rows of each query, their weights, and each class's total, in one pass.
+def _heaviest(
+    offsets: Ints, columns: Ints, shares: Floats, count: int, labels: Ints, class_count: int
+) -> tuple[Ints, Floats, Floats]:
+    """Of each row of a sparse matrix: its `count` heaviest columns, their weights, and each class's total.
 
-    Of weights that differ only by rounding, the earlier row comes first.
+    Of weights that differ only by rounding, the earlier column comes first.
     """
-    rows = np.zeros((len(shares), count), np.int64)
-    weights = np.zeros((len(shares), count))
-    totals = np.zeros((len(shares), class_count))
-    for query in range(len(shares)):
-        for row in range(shares.shape[1]):
-            share = shares[query, row]
-            if share == 0:
-                continue
-            totals[query, labels[row]] += share
+    rows = np.zeros((len(offsets) - 1, count), np.int64)
+    weights = np.zeros((len(rows), count))
+    totals = np.zeros((len(rows), class_count))
+    for case in range(len(rows)):
+        for entry in range(offsets[case], offsets[case + 1]):
+            row = columns[entry]
+            share = shares[entry]
+            totals[case, labels[row]] += share
             place = count
-            while place > 0 and (share > weights[query, place - 1] + _TIE or weights[query, place - 1] == 0):
+            while place > 0:
+                rival = weights[case, place - 1]
+                wins_tie = share >= rival - _TIE and row < rows[case, place - 1]
+                if not (rival == 0 or share > rival + _TIE or wins_tie):
+                    break
                 place -= 1
                 if place + 1 < count:
-                    rows[query, place + 1] = rows[query, place]
-                    weights[query, place + 1] = weights[query, place]
+                    rows[case, place + 1] = rows[case, place]
+                    weights[case, place + 1] = weights[case, place]
             if place < count:
-                rows[query, place] = row
-                weights[query, place] = share
+                rows[case, place] = row
+                weights[case, place] = share
     return rows, weights, totals
