@@ -28,7 +28,8 @@ class _Handler(logging.Handler):
 @contextmanager
 def reporting(quiet: bool) -> Iterator[None]:
     """Show what the library logs."""
-    logger, handler = logging.getLogger("knnbayes"), _Handler()
+    logger = logging.getLogger("knnbayes")
+    handler = _Handler()
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.WARNING if quiet else logging.INFO)

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_TABLE, _RUN = "Reading the table", "Running"
+_TABLE = "Reading the table"
+_RUN = "Running"
 
 
 def option(text: str, *names: str, panel: str | None = None, default: str | None = None, **more: Any) -> Any:
@@ -176,11 +177,15 @@ class TrainingReading(Reading):
 def _model_option(name: str) -> tuple[str, Any, None]:
     """A field of `Settings` as an option, which is None unless it is given."""
     panel, text, shown_default, kind, allowed = OPTIONS[name]
-    names, values, more = [] if kind is bool else [f"--{name.replace('_', '-')}"], cast(Any, kind), {}
+    names = [] if kind is bool else [f"--{name.replace('_', '-')}"]
+    values = cast(Any, kind)
+    more = {}
     if kind is str and not allowed:
         more = {"metavar": "STEPS"}
     elif kind is str:
-        values, text, more = Literal[allowed], f"{either(allowed)}. {text}".strip(), {"metavar": "NAME"}
+        values = Literal[allowed]
+        text = f"{either(allowed)}. {text}".strip()
+        more = {"metavar": "NAME"}
     return name, Annotated[values | None, option(text, *names, panel=panel, default=shown_default, **more)], None
 
 

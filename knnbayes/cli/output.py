@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None], model: bool = False) -> None:
     """Refuse to write over an input, another output or the wrong kind of file, or where nothing can be written."""
-    sources, taken = [str(source) for source in inputs if source], set()
+    sources = [str(source) for source in inputs if source]
+    taken = set()
     for path in (path for path in outputs if path and str(path) != "-" and not is_stream(path)):
         if path.is_dir():
             raise InputError(f"{path} is a folder: name a file in it")

@@ -26,7 +26,8 @@ class RowTally:
     _NAMED = 5
 
     def __init__(self, word: str, rows: Sequence[Any] | Any = ()) -> None:
-        self.count, self.word = 0, word
+        self.count = 0
+        self.word = word
         self._first: list[str] = []
         self.add(rows)
 

@@ -155,7 +155,8 @@ def memory_grid(data: Any, array_names: Sequence[Sequence[str]] = ()) -> Grid:
             if name is not None and str(name) not in named:
                 declared = replace(declared, ids=(*declared.ids, len(named)))
                 named[str(name)] = data.index.get_level_values(name)
-        header, columns = tuple(named), [typed_column(column, name) for name, column in named.items()]
+        header = tuple(named)
+        columns = [typed_column(column, name) for name, column in named.items()]
     else:
         header, columns = _array_columns(data, array_names)
         declared = Declared(features=frozenset(range(len(header))))

@@ -68,7 +68,11 @@ def read_queries(
 
 class _BlockReader:
     def __init__(self, cells: CellReader, schema: Schema, match: Match, missing: str, kept: dict[str, int]) -> None:
-        self._cells, self._grid, self._match, self._missing, self._kept = cells, cells.grid, match, missing, kept
+        self._cells = cells
+        self._grid = cells.grid
+        self._match = match
+        self._missing = missing
+        self._kept = kept
         features = dict(enumerate(schema.features))
         self._classes = Codebook(schema.classes, cells.gaps, are_classes=True)
         self._codebooks = {
@@ -81,7 +85,8 @@ class _BlockReader:
         self._spectrum = list(schema.spectrum)
         self._ranges = np.array([[-np.inf], [np.inf]])
         self._gaps = 0
-        self._rows_with_gaps, self._empty_rows = RowTally(self._grid.row_word), RowTally(self._grid.row_word)
+        self._rows_with_gaps = RowTally(self._grid.row_word)
+        self._empty_rows = RowTally(self._grid.row_word)
         self._unseen = {book: RowTally(self._grid.row_word) for book in (*self._codebooks.values(), self._classes)}
 
     def expect(self, training_values: Floats) -> None:
@@ -105,7 +110,8 @@ class _BlockReader:
         for position, codebook in self._codebooks.items():
             values[:, position] = self._codes(codebook, columns[match.features[position]], lines)
         for position, day_first in self._day_first.items():
-            cells, locate = texts(columns[index := match.features[position]]), partial(self._place, lines, [index])
+            cells = texts(columns[index := match.features[position]])
+            locate = partial(self._place, lines, [index])
             if day_first is None:
                 self._day_first[position] = day_first = day_comes_first(cells)
             values[:, position] = read_dates(cells, day_first, self._cells.gaps, locate)
@@ -169,7 +175,8 @@ class _BlockReader:
         source = self._grid.source
         self._cells.report()
         if self._gaps:
-            count, rows = counted(self._gaps, "missing value"), self._rows_with_gaps
+            count = counted(self._gaps, "missing value")
+            rows = self._rows_with_gaps
             log.info(f"{source}: {count} in {rows.counted} taken from what the training rows suggest ({rows.places})")
         if (rows := self._empty_rows).count:
             log.warning(

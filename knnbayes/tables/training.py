@@ -49,7 +49,8 @@ def read_training(
             raise InputError(f"{grid.source} has one column, but needs features and a label: check the --separator")
         own_columns = table.columns
         grid, table, roles = _with_columns(grid, table, roles, labels, groups)
-        reader, assignment = CellReader(grid, table_format), assign_roles(grid, roles, table)
+        reader = CellReader(grid, table_format)
+        assignment = assign_roles(grid, roles, table)
         if not grid.has_types:
             _learn_decimal(reader, assignment, own_columns)
         labelled = _labelled(reader, assignment, table, missing, keep, are_labels_given=labels is not None)
@@ -73,11 +74,14 @@ def _labelled(
     values = np.stack([column for _, column in finder.features.values()], axis=1)
     complete = _rows_to_keep(grid, features, values, list(finder.features), table.lines, missing)
     if not complete.all():
-        rows, values, table = rows[complete], values[complete], _rows_of(table, np.flatnonzero(complete))
+        rows = rows[complete]
+        values = values[complete]
+        table = _rows_of(table, np.flatnonzero(complete))
         features = [_without_unused(feature, column) for feature, column in zip(features, values.T, strict=True)]
     classes, codes = encode_labels(texts(table.columns[assignment.label]), subject)
 
-    id_column, group = next(iter(assignment.ids + finder.ids), None), assignment.group
+    id_column = next(iter(assignment.ids + finder.ids), None)
+    group = assignment.group
     names = [grid.id_name(index) if index == id_column else name for index, name in enumerate(grid.names)]
     schema = Schema(
         features=tuple(features),
@@ -95,12 +99,14 @@ def _labelled(
 
 
 def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, subject: str, are_as_given: bool) -> Ints:
-    grid, cells = reader.grid, texts(table.columns[assignment.label])
+    grid = reader.grid
+    cells = texts(table.columns[assignment.label])
     labelled = has_label(cells, reader.gaps, subject, are_as_given)
     if not labelled.any():
         raise InputError(f"{subject} is empty: name the column of classes with --label")
     if not labelled.all():
-        unlabelled, cells = RowTally(grid.row_word, table.lines[~labelled]), list(compress(cells, labelled))
+        unlabelled = RowTally(grid.row_word, table.lines[~labelled])
+        cells = list(compress(cells, labelled))
         log.info(f"{grid.source}: left out {unlabelled.counted} without a label ({unlabelled.places})")
     if assignment.label not in assignment.categorical:
         check_not_continuous(cells, subject, grid.source == IN_MEMORY)

@@ -90,7 +90,8 @@ class Regridding:
         """A cubic spline through each row. A wanted wavelength is a gap if the nearest measured one is."""
         from scipy.interpolate import CubicSpline
 
-        whole, nearest = np.nan_to_num(bridged(spectra, self.measured)), self.nearest()
+        whole = np.nan_to_num(bridged(spectra, self.measured))
+        nearest = self.nearest()
         result = whole[:, nearest]
         for stretch in np.split(np.arange(len(self.measured)), stretch_starts(self.measured)):
             if len(stretch) > 1 and len(spectra):
@@ -133,7 +134,8 @@ def _are_alike(measured: Axis, wanted: Axis) -> bool:
 def _not_covered(plan: Regridding) -> Floats:
     """The first run of wanted wavelengths that lie outside every stretch of measured ones that is fine enough."""
     own, steps = (np.pad(np.diff(grid), 1, constant_values=np.inf) for grid in (plan.wanted, plan.measured))
-    longest, nearest = _COARSEST * np.minimum(own[:-1], own[1:]) * (1 + 1e-6), plan.nearest()
+    longest = _COARSEST * np.minimum(own[:-1], own[1:]) * (1 + 1e-6)
+    nearest = plan.nearest()
     is_inside = steps[np.searchsorted(plan.measured, plan.wanted)] <= longest
     last_step = np.minimum(steps[nearest], steps[nearest + 1])
     is_close = (np.abs(plan.measured[nearest] - plan.wanted) <= _OVERHANG * last_step) & (last_step <= longest)

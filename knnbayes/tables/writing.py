@@ -91,7 +91,8 @@ def _rows(block: Columns) -> Iterator[tuple[Any, ...]]:
 
 def _json(blocks: Iterable[Columns], as_lines: bool) -> Iterator[str]:
     """An object for each row: in an array, or one on each line."""
-    encode, lead = json.JSONEncoder(ensure_ascii=False).encode, "["
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    lead = "["
     for block in _agreeing(blocks):
         records = [encode(dict(zip(block, row, strict=True))) for row in _rows(block)]
         if as_lines:

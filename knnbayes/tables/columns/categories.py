@@ -114,7 +114,8 @@ def check_not_continuous(cells: Sequence[str], subject: str, is_in_memory: bool)
         else:
             is_unlikely = count > 20 or (count > 2 and 2 * count > rows) or (count > 10 and 10 * count > rows)
     else:
-        kind, is_unlikely = "like an id", count >= 10 and count > 0.9 * rows
+        kind = "like an id"
+        is_unlikely = count >= 10 and count > 0.9 * rows
     if is_unlikely:
         remedy = (
             "pass each row's class as labels, as text if these values are classes"

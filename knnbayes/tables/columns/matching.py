@@ -79,7 +79,8 @@ def _match_by_name(grid: Grid, schema: Schema, given_id: int | None, first: Bloc
             + ("if its samples are columns, give --transpose" if is_transposed else f"it has {listed(grid.names)}")
         )
     indices = [found[name] for name in features]
-    label, group = found.get(schema.label), found.get(schema.group or "")
+    label = found.get(schema.label)
+    group = found.get(schema.group or "")
     if given_id is None:
         given_id = found.get(schema.id or "", _id_by_name(grid, {*indices, label, group}, first))
     if regridding:

@@ -62,7 +62,9 @@ class Assignment:
 
 
 def assign_roles(grid: Grid, roles: ColumnRoles, table: Block) -> Assignment:
-    names, source, declared = grid.names, grid.source, grid.declared
+    names = grid.names
+    source = grid.source
+    declared = grid.declared
     single = {"--label": roles.label, "--id": roles.id, "--group": roles.group}
     several = {"--drop": roles.drop, "--numeric": roles.numeric, "--categorical": roles.categorical}
     given = {option: set() if name is None else {grid.find(name, option)} for option, name in single.items()}
@@ -131,7 +133,9 @@ class FeatureFinder:
     """Reads the candidates for features one by one. Columns are known by their index."""
 
     def __init__(self, reader: CellReader, assignment: Assignment, table: Block) -> None:
-        self.reader, self.assignment, self.table = reader, assignment, table
+        self.reader = reader
+        self.assignment = assignment
+        self.table = table
         self.grid = reader.grid
         self.features: dict[int, tuple[Feature, Floats]] = {}
         self.ids: list[int] = []
@@ -158,7 +162,8 @@ class FeatureFinder:
         def locate(row: int) -> str:
             return self.grid.place(self.table.lines[row], index)
 
-        column, is_numeric = self.table.columns[index], index in self.assignment.numeric
+        column = self.table.columns[index]
+        is_numeric = index in self.assignment.numeric
         is_factor = is_typed(column, "b") or index in self.grid.declared.factors
         if index in self.assignment.categorical or (is_factor and not is_numeric):
             return self._take_text(index, texts(column), locate)
@@ -168,7 +173,8 @@ class FeatureFinder:
             return self._take_text(index, texts(column), locate)
         remedy = self._remedy(index, int(readings.words.argmax())) if readings.words.any() else ""
         values = self.reader.accept(readings, column, locate, remedy)
-        ones, blanks = np.count_nonzero(values == 1), np.count_nonzero(np.isnan(values))
+        ones = np.count_nonzero(values == 1)
+        blanks = np.count_nonzero(np.isnan(values))
         if not is_numeric and ones and blanks and ones + blanks == len(values):
             return self._take_text(index, texts(values), locate)  # Ticks: to fill the blanks would leave nothing.
         return self._take_numbers(index, values)
@@ -183,7 +189,8 @@ class FeatureFinder:
         return remedy if has_numbers else remedy + "; if the samples are columns, give --transpose"
 
     def _take_numbers(self, index: int, values: Floats) -> None:
-        name, known = self.grid.header[index], values[~np.isnan(values)]
+        name = self.grid.header[index]
+        known = values[~np.isnan(values)]
         if not len(known):
             return self._noted["empty"].append(index)
         if index not in self.assignment.numeric:

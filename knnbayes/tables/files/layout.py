@@ -92,7 +92,8 @@ class Traits(NamedTuple):
 
 class Sample:
     def __init__(self, rows: list[Row], expected: Expected) -> None:
-        self.expected, self._is_gap = expected, Gaps(expected.gap_spellings).among_numbers
+        self.expected = expected
+        self._is_gap = Gaps(expected.gap_spellings).among_numbers
         self.width = _usual_width([cells for _, cells in rows])
         self.rows = [row for row in rows if not is_decoration(row[1], self.width)]
         self._full = [cells for _, cells in self.rows if len(cells) == self.width]
@@ -110,7 +111,11 @@ class Sample:
         return [other for other in self._full if other != cells]
 
     def traits(self, cells: list[str]) -> Traits:
-        others, numbers, words, recurring, names = self.others(cells), 0, 0, 0, 0
+        others = self.others(cells)
+        numbers = 0
+        words = 0
+        recurring = 0
+        names = 0
         for index, cell in enumerate(cells[: self.width]):
             among_numbers = index in self.number_columns
             if among_numbers and is_reading(cell):
@@ -150,7 +155,8 @@ class Sample:
 
     def is_axis(self, cells: list[str]) -> bool:
         """Whether a row's numbers run in an order that no other row has, as wavelengths or pandas' 0, 1, 2 do."""
-        steps, others = _steps(cells), self.others(cells)[:_ROWS_COMPARED]
+        steps = _steps(cells)
+        others = self.others(cells)[:_ROWS_COMPARED]
         if len(steps) < 2 or not others:
             return False
         if len(set(steps)) > 1:
@@ -371,7 +377,9 @@ def data_rows(
 
     In a table to predict, a row of bare separators is data if more data follows, so that answers line up with rows.
     """
-    width, header, first_line = layout.width, layout.header_rows, layout.first_line
+    width = layout.width
+    header = layout.header_rows
+    first_line = layout.first_line
     held: list[Row] = []  # Empty rows and a footer, unless more data follows.
     values_seen = set(expected.categories)
     repeats = comments = empty = footer_lines = 0

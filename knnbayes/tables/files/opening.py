@@ -71,7 +71,8 @@ def _laid_out(
 ) -> Grid:
     row_word = "line" if separator else "row"
     if table_format.transpose:
-        rows, row_word = transposed(rows, separator, source), "column"
+        rows = transposed(rows, separator, source)
+        row_word = "column"
     sample = _take_sample(rows, source)
     has_header = table_format.header
     has_own_prefixes = any("#" in key for key in expected.name_keys)

@@ -182,7 +182,8 @@ def read_lines(source: Source, encoding: str | None, size_limit: limits.Limit | 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:
     if separator == _WIDE_SPACE:
-        lines, separator = (_WIDE_GAP.sub("\t", line.strip()) + "\n" for line in lines), "\t"
+        lines = (_WIDE_GAP.sub("\t", line.strip()) + "\n" for line in lines)
+        separator = "\t"
     elif separator == " ":
         lines = (line.replace("\t", " ").replace("\xa0", " ").strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -238,7 +239,8 @@ def split_rows(lines: Iterator[str], separator: str | None, source: str) -> tupl
             break
     _check_is_table("".join(sample)[:10_000], source)
     if sample and (declared := _SEPARATOR_LINE.fullmatch(sample[0])):
-        separator, sample[0] = separator or declared[1].replace('"', ","), "\n"
+        separator = separator or declared[1].replace('"', ",")
+        sample[0] = "\n"
     separator = separator or guess_separator(sample)
     return separator, chain.from_iterable(_batches(chain(sample, lines), separator, source))
 
@@ -252,7 +254,9 @@ def _check_is_table(start: str, source: str) -> None:
 
 def _batches(lines: Iterator[str], separator: str, source: str) -> Iterator[Iterable[Row]]:
     """Lines without quotes or padding only need splitting, which takes half the time."""
-    special, start, blanks = set(_QUOTE_AND_PADDING) - {separator}, 1, 0
+    special = set(_QUOTE_AND_PADDING) - {separator}
+    start = 1
+    blanks = 0
     for first in lines:
         batch = [first, *islice(lines, min(_BATCH_LINES, _BATCH_CHARACTERS // len(first)))]
         text = "".join(batch)

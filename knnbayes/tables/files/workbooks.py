@@ -89,7 +89,8 @@ def _sheet_xml(archive: ZipFile | None, name: str) -> Iterator[bytes]:
         key = next(text for each in sheets for tag, text in each.items() if each.get("name") == name and "}id" in tag)
         links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
-        member, rest = archive.open("xl/" + target.lstrip("/").removeprefix("xl/")), b""
+        member = archive.open("xl/" + target.lstrip("/").removeprefix("xl/"))
+        rest = b""
         while chunk := member.read(_CHUNK_BYTES):
             text = rest + chunk
             end = max(text.rfind(b"row>"), len(text) - _CHUNK_BYTES)
