@@ -19,8 +19,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import knnbayes
+from knnbayes.features.dataset import arrange
+from knnbayes.pipeline.positive import positive_class
 from knnbayes.studies.estimates import Design
 from knnbayes.studies.performance import Performance
+from knnbayes.tables.training import read_training
 from tests.support import SAMPLES, Result, blobs, write_table
 
 TRAIN = SAMPLES / "train.csv"
@@ -185,7 +188,7 @@ def test_a_terminal_gets_tables_that_fit_and_a_verdict(cli, monkeypatch, width):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     result = cli("crossval", TRAIN, "--model", "knn", "--model", "pknn", "--folds", 2, "--seed", 1)
     lines = re.sub("\x1b.*?m", "", result.out).splitlines()
-    assert max(map(len, lines)) <= width and len(re.findall(r"\d \(-?\d\.\d{3}, \d\.\d{3}\)", result.out)) == 16
+    assert max(map(len, lines)) <= width and len(re.findall(r"\d \(-?\d\.\d{3}, \d\.\d{3}\)", result.out)) == 22
     assert "guessing" in result.out and "is not clearly better than" in result.err
 
 
@@ -199,3 +202,105 @@ def test_wrong_costs_are_refused(refused):
     Path("costs.yaml").write_text("ill: {well: 4}")
     assert "'ill'" in refused("crossval", TRAIN, "--costs", "costs.yaml")
     assert "is an input" in refused("crossval", TRAIN, "--costs", "costs.yaml", "--per-class", "costs.yaml")
+
+
+@pytest.fixture
+def clinic(cli):
+    """A table with a feature, sex, and a column to drop, site. Its commoner class is yes, and one row has no label."""
+    rng = np.random.default_rng(0)
+    age = rng.integers(30, 80, 160)
+    columns = {"sex": rng.choice(["f", "m"], 160), "site": rng.choice(["10", "9", "NA"], 160), "age": age}
+    table = pd.DataFrame(columns | {"ill": np.where(age + rng.normal(0, 12, 160) > 48, "yes", "no")})
+    table.loc[5, "ill"] = None
+    table.to_csv("t.csv", index=False)
+    return table
+
+
+QUICK = "--model", "knn", "--folds", 4, "--seed", 1
+
+
+def test_calibration_columns_come_last_and_are_about_the_positive_class(cli, refused, clinic):
+    (usual,) = cli("crossval", "t.csv", *QUICK, "--predictions", "p.csv").rows
+    (other,) = cli("crossval", "t.csv", *QUICK, "--positive", "No").rows
+    names = ["calibration_slope", "calibration_intercept", "observed_over_expected"]
+    assert list(usual)[-10:] == [
+        "brier_gap_upper",
+        *names,
+        *(f"{n}_{end}" for n in names for end in ("lower", "upper")),
+    ]
+    cases = pd.read_csv("p.csv")
+    for scores, event in ((usual, "yes"), (other, "no")):
+        assert float(scores[names[2]]) == pytest.approx((cases["truth"] == event).sum() / cases[f"p_{event}"].sum())
+    assert float(usual[names[1]]) == pytest.approx(-float(other[names[1]]), abs=1e-5)
+    assert "is not a class" in refused("crossval", "t.csv", "--positive", "maybe")
+
+
+@pytest.mark.parametrize(
+    ("classes", "expected"), [("0 1 1", "1"), ("TRUE TRUE FALSE", "TRUE"), ("N Y Y", "Y"), ("ill well well", "ill")]
+)
+def test_the_positive_class_is_the_one_people_mean_or_else_the_rarer(classes, expected):
+    training = arrange(read_training(np.arange(3.0)[:, None], labels=classes.split()))
+    assert training.schema.classes[positive_class(training)] == expected
+
+
+@pytest.mark.parametrize(("column", "names"), [("sex", ["f", "m"]), ("site", ["9", "10", "(missing)"])])
+def test_subgroups_have_the_scores_of_their_own_rows(cli, clinic, column, names):
+    options = (
+        "--drop",
+        "site",
+        "--repeats",
+        2,
+        "--subgroup",
+        column,
+        "--per-subgroup",
+        "s.csv",
+        "--predictions",
+        "p.csv",
+    )
+    (whole,) = cli("crossval", "t.csv", *QUICK, *options).rows
+    found = written("s.csv").rows
+    cases = pd.read_csv("p.csv", keep_default_na=False)
+    assert list(found[0]) == ["model", "method", "subgroup", "rows", *list(whole)[2:]]
+    assert [line["subgroup"] for line in found] == names
+    for line in found:
+        own = cases[clinic[column].replace("NA", "(missing)").to_numpy()[cases["id"] - 1] == line["subgroup"]]
+        assert int(line["rows"]) == len(own) / 2
+        assert float(line["brier"]) == pytest.approx(2 * metrics.brier_score_loss(own["truth"] == "yes", own["p_yes"]))
+
+    same = {"folds": 4, "repeats": 2, "seed": 1, "per_subgroup": True}
+    subgroup = "sex" if column == "sex" else clinic["site"]
+    library = knnbayes.crossval(
+        clinic.drop(columns="site"), "ill", knnbayes.Settings(model="knn"), subgroup=subgroup, **same
+    )
+    assert library["auc"] == pytest.approx([float(line["auc"]) for line in found])
+
+
+def test_a_measurement_is_cut_at_its_quartiles_and_wrong_subgroups_are_refused(cli, refused, clinic):
+    cli("fit", "t.csv", "--model", "knn", "--drop", "site")
+    result = cli("crossval", "t.knn.h5", "--folds", 2, "--subgroup", "age")
+    sizes = re.findall(r"where age is \d\d to \d\d \(n = (\d+)\)", result.err)
+    assert len(result.rows) == 1 and len(sizes) == 4 and sum(map(int, sizes)) == 159
+    assert "does not hold its values" in refused("crossval", "t.knn.h5", "--subgroup", "site")
+    assert "--subgroup 'sight' is not a column" in refused("crossval", "t.csv", "--subgroup", "sight")
+    assert "add --subgroup" in refused("crossval", "t.csv", "--per-subgroup", "s.csv")
+
+
+def test_a_learning_curve_rises_to_the_usual_scores_and_leaves_them_alone(cli, refused):
+    table = write_table("t.csv", *blobs(320, 8, apart=0.8))
+    options = *QUICK, "--model", "logistic"
+    scores = cli("crossval", table, *options, "--learning-curve", "l.csv", "--checkpoint", "c.db")
+    curve = pd.read_csv("l.csv")
+    assert scores.out == cli("crossval", table, *options).out
+    assert list(curve)[:7] == ["model", "method", "rows", "error", "brier", "error_lower", "error_upper"]
+    assert curve["rows"].tolist() == [30, 60, 120, 180, 240] * 2
+    assert curve["brier"][[4, 9]].tolist() == pytest.approx([float(line["brier"]) for line in scores.rows])
+    assert curve["brier"][0] > curve["brier"][4]
+    library = knnbayes.crossval(table, None, knnbayes.Settings(model="knn"), folds=4, seed=1, learning_curve=True)
+    assert library["brier"] == pytest.approx(curve["brier"][:5])
+    assert "too few" in refused("crossval", write_table("s.csv", *blobs(12)), *QUICK, "--learning-curve", "l.csv")
+
+
+def test_options_that_cannot_be_met_are_refused_by_their_cause(refused, models):
+    assert "--train-size is given twice" in refused("crossval", TRAIN, "--train-size", 50, "--train-size", 150)
+    assert "is a model file" in refused("crossval", models("knn"), "--predictions", "p.csv", "--keep", "x1")
+    assert "name that file too" in refused("crossval", TRAIN, "--keep", "x1")

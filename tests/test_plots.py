@@ -15,7 +15,7 @@ from knnbayes.plots.validation_figure import draw_reliability
 from knnbayes.store.hdf5 import load_model
 from knnbayes.studies.estimates import Design
 from knnbayes.studies.performance import Performance
-from tests.support import SAMPLES, blobs, write_table
+from tests.support import ROOT, SAMPLES, blobs, write_table
 
 
 def texts_in(path):
@@ -87,3 +87,11 @@ def test_a_missing_extra_or_a_wrong_ending_is_refused_before_the_work(refused, m
     assert ".png, .svg or .pdf" in refused("crossval", "absent.csv", "--plot", "c.bmp")
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert 'pip install ".[plot]"' in refused("plot", "absent.h5")
+
+
+def test_letters_that_the_font_lacks_are_warned_of_or_left_to_the_viewer(cli):
+    cli("fit", ROOT / "tests/cases/cjk.csv", "--model", "knn", "-o", "m.h5")
+    warned = cli("crossval", "m.h5", "--folds", 2, "--positive", "猫", "--plot", "c.png").err
+    assert "lacks letters" in warned and "猫" in warned and ".svg" in warned
+    assert "lacks letters" not in cli("plot", "m.h5", "-o", "m.svg").err
+    assert ">猫</text>" in Path("m.svg").read_text()

@@ -6,13 +6,14 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.feature_selection import f_classif
+import typer
 
+from knnbayes.cli.app import app
 from knnbayes.store.hdf5 import load_model
-from knnbayes.studies.assessment import separation
-from knnbayes.studies.provenance import checksum
-from tests.support import BROWSER, SAMPLES, blobs, browser_page, write_table
+from knnbayes.studies.provenance import fit_command
+from tests.support import BROWSER, ROOT, SAMPLES, blobs, browser_page, write_table
 
 PHONE, DESKTOP = 320, 1280
 
@@ -63,11 +64,13 @@ def test_the_summary_says_what_to_beware_of(cli):
     write_table("test.csv", [*points[:2], *others], ["a", "b", *"aaabbbzz", ""])
     cli("report", "t.knn.h5", "--test", "test.csv")
     summary = section("t.knn.html", "summary")
-    assert "2 test rows have exactly the values" in summary and "2 test rows are of a class" in summary
+    assert "2 of 11 rows have the values of a training row" in summary and "2 test rows are of a class" in summary
     assert "Nothing here shows that the model is better" in summary and "No test row is of 'c', 'd'" in summary
     assert "8 rows scored. 1 row has no label" in section("t.knn.html", "data")
     cli("report", "t.knn.h5", "--test", write_table("one.csv", others, "a" * 9))
-    assert "ROC" not in section("t.knn.html", "curves") and "nan" not in section("t.knn.html", "performance")
+    assert "ROC." not in Path("t.knn.html").read_text() and "nan" not in section("t.knn.html", "performance") + section(
+        "t.knn.html", "calibration"
+    )
 
 
 def test_warnings_about_the_training_table_are_repeated(cli):
@@ -97,21 +100,6 @@ def test_groups_are_the_units(cli):
     assert "and 4 more" in section("t.knn.html", "suspects")
     cli("report", "t.knn.h5", "--test", "t.csv")
     assert "in 24 groups" in section("t.knn.html", "data") and "take groups as" in section("t.knn.html", "methods")
-
-
-def test_the_checksum_follows_the_values_and_not_their_order(cli):
-    def training(points, labels, names=("u", "v")):
-        cli("fit", write_table("t.csv", points, labels, names), "--model", "knn")
-        return load_model(Path("t.knn.h5")).training
-
-    points, labels = blobs(20)
-    first = training(points, labels)
-    assert checksum(first) == checksum(training(points[::-1, ::-1], labels[::-1], ("v", "u")))
-    assert (
-        len({checksum(each) for each in (first, training(points, labels[::-1]), training(points + 1e-9, labels))}) == 3
-    )
-    ratios = f_classif(points, labels)[0]
-    assert separation(first) == pytest.approx(ratios / (ratios + 18))
 
 
 def test_wrong_requests_are_refused(refused, models):
@@ -149,3 +137,119 @@ def test_in_a_browser_the_page_is_quiet_fits_and_keeps_markup_as_text(cli, model
         assert heard == addresses
         assert all(text in page.inner_text("body") for text in (*classes, *columns, file, "<u>t.csv"))
         assert page.title() == f"Validation of {file}" and page.locator("script, u, h1").count() == 1
+
+
+def test_an_outside_table_is_judged_by_its_own_shares_and_set_beside_the_training_rows(cli):
+    rng = np.random.default_rng(0)
+
+    def site(share, unit):
+        ill = rng.random(150) < share
+        marker = 10 + rng.normal(size=150) + ill
+        columns = {"marker": marker, "dose": unit * rng.uniform(1, 2, 150), "ill": np.where(ill, "yes", "no")}
+        return pd.DataFrame(columns)
+
+    site(0.3, 1).to_csv("t.csv", index=False)
+    outside = site(0.85, 100).assign(ward=rng.choice(["east", "west"], 150))
+    outside.loc[:44, "marker"] = None
+    outside.to_csv("q.csv", index=False)
+    cli("fit", "t.csv", "--model", "logistic", "--seed", 1)
+    said = cli("report", "t.logistic.h5", "--test", "q.csv", "--subgroup", "ward", "-o", "r.html").err
+    summary, beside = section("r.html", "summary"), section("r.html", "side-by-side")
+    share = (outside["ill"] == "no").mean()
+    assert f"commonest class would be wrong for {share:.1%}, which beats the model" in summary
+    assert "another scale in 'dose'" in summary and "probabilities of 'yes' are too low" in summary
+    assert "--by-class" not in summary and "logistic regression" not in summary
+    assert "on another scale" in said and "on another scale" in beside
+    assert f"{share:.1%}" in beside and "30.0%" in beside
+    assert f"east {(outside['ward'] == 'east').sum()} rows" in section("r.html", "subgroups")
+    assert "called yes whenever" in section("r.html", "thresholds")
+    whole, half = re.findall(
+        r"(?:summed over classes. 0 is best|the line above) (\S+)", section("r.html", "performance")
+    )
+    assert float(half) == pytest.approx(float(whole) / 2, abs=1e-3)
+
+
+def test_the_verdict_says_whether_logistic_regression_is_as_good(cli):
+    points = np.random.default_rng(0).normal(size=(300, 2))
+    for labels, words in [
+        (points.prod(axis=1) > 0, "clearly beats plain"),
+        (points.sum(axis=1) > 0, "is clearly better"),
+    ]:
+        cli("fit", write_table("t.csv", points[:150], labels[:150]), "--model", "knn", "--k", 40, "--no-calibrate")
+        cli("report", "t.knn.h5", "--test", write_table("q.csv", points[150:], labels[150:]), "--positive", "False")
+        assert words in section("t.knn.html", "summary")
+        assert "called False whenever" in section("t.knn.html", "thresholds")
+
+
+def test_a_copy_of_the_label_is_warned_of_and_its_sets_cover_as_those_of_predict(cli):
+    table = pd.read_csv(ROOT / "tests/cases/label_copy.csv")
+    table[:60].to_csv("t.csv", index=False)
+    table[60:].to_csv("q.csv", index=False)
+    cli("fit", "t.csv", "--model", "logistic", "--seed", 1)
+    assert "recoded in the column 'diagnosis_code'" in cli("crossval", "t.logistic.h5", "--folds", 2).err
+    assert cli("report", "t.logistic.h5", "--seed", 1).err.count("recoded in") == 1
+    assert "recoded in the column 'diagnosis_code'" in section("t.logistic.html", "summary")
+    answers = cli("predict", "t.logistic.h5", "q.csv", "--sets").rows
+    covered = np.mean([label in row["set"] for label, row in zip(table["class"][60:], answers, strict=True)])
+    shown = re.findall(r"(?:ill|well) (\S+)%", section("t.logistic.html", "sets"))
+    assert np.mean(list(map(float, shown))) == pytest.approx(100 * covered, abs=5)
+
+
+def test_groups_that_training_had_are_warned_of_at_the_top(cli):
+    def table(seed):
+        points, labels = blobs(60, seed=seed)
+        return np.column_stack([points, np.arange(60) % 20]), labels, ["x1", "x2", "mouse"]
+
+    cli("fit", write_table("t.csv", *table(0)), "--model", "knn", "--group", "mouse")
+    assert "20 groups were also in" in cli("report", "t.knn.h5", "--test", write_table("q.csv", *table(1))).err
+    summary = section("t.knn.html", "summary")
+    assert "20 groups were also in training" in summary and "figures hold" not in summary
+
+
+def test_a_model_of_one_class_is_refused(cli, refused):
+    cli("fit", write_table("t.csv", *blobs(60)), "--one-class", "a", "-o", "m.h5")
+    for command in (["crossval"], ["report"], ["report", "--test", "t.csv"], ["plot"], ["bootstrap", "t.csv"]):
+        assert "--one-class" in refused(command[0], "m.h5", *command[1:])
+
+
+EVERY_OPTION = [
+    "--model knn --k 3 --no-calibrate --scale robust --metric manhattan --sheet second --missing drop --id name"
+    " --label kind --group mouse --drop x1 --categorical code --numeric x2 --na -9",
+    "--model bknn --method exchange --k-max 3 --beta-max 2 --chains 1 --draws 4 --burn-in 1 --aux-sampler gibbs"
+    " --aux-sweeps 1 --evidence --sheet 2 --drop code",
+    "--model dnn --method pseudo --kernel step --rho-min 0.1 --rho-max 3 --neighbours 9 --sheet 2",
+    "--model knn --separator ; --decimal comma --encoding cp1250 --no-header",
+    "--model knn --transpose --preprocess none",
+]
+
+
+@pytest.mark.parametrize("options", EVERY_OPTION)
+def test_the_command_to_repeat_a_fit_gives_the_same_model(cli, options):
+    points, labels = blobs(24, 3)
+    points[2, 1], points[3, 2] = np.nan, -9
+    numbers = pd.DataFrame(points, columns=["x1", "x2", "x3"]).assign(kind=labels)
+    table = "t.xlsx" if "--sheet" in options else "t.csv"
+    if "--sheet" in options:
+        more = {"name": [f"n{row}" for row in range(24)], "mouse": np.arange(24) % 12, "code": np.arange(24) % 3}
+        with pd.ExcelWriter(table) as book:
+            numbers[:9].to_excel(book, sheet_name="first", index=False)
+            pd.concat([pd.DataFrame(more), numbers], axis=1).to_excel(book, sheet_name="second", index=False)
+    elif "--transpose" in options:
+        numbers.T.to_csv(table, header=False)
+    else:
+        numbers.replace("a", "ő").to_csv(table, sep=";", decimal=",", encoding="cp1250", header=False, index=False)
+    cli("fit", table, *options.split(), "-o", "first.h5")
+    first = load_model(Path("first.h5"))
+    words = shlex.split(fit_command(first, "again.h5"))
+    cli(*(table if word == "TABLE" else word for word in words[1:]))
+    again = load_model(Path("again.h5"))
+    assert {word for word in options.split() if word.startswith("--")} <= set(words)
+    assert (again.settings, again.training.schema) == (first.settings, first.training.schema)
+    assert np.array_equal(again.held_out, first.held_out)
+
+
+def test_those_commands_try_every_option_of_fit():
+    tried = {word.replace("--no-", "--") for options in EVERY_OPTION for word in options.split()}
+    running = {"--output", "--config", "--print-config", "--seed", "--jobs", "--quiet", "--one-class"}
+    options = {part.opts[0] for part in typer.main.get_command(app).commands["fit"].params}
+    assert {option for option in options if option.startswith("--")} - running - tried == set()

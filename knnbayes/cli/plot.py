@@ -29,8 +29,11 @@ def plot(
     check_plot_file(output)
     check_share("--level", level)
 
+    from knnbayes.pipeline.build import check_several_classes
     from knnbayes.plots.posterior_figure import plot_model
     from knnbayes.store.hdf5 import load_model
 
-    plot_model(load_model(model_file), level, output)
+    model = load_model(model_file)
+    check_several_classes(model.settings, "plot")
+    plot_model(model, level, output)
     log.info(f"Wrote {output}")

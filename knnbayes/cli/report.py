@@ -1,10 +1,11 @@
 """`knnbayes report`."""
 
 import logging
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from knnbayes.cli.options import Common, ModelFile, Reading, option
+from knnbayes.cli.options import Common, ModelFile, Positive, Reading, option
 from knnbayes.cli.output import check_outputs, text_output
 from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.overhearing import overheard
@@ -19,6 +20,10 @@ def report(
     model_file: ModelFile,
     test: Annotated[
         str | None, option("Score the model on these labelled rows.", metavar="TABLE", default="cross-validate it")
+    ] = None,
+    positive: Positive = None,
+    subgroup: Annotated[
+        str | None, option("Also score the rows with each value of this feature, or column of --test.", metavar="COL")
     ] = None,
     output: Annotated[
         Path | None, option("The page to write.", "--output", "-o", metavar="FILE", default="<model's stem>.html")
@@ -36,19 +41,29 @@ def report(
     for package in ("matplotlib", "jinja2"):
         import_extra(package, "plot", "a report")
 
+    from knnbayes.pipeline.build import check_several_classes
     from knnbayes.plots.page import report_page
     from knnbayes.store.hdf5 import load_model
     from knnbayes.studies.assessment import assess_by_crossval, assess_on_table
+    from knnbayes.studies.provenance import repeat_warnings
     from knnbayes.studies.replicates import Runner
+    from knnbayes.studies.subgroups import is_feature_or_label, keeping_subgroup
 
     model = load_model(model_file)
+    check_several_classes(model.settings, "report")
+    repeat_warnings(model)
     with common.workers() as workers:
+        runner = Runner(workers)
         with overheard() as warnings:
             if test is None:
-                assessment = assess_by_crossval(model, common.shown_seed(), Runner(workers))
+                assessment = assess_by_crossval(model, common.shown_seed(), runner, positive, subgroup)
             else:
-                assessment = assess_on_table(model, Path(test).name, reading.queries(test, model.training))
-        page = report_page(assessment, model_file.name, warnings, workers)
+                is_read_anyway = subgroup is None or is_feature_or_label(model.training.schema, subgroup)
+                with keeping_subgroup(None if is_read_anyway else subgroup) as keep:
+                    blocks = reading.queries(test, model.training, keep)
+                    assessment = assess_on_table(model, Path(test).name, blocks, runner, positive, subgroup)
+        options = {name: value for name, value in asdict(reading).items() if value != getattr(Reading, name)}
+        page = report_page(assessment, model_file.name, options, warnings, runner)
     with text_output(output) as stream:
         stream.write(page)
     log.info(f"Wrote {output}")

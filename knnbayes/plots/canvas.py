@@ -2,6 +2,8 @@
 
 import base64
 import io
+import logging
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,11 +12,16 @@ from typing import Any
 
 from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError, import_extra
+from knnbayes.support.wording import listed
+
+log = logging.getLogger(__name__)
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 """Okabe and Ito's palette."""
 _MARKERS = "o^sDvPX<>*h"
 _LOOKS, _LETTERS_PER_INCH = len(COLOURS) * len(_MARKERS), 12
+_ONE_AT_A_TIME = threading.Lock()
+"""matplotlib's style belongs to the whole process, so threads must take turns."""
 _FORMATS = (".png", ".svg", ".pdf")
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -55,25 +62,54 @@ def printable(name: str) -> str:
 @contextmanager
 def canvas(path: Path, width: float, height: float) -> Iterator[Any]:
     """A matplotlib figure, of this size in inches, that is saved on leaving."""
-    with _styled(width, height, _STYLE) as figure:
+    kind = path.suffix[1:].lower()
+    with _styled(width, height) as figure:
         yield figure
+        if unwritable := _without_glyphs(figure):
+            if kind == "svg":
+                _leave_text_to_the_viewer()
+            else:
+                log.warning(
+                    f"The font of {path} lacks letters of {listed(unwritable, most=4)}, which are drawn as boxes. "
+                    "Name an .svg file, whose viewer sets the text in its own fonts."
+                )
         with replacing(path) as file:
-            figure.savefig(file, format=path.suffix[1:].lower(), dpi=110)
+            figure.savefig(file, format=kind, dpi=110)
 
 
 def embedded(draw: Callable[[Any], None], width: float, height: float) -> str:
     """What `draw` puts on a figure, as the address of an image for a page. The browser sets its text, in any script."""
-    with _styled(width, height, _STYLE | {"svg.fonttype": "none"}) as figure:
+    with _styled(width, height) as figure:
+        _leave_text_to_the_viewer()
         draw(figure)
         figure.savefig(content := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
 
 
 @contextmanager
-def _styled(width: float, height: float, style: dict[Any, Any]) -> Iterator[Any]:
+def _styled(width: float, height: float) -> Iterator[Any]:
     import matplotlib
     from matplotlib.figure import Figure
 
-    with matplotlib.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with _ONE_AT_A_TIME, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support .* natively")
         yield Figure((width, height), layout="constrained")
+
+
+def _leave_text_to_the_viewer() -> None:
+    """Until the style is lifted, an SVG file holds text and not the outlines of letters."""
+    import matplotlib
+
+    matplotlib.rcParams["svg.fonttype"] = "none"
+
+
+def _without_glyphs(figure: Any) -> list[str]:
+    """The figure's texts that have a letter which none of matplotlib's chosen fonts has."""
+    from matplotlib import font_manager, rcParams, text
+
+    families = [font_manager.FontProperties(family=[family]) for family in rcParams["font.family"]]
+    letters = {
+        chr(code) for each in families for code in font_manager.get_font(font_manager.findfont(each)).get_charmap()
+    }
+    texts = dict.fromkeys(each.get_text() for each in figure.findobj(text.Text))
+    return [each for each in texts if set(each) - letters - {"\n"}]

@@ -1,50 +1,78 @@
 """The report: an assessment and its pictures, set in templates/report.html as one page that needs no other file."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from knnbayes.features.dataset import Training
 from knnbayes.pipeline.describe import held_out_sentences, summarise
 from knnbayes.plots.canvas import embedded
+from knnbayes.plots.effect_figure import draw_effect
 from knnbayes.plots.plane import Plane, draw_rows, plane_of
 from knnbayes.plots.posterior_figure import draw_errors, draw_parameter
 from knnbayes.plots.spectrum_figure import draw_spectrum
-from knnbayes.plots.validation_figure import draw_precision, draw_reliability, draw_roc
-from knnbayes.studies.assessment import GLARING_ODDS, SET_LEVEL, Assessment, separation
+from knnbayes.plots.validation_figure import draw_decisions, draw_precision, draw_reliability, draw_roc
+from knnbayes.store.checkpoint import Outcome
+from knnbayes.studies.assessment import GLARING_ODDS, SET_LEVEL, Assessment
 from knnbayes.studies.estimates import Estimate
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.pitfalls import pitfalls
-from knnbayes.studies.provenance import checksum, chosen_settings, repeating_commands, table_facts
+from knnbayes.studies.provenance import chosen_settings, fit_command, report_command, table_facts
+from knnbayes.studies.relevance import STRONG_CORRELATION
+from knnbayes.studies.replicates import Runner
+from knnbayes.studies.subgroups import value_text
 from knnbayes.support.arrays import Ints
 from knnbayes.support.wording import counted
-from knnbayes.support.workers import Workers
+from knnbayes.tables.schema import Feature
 from knnbayes.version import __version__
 
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_SLIGHT_LEAD = 0.05
+"""Over logistic regression, as a share of the Brier score. A large table can prove a lead that is not worth having."""
 _FELT_SHIFT = 0.1
 """Of a posterior mean, in standard deviations."""
-_SQUARE, _LOW, _LARGE, _WIDE = (3.5, 3.3), (3.5, 2.4), (4.9, 4.4), (5.6, 3.6)
+_SQUARE, _LOW, _STRIP, _LARGE, _WIDE = (3.5, 3.3), (3.5, 2.4), (3.5, 2.0), (4.9, 4.4), (5.6, 3.6)
 """In inches. A phone shows one of the narrow ones at its true size, and a sheet of paper two."""
 
 
-def report_page(assessment: Assessment, file_name: str, warnings: list[str], workers: Workers) -> str:
-    """`warnings` are those that were given while the assessment was made."""
-    model, performance = assessment.model, assessment.performance
-    facts, plane = summarise(model), plane_of(model)
-    pictures: dict[str, str] = {}
-    drawings = _drawings(assessment, plane, facts)
-    for name, (draw, size) in drawings.items():
-        workers.report("Drawing", len(pictures), len(drawings))
-        pictures[name] = embedded(draw, *size)
+_Drawing = tuple[Callable[[Any], Any], tuple[float, float]]
+"""A function that draws on a figure, and the figure's size."""
 
+
+@dataclass(frozen=True)
+class _Pictures:
+    drawings: tuple[_Drawing, ...]
+    seed: int = 0
+
+    def __call__(self, number: int) -> Outcome:
+        draw, size = self.drawings[number]
+        return {"address": np.array(embedded(draw, *size))}
+
+
+def report_page(
+    assessment: Assessment, file_name: str, test_reading: dict[str, Any], warnings: list[str], runner: Runner
+) -> str:
+    """`test_reading` has the options that the test table was read with, and `warnings` those that assessing gave."""
+    model, performance = assessment.model, assessment.performance
+    facts = summarise(model)
+    plane = plane_of(model)
+    drawings = _drawings(assessment, plane, facts)
+    drawn = runner.run(_Pictures(tuple(drawings.values())), len(drawings), "Drawing")
+    pictures = {name: str(outcome["address"]) for name, outcome in zip(drawings, drawn, strict=True)}
+
+    loader = PackageLoader("knnbayes.plots")
+    # The page is rendered once, so optimising its templates costs more than it saves.
     templates = Environment(
-        loader=PackageLoader("knnbayes.plots"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, optimized=False
     )
     templates.filters |= {"counted": counted, "number": _number, "percent": _percent, "score": _score}
+    templates.filters |= {"rough": partial(_score, decimals=2), "cell_of": _cell_of}
+    cautions = pitfalls(assessment)
+    shown = {*cautions, *(finding["message"] for finding in (assessment.test.findings if assessment.test else ()))}
+    all_warnings = dict.fromkeys([*model.reading_warnings, *facts["warnings"], *warnings])
     return templates.get_template("report.html").render(
         assessment=assessment,
         performance=performance,
@@ -54,42 +82,58 @@ def report_page(assessment: Assessment, file_name: str, warnings: list[str], wor
         file_name=file_name,
         pictures=pictures,
         plane=plane,
-        pitfalls=pitfalls(assessment),
-        warnings=[*model.reading_warnings, *facts["warnings"], *warnings],
+        pitfalls=cautions,
+        warnings=[warning for warning in all_warnings if warning not in shown],
         confusions=_commonest_mistakes(performance.confusion()),
         thresholds=_threshold_rates(performance),
-        relevance=facts["feature_relevance"] or _separations(model.training),
+        features=model.training.schema.features,
+        strong_correlation=STRONG_CORRELATION,
+        slight_lead=_SLIGHT_LEAD,
         felt_shift=_FELT_SHIFT,
         felt_moves=[move for move in facts["prior_sensitivity"] or () if _is_felt(move)],
         held_out=held_out_sentences(facts["held_out"]),
-        commands=repeating_commands(assessment, file_name),
+        commands=[fit_command(model, file_name), report_command(assessment, file_name, test_reading)],
         chosen={"model": model.settings.model, "scale": model.settings.scale} | chosen_settings(model.settings),
-        checksum=checksum(model.training),
         version=__version__,
         set_level=SET_LEVEL,
         glaring_odds=GLARING_ODDS,
     )
 
 
-def _drawings(
-    assessment: Assessment, plane: Plane, facts: dict[str, Any]
-) -> dict[str, tuple[Callable[[Any], Any], tuple[float, float]]]:
-    performance, classifier = assessment.performance, assessment.model.fitted.classifier
+def _drawings(assessment: Assessment, plane: Plane, facts: dict[str, Any]) -> dict[str, _Drawing]:
+    performance = assessment.performance
+    classifier = assessment.model.fitted.classifier
     classes = assessment.model.training.schema.classes
-    drawings: dict[str, Any] = {
-        "reliability": (lambda panel: draw_reliability(panel, [performance], classes), _SQUARE),
-        "rows": (lambda panel: draw_rows(panel, panel.subplots(), plane, classes), _LARGE),
+    drawings: dict[str, _Drawing] = {
+        "reliability": (partial(draw_reliability, performances=[performance], classes=classes), _SQUARE),
+        "rows": (partial(_map, plane=plane, classes=classes), _LARGE),
     }
     if np.count_nonzero(performance.class_cases) > 1:
         drawings["roc"] = partial(draw_roc, performance=performance, classes=classes), _SQUARE
         drawings["precision"] = partial(draw_precision, performance=performance, classes=classes), _SQUARE
-    for name, draws in classifier.parameter_draws().items():
-        drawings[name] = partial(_trace_over_density, name=name, draws=draws), _SQUARE
+        if performance.curve_class is not None and performance.class_cases[performance.positive]:
+            decisions = partial(draw_decisions, performance=performance, logistic=assessment.logistic, classes=classes)
+            drawings["decisions"] = decisions, _SQUARE
+    for number, effect in enumerate(assessment.effects):
+        size = _LOW if len(effect.bands) > 1 else _STRIP
+        drawings[f"effect {number}"] = partial(draw_effect, effect=effect, classes=classes), size
+    # The first two are beta and the reach. Any others are intercepts, of which there may be hundreds.
+    for name, draws in list(classifier.parameter_draws().items())[:2]:
+        draw, size = (_density, _LOW) if facts.get("independent_draws") else (_trace_over_density, _SQUARE)
+        drawings[name] = partial(draw, name=name, draws=draws), size
     if (errors := classifier.error_curve()) is not None:
         drawings["errors"] = partial(draw_errors, errors=errors, k=facts["parameters"]["k"]["mean"]), _LOW
     if facts["spectrum"]:
         drawings["spectrum"] = partial(draw_spectrum, facts=facts), _WIDE
     return drawings
+
+
+def _map(panel: Any, plane: Plane, classes: tuple[str, ...]) -> None:
+    draw_rows(panel, panel.subplots(), plane, classes)
+
+
+def _density(panel: Any, name: str, draws: np.ndarray) -> None:
+    draw_parameter(None, panel.subplots(), name, draws)
 
 
 def _trace_over_density(panel: Any, name: str, draws: np.ndarray) -> None:
@@ -98,9 +142,9 @@ def _trace_over_density(panel: Any, name: str, draws: np.ndarray) -> None:
 
 
 def _threshold_rates(performance: Performance) -> dict[float, dict[str, Estimate]]:
-    if (label := performance.positive) is None:
+    if (label := performance.curve_class) is None:
         return {}
-    return {least: performance.rates(label, performance.probabilities[:, label] >= least) for least in _THRESHOLDS}
+    return {least: performance.rates(label, performance.called(least)) for least in _THRESHOLDS}
 
 
 def _commonest_mistakes(confusion: Ints) -> list[tuple[int, int, int]]:
@@ -113,9 +157,8 @@ def _is_felt(move: dict[str, Any]) -> bool:
     return bool(move["unsound"]) or any(abs(shift) > _FELT_SHIFT for shift in move["shifts"].values())
 
 
-def _separations(training: Training) -> dict[str, float]:
-    shares = separation(training)
-    return {training.schema.features[place].name: shares[place] for place in np.argsort(-shares, kind="stable")}
+def _cell_of(value: float, feature: Feature) -> str:
+    return value_text(feature, value)[:10] if feature.is_date and not np.isnan(value) else _number(value)
 
 
 def _number(value: float | None) -> str:

@@ -1,22 +1,32 @@
 """The evidence in a report: one model tried on a test table, or else by cross-validation of its whole fit."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.features.dataset import Training
-from knnbayes.features.splits import plan_splits
-from knnbayes.pipeline.batches import numbered
-from knnbayes.pipeline.classify import Forecaster
+from knnbayes.classifiers.bundle import Fitted
+from knnbayes.features.splits import evenly_spaced, plan_splits
+from knnbayes.pipeline.batches import joined, numbered
+from knnbayes.pipeline.build import fit_rows
+from knnbayes.pipeline.check import Finding, check_table, warn_of
+from knnbayes.pipeline.design import leak_warnings
 from knnbayes.pipeline.model import StoredModel
-from knnbayes.pipeline.request import Request
+from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.results import first_best
-from knnbayes.studies.comparison import crossval
-from knnbayes.studies.estimates import Design, Estimate
+from knnbayes.pipeline.sets import set_members
+from knnbayes.settings import Settings
+from knnbayes.store.checkpoint import Outcome
+from knnbayes.studies.case_mix import Contrast, contrasts
+from knnbayes.studies.comparison import crossval, gathered
+from knnbayes.studies.effects import Effect, effects
+from knnbayes.studies.estimates import Estimate, tested_once
 from knnbayes.studies.performance import Performance
+from knnbayes.studies.relevance import Relevance, Swaps, affordable_predictions, feature_blocks, plan_swaps
 from knnbayes.studies.replicates import Runner
+from knnbayes.studies.subgroups import Subgroups, tested_subgroups, training_subgroups
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import quoted
@@ -29,15 +39,21 @@ SET_LEVEL = 0.95
 """That of `predict --sets`, unless it is told another."""
 GLARING_ODDS = 10
 """Against a label, and for the likeliest class. Classes that merely overlap seldom reach these."""
+_WORK_ON_SWAPS_IN_FOLDS, _WORK_ON_SWAPS_IN_A_TEST, _WORK_ON_EFFECTS = 15e8, 3e8, 1e8
+"""For `affordable_predictions`. They keep the features' relevance and effects from doubling the cost of a report."""
+_MOST_EFFECTS = 6
+_MOST_ROWS_FOR_SETS = 10_000
+_FEWEST_TASKS, _MOST_ROWS_IN_A_TASK = 4, 4_096
 
 
 class TestTable(NamedTuple):
-    """What became of its rows. All but the name are counts of them."""
-
     name: str
     unlabelled: int
     of_other_classes: int
-    also_in_training: int
+    """Both are counts of rows that could not be scored."""
+    findings: list[Finding]
+    """Of the check against the training rows."""
+    contrasts: list[Contrast]
 
 
 class Suspect(NamedTuple):
@@ -57,13 +73,21 @@ class Sets(NamedTuple):
     size: list[float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Assessment:
     model: StoredModel
     performance: Performance
-    guessing: Performance
+    logistic: Performance | None
+    """Of ridge logistic regression on the same cases, unless that is the model."""
     grouped: bool
     """Whether the independent units are groups."""
+    in_sets: Flags
+    """(cases, 2, classes): each case's prediction set, without and with `--by-class`."""
+    subgroups: Subgroups | None
+    """With a code for each case."""
+    relevances: list[Relevance]
+    swapped_rows: int
+    effects: list[Effect]
     held_out_rows: Ints
     held_out: Floats
     """(held-out rows, classes): the best probabilities at hand for training rows, made without their labels."""
@@ -71,30 +95,53 @@ class Assessment:
     folds: int | None = None
     seed: int | None = None
 
+    @cached_property
+    def leak_warnings(self) -> list[str]:
+        """Found again, since the file of an older model has none."""
+        return leak_warnings(self.model.training)
+
+    @cached_property
+    def training_shares(self) -> Floats:
+        training = self.model.training
+        return np.bincount(training.schema_labels, minlength=training.class_count) / len(training.labels)
+
+    @cached_property
+    def guessing(self) -> Performance:
+        """The class shares of the tested rows themselves, unless those are all of one class and leave no guess."""
+        is_one_class = np.count_nonzero(self.performance.class_cases) == 1
+        return self.performance.guessing(self.training_shares if is_one_class else None)
+
     def sets(self, by_class: bool) -> Sets:
-        """With the thresholds that `predict` would use."""
-        model, training, performance = self.model, self.model.training, self.performance
-        rows, chosen = model.fitted.rows, model.held_out_rows
-        held_out = HeldOut(model.held_out, rows.labels[chosen], rows.units()[chosen], np.ones(len(chosen)))
-        members = performance.probabilities >= set_thresholds(held_out, SET_LEVEL, by_class)[training.class_codes]
-        covered, sizes = members[np.arange(len(members)), performance.truth], members.sum(axis=1)
-        classes: list[Flags] = [performance.truth == label for label in range(training.class_count)]
+        performance = self.performance
+        members = self.in_sets[:, int(by_class)]
+        covered = members[np.arange(len(members)), performance.truth]
+        sizes = members.sum(axis=1)
+        classes: list[Flags] = [performance.truth == label for label in range(len(performance.class_cases))]
         return Sets(
             [performance.design.mean(covered, among) for among in classes],
             [sizes[among].mean() if among.any() else np.nan for among in classes],
         )
 
+    @cached_property
+    def by_subgroup(self) -> dict[str, Performance]:
+        if self.subgroups is None:
+            return {}
+        _, names, codes = self.subgroups
+        return {names[code]: self.performance.subset(codes == code) for code in np.unique(codes)}
+
     def suspects(self, most: int) -> list[Suspect]:
         """Least believable first. The rows of a group that share a label are judged together, by their mean."""
-        training, in_file = self.model.training, np.argsort(self.model.training.row_numbers[self.held_out_rows])
+        training = self.model.training
+        in_file = np.argsort(training.row_numbers[self.held_out_rows])
         rows = self.held_out_rows[in_file]
-        kinds = self.model.fitted.rows.units()[rows] * training.class_count + training.labels[rows]
-        _, firsts, owners, sizes = np.unique(kinds, return_index=True, return_inverse=True, return_counts=True)
-        means, labels = mean_by_unit(self.held_out[in_file], owners), training.schema_labels[rows[firsts]]
+        unit_and_label = self.model.fitted.rows.units()[rows] * training.class_count + training.labels[rows]
+        _, firsts, owners, sizes = np.unique(unit_and_label, return_index=True, return_inverse=True, return_counts=True)
+        means = mean_by_unit(self.held_out[in_file], owners)
+        labels = training.schema_labels[rows[firsts]]
         odds = means[np.arange(len(labels)), labels] / means.max(axis=1)
         doubted = np.argsort(odds, kind="stable")[: min(np.count_nonzero(odds < 1), most)]
-        names, means = training.row_names(rows[firsts[doubted]]), means[doubted]
-        return list(map(Suspect, names, sizes[doubted], labels[doubted], first_best(means), means))
+        names = training.row_names(rows[firsts[doubted]])
+        return list(map(Suspect, names, sizes[doubted], labels[doubted], first_best(means[doubted]), means[doubted]))
 
     def glaring_labels(self) -> tuple[int, float]:
         """How many labels face glaring odds, and how many would if every label and probability were right."""
@@ -103,56 +150,181 @@ class Assessment:
         return int(glaring[np.arange(len(labels)), labels].sum()), float(self.held_out[glaring].sum())
 
 
-def assess_by_crossval(model: StoredModel, seed: int, runner: Runner) -> Assessment:
+def assess_by_crossval(
+    model: StoredModel, seed: int, runner: Runner, positive: str | None = None, subgroup: str | None = None
+) -> Assessment:
     training = model.training
+    subgroups = None if subgroup is None else training_subgroups(training, subgroup)
     splits = plan_splits(training.labels, training.groups, None, None, None, None)
-    comparison = crossval(training, [model.settings], splits, seed, runner)
-    (performance,), grouped = comparison.performances, training.groups is not None
-    held_out = comparison.rows, performance.probabilities
-    return Assessment(model, performance, performance.guessing(), grouped, *held_out, folds=splits.folds, seed=seed)
+    swaps = _swaps(model, training.values, training.labels, _WORK_ON_SWAPS_IN_FOLDS, seed)
+    probe = _FoldProbe(swaps, model.held_out_rows, model.held_out)
+    simple = _logistic(model.settings)
+    entrants = [model.settings, simple] if simple else [model.settings]
+    comparison = crossval(training, entrants, splits, seed, runner, positive=positive, probe=probe)
+
+    performance = comparison.performances[0]
+    rows, outcomes = comparison.rows, comparison.first_outcomes
+    swapped = np.isin(rows, swaps.rows)
+    relevances = swaps.relevances(gathered(outcomes, "rises"), performance.design.subset(swapped))
+    return Assessment(
+        model=model,
+        performance=performance,
+        logistic=comparison.performances[1] if simple else None,
+        grouped=training.groups is not None,
+        in_sets=gathered(outcomes, "sets"),
+        subgroups=subgroups and subgroups._replace(codes=subgroups.codes[rows]),
+        relevances=relevances,
+        swapped_rows=len(swaps.rows),
+        effects=_effects(model, relevances, rows, performance, runner),
+        held_out_rows=rows,
+        held_out=performance.probabilities,
+        folds=splits.folds,
+        seed=seed,
+    )
 
 
-def assess_on_table(model: StoredModel, name: str, blocks: Iterable[QueryBlock]) -> Assessment:
-    training, forecaster = model.training, Forecaster(model, Request())
-    seen = set(_fingerprints(training.values))
-    labels, probabilities, repeated, groups = [], [], 0, list[str]()
-    for block, prediction in forecaster.answers(blocks):
-        if block.labels is None:
-            raise InputError(f"--test needs each row's class, and {name} has no column {quoted(training.schema.label)}")
-        labels.append(block.labels)
-        probabilities.append(prediction.probabilities)
-        repeated += sum(row in seen for row in _fingerprints(block.values[block.labels >= 0]))
-        groups += block.groups or ()
-
-    truth = np.concatenate(labels)
-    scored = truth >= 0
-    units = np.arange(len(truth))
-    if groups:  # A row without a group is one of its own.
-        units = np.where(np.array(groups, object) == "", len(truth) + units, numbered(groups))
-    units = units[scored]
+def assess_on_table(
+    model: StoredModel,
+    name: str,
+    blocks: Iterable[QueryBlock],
+    runner: Runner,
+    positive: str | None = None,
+    subgroup: str | None = None,
+) -> Assessment:
+    training = model.training
+    event = positive_class(training, positive)
+    block = joined(blocks, 100 * training.class_count, "a report", "test on fewer rows")
+    if block.labels is None:
+        raise InputError(f"--test needs each row's class, and {name} has no column {quoted(training.schema.label)}")
+    scored = block.labels >= 0
+    units = (numbered(block.groups) if block.groups else np.arange(len(scored)))[scored]
     if len(np.unique(units)) < 2:
-        raise InputError(f"{name} needs at least two {'groups' if groups else 'rows'} of classes that the model has")
-    design = Design(units, np.zeros_like(units), crossed=False)
-    performance = Performance(truth[scored], np.concatenate(probabilities)[scored], design)
-    guessing = performance.guessing(np.bincount(training.schema_labels) / len(training.labels))
-    test = TestTable(name, int(np.sum(truth == NO_LABEL)), int(np.sum(truth == UNSEEN_CLASS)), repeated)
-    held_out = model.held_out_rows, model.held_out[:, training.class_codes]
-    return Assessment(model, performance, guessing, bool(groups), *held_out, test=test)
+        noun = "groups" if block.groups else "rows"
+        raise InputError(f"{name} needs at least two {noun} of classes that the model has")
+    subgroups = None if subgroup is None else tested_subgroups(training.schema, subgroup, block)
+
+    findings = check_table(model, block)
+    warn_of(findings)
+
+    values = block.values[scored]
+    truth = block.labels[scored]
+    swaps = _swaps(model, values, training.class_codes[truth], _WORK_ON_SWAPS_IN_A_TEST, model.seed)
+    everyone = np.ones(len(training.labels), np.int64)
+    simple = _logistic(model.settings)
+    logistic = fit_rows(training, everyone, simple, model.seed, runner.workers) if simple else None
+    parts = min(max(_FEWEST_TASKS, -(-len(truth) // _MOST_ROWS_IN_A_TASK)), len(truth))
+    task = _TestRows(model.fitted, logistic, swaps, model.held_out_rows, model.held_out, parts, model.seed)
+    outcomes = runner.run(task, parts, "Test rows", lengthy=True)
+
+    design = tested_once(units)
+    performance = Performance(truth, gathered(outcomes, "probabilities"), design, None, event, positive is not None)
+    relevances = swaps.relevances(gathered(outcomes, "rises"), design.subset(swaps.rows))
+    rows = model.held_out_rows
+    held_out = replace(
+        performance,
+        truth=training.schema_labels[rows],
+        probabilities=model.held_out[:, training.class_codes],
+        design=tested_once(model.fitted.rows.units()[rows]),
+    )
+    test = TestTable(
+        name=name,
+        unlabelled=int(np.sum(block.labels == NO_LABEL)),
+        of_other_classes=int(np.sum(block.labels == UNSEEN_CLASS)),
+        findings=findings,
+        contrasts=contrasts(training, values),
+    )
+    return Assessment(
+        model=model,
+        performance=performance,
+        logistic=replace(performance, probabilities=gathered(outcomes, "logistic")) if logistic else None,
+        grouped=bool(block.groups),
+        in_sets=gathered(outcomes, "sets"),
+        subgroups=subgroups and subgroups._replace(codes=subgroups.codes[scored]),
+        relevances=relevances,
+        swapped_rows=len(swaps.rows),
+        effects=_effects(model, relevances, rows, held_out, runner),
+        held_out_rows=rows,
+        held_out=held_out.probabilities,
+        test=test,
+    )
 
 
-def separation(training: Training) -> Floats:
-    """For each feature alone, the share of its variance that lies between the classes."""
-    shares = np.zeros(len(training.schema.features))
-    for place, feature in enumerate(training.schema.features):
-        known = ~np.isnan(training.values[:, place])
-        values, labels = training.values[known, place], training.labels[known]
-        if len(values) and np.ptp(values) > 0:
-            cells = values[:, None] == np.unique(values) if feature.categories else values[:, None] / np.ptp(values)
-            cells = cells - cells.mean(axis=0)
-            sums = np.array([np.bincount(labels, column) for column in cells.T])
-            shares[place] = (sums**2 / np.maximum(np.bincount(labels), 1)).sum() / np.square(cells).sum()
-    return shares
+@dataclass(frozen=True)
+class _FoldProbe:
+    """What a report needs of each fold's fit, beside its probabilities."""
+
+    swaps: Swaps
+    held_out_rows: Ints
+    held_out: Floats
+    """Both are the saved model's."""
+
+    def __call__(self, fitted: Fitted, tested: Ints) -> Outcome:
+        """A fold calibrates its own sets, as a saved model does: the whole table's thresholds do not suit fewer rows.
+
+        With a learned metric that would take five more fits. There the saved model's held-out probabilities are from
+        folds as well, and so they serve.
+        """
+        rows, held_out = self.held_out_rows, self.held_out
+        if not fitted.learned_metric:
+            chosen = evenly_spaced(len(fitted.used), _MOST_ROWS_FOR_SETS)
+            rows, held_out = fitted.used[chosen], fitted.classifier.held_out(fitted.mapped_rows, chosen)
+        values = fitted.training.values[tested]
+        return {"sets": _sets(fitted, rows, held_out, values, fitted.probabilities(values))} | self.swaps(
+            fitted, tested
+        )
 
 
-def _fingerprints(values: Floats) -> Iterable[bytes]:
-    return (row.tobytes() for row in np.nan_to_num(values, nan=np.inf) + 0.0)
+@dataclass(frozen=True)
+class _TestRows:
+    """Task number t is the t-th of `parts` runs of the rows of `swaps`."""
+
+    fitted: Fitted
+    logistic: Fitted | None
+    swaps: Swaps
+    held_out_rows: Ints
+    held_out: Floats
+    parts: int
+    seed: int
+
+    def __call__(self, number: int) -> Outcome:
+        count = len(self.swaps.values)
+        rows = np.arange(number * count // self.parts, (number + 1) * count // self.parts)
+        values = self.swaps.values[rows]
+        codes = self.fitted.training.class_codes
+        probabilities = self.fitted.probabilities(values)
+        outcome = {
+            "probabilities": probabilities[:, codes],
+            "sets": _sets(self.fitted, self.held_out_rows, self.held_out, values, probabilities),
+        }
+        if self.logistic:
+            outcome["logistic"] = self.logistic.probabilities(values)[:, codes]
+        return outcome | self.swaps(self.fitted, rows)
+
+
+def _sets(fitted: Fitted, rows: Ints, held_out: Floats, values: Floats, probabilities: Floats) -> Flags:
+    """As `Assessment.in_sets`, by the rule of `predict --sets`."""
+    training = fitted.training
+    units = rows if training.groups is None else training.groups[rows]
+    calibration = HeldOut(held_out, training.labels[rows], units, np.ones(len(rows)))
+    thresholds = [set_thresholds(calibration, SET_LEVEL, by_class) for by_class in (False, True)]
+    sets = [set_members(fitted, values, probabilities, each) for each in thresholds]
+    return np.stack(sets, axis=1)[..., training.class_codes]
+
+
+def _logistic(settings: Settings) -> Settings | None:
+    """The simple model to compare with, on features that are prepared alike. None if it is the model itself."""
+    return None if settings.model == "logistic" else Settings(model="logistic", preprocess=settings.preprocess)
+
+
+def _swaps(model: StoredModel, values: Floats, labels: Ints, work: float, seed: int) -> Swaps:
+    predictions = affordable_predictions(model.fitted, values, work)
+    return plan_swaps(feature_blocks(model.fitted), values, labels, predictions, seed)
+
+
+def _effects(
+    model: StoredModel, relevances: list[Relevance], rows: Ints, held_out: Performance, runner: Runner
+) -> list[Effect]:
+    """Of the strongest features. A band of a spectrum has no one value to draw against."""
+    blocks = [block for block, rise in relevances[:_MOST_EFFECTS] if rise.value > 0 and not block.is_band]
+    predictions = affordable_predictions(model.fitted, model.training.values, _WORK_ON_EFFECTS)
+    return effects(model.fitted, blocks, rows, held_out, predictions, model.seed, runner)

@@ -1,10 +1,11 @@
 """Standard errors and 95% intervals for scores, with groups or rows as the independent units.
 
-A score moves by the sum of its cases' *influences*. The cases of a unit, over all its rows and repeats, are summed
-first, so that neither repeats nor replicate measurements pass for new evidence.
+A case's *influence* is its share of a score's sampling error: (value - mean) / cases, for a mean. The influences of a
+unit, over all its rows and repeats, are summed before they are squared, so that neither repeats nor replicate
+measurements pass for new evidence. That is the cluster-robust, or sandwich, variance.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,9 @@ class Estimate(NamedTuple):
         """As in 0.092 (0.068, 0.121)."""
         return "-" if np.isnan(self.value) else f"{self.value:z.3f} ({self.lower:z.3f}, {self.upper:z.3f})"
 
+    def halved(self) -> "Estimate":
+        return Estimate(*(part / 2 for part in self))
+
 
 UNDEFINED = Estimate(np.nan, np.nan, np.nan, np.nan)
 
@@ -49,13 +53,21 @@ class Design:
     one_sided: bool = False
     """Whether the score counts the mistakes on only one side of a boundary."""
 
+    def subset(self, chosen: Flags | Ints) -> "Design":
+        repeats = np.unique(self.repeats[chosen], return_inverse=True)[1]
+        return replace(self, units=self.units[chosen], repeats=repeats)
+
     @property
     def unit_count(self) -> int:
         return int(np.count_nonzero(np.bincount(self.units)))
 
-    def effective_units(self, among: Flags | None = None) -> float:
-        """Kish's count: units of unequal size are worth fewer."""
-        sizes = np.bincount(self.units, among)
+    @property
+    def repeat_count(self) -> int:
+        return int(self.repeats.max()) + 1
+
+    def effective_units(self, weights: Flags | Floats | None = None) -> float:
+        """Kish's effective sample size, (sum of w)² / (sum of w²), where w is the summed weight of a unit's cases."""
+        sizes = np.bincount(self.units, weights)
         return float(sizes.sum() ** 2 / (sizes @ sizes))
 
     def mean(self, values: Floats | Flags, among: Flags | None = None, low: float = 0, high: float = 1) -> Estimate:
@@ -64,15 +76,24 @@ class Design:
         if not chosen.any():
             return UNDEFINED
         value = float(values[chosen].mean())
-        return self.bounded(value, chosen * (values - value) / chosen.sum(), self.effective_units(among), low, high)
+        influence = chosen * (values - value) / chosen.sum()
+        return self.bounded(value, influence, self.effective_units(among), low, high)
 
     def difference(self, gaps: Floats) -> Estimate:
-        """The mean of paired differences, with Student's interval."""
+        """The mean of paired differences."""
         value = float(gaps.mean())
-        influence = (gaps - value) / len(gaps)
-        se = np.sqrt(self._whole_variance(influence, self.variance(influence)))
-        reach = stdtrit(self.effective_units() - 1, 1 - _TAIL) * se
-        return Estimate(value, se, value - reach, value + reach)
+        return self.student(value, (gaps - value) / len(gaps))
+
+    def student(self, value: float, influence: Floats, least_variance: float = 0.0) -> Estimate:
+        """Student's interval, for a figure without bounds.
+
+        `least_variance` is what a model of independent cases gives. It guards against the sandwich variance, which is
+        too small when few cases were surprising.
+        """
+        among_units = np.maximum(self.variance(influence), least_variance)
+        se = np.sqrt(self._whole_variance(influence, among_units))
+        margin = stdtrit(self.effective_units() - 1, 1 - _TAIL) * se
+        return Estimate(value, se, value - margin, value + margin)
 
     def bounded(self, value: float, influence: Floats, units: float, low: float = 0, high: float = 1) -> Estimate:
         """Each end of the interval allows for one more unit, unseen, that scores at that end of the range.
@@ -80,12 +101,12 @@ class Design:
         For a share of independent test rows this is Clopper and Pearson's interval. Unlike one made from the standard
         error, it does not shrink to nothing when no mistake was seen.
         """
-        variance, span = self.variance(influence), (high - low) or 1.0
+        span = (high - low) or 1.0
         share = min(max((value - low) / span, 0.0), 1.0)
         squares = units**2 * self._whole_variance(influence, _cluster_squares(self.units, influence)) / span**2
-        lower, upper = 1 - _upper_end(1 - share, squares, units), _upper_end(share, squares, units)
-        ends = min(low + (high - low) * lower, value), max(low + (high - low) * upper, value)
-        return Estimate(value, np.sqrt(variance), *ends)
+        lower = low + (high - low) * (1 - _upper_end(1 - share, squares, units))
+        upper = low + (high - low) * _upper_end(share, squares, units)
+        return Estimate(value, np.sqrt(self.variance(influence)), min(lower, value), max(upper, value))
 
     def variance(self, influence: Floats) -> float:
         """From the sampling of units."""
@@ -94,9 +115,16 @@ class Design:
 
     def _whole_variance(self, influence: Floats, among_units: float) -> float:
         """With the training that units share, and the luck of the splits, which the cases of a repeat share."""
-        count = self.repeats.max() + 1
+        if self.crossed:
+            among_units *= _SHARED_TRAINING * (_MOVING_BOUNDARY if self.one_sided else 1)
+        count = self.repeat_count
         among_repeats = _cluster_squares(self.repeats, influence) * count / (count - 1) if count > 1 else 0.0
-        return among_units * (_SHARED_TRAINING * _MOVING_BOUNDARY**self.one_sided) ** self.crossed + among_repeats
+        return among_units + among_repeats
+
+
+def tested_once(units: Ints) -> Design:
+    """The design of rows that one fixed model predicts."""
+    return Design(units, np.zeros_like(units), crossed=False)
 
 
 def _cluster_squares(clusters: Ints, influence: Floats) -> float:
@@ -106,7 +134,12 @@ def _cluster_squares(clusters: Ints, influence: Floats) -> float:
 def _upper_end(mean: float, squares: float, units: float) -> float:
     """Add a unit that scores 1 to units with this mean and sum of squared deviations, and take the Bayesian bootstrap.
 
-    Its mean and variance are known, and the quantile is that of the beta distribution that has them.
+    With n = `units`, the bootstrap's weighted mean has
+
+        centre   = (n mean + 1) / (n + 1)
+        variance = (squares + n (1 - mean)² / (n + 1)) / ((n + 1) (n + 2)),
+
+    and the quantile is that of the beta distribution with the same two moments.
     """
     centre = (units * mean + 1) / (units + 1)
     if centre >= 1 - 1e-12:

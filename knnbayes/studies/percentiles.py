@@ -48,14 +48,12 @@ class Resampling:
 
 def resampling(training: Training, fitted: Fitted, settings: Settings, values: Floats, seed: int) -> Resampling:
     """Distances are reused only if no resample can change them: no scaling, no gaps to fill, no learned metric."""
-    known, points = None, fitted.rows.points
-    fixed = settings.scale == "none" and settings.metric != "learned" and not np.isnan(training.values).any()
-    if (
-        fixed
-        and not fitted.preparation.preprocessing
-        and settings.model != "auto"
-        and len(points) <= _MOST_ROWS_FOR_KNOWN_DISTANCES
-    ):
+    known = None
+    points = fitted.rows.points
+    is_unprepared = settings.scale == "none" and not fitted.preparation.preprocessing
+    is_fixed = settings.metric != "learned" and settings.model not in ("auto", "logistic")
+    is_complete = not np.isnan(training.values).any()
+    if is_unprepared and is_fixed and is_complete and len(points) <= _MOST_ROWS_FOR_KNOWN_DISTANCES:
         searcher = Searcher(points, distance_of(settings))
         known = np.array([searcher.distances(point) for point in points])
     return Resampling(training, settings, values, seed, known)
@@ -83,21 +81,22 @@ def bootstrap(
 ) -> Prediction:
     check_number("--replicates", replicates, int, 2, MOST_REPLICATES)
     check_share("--level", level)
-    training, codes, values = model.training, model.training.class_codes, queries.values
+    training = model.training
+    codes = training.class_codes
+    values = queries.values
     _check_size(len(values), training.class_count, replicates)
     warn_of_lone_rows(training)
-    outcomes = runner.run(
-        resampling(training, model.fitted, model.settings, values, seed), replicates, "Resamples", level
-    )
+    task = resampling(training, model.fitted, model.settings, values, seed)
+    outcomes = runner.run(task, replicates, "Resamples", level, lengthy=model.settings.model != "knn")
     relay_warnings(outcomes, "resamples")
     probabilities = model.fitted.probabilities(values)
     bounds = enclosing(percentiles(outcomes, level), probabilities)
     flat = queries.tally((bounds[0] == bounds[1]).all(axis=1) & (probabilities.max(axis=1) == 1))
     if flat.count:
+        advice = " Fit without --no-calibrate for probabilities that allow for the other classes."
         log.warning(
             f"The interval has no width for {flat.counted} ({flat.places}): in nearly every resample all their "
             "neighbours have one class. That shows that the vote is stable, not that the class is certain."
-            + " Fit without --no-calibrate for probabilities that allow for the other classes."
-            * (not model.settings.calibrate)
+            + ("" if model.settings.calibrate else advice)
         )
     return plain_prediction(training.schema.classes, probabilities[:, codes], bounds[..., codes])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.pipeline.results import first_best, losses
+from knnbayes.studies.calibration import Band, Calibration
 from knnbayes.studies.estimates import UNDEFINED, Design, Estimate
 from knnbayes.support.arrays import Flags, Floats, Ints
 
@@ -40,6 +41,13 @@ class Performance:
     design: Design
     costs: Floats | None = None
     """(true, predicted). With these, the prediction is the class of least expected cost, as in `predict`."""
+    positive: int = 1
+    """The class that the calibration slope, its intercept and observed over expected are about."""
+    positive_was_named: bool = False
+
+    def subset(self, chosen: Flags) -> "Performance":
+        design = self.design.subset(chosen)
+        return replace(self, truth=self.truth[chosen], probabilities=self.probabilities[chosen], design=design)
 
     @cached_property
     def predicted(self) -> Ints:
@@ -54,9 +62,9 @@ class Performance:
         return np.bincount(self.truth, minlength=self.probabilities.shape[1])
 
     @property
-    def positive(self) -> int | None:
-        """Of two classes, the one that curves and thresholds are about: the rarer, or else the second."""
-        return int(self.class_cases[1] <= self.class_cases[0]) if len(self.class_cases) == 2 else None
+    def curve_class(self) -> int | None:
+        """The one class that curves and thresholds are about. Of more than two, none is unless it was named."""
+        return self.positive if len(self.class_cases) == 2 or self.positive_was_named else None
 
     def error(self) -> Estimate:
         return self.design.mean(self.losses[:, 0])
@@ -65,8 +73,9 @@ class Performance:
         return self.design.mean(self.losses[:, 1], high=_WORST_BRIER)
 
     def log_loss(self) -> Estimate:
-        """It has no worst value. The unseen unit is given the worst that was seen, or that of odds of 1 to them all."""
-        return self.design.mean(self.losses[:, 2], high=max(self.losses[:, 2].max(), np.log1p(self.design.unit_count)))
+        """It has no worst value, so the interval takes the worst that was seen, or log(1 + units) if that is more."""
+        log_losses = self.losses[:, 2]
+        return self.design.mean(log_losses, high=max(log_losses.max(), np.log1p(self.design.unit_count)))
 
     def cost(self) -> Estimate:
         assert self.costs is not None
@@ -74,7 +83,8 @@ class Performance:
 
     def balanced_error(self) -> Estimate:
         """The mean of the error rates of the classes that were tested."""
-        wrong, tested = self.losses[:, 0], np.flatnonzero(self.class_cases)
+        wrong = self.losses[:, 0]
+        tested = np.flatnonzero(self.class_cases)
         rates = np.bincount(self.truth, wrong, len(self.class_cases)) / np.maximum(self.class_cases, 1)
         influence = (wrong - rates[self.truth]) / self.class_cases[self.truth] / len(tested)
         return self.design.bounded(float(rates[tested].mean()), influence, len(tested) * self._fewest_units())
@@ -84,30 +94,61 @@ class Performance:
         tested = np.flatnonzero(self.class_cases)
         if len(tested) < 2:
             return UNDEFINED
-        value, influence = 0.0, np.zeros(len(self.truth))
+        value = 0.0
+        influence = np.zeros(len(self.truth))
         for label in tested:
-            area, part = _area(self.probabilities[:, label], self.truth == label)
-            value, influence = value + area / len(tested), influence + part / len(tested)
+            area, class_influence = _area(self.probabilities[:, label], self.truth == label)
+            value += area / len(tested)
+            influence += class_influence / len(tested)
         # A unit is all of its own class's positives, and one among the negatives of each other class.
         return self.design.bounded(value, influence, len(tested) / 2 * self._fewest_units())
 
     def calibration_error(self) -> Estimate:
         """The mean gap between probability and frequency in ten bins. Noise widens every gap, and the interval allows
         for that: its lower end is lowered by the gaps that a perfectly calibrated model would show."""
-        stated, happened, bins = self._claims(None if self.positive is None else 1)
+        stated, happened, bins = self._claims(1 if len(self.class_cases) == 2 else None)
         surprises = (happened - stated) / len(stated)
         gaps = np.bincount(bins, surprises)
         value = float(np.abs(gaps).sum())
         influence = np.where(gaps < 0, -1, 1)[bins] * surprises - value / len(stated)
         estimate = self.design.bounded(value, influence, self.design.effective_units())
-        spreads = [self.design.variance((bins == b) * surprises - gaps[b] / len(stated)) for b in np.unique(bins)]
-        return estimate._replace(lower=float(np.fmax(estimate.lower - np.sqrt(2 / np.pi * np.array(spreads)).sum(), 0)))
+        variances = [self.design.variance((bins == b) * surprises - gaps[b] / len(stated)) for b in np.unique(bins)]
+        # A normal gap with mean 0 and variance v has a mean size of sqrt(2 v / pi).
+        gaps_from_noise = np.sqrt(2 / np.pi * np.array(variances)).sum()
+        return estimate._replace(lower=float(np.fmax(estimate.lower - gaps_from_noise, 0)))
+
+    def calibration_slope(self) -> Estimate:
+        return self._calibration(self.positive).slope()
+
+    def calibration_intercept(self) -> Estimate:
+        return self._calibration(self.positive).intercept()
+
+    def observed_over_expected(self) -> Estimate:
+        return self._calibration(self.positive).observed_over_expected()
+
+    def calibration_curve(self) -> Band | None:
+        """The smooth counterpart of `reliability`."""
+        return self._calibration(self.curve_class).smooth_curve()
+
+    def net_benefit(self, threshold: float) -> Estimate:
+        """Of acting on the cases whose probability of the positive class reaches the threshold t:
+
+        (true positives - false positives * t / (1 - t)) / cases.
+        """
+        harm = threshold / (1 - threshold)
+        gains = np.where(self.truth == self.positive, 1, -harm) * self.called(threshold)
+        return self.design.mean(gains, low=-harm)
+
+    def called(self, threshold: float) -> Flags:
+        """The cases whose probability of the positive class reaches the threshold, or misses it only by rounding."""
+        return self.probabilities[:, self.positive] >= threshold - 1e-12
 
     def reliability(self) -> list[Bin]:
         """Neighbouring bins that are too sparse to say anything alone are joined."""
-        stated, happened, bins = self._claims(self.positive)
-        counts, runs = np.bincount(bins), list[list[int]]()
-        enough = _FEWEST_IN_BIN * (self.design.repeats.max() + 1)
+        stated, happened, bins = self._claims(self.curve_class)
+        counts = np.bincount(bins)
+        enough = _FEWEST_IN_BIN * self.design.repeat_count
+        runs: list[list[int]] = []
         for number in np.flatnonzero(counts).tolist():
             if not runs or max(counts[runs[-1]].sum(), counts[number]) >= enough:
                 runs.append([])
@@ -133,7 +174,8 @@ class Performance:
         return [self._of_class(label) for label in range(len(self.class_cases))]
 
     def _of_class(self, label: int) -> dict[str, Estimate]:
-        members, area = self.truth == label, UNDEFINED
+        members = self.truth == label
+        area = UNDEFINED
         if 0 < members.sum() < len(members):
             units = min(self.design.effective_units(members), self.design.effective_units(~members))
             area = self.design.bounded(*_area(self.probabilities[:, label], members), units)
@@ -141,7 +183,8 @@ class Performance:
 
     def rates(self, label: int, called: Flags) -> dict[str, Estimate]:
         """Of the rule that gives the class to the cases `called`."""
-        members, one_sided = self.truth == label, replace(self.design, one_sided=True)
+        members = self.truth == label
+        one_sided = replace(self.design, one_sided=True)
         return {
             "sensitivity": one_sided.mean(called, members),
             "specificity": one_sided.mean(~called, ~members),
@@ -151,13 +194,18 @@ class Performance:
     def curves(self, label: int) -> Curves:
         """For a class that some of the cases have, and not all."""
         levels = np.unique(-self.probabilities[:, label], return_inverse=True)[1]
-        called, hits = np.cumsum(np.bincount(levels)), np.cumsum(np.bincount(levels, self.truth == label))
+        called = np.cumsum(np.bincount(levels))
+        hits = np.cumsum(np.bincount(levels, self.truth == label))
         return Curves(hits / hits[-1], (called - hits) / (called[-1] - hits[-1]), hits / called)
 
     def confusion(self) -> Ints:
         """(true, predicted)."""
         count = len(self.class_cases)
         return np.bincount(self.truth * count + self.predicted, minlength=count**2).reshape(count, count)
+
+    def _calibration(self, label: int | None) -> Calibration:
+        stated, happened, _ = self._claims(label)
+        return Calibration(stated, happened, self.design)
 
     def _fewest_units(self) -> float:
         return min(self.design.effective_units(self.truth == label) for label in np.flatnonzero(self.class_cases))
@@ -171,7 +219,11 @@ class Performance:
 
 
 def _area(scores: Floats, members: Flags) -> tuple[float, Floats]:
-    """The chance that a member scores above a non-member, ties counting half, and DeLong's influence of each case."""
+    """The chance that a member scores above a non-member, ties counting half, and DeLong's influence of each case.
+
+    A case's placement is the share of the other side that it is ranked correctly against. Either side's mean placement
+    is the area.
+    """
     levels = np.unique(scores.round(12), return_inverse=True)[1]
     inside, outside = (np.bincount(levels, side) / side.sum() for side in (members, ~members))
     placements = np.where(

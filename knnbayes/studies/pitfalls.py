@@ -10,22 +10,43 @@ from knnbayes.support.wording import counted, listed, quoted
 _FEW_UNITS = 15
 """With fewer, even a class that was never missed may be missed one time in five."""
 _WEAK_SENSITIVITY, _SURE = 0.8, 0.9
+_SHALLOW_SLOPE = 0.8
 _VISIBLE_GAP = 0.01
 """In a probability. A large table can prove a smaller one, which would change nobody's decision."""
+_DIFFERENCES = {"scale": "another scale", "gaps": "far more gaps", "categories": "new categories", "drift": "drift"}
 
 
 def pitfalls(assessment: Assessment) -> list[str]:
-    return [*_about_the_test_table(assessment), *_about_the_scores(assessment), *_about_the_classes(assessment)]
+    subjects = _leaks, _guessing, _test_table, _calibration, _classes, _sets, _subgroups, _sizes
+    return [sentence for about in subjects for sentence in about(assessment)]
 
 
-def _about_the_test_table(assessment: Assessment) -> Iterator[str]:
+def _leaks(assessment: Assessment) -> Iterator[str]:
+    if assessment.test:
+        yield from (finding["message"] for finding in assessment.test.findings if finding["kind"] == "overlap")
+    yield from assessment.leak_warnings
+
+
+def _guessing(assessment: Assessment) -> Iterator[str]:
+    performance = assessment.performance
+    if assessment.guessing.brier_gap(performance).lower > 0:
+        return
+    area = performance.auc()
+    if area.lower > 0.5:
+        yield (
+            "Nothing here shows that the model's probabilities are better than guessing. Do not rely on them, "
+            f"although it does rank the rows better than chance, with an AUC of {area.value:.2f}."
+        )
+    else:
+        yield "Nothing here shows that the model is better than guessing. Do not rely on its predictions."
+
+
+def _test_table(assessment: Assessment) -> Iterator[str]:
     if not (test := assessment.test):
         return
-    if test.also_in_training:
-        yield (
-            f"{counted(test.also_in_training, 'test row has', 'test rows have')} exactly the values of a training row. "
-            "If they are the same samples, the figures flatter the model."
-        )
+    if differences := [finding for finding in test.findings if finding["kind"] != "overlap"]:
+        kinds = "; ".join(f"{_DIFFERENCES[each['kind']]} in {listed(each['columns'], most=4)}" for each in differences)
+        yield f"The test rows are not like the training rows. They have {kinds}. The details follow below."
     if test.of_other_classes:
         yield (
             f"{counted(test.of_other_classes, 'test row is', 'test rows are')} of a class that the model has never "
@@ -35,36 +56,76 @@ def _about_the_test_table(assessment: Assessment) -> Iterator[str]:
         yield "The training rows come in groups, and the test table names none, so the intervals may be too narrow."
 
 
-def _about_the_scores(assessment: Assessment) -> Iterator[str]:
+def _calibration(assessment: Assessment) -> Iterator[str]:
     performance = assessment.performance
-    if not assessment.guessing.brier_gap(performance).lower > 0:
-        yield "Nothing here shows that the model is better than guessing. Do not rely on its predictions."
     stated = performance.probabilities.max(axis=1)
-    right = performance.design.mean(performance.predicted == performance.truth, sure := stated >= _SURE)
+    sure = stated >= _SURE
+    right = performance.design.mean(performance.predicted == performance.truth, sure)
+    ratio = performance.observed_over_expected()
+    observed = performance.class_cases[performance.positive]
+    expected = performance.probabilities[:, performance.positive].sum()
+    is_biased = (ratio.lower > 1 or ratio.upper < 1) and abs(observed - expected) > _VISIBLE_GAP * len(stated)
+    if is_biased:
+        name = assessment.model.training.schema.classes[performance.positive]
+        yield (
+            f"Its probabilities of {quoted(name)} are too {'low' if observed > expected else 'high'}: "
+            f"they add up to {counted(round(expected), 'row')}, and there are {observed:,}."
+        )
     if sure.any() and right.upper < stated[sure].mean() - _VISIBLE_GAP:
         yield (
             f"The model is too sure of itself. Where it gave a probability of {_SURE:.0%} or more, it was right only "
             f"{right.value:.0%} of the time, and claimed {stated[sure].mean():.0%}."
         )
-    elif (gap := performance.calibration_error()).lower > _VISIBLE_GAP:
+    elif (slope := performance.calibration_slope()).upper < 1 and slope.value < _SHALLOW_SLOPE:
+        yield f"Its probabilities are too extreme: their calibration slope is {slope.value:.2f}, and should be 1."
+    elif not is_biased and (gap := performance.calibration_error()).lower > _VISIBLE_GAP:
         yield (
             f"Do not take the probabilities at face value: on average they lie {100 * gap.value:.0f} percentage points "
             "from the share that came true."
         )
 
 
-def _about_the_classes(assessment: Assessment) -> Iterator[str]:
-    performance, names = assessment.performance, np.array(assessment.model.training.schema.classes, object)
-    found, tested = np.array([each["sensitivity"].value for each in performance.by_class]), performance.class_cases > 0
-    if (weak := found < _WEAK_SENSITIVITY).any():
-        weakest, others = np.nanargmin(found), int(weak.sum()) - 1
-        more = f", and under {_WEAK_SENSITIVITY:.0%} of {counted(others, 'other class', 'other classes')}"
-        yield f"The model finds only {found[weakest]:.0%} of the class {quoted(names[weakest])}{more * bool(others)}."
-    if (short := np.array([each.upper < SET_LEVEL for each in assessment.sets(False).coverage])).any():
-        yield (
-            f"Its {SET_LEVEL:.0%} prediction sets miss {listed(names[short])} more often than they should. "
-            "With --by-class, predict holds the level within each class."
-        )
+def _classes(assessment: Assessment) -> Iterator[str]:
+    found = np.array([each["sensitivity"].value for each in assessment.performance.by_class])
+    if weak := int(np.sum(found < _WEAK_SENSITIVITY)):
+        weakest = np.nanargmin(found)
+        others = f", and under {_WEAK_SENSITIVITY:.0%} of {counted(weak - 1, 'other class', 'other classes')}"
+        name = _class_names(assessment)[weakest]
+        yield f"The model finds only {found[weakest]:.0%} of the class {quoted(name)}{others if weak > 1 else ''}."
+
+
+def _sets(assessment: Assessment) -> Iterator[str]:
+    """`--by-class` is advised only where the page's own table shows that it mends the shortfall."""
+    covered, _, _, upper = np.transpose(assessment.sets(by_class=False).coverage)
+    covered_by_class, _, _, upper_by_class = np.transpose(assessment.sets(by_class=True).coverage)
+    if not (short := upper < SET_LEVEL).any():
+        return
+    halfway = (covered + SET_LEVEL) / 2
+    advice = "Calibrating them within each class does not mend that here."
+    if (covered_by_class >= halfway)[short].all() and not (upper_by_class < SET_LEVEL).any():
+        which = "each of them at least" if short.sum() > 1 else "it"
+        advice = f"With --by-class, they hold {which} {covered_by_class[short].min():.0%} of the time."
+    missed = listed(_class_names(assessment)[short])
+    yield f"Its {SET_LEVEL:.0%} prediction sets miss {missed} more often than they should. {advice}"
+
+
+def _subgroups(assessment: Assessment) -> Iterator[str]:
+    if not assessment.subgroups or len(assessment.by_subgroup) < 2:
+        return
+    column, names, codes = assessment.subgroups
+    worse = [
+        name
+        for name, own in assessment.by_subgroup.items()
+        if own.error().lower > assessment.performance.subset(codes != names.index(name)).error().upper
+    ]
+    if worse:
+        yield f"The model is wrong clearly more often where {quoted(column)} is {listed(worse)} than elsewhere."
+
+
+def _sizes(assessment: Assessment) -> Iterator[str]:
+    performance = assessment.performance
+    names = _class_names(assessment)
+    tested = performance.class_cases > 0
     units = [len(np.unique(performance.design.units[performance.truth == label])) for label in range(len(names))]
     if (few := tested & (np.array(units) < _FEW_UNITS)).any():
         which = "each class" if few.all() else listed(names[few])
@@ -72,3 +133,7 @@ def _about_the_classes(assessment: Assessment) -> Iterator[str]:
         yield f"The figures for {which} rest on fewer than {_FEW_UNITS} {noun}, and are rough."
     if not tested.all():
         yield f"No test row is of {listed(names[~tested])}, so nothing here says how well the model finds those."
+
+
+def _class_names(assessment: Assessment) -> np.ndarray:
+    return np.array(assessment.model.training.schema.classes, object)

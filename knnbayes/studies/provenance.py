@@ -1,36 +1,37 @@
 """What a report says of where its model came from, so that the work can be repeated."""
 
-import hashlib
-import json
+import logging
 import shlex
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from knnbayes.features.dataset import Training
+from knnbayes.features.leaks import missing_cells
+from knnbayes.pipeline.design import leak_warnings
+from knnbayes.pipeline.model import StoredModel
 from knnbayes.settings import Settings
 from knnbayes.studies.assessment import Assessment
+from knnbayes.tables.columns.numbers import is_number
 from knnbayes.tables.schema import Schema
 
+log = logging.getLogger(__name__)
 
-def checksum(training: Training) -> str:
-    """SHA-256 of the table as it was read. The order of rows and columns and the file's format do not enter."""
-    features = [training.schema.features[place] for place in training.column_order]
-    classes = [training.schema.classes[place] for place in np.argsort(training.class_codes)]
-    digest = hashlib.sha256(json.dumps([[(each.name, each.categories) for each in features], classes]).encode())
-    digest.update(np.nan_to_num(training.values[:, training.column_order], nan=np.inf).astype("<f8").tobytes())
-    for numbers in (training.labels, training.groups):
-        digest.update(b"" if numbers is None else numbers.astype("<i8").tobytes())
-    return digest.hexdigest()
+
+def repeat_warnings(model: StoredModel) -> None:
+    """Those of the fit bear on every later score of it. Leaks are sought again, for files of older formats."""
+    for warning in dict.fromkeys(
+        [*model.reading_warnings, *leak_warnings(model.training), *model.fitted.findings.warnings]
+    ):
+        log.warning(warning)
 
 
 def table_facts(training: Training) -> dict[str, Any]:
     """How the training table was read, as far as the model remembers."""
-    schema, gaps = training.schema, np.isnan(training.values)
-    for place, feature in enumerate(schema.features):
-        if feature.categories[:1] == ("",):
-            gaps[:, place] |= training.values[:, place] == 0
+    schema = training.schema
+    gaps = missing_cells(schema, training.values)
     return {
         "schema": schema,
         "numbers": [each.name for each in schema.features if not each.categories and not each.is_date],
@@ -44,21 +45,38 @@ def table_facts(training: Training) -> dict[str, Any]:
     }
 
 
-def repeating_commands(assessment: Assessment, file_name: str) -> list[str]:
-    """The `fit` and the `report` that would make this assessment again."""
-    model, schema, words = assessment.model, assessment.model.training.schema, ["knnbayes", "fit", "TABLE"]
+def fit_command(model: StoredModel, file_name: str) -> str:
+    """The command that would make this model again from TABLE."""
+    schema = model.training.schema
     roles = {"label": schema.label, "id": schema.id, "group": schema.group, "drop": _ignored(schema)}
-    coded = [each.name for each in schema.features if any(text[:1].isdigit() for text in each.categories)]
-    for name, value in (roles | {"categorical": coded} | chosen_settings(model.settings)).items():
+    # An older file, or a data frame's own types, leave no --categorical in the settings.
+    coded = {"categorical": [each.name for each in schema.features if any(map(is_number, each.categories))]}
+    options = {**roles, **coded, **model.reading_options, **chosen_settings(model.settings), "seed": model.seed}
+    return shlex.join(["knnbayes", "fit", "TABLE", *_as_words(options), "-o", file_name])
+
+
+def report_command(assessment: Assessment, file_name: str, test_reading: dict[str, Any]) -> str:
+    """The command that would make this assessment again. `test_reading` has its options for reading --test."""
+    performance = assessment.performance
+    classes = assessment.model.training.schema.classes
+    options = {
+        "test": assessment.test and assessment.test.name,
+        **test_reading,
+        "positive": classes[performance.positive] if performance.positive_was_named else None,
+        "subgroup": assessment.subgroups and assessment.subgroups.column,
+        "seed": assessment.seed,
+    }
+    return shlex.join(["knnbayes", "report", file_name, *_as_words(options)])
+
+
+def _as_words(options: dict[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
         flag = name.replace("_", "-")
         if isinstance(value, bool):
-            words.append(f"--{flag}" if value else f"--no-{flag}")
+            yield f"--{flag}" if value else f"--no-{flag}"
         elif value is not None:
-            values = value if isinstance(value, list | tuple) else [value]
-            words += [word for each in values for word in (f"--{flag}", str(each))]
-    evidence = ["--test", assessment.test.name] if assessment.test else ["--seed", str(assessment.seed)]
-    words += ["--seed", str(model.seed), "-o", file_name]
-    return [shlex.join(words), shlex.join(["knnbayes", "report", file_name, *evidence])]
+            for each in value if isinstance(value, list | tuple) else [value]:
+                yield from (f"--{flag}", str(each))
 
 
 def chosen_settings(settings: Settings) -> dict[str, Any]:

@@ -1,0 +1,74 @@
+"""The effect of one feature on the probabilities."""
+
+from typing import Any
+
+import numpy as np
+
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.plots.canvas import COLOURS, look, printable
+from knnbayes.studies.effects import Effect
+from knnbayes.studies.subgroups import value_text
+
+_MOST_IN_RUG = 200
+_MARGIN, _LETTER = 0.34, 0.07
+"""In inches: the room for an axis's title, and for one letter."""
+_RANGE, _TICKS = (-0.02, 1.02), (0, 0.5, 1)
+
+
+def draw_effect(panel: Any, effect: Effect, classes: tuple[str, ...]) -> None:
+    axes = panel.subplots()
+    colours = [look(label)["color"] for label in effect.bands]
+    if len(colours) == 1 or len(set(colours)) < len(colours):
+        colours = list(COLOURS)
+    marks = (_levels if effect.grid.is_levels else _curves)(axes, effect, colours)
+    names = [printable(classes[label]) for label in effect.bands]
+    subject = f"Probability of {names[0]}" if len(names) == 1 else "Probability"
+    if effect.grid.is_levels:
+        axes.set(xlabel=subject, xlim=_RANGE, xticks=_TICKS)
+    else:
+        axes.set(ylabel=subject, ylim=_RANGE, yticks=_TICKS)
+    if len(names) > 1:
+        panel.legend(marks, names, loc="upper center", ncols=2, handlelength=1.2, labelspacing=0.2, borderaxespad=0)
+
+    # Fixed margins take half the time of matplotlib's own layout, and a report has several of these.
+    panel.set_layout_engine(None)
+    width, height = panel.get_size_inches()
+    letters = max(len(label.get_text()) for label in axes.get_yticklabels()) if effect.grid.is_levels else 3
+    left = _MARGIN + _LETTER * max(letters, 3)
+    top = _MARGIN if len(names) > 1 else _LETTER
+    panel.subplots_adjust(left / width, 1.3 * _MARGIN / height, 1 - 2 * _LETTER / width, 1 - 1.2 * top / height)
+
+
+def _curves(axes: Any, effect: Effect, colours: list[str]) -> list[Any]:
+    """Over a rug of the training rows."""
+    marks = []
+    for band, colour in zip(effect.bands.values(), colours, strict=False):
+        x, value, lower, upper = np.insert(band, effect.grid.after_holes, np.nan, axis=1)
+        axes.fill_between(x, lower, upper, color=colour, alpha=0.18, linewidth=0)
+        marks += axes.plot(x, value, color=colour, linewidth=1.4, marker=".", markersize=3)
+    points = effect.grid.points
+    inside = np.sort(effect.observed[(points[0] <= effect.observed) & (effect.observed <= points[-1])])
+    rug = inside[evenly_spaced(len(inside), _MOST_IN_RUG)]
+    axes.plot(rug, np.zeros_like(rug), "|", color="0.3", markersize=5, markeredgewidth=0.5, alpha=0.6)
+    axes.set(xlabel=printable(effect.feature.name))
+    if effect.feature.is_date:
+        days = np.interp([0.15, 0.85], [0, 1], points[[0, -1]]).round()
+        axes.set_xticks(days, [value_text(effect.feature, day) for day in days])
+    else:
+        axes.locator_params("x", nbins=5)
+    return marks
+
+
+def _levels(axes: Any, effect: Effect, colours: list[str]) -> list[Any]:
+    """A line for each level, so that long names can be read."""
+    feature, points = effect.feature, effect.grid.points
+    lines = np.arange(len(points))
+    offsets = 0.18 * (np.arange(len(effect.bands)) - (len(effect.bands) - 1) / 2)
+    marks = []
+    for band, colour, offset in zip(effect.bands.values(), colours, offsets, strict=False):
+        axes.hlines(lines + offset, band.lower, band.upper, color=colour, alpha=0.3, linewidth=4)
+        marks += axes.plot(band.value, lines + offset, "o", color=colour, markersize=4)
+    names = [feature.categories[int(code)] if feature.categories else value_text(feature, code) for code in points]
+    axes.set_yticks(lines, [printable(name or "(blank)") for name in names])
+    axes.set(ylabel=printable(feature.name), ylim=(len(points) - 0.5, -0.5))
+    return marks

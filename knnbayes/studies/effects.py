@@ -1,0 +1,184 @@
+"""Which way a feature acts: partial dependence, with a band from the held-out labels of the rows near each value.
+
+The curve at v is the model's mean probability, were the feature v in every row. The model can be wrong there by the
+mean held-out residual of the rows near v, so the band is the curve plus the 95% interval of that mean. It needs no
+further fit, holds for every model, and widens where rows are few or a correlated feature could take the credit.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from knnbayes.classifiers.bundle import Fitted
+from knnbayes.store.checkpoint import Outcome
+from knnbayes.studies.calibration import Band
+from knnbayes.studies.performance import Performance
+from knnbayes.studies.relevance import STRONG_CORRELATION, Block, completed_once, midranks
+from knnbayes.studies.replicates import Runner
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.tables.schema import Feature
+
+_QUANTILES = np.array([0.025, 0.06, 0.12, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.88, 0.94, 0.975])
+_MOST_LEVELS, _FEWEST_AT_A_LEVEL = 8, 5
+"""A number with no more values than the first is drawn as categories are. A level needs the second number of rows."""
+_HOLE = 0.2
+"""A stretch without a row that is this share of the curve's range is left blank."""
+_BANDWIDTH = 0.3
+"""Of the normal kernel on ranks from 0 to 1, before it is narrowed by the fifth root of the number of units."""
+_BACKGROUND_ROWS = (12, 100)
+_MOST_CLASSES = 4
+
+
+class Grid(NamedTuple):
+    """The values at which a feature is tried."""
+
+    points: Floats
+    is_levels: bool
+    after_holes: Ints
+    """The places in `points` that a stretch without rows comes before."""
+
+
+class Effect(NamedTuple):
+    feature: Feature
+    block: Block
+    grid: Grid
+    bands: dict[int, Band]
+    """By class, in the schema's order."""
+    observed: Floats
+    """The feature's values in the training rows."""
+
+
+def effects(
+    fitted: Fitted,
+    blocks: list[Block],
+    rows: Ints,
+    held_out: Performance,
+    predictions: int,
+    seed: int,
+    runner: Runner,
+) -> list[Effect]:
+    """Of each block's leading feature, for about so many `predictions`. `held_out` is of these training `rows`."""
+    training = fitted.training
+    values = training.values[rows]
+    grids = [_grid(training.schema.features[block.columns[0]], values[:, block.columns[0]]) for block in blocks]
+    drawn = [(block, grid) for block, grid in zip(blocks, grids, strict=True) if len(grid.points) > 1]
+    if not drawn:
+        return []
+    # Rows spread evenly over the probabilities stand for all the rows better than a random sample does.
+    count = int(np.clip(predictions // sum(len(grid.points) for _, grid in drawn), *_BACKGROUND_ROWS))
+    by_probability = np.lexsort((held_out.probabilities.max(axis=1), held_out.predicted))
+    count = min(count, len(rows))
+    middles = ((np.arange(count) + 0.5) * len(rows) / count).astype(np.int64)
+    background = completed_once(fitted, values[by_probability[middles]])
+
+    weights = [_nearness(values[:, block.columns[0]], grid, held_out.design.unit_count) for block, grid in drawn]
+    settings = [_block_values(values, block, grid) for block, grid in drawn]
+    task = _PartialDependence(fitted, background, tuple(block.columns for block, _ in drawn), tuple(settings), seed)
+    found = []
+    for (block, grid), near, outcome in zip(drawn, weights, runner.run(task, len(drawn), "Effects"), strict=True):
+        bands = {
+            label: _band(grid, near, block.correlation, outcome, held_out, label)
+            for label in _classes_to_draw(outcome["set"], held_out)
+        }
+        observed = values[~np.isnan(values[:, block.columns[0]]), block.columns[0]]
+        found.append(Effect(training.schema.features[block.columns[0]], block, grid, bands, observed))
+    return found
+
+
+@dataclass(frozen=True)
+class _PartialDependence:
+    """Task number b gives every background row each of `settings[b]` in its `columns[b]`."""
+
+    fitted: Fitted
+    background: Floats
+    columns: tuple[Ints, ...]
+    settings: tuple[Floats, ...]
+    seed: int
+
+    def __call__(self, number: int) -> Outcome:
+        """The probabilities: `own` is (background rows, classes), and `set` is (points, background rows, classes)."""
+        settings = self.settings[number]
+        values = np.repeat(self.background[None], 1 + len(settings), axis=0)
+        values[1:, :, self.columns[number]] = settings[:, None]
+        probabilities = self.fitted.probabilities(values.reshape(-1, values.shape[2]))
+        probabilities = probabilities[:, self.fitted.training.class_codes].reshape(*values.shape[:2], -1)
+        return {"own": probabilities[0], "set": probabilities[1:]}
+
+
+def _grid(feature: Feature, values: Floats) -> Grid:
+    known = values[~np.isnan(values)]
+    levels, counts = np.unique(known, return_counts=True)
+    if feature.categories or len(levels) <= _MOST_LEVELS:
+        commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+        return Grid(np.sort(levels[commonest[counts[commonest] >= _FEWEST_AT_A_LEVEL]]), True, np.empty(0, np.int64))
+    points = np.quantile(known, _QUANTILES, method="inverted_cdf")
+    inside = levels[(points[0] <= levels) & (levels <= points[-1])]
+    holes = np.flatnonzero(np.diff(inside) > _HOLE * np.ptp(points))
+    points = np.unique([*points, *inside[holes], *inside[holes + 1]])
+    return Grid(points, False, points.searchsorted(inside[holes + 1]))
+
+
+def _nearness(values: Floats, grid: Grid, units: int) -> Floats:
+    """(points, rows): weights that sum to 1, on the rows at each level or else near each point."""
+    weights = (values == grid.points[:, None]).astype(np.float64)
+    if not grid.is_levels:
+        ranks = midranks(values)
+        distances = ranks - ranks[weights.argmax(axis=1), None]
+        weights = np.exp(-0.5 * (distances / (_BANDWIDTH * units**-0.2)) ** 2) * ~np.isnan(values)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _block_values(values: Floats, block: Block, grid: Grid) -> Floats:
+    """(points, the block's features). Near copies of the leading feature move with it, each to the same rank."""
+    leader = midranks(values[:, block.columns[0]])
+    ranks = leader[(values[:, block.columns[0]] == grid.points[:, None]).argmax(axis=1)]
+    columns = [grid.points]
+    for companion in values[:, block.columns[1:]].T:
+        rises_with_it = (midranks(companion) - 0.5) @ (leader - 0.5) > 0
+        columns.append(np.nanquantile(companion, ranks if rises_with_it else 1 - ranks, method="inverted_cdf"))
+    return np.column_stack(columns)
+
+
+def _classes_to_draw(probabilities: Floats, held_out: Performance) -> list[int]:
+    """The class that curves are about, or else those whose probability moves most."""
+    if held_out.curve_class is not None:
+        return [held_out.curve_class]
+    moves = np.ptp(probabilities.mean(axis=1), axis=0)
+    return sorted(np.argsort(-moves, kind="stable")[:_MOST_CLASSES].tolist())
+
+
+def _band(
+    grid: Grid, nearness: Floats, correlation: float, outcome: Outcome, held_out: Performance, label: int
+) -> Band:
+    """With weights w = nearness[v], held-out probabilities p, and residuals e = y - p:
+
+        curve[v]    = mean of p + mean over the background of (probability at v - own probability)
+        centre[v]   = curve[v] + sum of w e
+        variance[v] = Var(sum of w e) / (1 - correlation²) + the variance from sampling the background.
+
+    Var(sum of w e) is the sandwich variance, and at least that of labels drawn from the probabilities at v.
+    """
+    design = held_out.design
+    stated = held_out.probabilities[:, label]
+    residuals = (held_out.truth == label) - stated
+    at_points = outcome["set"][..., label]
+    changes = at_points - outcome["own"][:, label]
+    curve = np.clip(stated.mean() + changes.mean(axis=1), 0, 1)
+
+    misfits = nearness @ residuals
+    units = np.array([design.effective_units(weights) for weights in nearness])
+    sandwich = [
+        design.variance(weights * (residuals - misfit)) for weights, misfit in zip(nearness, misfits, strict=True)
+    ]
+    binomial = (at_points * (1 - at_points)).mean(axis=1) * (nearness**2).sum(axis=1)
+    inflation = 1 / (1 - min(abs(correlation), STRONG_CORRELATION) ** 2)
+    sampled = changes.shape[1]
+    from_background = changes.var(axis=1) / sampled * (1 - sampled / len(stated))
+    margins = stdtrit(np.maximum(units - 1, 1), 0.975) * np.sqrt(
+        inflation * np.fmax(sandwich, binomial) + from_background
+    )
+    return Band(
+        grid.points, curve, np.clip(curve + misfits - margins, 0, curve), np.clip(curve + misfits + margins, curve, 1)
+    )

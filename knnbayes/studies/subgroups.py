@@ -1,0 +1,148 @@
+"""`--subgroup`: the rows, divided by the values of one column."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from knnbayes.features.dataset import Training
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.errors import InputError
+from knnbayes.support.wording import quoted
+from knnbayes.tables.columns.numbers import Gaps, any_number
+from knnbayes.tables.grid import Grid
+from knnbayes.tables.schema import Feature, LabelledTable, QueryBlock, Schema
+
+log = logging.getLogger(__name__)
+
+_MISSING, _UNSEEN = "(missing)", "(not in training)"
+_MOST_NUMBERS = 20
+"""A column with more different numbers is a measurement, and is cut at its quartiles."""
+_MOST_SUBGROUPS = 200
+
+
+class Subgroups(NamedTuple):
+    column: str
+    names: list[str]
+    codes: Ints
+    """Each row's place in `names`."""
+
+
+@contextmanager
+def keeping_subgroup(column: str | None) -> Iterator[list[str]]:
+    """What a table's reader must `keep` for this column. If it is not found, the refusal names the right option."""
+    try:
+        yield [] if column is None else [column]
+    except InputError as error:
+        if column is None or f"--keep {quoted(column)}" not in str(error):
+            raise
+        raise InputError(str(error).replace("--keep", "--subgroup")) from None
+
+
+def training_subgroups(training: Training, column: str, table: LabelledTable | None = None) -> Subgroups:
+    """`table`, if it is at hand, has kept the column's cells. A model file has only the features and the label."""
+    schema = training.schema
+    name = _column_name(schema, column)
+    if stored := _of_feature_or_label(schema, name, training.values, training.schema_labels):
+        return stored
+    at_hand = {schema.id or "": table.ids, schema.group or "": table.groups, **table.kept} if table else {}
+    cells = at_hand.get(name)
+    if table is None or cells is None:
+        raise InputError(
+            f"--subgroup {quoted(name)} is not a feature, so the model does not hold its values: "
+            "give crossval the table itself, or report a --test table"
+        )
+    places = np.searchsorted(table.row_numbers, training.row_numbers)
+    return of_cells(name, [cells[place] for place in places], schema)
+
+
+def tested_subgroups(schema: Schema, column: str, block: QueryBlock) -> Subgroups:
+    """Of the labelled rows of a test table, which has kept the column's cells unless `is_feature_or_label`."""
+    assert block.labels is not None
+    if is_feature_or_label(schema, column):
+        stored = _of_feature_or_label(schema, _column_name(schema, column), block.values, block.labels)
+        assert stored is not None
+        return stored
+    # The reader keeps every column that it is asked for but the id, which it has already.
+    name, cells = next(iter(block.kept.items()), (column, block.ids or ()))
+    if len(block.kept) > 1:
+        raise InputError(f"--subgroup takes one column, not {quoted(column)}")
+    return of_cells(name, cells, schema)
+
+
+def _column_name(schema: Schema, column: str) -> str:
+    header = Grid("the training table", schema.columns, iter(()))
+    return header.names[header.find(column, "--subgroup")]
+
+
+def is_feature_or_label(schema: Schema, column: str) -> bool:
+    try:
+        name = _column_name(schema, column)
+    except InputError:
+        return False
+    return name in (schema.label, *(feature.name for feature in schema.features))
+
+
+def of_cells(column: str, cells: Sequence[str], schema: Schema) -> Subgroups:
+    """From each row's text."""
+    gaps = Gaps(schema.gap_spellings)
+    texts = sorted({cell.strip() for cell in cells})
+    numbers = {text: any_number(text) for text in texts if text not in gaps}
+    if None in numbers.values():
+        return _of_levels(column, list(numbers), cells)
+    if len(numbers) <= _MOST_NUMBERS or column == schema.group:
+        return _of_levels(column, sorted(numbers, key=lambda text: numbers[text] or 0.0), cells)
+    return _of_numbers(Feature(column), np.array([numbers.get(cell.strip(), np.nan) for cell in cells]))
+
+
+def _of_feature_or_label(schema: Schema, name: str, values: Floats, labels: Ints) -> Subgroups | None:
+    if name == schema.label:
+        return _of_levels(name, schema.classes, [schema.classes[label] for label in labels])
+    for feature, column in zip(schema.features, values.T, strict=True):
+        if feature.name == name and feature.categories:
+            levels = [*feature.categories, _UNSEEN]  # The code of an unseen category is -1.
+            cells = ["" if np.isnan(code) else levels[int(code)] for code in column]
+            return _of_levels(name, [level for level in levels if level], cells)
+        if feature.name == name:
+            return _of_numbers(feature, column)
+    return None
+
+
+def _of_numbers(feature: Feature, values: Floats) -> Subgroups:
+    known = values[~np.isnan(values)]
+    tops = np.unique(known)
+    bottoms = tops
+    if len(tops) > _MOST_NUMBERS:
+        log.info(f"--subgroup {quoted(feature.name)} has {len(tops):,} values, so it is cut at its quartiles.")
+        tops = np.unique(np.quantile(known, [0.25, 0.5, 0.75, 1], method="inverted_cdf"))
+        bottoms = np.array([known[known > below].min() for below in (-np.inf, *tops[:-1])])
+    names = [
+        value_text(feature, top) if bottom == top else f"{value_text(feature, bottom)} to {value_text(feature, top)}"
+        for bottom, top in zip(bottoms, tops, strict=True)
+    ]
+    return _used(feature.name, [*names, _MISSING], np.searchsorted(tops, values))  # NaN sorts last.
+
+
+def _of_levels(column: str, levels: Sequence[str], cells: Sequence[str]) -> Subgroups:
+    """A cell that is none of the levels is a gap."""
+    places = {level.strip(): place for place, level in enumerate(levels)}
+    return _used(column, [*levels, _MISSING], np.array([places.get(cell.strip(), len(levels)) for cell in cells]))
+
+
+def _used(column: str, names: list[str], codes: Ints) -> Subgroups:
+    used, codes = np.unique(codes, return_inverse=True)
+    if len(used) > _MOST_SUBGROUPS:
+        raise InputError(
+            f"--subgroup {quoted(column)} has {len(used):,} values, and at most {_MOST_SUBGROUPS} can be scored: "
+            "name a column such as a site or a sex"
+        )
+    return Subgroups(column, [names[code] for code in used], codes)
+
+
+def value_text(feature: Feature, value: float) -> str:
+    """A number, or the date that it stands for."""
+    if feature.is_date:
+        return str(np.datetime_as_string(np.datetime64(round(86_400 * value), "s"), "auto"))
+    return f"{value:.15g}"
