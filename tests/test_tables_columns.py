@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knnbayes.support.outliers import plausible_range
 from knnbayes.tables import grid
+from knnbayes.tables.columns.numbers import plausible_range
 from knnbayes.tables.columns.roles import is_serial
 from tests.support import write_table
 from tests.test_tables_support import CASES, CLEAN, case, files_fixture, names, refusal, with_first_column  # noqa: F401

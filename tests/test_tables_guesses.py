@@ -46,7 +46,7 @@ def test_rows_of_statistics_are_skipped_by_name(files):
     assert "a footer of 2 rows from line 42: 'Mean 11.44 5.08 -0.15', 'SD 1.7" in files.warnings
 
 
-@pytest.mark.parametrize("footer", ["AVERAGE,2,\nmin,1,\nMax:,3,\n", "\nSD,1,\n", ",Total,\n", "Total,7,all\n"])
+@pytest.mark.parametrize("footer", ["AVERAGE,2,\nmin,1,\nMax:,3,\n", "\nStd. Dev.,1,\n", ",Total,\n", "Total,7,all\n"])
 def test_other_rows_of_statistics(files, footer):
     assert_clean(files.train(CLEAN + footer))
     assert "skipped a footer of" in files.warnings

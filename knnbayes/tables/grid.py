@@ -22,6 +22,7 @@ LABEL_NAMES = ("class", "label", "target")
 ID_NAMES = frozenset({"id", "rowid", "rowname", "rownames", "unnamed:0", "indexlevel0"})
 TOTALS = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "avg", "median", "count"})
 STATISTICS = TOTALS | {"sd", "std", "stdev", "std dev", "se", "sem", "cv", "n", "min", "max", "minimum", "maximum"}
+STATISTICS |= {"standard deviation", "standard error", "st dev", "stddev", "std error", "variance", "range", "iqr"}
 """The names of rows that sum up a table. Those not in `TOTALS` may as well name a person or a place."""
 ID_ENDING = re.compile(r"[ _.\-](?i:id)$|[a-z](?:Id|ID)$|^(?i:id)[ _.\-]")
 

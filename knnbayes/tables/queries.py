@@ -12,12 +12,11 @@ import numpy as np
 
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.outliers import plausible_range
 from knnbayes.support.wording import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN, Codebook
 from knnbayes.tables.columns.dates import day_comes_first, read_dates
 from knnbayes.tables.columns.matching import Match, match_columns
-from knnbayes.tables.columns.numbers import CellReader
+from knnbayes.tables.columns.numbers import CellReader, plausible_range
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
 from knnbayes.tables.grid import Block, Column, is_typed, name_key, texts
@@ -75,9 +74,7 @@ class _BlockReader:
         self._kept = kept
         features = dict(enumerate(schema.features))
         self._classes = Codebook(schema.classes, cells.gaps, are_classes=True)
-        self._codebooks = {
-            at: Codebook(each.categories, cells.gaps) for at, each in features.items() if each.categories
-        }
+        self._codebooks = {at: Codebook(one.categories, cells.gaps) for at, one in features.items() if one.categories}
         self._day_first = {at: each.day_first for at, each in features.items() if each.is_date}
         self._numeric = [at for at, each in features.items() if not (each.categories or each.is_date)]
         self._levels = [at for at, each in features.items() if each.categories[:1] == ("",)]
@@ -144,9 +141,8 @@ class _BlockReader:
             locate = partial(self._place, block.lines, chosen)
             if not are_typed:
                 self._cells.learn_decimal(texts(cells))
-            numbers = self._cells.accept(
-                self._cells.read(cells, locate), cells, locate, "correct it, leave the cell empty, or give it to --na"
-            )
+            remedy = "correct it, leave the cell empty, or give it to --na"
+            numbers = self._cells.accept(self._cells.read(cells, locate), cells, locate, remedy)
             values[:, positions] = numbers.reshape(len(positions), -1).T
         return values
 
@@ -179,10 +175,8 @@ class _BlockReader:
             rows = self._rows_with_gaps
             log.info(f"{source}: {count} in {rows.counted} taken from what the training rows suggest ({rows.places})")
         if (rows := self._empty_rows).count:
-            log.warning(
-                f"{source}: every feature is missing in {rows.counted} ({rows.places}), "
-                "so the answer there rests on the training rows alone"
-            )
+            fact = f"every feature is missing in {rows.counted} ({rows.places})"
+            log.warning(f"{source}: {fact}, so the answer there rests on the training rows alone")
         subjects = {
             codebook: (f"column {quoted(self._grid.names[self._match.features[position]])}", "has a category")
             for position, codebook in self._codebooks.items()
@@ -192,7 +186,5 @@ class _BlockReader:
                 pairs = [f"{quoted(cell)} as {quoted(known)}" for cell, known in list(codebook.respelt.items())[:4]]
                 log.info(f"{source}: {subject} differs from training in case or spelling: reading {', '.join(pairs)}")
             if (rows := self._unseen[codebook]).count:
-                log.warning(
-                    f"{source}: {subject} {has} that training never saw in {rows.counted}: "
-                    f"{listed(codebook.unseen)} ({rows.places})"
-                )
+                examples = f"{listed(codebook.unseen)} ({rows.places})"
+                log.warning(f"{source}: {subject} {has} that training never saw in {rows.counted}: {examples}")

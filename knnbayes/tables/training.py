@@ -117,7 +117,8 @@ def _warn_of_statistics(grid: Grid, table: Block, columns: set[int]) -> None:
     """Of last rows named Mean, SD or the like that the layout kept, as they might be data."""
     for column in (table.columns[index] for index in columns):
         last = texts(column[max(len(column) - 10, 10) :])
-        names = [cell for cell in dict.fromkeys(last) if cell.lower() in STATISTICS and last.count(cell) <= 2]
+        rare = [cell for cell in dict.fromkeys(last) if last.count(cell) <= 2]
+        names = [cell for cell in rare if cell.lower().replace(".", "") in STATISTICS]
         if names := [name for name in names if name not in texts(column[: -len(last)])]:
             log.warning(f"{grid.source}: the last rows named {listed(names)} are read as data; delete any that sum up")
 

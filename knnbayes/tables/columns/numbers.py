@@ -32,6 +32,9 @@ Locate = Callable[[int], str]
 """From the index of a cell to the words that tell a user where it is."""
 
 _MOST_WILD_COLUMNS = 3
+_WILD_FACTOR = 5
+"""Among normal values a wild one is some 15 standard deviations out, and the tail of a skewed column is seldom one."""
+_FEWEST_ROWS_TO_JUDGE = 10
 _MARK_NAMES = {".": "point", ",": "comma"}
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u221e": "inf"})
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
@@ -106,8 +109,6 @@ class Gaps:
         return list(filterfalse((self if self._texts else GAPS).__contains__, cells))
 
     def is_own(self, cell: str) -> bool:
-        if not self._texts:
-            return False
         return cell.casefold() in self._texts or bool(self.numbers and any_number(cell) in self.numbers)
 
     def among_numbers(self, cell: str) -> bool:
@@ -120,6 +121,24 @@ class Readings(NamedTuple):
     words: Flags
     bounds: Flags
     """The cells such as <0.05."""
+
+
+def plausible_range(values: Floats) -> tuple[float, float]:
+    """m ± 5 d, outside which a cell is wild. Only distinct values count, so even a frequent -9999 is found.
+
+    m is their median. d is the last of their sorted distances from m before a fivefold jump in the top quarter.
+    """
+    distinct = np.unique(values[~np.isnan(values)])
+    if len(distinct) < 2 or len(values) < _FEWEST_ROWS_TO_JUDGE:
+        return -np.inf, np.inf
+    middle = distinct[len(distinct) // 2]
+    outer = np.sort(np.abs(distinct - middle))[max(2, 3 * len(distinct) // 4) - 1 :]
+    jumps = np.flatnonzero(outer[1:] > _WILD_FACTOR * outer[:-1])
+    radius = _WILD_FACTOR * outer[jumps[0] if len(jumps) else -1]
+    # A few levels that each hold many rows, such as doses of 0, 1 and 10, are a design.
+    if len(distinct) < _FEWEST_ROWS_TO_JUDGE and np.mean(np.abs(values - middle) > radius) > 1 / (2 * len(distinct)):
+        radius = _WILD_FACTOR * outer[-1]
+    return middle - radius, middle + radius
 
 
 class CellReader:
@@ -156,8 +175,9 @@ class CellReader:
             if self.gaps.numbers:
                 plain[np.isin(plain, self.gaps.numbers)] = np.nan
             return Readings(plain, *np.zeros((2, len(plain)), dtype=bool))
-        meanings = {cell: self._read_one(cell) for cell in dict.fromkeys(cells)}
-        odd = {cell: parse_bound(cell, self.decimal or ".") for cell, value in meanings.items() if value is None}
+        mark, is_gap = self.decimal or ".", self.gaps.among_numbers
+        meanings = {cell: math.nan if is_gap(cell) else parse_number(cell, mark) for cell in dict.fromkeys(cells)}
+        odd = {cell: parse_bound(cell, mark) for cell, value in meanings.items() if value is None}
         numbers = {cell: math.nan if value is None else value for cell, value in (meanings | odd).items()}
         values = np.fromiter(map(numbers.__getitem__, cells), np.float64, len(cells))
         is_odd = np.fromiter(map(odd.__contains__, cells), bool, len(cells))
@@ -178,9 +198,6 @@ class CellReader:
         with suppress(ValueError):
             return np.array([math.nan if cell in GAPS else float(cell) for cell in cells])
         return None
-
-    def _read_one(self, cell: str) -> float | None:
-        return math.nan if self.gaps.among_numbers(cell) else parse_number(cell, self.decimal or ".")
 
     def _check_unambiguous(self, cells: Iterable[str], locate: Callable[[str], str]) -> None:
         for cell in cells:
@@ -224,10 +241,8 @@ class CellReader:
 
     def report(self) -> None:
         if self._bound_count:
-            log.warning(
-                f"{self._first_bound} is a limit ({counted(self._bound_count, 'such cell')} in all): "
-                "<x is read as half the limit, and >x as the limit"
-            )
+            limit = f"{self._first_bound} is a limit ({counted(self._bound_count, 'such cell')} in all)"
+            log.warning(f"{limit}: <x is read as half the limit, and >x as the limit")
         wild: Sequence[tuple[str, RowTally]] = list(self._wild.values())
         for message, rows in wild[:_MOST_WILD_COLUMNS]:
             log.warning(message + f" ({rows.counted}: {rows.places})" * (rows.count > 1))

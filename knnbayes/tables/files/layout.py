@@ -229,9 +229,7 @@ def _check_not_transposed(sample: Sample, source: str) -> None:
     if 0 not in sample.number_columns and len(set(starts)) == len(starts):
         for line, (name, *cells) in sample.rows[:3] + sample.rows[-1:]:
             if name_key(name) in LABEL_NAMES and 2 <= len(set(cells) - {""}) <= sum(map(bool, cells)) / 2:
-                raise InputError(
-                    f"{source}, line {line} holds the labels, so the samples are columns: give --transpose"
-                )
+                raise InputError(f"{source}, line {line} holds the labels: give --transpose, for samples in columns")
 
 
 def _starts_data(sample: Sample, cells: list[str]) -> bool:
@@ -296,10 +294,8 @@ def _is_header_of_numbers(sample: Sample, line: int, cells: list[str], source: s
         log.warning(f"{source}: line {line} is taken as a header of numbers; say so with --header, or give --no-header")
         return True
     if sample.expected.is_training and sample.has_lone_text(cells):
-        raise InputError(
-            f"{source}, line {line} may be a header of numbers or the first row of data: "
-            "say which with --header or --no-header"
-        )
+        doubt = f"{source}, line {line} may be a header of numbers or the first row of data"
+        raise InputError(f"{doubt}: say which with --header or --no-header")
     return False
 
 
@@ -321,9 +317,8 @@ def _heading(header: Row, sample: Sample, source: str) -> tuple[list[Row], list[
     above = [row for row in sample.rows if row[0] == line - 1 and any(row[1][1:])]
     if not _are_enough(names, sample):
         for pair in [[header, row] for row in second if not sample.is_data(row[1])] + [[row, header] for row in above]:
-            if all(sample.fits(cells) for _, cells in pair) and _are_enough(
-                both := _joined(pair[0][1], pair[1][1]), sample
-            ):
+            both = _joined(pair[0][1], pair[1][1])
+            if all(sample.fits(cells) for _, cells in pair) and _are_enough(both, sample):
                 log.info(f"{source}: lines {pair[0][0]} and {pair[1][0]} are joined into the columns' names")
                 return pair + [row for row in units if row not in pair], both
     for number, cells in units:
@@ -334,9 +329,8 @@ def _heading(header: Row, sample: Sample, source: str) -> tuple[list[Row], list[
 def _are_enough(names: list[str], sample: Sample) -> bool:
     """To tell the columns apart, where the first needs no name, or to find the model's columns."""
     used = names[: sample.used_width]
-    return sample.has_expected_names(names) or (
-        sample.expected.is_training and all(used[1:]) and len(set(used)) == len(used)
-    )
+    are_distinct = all(used[1:]) and len(set(used)) == len(used)
+    return are_distinct if sample.expected.is_training else sample.has_expected_names(names)
 
 
 def _joined(upper: list[str], lower: list[str]) -> list[str]:
@@ -423,7 +417,7 @@ def _may_be_footer(cells: list[str], layout: Layout, values_seen: set[str], is_i
     first = cells[0]
     if len(cells) >= layout.used_width and any(cells[1:]):
         name = first or next(filter(None, cells))
-        if (word := name.lower().rstrip(":.")) not in STATISTICS:
+        if (word := name.lower().replace(".", "").rstrip(":")) not in STATISTICS:
             return False
         is_new = name not in values_seen
         values_seen.add(name)

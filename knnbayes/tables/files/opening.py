@@ -30,9 +30,8 @@ def open_grid(table: str | PathLike[str] | Any, table_format: TableFormat, expec
         with open_source(os.fspath(table)) as source:
             yield _grid(source, table_format, expected)
     elif table_format.transpose and isinstance(table, np.ndarray | list):
-        yield memory_grid(
-            np.transpose(table if isinstance(table, np.ndarray) else np.array(table, object)), expected.array_names
-        )
+        array = table if isinstance(table, np.ndarray) else np.array(table, object)
+        yield memory_grid(array.T, expected.array_names)
     else:
         yield _oriented(memory_grid(table, expected.array_names), table_format, expected)
 
