@@ -169,3 +169,24 @@ def test_a_wrong_index_under_a_right_checksum_never_reaches_a_kernel(models, tmp
     save_model(model, tmp_path / "wrong.h5")
     with pytest.raises(knnbayes.InputError, match="neighbour graph"):
         load_model(tmp_path / "wrong.h5")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_attribute_is_of_a_kind_that_r_reads(models, model):
+    """rhdf5 fails on an empty attribute, and gives NA for an enumeration, which is how h5py stores true and false."""
+    with h5py.File(models(model)) as file:
+        places = [file, file["model"]]
+        file["model"].visititems(lambda _, place: places.append(place))
+        attributes = [place.attrs.get_id(name) for place in places for name in place.attrs]
+        assert {(each.dtype.kind, each.shape) for each in attributes} == {(kind, ()) for kind in "ifS"}
+    assert knnbayes.load(models(model)).settings.calibrate is True
+
+
+def test_the_id_of_a_model_is_its_checksum_and_outlives_an_upgrade(models, tmp_path):
+    with h5py.File(models("knn")) as file:
+        checksum = file["model/checksum"].attrs["sha256"].decode()
+    assert knnbayes.load(models("knn")).summary()["model_id"] == checksum[:16]
+    old = knnbayes.load(RELEASED / "1" / "knn.h5")
+    old.save(tmp_path / "new.h5")
+    sealed = (RELEASED / "1" / "knn.h5").read_bytes()[-64:-48].decode()
+    assert knnbayes.load(tmp_path / "new.h5").summary()["model_id"] == old.summary()["model_id"] == sealed

@@ -10,7 +10,7 @@ import pytest
 import knnbayes
 from knnbayes.studies.scenarios import load_scenario
 from tests import naive
-from tests.support import MODELS, SAMPLES, blobs, read_rows, write_table
+from tests.support import MODELS, ROOT, SAMPLES, blobs, read_rows, write_table
 
 TEST = SAMPLES / "test.csv"
 
@@ -120,3 +120,23 @@ def test_awkward_labels_stay_text_everywhere(cli):
     assert "[red]x" in shown and "\x1b" not in shown
     cli("plot", "t.pknn.h5", "-o", "t.svg")
     assert "<!-- $x$ -->" in Path("t.svg").read_text()
+
+
+def test_the_explanation_of_a_row_with_gaps_leads_to_its_probability():
+    points, labels = blobs(80, 3)
+    model = knnbayes.fit(points, labels, knnbayes.Settings(model="knn", k=5, calibrate=False), seed=1)
+    queries = np.where(np.eye(3), np.nan, blobs(3, 3, seed=1)[0])
+    prediction = model.predict(queries, explain=80)
+    assert prediction.explanation.class_weights == pytest.approx(prediction.probabilities)
+    assert prediction.explanation.weights.sum(axis=1) == pytest.approx(1)
+    assert ((prediction.explanation.weights > 0).sum(axis=1) > 5).all()
+    assert (np.diff(prediction.explanation.weights) < 1e-12).all()
+
+
+@pytest.mark.parametrize("command", ["predict", "suggest"])
+def test_kept_columns_are_never_lost_to_a_name_that_is_taken(cli, command):
+    table = ROOT / "tests" / "cases" / "keep.csv"
+    cli("fit", write_table("t.csv", *blobs(30, 3), ["f0", "f1", "f2"]), "--model", "knn")
+    first = next(row for row in cli(command, "t.knn.h5", table, "--keep", "all").rows if "A1" in row.values())
+    assert (first["input_input_prediction"], first["input_prediction"], first["input_row"]) == ("A1", "B1", "W")
+    assert first["row" if command == "predict" else "input_input_row"] == "w"

@@ -16,13 +16,15 @@ log = logging.getLogger(__name__)
 
 
 class Cautions:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, completes_gaps: bool) -> None:
         self._request = request
         self._noun = "group" if request.per_group else "row"
         self._beyond = RowTally("line")
         self._empty_sets = RowTally("line")
         self._rejected = RowTally("line")
         self._too_empty = RowTally("line")
+        self._unmended_gaps = RowTally("line")
+        self._minds_gaps = not completes_gaps and (request.sets or (request.novelty and request.reject is None))
         self._seen = 0
         self._any_far = False
 
@@ -33,6 +35,8 @@ class Cautions:
         self._count(self._too_empty, block, screening.is_too_empty)
         if sets is not None:
             self._count(self._empty_sets, block, np.count_nonzero(sets, axis=1) == 0)
+        if self._minds_gaps:
+            self._count(self._unmended_gaps, block, np.count_nonzero(np.isnan(block.values), axis=1) > 0)
         self._seen += len(screening.ranks)
 
     def _count(self, tally: RowTally, block: QueryBlock, chosen: Flags) -> None:
@@ -62,6 +66,11 @@ class Cautions:
                 f"{counted(self._beyond.count, f'{noun} lies', f'{noun}s lie')} beyond all that was seen "
                 f"({self._beyond.places}): further from the training rows than any of those is from the rest. "
                 "A confident prediction means little there." + " --novelty shows how far." * (not request.novelty)
+            )
+        if self._unmended_gaps.count:
+            log.warning(
+                "In a model file of format 1 or 2, sets and novelty do not hold their rates for rows with gaps "
+                f"({self._unmended_gaps.places}). Fit the model again to mend that."
             )
         if self._too_empty.count:
             log.warning(

@@ -70,7 +70,7 @@ class Forecaster:
         self._thresholds: dict[int, Floats] = {}
         self._attribution = self._fit_attribution() if request.contributions else None
         self._screen = Screen(model, request, workers)
-        self._cautions = Cautions(request)
+        self._cautions = Cautions(request, model.completes_gaps)
 
     def answers(
         self, blocks: Iterable[QueryBlock], check: TableCheck | None = None
@@ -221,7 +221,7 @@ class Forecaster:
         return np.concatenate([[part.mean(axis=2), *interval_ends(part, level)] for part in parts], axis=1)
 
     def _sets(self, cases: Cases, probabilities: Floats) -> Flags:
-        if not self._pool:
+        if self._model.completes_gaps and not self._pool:
             return set_members(self._model.fitted, cases.values, probabilities, self._thresholds_for(1))
         sizes = np.minimum(cases.sizes, self._model.fitted.rows.largest_group())
         thresholds = np.empty(probabilities.shape)

@@ -37,6 +37,8 @@ class StoredModel:
     """(chain, draw, row), for other programs, so with the rows in the order of the user's table."""
     group_names: tuple[str, ...] = ()
     """Those of the training groups, sorted. Formats 1 and 2 did not keep them."""
+    completes_gaps: bool = True
+    """Whether sets and novelty go over a row's completions. Formats 1 and 2 keep the answers that they always gave."""
     reading_options: Mapping[str, Any] = field(default_factory=dict)
     """The options for reading the table that `fit` was given, and that `settings` has no field for."""
     model_id: str | None = None

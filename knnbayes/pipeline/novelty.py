@@ -12,7 +12,7 @@ from knnbayes.features.leaks import missing_cells
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import unit_count
 from knnbayes.pipeline.batches import Cases
-from knnbayes.pipeline.completions import completed_values
+from knnbayes.pipeline.completions import completed_points, completed_values
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.request import Request
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -134,20 +134,24 @@ class Screen:
         """(rows, scales). A row with gaps gets the median over its completions.
 
         One stand-in, such as a mean, would break the correlations or lie between the categories, and pass for novelty.
+        It serves only unasked, and for the plain `--novelty` of a file of format 1 or 2.
         """
 
         fitted = self._model.fitted
 
-        def scores_of(whole: Floats) -> Floats:
-            points = fitted.preparation.apply(whole)
+        def scores_of(points: Floats) -> Floats:
             return np.column_stack([scale.novelty.scores(points) for scale in self._scales])
 
-        scores = scores_of(values)
-        if self._is_asked:
-            is_gap = missing_cells(self._model.training.schema, values) & (self._usual_gaps().by_column < _RARE_BLANKS)
-            for rows, completed in completed_values(fitted, np.where(is_gap, np.nan, values)):
-                each = scores_of(completed[:, _COMPLETIONS_SCORED].reshape(-1, values.shape[1]))
-                scores[rows] = np.median(each.reshape(len(rows), -1, len(self._scales)), axis=1)
+        points = fitted.preparation.apply(values)
+        if self._request.reject is None and not (self._is_asked and self._model.completes_gaps):
+            for rows, completed in completed_points(fitted, values) if self._is_learned else ():
+                points[rows] = completed.mean(axis=1)
+            return scores_of(points)
+        scores = scores_of(points)
+        is_gap = missing_cells(self._model.training.schema, values) & (self._usual_gaps().by_column < _RARE_BLANKS)
+        for rows, completed in completed_values(fitted, np.where(is_gap, np.nan, values)):
+            each = scores_of(fitted.preparation.apply(completed[:, _COMPLETIONS_SCORED].reshape(-1, values.shape[1])))
+            scores[rows] = np.median(each.reshape(len(rows), -1, len(self._scales)), axis=1)
         return scores
 
     def _has_enough_values(self, values: Floats) -> Floats:

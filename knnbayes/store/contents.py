@@ -48,7 +48,11 @@ def model_record(model: StoredModel) -> Record:
         "preparation": fitted.preparation.record() | {"points": fitted.rows.points},
         "learned_metric": learned,
         "held_out": {"rows": model.held_out_rows, "probabilities": model.held_out},
-        "novelty": {"distances": model.nearest_distances, "learned": model.learned_novelty},
+        "novelty": {
+            "distances": model.nearest_distances,
+            "learned": model.learned_novelty,
+            "completes_gaps": model.completes_gaps,
+        },
         "log_likelihood": None if model.log_likelihood is None else {"y": model.log_likelihood},
         **fitted.classifier.record(),
     }
@@ -101,6 +105,7 @@ def restore_model(record: Record) -> StoredModel:
         learned_novelty=parts["novelty"]["learned"],
         reading_warnings=found.get("reading_warnings", ()),
         log_likelihood=parts.get("log_likelihood", {}).get("y"),
+        completes_gaps=parts["novelty"].get("completes_gaps", False),
         reading_options=parts.get("reading", {}),
         group_names=tuple(map(str, parts["training"].get("group_names", ()))),
     )

@@ -1,0 +1,112 @@
+"""`--contributions`, against Shapley values from their definition."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import knnbayes
+from knnbayes.uncertainty import shapley
+from tests.support import MODELS, SAMPLES, blobs, write_table
+from tests.test_checks import patients, spectra
+
+KNN = knnbayes.Settings(model="knn")
+
+
+def by_definition(function, row, background):
+    """The mean, over all orders of the features, of what each adds to those before it."""
+    players = len(row)
+    coalitions = [frozenset(np.flatnonzero(bits).tolist()) for bits in np.ndindex((2,) * players)]
+    value = {
+        some: function(np.where(np.isin(range(players), list(some)), row, background)).mean() for some in coalitions
+    }
+    gains = [
+        [
+            value[frozenset(order[: order.index(j) + 1])] - value[frozenset(order[: order.index(j)])]
+            for j in range(players)
+        ]
+        for order in permutations(range(players))
+    ]
+    return np.mean(gains, axis=0)
+
+
+def by_design(function, row, background, design):
+    return function(np.where(design.coalitions, row, background[design.backgrounds])) @ design.weights
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4))
+def test_all_coalitions_are_exact_and_sampled_orders_are_for_pairs(seed, players):
+    rng = np.random.default_rng(seed)
+    row, background, square = rng.normal(size=players), rng.normal(size=(3, players)), rng.normal(size=(players,) * 2)
+
+    def pairs(rows):
+        return np.einsum("ij,jk,ik->i", rows, square, rows)
+
+    def any_order(rows):
+        return np.tanh(pairs(rows))
+
+    exact, sampled = shapley.all_coalitions(players, 3), shapley.sampled_orders(players, 3, rng)
+    assert by_design(any_order, row, background, exact) == pytest.approx(by_definition(any_order, row, background))
+    assert by_design(pairs, row, background, sampled) == pytest.approx(by_definition(pairs, row, background))
+    total = any_order(row[None])[0] - any_order(background).mean()
+    assert by_design(any_order, row, background, sampled).sum() == pytest.approx(total)
+
+
+def test_six_features_agree_with_enumeration_against_all_the_training_rows():
+    points, labels = blobs(152, 6, apart=0.8)
+    model = knnbayes.fit(points[:150], labels[:150], seed=1)
+    found = model.predict(points[150:], contributions=True, positive="b").contributions
+
+    def function(rows):
+        return model._stored.fitted.probabilities(rows)[:, model._stored.training.class_codes[1]]
+
+    slow = np.array([by_definition(function, row, points[:150]) for row in points[150:]])
+    assert found.features == model.features and found.values == pytest.approx(slow, abs=0.01)
+    assert found.values != pytest.approx(slow[:, ::-1], abs=0.01)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_they_sum_to_the_printed_probability_of_every_model(cli, models, model):
+    table = write_table("q.csv", [[0.2, 0.5], [-0.5, 0.8], ["", 0.3], ["NA", "NA"]])
+    result = cli("predict", models(model), table, "--contributions", "--prevalence", "1=0.2")
+    assert list(result.rows[0])[3:] == ["explained", "baseline", "contribution_x1", "contribution_x2"]
+    assert [row["explained"] for row in result.rows] == [row["prediction"] for row in result.rows]
+    sums = result.numbers("baseline")[:, 0] + result.numbers("contribution_").sum(axis=1)
+    assert sums == pytest.approx([float(row[f"p_{row['explained']}"]) for row in result.rows], abs=1e-9)
+
+
+def test_a_category_is_one_feature_and_no_other_row_or_column_order_matters():
+    table, labels = patients(120, 0)
+    table = table.assign(**{f"noise{seed}": np.random.default_rng(seed).normal(size=120) for seed in range(4)})
+    new = table[:6].assign(age=[np.nan, 50, 60, 70, 40, 55])
+    first = knnbayes.fit(table, labels, KNN).predict(new, contributions=True, positive="ill").contributions
+    alone = knnbayes.fit(table.iloc[::-1, ::-1], labels[::-1], KNN).predict(
+        new[1::-1], contributions=True, positive="ill"
+    )
+    assert first.features == tuple(table) and set(first.explained) == {"ill"}
+    assert alone.contributions.values[::-1, ::-1] == pytest.approx(first.values[:2])
+
+
+def test_past_twenty_features_the_least_relevant_share_one_column():
+    points, labels = blobs(60, 30, apart=0)
+    points[:, 27] += 5 * (labels == "b")
+    model = knnbayes.fit(points, labels, seed=1)
+    prediction = model.predict(points[:4], contributions=True, positive="b")
+    found = prediction.contributions
+    assert len(found.features) == 21 and found.features[-1] == "others"
+    assert found.features[np.abs(found.values).mean(axis=0).argmax()] == model.features[27]
+    assert found.baseline + found.values.sum(axis=1) == pytest.approx(prediction.probabilities[:, 1], abs=1e-9)
+
+
+def test_a_spectrum_is_a_few_bands():
+    table, labels = spectra(60, 0)
+    found = knnbayes.fit(table, labels, KNN).predict(table[:10], contributions=True).contributions
+    assert len(found.features) == 8 and found.features[np.abs(found.values).mean(axis=0).argmax()] == "944_to_958"
+
+
+def test_what_cannot_be_explained_is_refused(cli, refused, models):
+    command = "predict", models("dnn"), SAMPLES / "test.csv", "--contributions"
+    assert "is not a class" in refused(*command, "--positive", "yes")
+    assert "--per-group" in refused(*command, "--per-group") and "--joint" in refused(*command, "--joint")
