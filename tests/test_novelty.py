@@ -72,7 +72,7 @@ def test_subgroups_are_whole_parts_of_one_group(units, size):
 
 @pytest.mark.parametrize("model", ["auto", "knn"])
 def test_by_class_looks_after_a_rare_and_scattered_class(caplog, model):
-    rng, is_rare = np.random.default_rng(0), np.arange(800) % 8 == 0
+    rng, is_rare = np.random.default_rng(0), np.arange(800) % 12 == 0
     points = rng.normal(size=(800, 3)) * (1 + 4 * is_rare[:, None]) + 14 * is_rare[:, None]
     fitted = knnbayes.fit(points, np.where(is_rare, "rare", "usual"), knnbayes.Settings(model=model), seed=1)
     rare, usual = rng.normal(14, 5, (500, 3)), rng.normal(size=(500, 3))
