@@ -139,7 +139,7 @@ def test_one_answer_for_each_group_with_all_the_options(cli, refused):
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.5, 1.0])
-def test_scans_count_as_the_witnesses_that_they_are(correlation):
+def test_scans_count_by_their_correlation(correlation):
     """Log likelihood ratios of normal scans whose errors have this correlation, for which the pooling rule is exact."""
     rng, units = np.random.default_rng(0), np.repeat(np.arange(20_000), 3)
     errors = correlation**0.5 * rng.normal(size=20_000)[units] + (1 - correlation) ** 0.5 * rng.normal(size=60_000)

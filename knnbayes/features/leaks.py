@@ -11,12 +11,14 @@ from knnbayes.features.splits import evenly_spaced
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.tables.schema import Schema
 
-_FEWEST_UNITS, _MOST_UNITS = 20, 5_000
+_FEWEST_UNITS = 20
+_MOST_UNITS = 5_000
 _UNITS_PER_CODE = 4
 _SLIPS = 0.07
 """A copy of the label may make this share of the errors that guessing makes."""
 _STRAY_GAPS = 0.03
 """The share of gaps in the other classes, over that in the one."""
+_FALSE_ALARMS = 1e-4
 _PARTS_OF_A_NAME = re.compile(r"(\d+)(?:\.0+$)?|([^\W\d_]+|^-|[+*'#])")
 
 
@@ -66,14 +68,17 @@ def gaps_of_one_class(training: Training) -> list[tuple[int, int, bool]]:
 
 
 def _marks_out(cells: Flags, own: Flags) -> Flags:
+    """For each column, whether it marks at least half of the `own` rows and hardly any other."""
     if own.all():
         return np.zeros(cells.shape[1], bool)
-    inside, outside = cells[own].mean(axis=0), cells[~own].mean(axis=0)
-    # The chance that so many marks all fall in this class, or so many unmarked cells all outside it, must be slight.
-    surprise = -np.minimum(
-        cells[own].sum(axis=0) * np.log(own.mean()), (inside == 1) * (~own).sum() * np.log(1 - own.mean())
-    )
-    return (inside >= 0.5) & (outside <= _STRAY_GAPS * inside) & (surprise > np.log(1e4 * cells.shape[1]))
+    inside = cells[own].mean(axis=0)
+    outside = cells[~own].mean(axis=0)
+    # By chance, m marks all fall in a class of share s with probability s^m, and u unmarked cells all outside it
+    # with (1 - s)^u. The second counts only if every cell of the class is marked.
+    log_chance_of_marks = cells[own].sum(axis=0) * np.log(own.mean())
+    log_chance_of_the_rest = (inside == 1) * (~own).sum() * np.log(1 - own.mean())
+    is_significant = np.minimum(log_chance_of_marks, log_chance_of_the_rest) < np.log(_FALSE_ALARMS / cells.shape[1])
+    return (inside >= 0.5) & (outside <= _STRAY_GAPS * inside) & is_significant
 
 
 def _independent_rows(training: Training) -> tuple[Floats, Ints]:

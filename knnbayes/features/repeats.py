@@ -11,17 +11,21 @@ _FEWEST_DISTINCT_ROWS = 20
 """The chance that so many counts are all even is one in a million."""
 _MOST_TIMES_WRITTEN = 3
 """A small design with more replicates of every cell is likelier than a table written out so often."""
-_TIMES_CHANCE, _FEWEST_REPEATS = 5, 5
+_FEWEST_REPEATS = 5
+_TIMES_CHANCE = 5
 """A full factorial design repeats up to four times the cells that shuffling it does."""
 _LEAST_KAPPA = 0.6
 """Cohen's kappa. Copies have one label, but for slips. Different cases that look alike often have not."""
 
-_PROBES, _FEWEST_PROBES, _MOST_TERMS = 200, 20, 10_000_000
+_PROBES = 200
+_FEWEST_PROBES = 20
+_MOST_TERMS = 10_000_000
 _MOST_COLUMNS = 200
 _LARGEST_CLUMP = 24
 _CLEAR_GAP = 10.0
 """In median gaps. Of rows spread smoothly, about 2% have one so large among their nearest."""
-_SHARE_IN_CLUMPS, _SHARE_IN_RUNS = 0.4, 0.75
+_SHARE_IN_CLUMPS = 0.4
+_SHARE_IN_RUNS = 0.75
 """Runs need more, since sorting by size puts over half the rows beside their nearest where all columns follow size."""
 _COMMONEST_VALUE = 0.2
 """A column with one value in more of the rows makes clumps by itself."""
@@ -68,7 +72,8 @@ def find_copies(training: Training) -> Ints | None:
 
 def _copies_agree(sites: Ints, runs: Ints, labels: Ints) -> bool:
     """Whether two equal rows differ in class far less often than any two do. A run is a site's rows of one class."""
-    site_sizes, run_sizes = np.bincount(sites), np.bincount(runs)
+    site_sizes = np.bincount(sites)
+    run_sizes = np.bincount(runs)
     site_of_run = sites[np.diff(runs, prepend=-1) > 0]
     agreeing_pairs = np.bincount(site_of_run, run_sizes * (run_sizes - 1))
     repeated = site_sizes > 1
@@ -79,7 +84,8 @@ def _copies_agree(sites: Ints, runs: Ints, labels: Ints) -> bool:
 
 def _chance_repeats(distinct: Floats) -> int:
     """Among the distinct rows, with all columns shuffled, or just the most varied one, which keeps correlations."""
-    shuffled, partly = _shuffled(distinct), distinct.copy()
+    shuffled = _shuffled(distinct)
+    partly = distinct.copy()
     varied = np.argmin([(np.unique(column, return_counts=True)[1] ** 2).sum() for column in distinct.T])
     partly[:, varied] = shuffled[:, varied]
     return max(_repeated(shuffled), _repeated(partly))
@@ -100,38 +106,47 @@ def is_clumped(training: Training) -> bool:
     Where rows are spread smoothly, j log(d[j + 1] / d[j]) has the same exponential distribution for each j-th nearest
     row, whatever the dimension. The edge of a clump is an outlier among these gaps.
     """
-    columns = [place for place in training.column_order if not training.schema.features[place].categories]
-    numbers = training.values[:, np.array(columns, int)[evenly_spaced(len(columns), _MOST_COLUMNS)]]
-    tops = [
-        np.unique(column, return_counts=True)[1].max() for column in numbers[evenly_spaced(len(numbers), _PROBES)].T
-    ]
-    numbers = numbers[:, np.less(tops, _COMMONEST_VALUE * min(len(numbers), _PROBES))]
+    numbers = _continuous_columns(training)
     distinct = np.diff(site_of_each_row(np.nan_to_num(numbers, nan=np.inf)), prepend=-1) > 0
-    numbers, labels, places = (
-        np.ma.masked_invalid(numbers[distinct]),
-        training.labels[distinct],
-        training.row_numbers[distinct],
-    )
+    labels = training.labels[distinct]
     if len(labels) <= 2 * _LARGEST_CLUMP:
         return False
-    points = ((numbers - numbers.mean(axis=0)) / numbers.std(axis=0)).filled(0)
+    known = np.ma.masked_invalid(numbers[distinct])
+    points = ((known - known.mean(axis=0)) / known.std(axis=0)).filled(0)
     probes = evenly_spaced(len(points), min(max(_MOST_TERMS // len(points), _FEWEST_PROBES), _PROBES))
-    lengths, nearest = np.einsum("ij,ij->i", points, points), np.empty((len(probes), _LARGEST_CLUMP + 1), np.int64)
+    nearest, distances = _nearest_rows(points, probes)
+    class_sizes = np.bincount(labels)[labels[probes]]
+
+    gaps = np.diff(np.log(distances[:, 1:] + 1e-12), axis=1) * np.arange(1, _LARGEST_CLUMP)
+    clump_sizes = gaps.argmax(axis=1) + 2
+    has_edge = gaps.max(axis=1) > _CLEAR_GAP * np.median(gaps[gaps > 1e-9])
+    is_pure = np.cumprod(labels[nearest] == labels[probes, None], axis=1).sum(axis=1) >= clump_sizes
+    # A small class that lies apart is a clump too, and needs no warning.
+    is_part_of_class = 3 * clump_sizes <= class_sizes
+    if np.mean(has_edge & is_pure & is_part_of_class) > _SHARE_IN_CLUMPS:
+        return True
+
+    # Repeated measures are mostly written one below the other. In few columns, sorting the table would do that too.
+    lines = training.row_numbers[distinct]
+    is_beside_nearest = np.abs(lines[nearest[:, 1]] - lines[probes]) <= 2
+    in_runs = is_beside_nearest & (labels[nearest[:, 1]] == labels[probes]) & (class_sizes > _LARGEST_CLUMP)
+    return bool(points.shape[1] >= _COLUMNS_TO_RULE_OUT_SORTING and in_runs.mean() > _SHARE_IN_RUNS)
+
+
+def _continuous_columns(training: Training) -> Floats:
+    columns = [place for place in training.column_order if not training.schema.features[place].categories]
+    numbers = training.values[:, np.array(columns, int)[evenly_spaced(len(columns), _MOST_COLUMNS)]]
+    sample = numbers[evenly_spaced(len(numbers), _PROBES)]
+    commonest = [np.unique(column, return_counts=True)[1].max() for column in sample.T]
+    return numbers[:, np.less(commonest, _COMMONEST_VALUE * len(sample))]
+
+
+def _nearest_rows(points: Floats, probes: Ints) -> tuple[Ints, Floats]:
+    """Each probe itself and its nearest rows, in order, and their distances."""
+    lengths = np.einsum("ij,ij->i", points, points)
+    nearest = np.empty((len(probes), _LARGEST_CLUMP + 1), np.int64)
     for row, probe in zip(nearest, probes, strict=True):
         row[:] = np.argpartition(lengths - 2 * (points @ points[probe]), _LARGEST_CLUMP)[: _LARGEST_CLUMP + 1]
-    distances = np.array(
-        [np.linalg.norm(points[row] - points[probe], axis=1) for row, probe in zip(nearest, probes, strict=True)]
-    )
-    nearest = np.take_along_axis(nearest, np.argsort(distances, axis=1), 1)
-    gaps = np.diff(np.log(np.sort(distances, axis=1)[:, 1:] + 1e-12), axis=1) * np.arange(1, _LARGEST_CLUMP)
-    sizes = gaps.argmax(axis=1) + 2
-    pure = np.cumprod(labels[nearest] == labels[probes, None], axis=1).sum(axis=1) >= sizes
-    # A small class that lies apart is a clump too, and needs no warning.
-    is_part = 3 * sizes <= np.bincount(labels)[labels[probes]]
-    clumped = (gaps.max(axis=1) > _CLEAR_GAP * np.median(gaps[gaps > 1e-9])) & pure & is_part
-    # Repeated measures are mostly written one below the other. In few columns, sorting the table would do that too.
-    in_runs = (np.abs(places[nearest[:, 1]] - places[probes]) <= 2) & (labels[nearest[:, 1]] == labels[probes])
-    in_runs &= (np.bincount(labels)[labels[probes]] > _LARGEST_CLUMP) & (
-        points.shape[1] >= _COLUMNS_TO_RULE_OUT_SORTING
-    )
-    return bool(clumped.mean() > _SHARE_IN_CLUMPS or in_runs.mean() > _SHARE_IN_RUNS)
+    distances = np.linalg.norm(points[nearest] - points[probes, None], axis=2)
+    order = np.argsort(distances, axis=1)
+    return np.take_along_axis(nearest, order, 1), np.take_along_axis(distances, order, 1)

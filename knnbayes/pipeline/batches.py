@@ -15,7 +15,8 @@ from knnbayes.tables.schema import QueryBlock
 
 def joined(blocks: Iterable[QueryBlock], bytes_per_row: float, work: str, remedy: str) -> QueryBlock:
     """For work that needs all the rows together. Too many are refused as they come."""
-    parts, rows = [], 0
+    parts = []
+    rows = 0
     for block in blocks:
         parts.append(block)
         rows += len(block.values)
@@ -47,7 +48,8 @@ class Cases:
 
     def means(self, function: Callable[[Floats], Floats], most_rows: int) -> Floats:
         """The mean of a function of the rows within each case. It is never given more than `most_rows` at once."""
-        owners, first = np.repeat(np.arange(len(self.sizes)), self.sizes), function(self.values[:most_rows])
+        owners = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        first = function(self.values[:most_rows])
         later = (function(self.values[start : start + most_rows]) for start in range(most_rows, len(owners), most_rows))
         if len(owners) == len(self.sizes):
             return np.concatenate([first, *later])
@@ -79,7 +81,8 @@ def by_group(block: QueryBlock, column: str) -> tuple[QueryBlock, Cases]:
         raise InputError(
             f"line {block.lines[block.groups.index('')]} has no group, which --per-group needs: fill it in"
         )
-    names, units = tuple(dict.fromkeys(block.groups or ())), numbered(block.groups or ())
+    names = tuple(dict.fromkeys(block.groups or ()))
+    units = numbered(block.groups or ())
     firsts = np.unique(units, return_index=True)[1]
 
     def common(cells: np.ndarray, otherwise: object) -> np.ndarray:

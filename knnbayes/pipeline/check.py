@@ -22,10 +22,16 @@ log = logging.getLogger(__name__)
 
 Finding = dict[str, Any]
 
-_CELLS_IN_A_SAMPLE, _FEWEST_IN_A_SAMPLE, _MOST_IN_A_SAMPLE = 200_000, 200, 2_000
-_ROWS_FOR_DRIFT, _COLUMNS_FOR_DRIFT, _FOLDS = 300, 400, 4
+_CELLS_IN_A_SAMPLE = 200_000
+_ROWS_IN_A_SAMPLE = (200, 2_000)
+_FEWEST_OF_A_CLASS = 20
+_ROWS_FOR_DRIFT = 300
+_COLUMNS_FOR_DRIFT = 400
+_FOLDS = 4
 _QUANTILES = np.array([0, 0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1, 1])
-_FENCES, _ENDS, _MEDIAN = [0, -1], [1, -2], 5
+_FENCES = [0, -1]
+_ENDS = [1, -2]
+_MEDIAN = 5
 """Places among the quantiles. The fences lie beyond the ends, by a share of the ends' distance from the median."""
 _FENCE_MARGIN = 0.2
 _UNITS_FOR_THE_UNHEARD_OF = 40
@@ -61,10 +67,10 @@ class _Reference:
         self.is_category = np.array([bool(feature.categories) for feature in features])
         # Later dates are what a model in use should expect.
         self.is_number = ~self.is_category & ~np.array([feature.is_date for feature in features])
-        self.sample_size = int(np.clip(_CELLS_IN_A_SAMPLE // len(features), _FEWEST_IN_A_SAMPLE, _MOST_IN_A_SAMPLE))
+        self.sample_size = int(np.clip(_CELLS_IN_A_SAMPLE // len(features), *_ROWS_IN_A_SAMPLE))
 
         members = [np.flatnonzero(training.labels == label) for label in range(training.class_count)]
-        each = max(self.sample_size // len(members), 20)
+        each = max(self.sample_size // len(members), _FEWEST_OF_A_CLASS)
         chosen = np.sort(np.concatenate([own[evenly_spaced(len(own), each)] for own in members]))
         units = model.fitted.rows.units()
         self.values = training.values[chosen]
@@ -250,7 +256,8 @@ class TableCheck:
 
     def _comparison(self, measured: Floats, column: int) -> str:
         reference = self._reference
-        new, usual = measured[:, [column]], reference.typical_measured[:, [column]]
+        new = measured[:, [column]]
+        usual = reference.typical_measured[:, [column]]
         if reference.is_number[column]:
             now, before = (_range_in_words(each) for each in (new, usual))
             return f"is mostly {now}, and was {before}"
@@ -297,6 +304,8 @@ class TableCheck:
             "The held-out scores, sets and intervals may not hold here. Look for a change of instrument, site or "
             "population, and test the model on labelled rows from it, or fit again with them."
         )
+        if len(self._reference.schema.classes) == 1:
+            remedy = "Many rows of other classes would do that. If some are known to be its own, check those alone."
         return self._finding("drift", columns, subject, details, remedy)
 
     def _jointly_moved(self, measured: Floats, usable: Ints) -> Ints:
@@ -304,13 +313,15 @@ class TableCheck:
         reference = self._reference
         usable = usable[evenly_spaced(len(usable), _COLUMNS_FOR_DRIFT)]
         chosen = evenly_spaced(len(reference.labels), _ROWS_FOR_DRIFT)
-        labels, units = reference.labels[chosen], reference.units[chosen]
+        labels = reference.labels[chosen]
+        units = reference.units[chosen]
         folds = np.unique(units, return_inverse=True)[1] % _FOLDS
         if len(usable) < 2 or folds.max() + 1 < _FOLDS:
             return usable[:0]
         trained = reference.measured[np.ix_(chosen, usable)]
         usual_terms, new_terms = shift.mahalanobis_terms(trained, folds, measured[:_ROWS_FOR_DRIFT, usable])
-        usual, new = usual_terms.sum(axis=1), new_terms.sum(axis=1)
+        usual = usual_terms.sum(axis=1)
+        new = new_terms.sum(axis=1)
         cuts = np.quantile(usual, _DISTANCE_QUANTILES) * (1 + 1e-6)
         is_far = usual[:, None] > cuts
         by_class = shift.shares_by_class(is_far, np.ones_like(is_far), labels, units)
@@ -320,7 +331,8 @@ class TableCheck:
         return usable[np.argsort(-rises, kind="stable")[:_MOST_DESCRIBED]]
 
     def _overlap(self) -> Finding | None:
-        parts, columns = [], []
+        parts = []
+        columns = []
         if self._known_groups:
             names = listed(self._known_groups, _MOST_DESCRIBED)
             parts.append(f"{counted(self.repeated_groups, 'group was', 'groups were')} also in training ({names})")

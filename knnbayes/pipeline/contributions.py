@@ -17,10 +17,13 @@ from knnbayes.uncertainty import shapley
 _MOST_NAMED = 20
 _BANDS = 8
 _MOST_PLAYERS_TO_ENUMERATE = 6
-_HYBRIDS_TO_ENUMERATE, _HYBRIDS_TO_SAMPLE = 4_096, 640
+_HYBRIDS_TO_ENUMERATE = 4_096
+_HYBRIDS_TO_SAMPLE = 640
 """For each row. They set the size of the background."""
-_MOST_BACKGROUND_ROWS, _MOST_CANDIDATES = 256, 1_000
-_CELLS_AT_ONCE, _HYBRIDS_AT_ONCE = 1 << 21, 8_192
+_MOST_BACKGROUND_ROWS = 256
+_MOST_CANDIDATES = 1_000
+_CELLS_AT_ONCE = 1 << 21
+_HYBRIDS_AT_ONCE = 8_192
 _TRIAL_HYBRIDS = 16_000
 """For choosing the background. Exact values, which cost more anyway, get four times as many."""
 _PROBES = 3
@@ -92,17 +95,17 @@ class Attribution:
         return versions
 
     def _background(self, size: int) -> Floats:
-        """Rows that match the training rows in their probabilities, and in how each player lies and acts."""
-        training, fitted = self._training, self._fitted
+        """Training rows whose mean probability is that of them all, whichever players' cells come from another row."""
+        training = self._training
+        fitted = self._fitted
         chosen = evenly_spaced(len(training.labels), _MOST_CANDIDATES)
         values = self._completed(training.values[chosen], 1)[:, 0]
         if len(values) <= size:
             return values
-        # The probabilities of each candidate when some players' cells come from another row are what has to match.
         rng = np.random.default_rng(0)
         trials = _TRIAL_HYBRIDS * (4 if self._is_exact else 1)
         statistics = [fitted.probabilities(values)]
-        for _ in range(int(np.clip(_CELLS_AT_ONCE // values.size, 2, trials // len(values)))):
+        for _ in range(max(min(_CELLS_AT_ONCE // values.size, trials // len(values)), 2)):
             shares = (rng.random(len(self.names)) < rng.random()) @ self._membership
             statistics.append(fitted.probabilities(_blend(values[rng.integers(len(values))], values, shares)))
         return values[shapley.herded(np.hstack(statistics), size)]

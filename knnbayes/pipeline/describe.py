@@ -45,7 +45,7 @@ def summarise(model: StoredModel) -> dict[str, Any]:
         "held_out": held_out_scores(model) if training.class_count > 1 else None,
         "prior_sensitivity": prior_sensitivity(model),
         **{name: figures.get(name) for name in ("log_evidence", "log_evidence_se")},
-        "spectrum": describe_spectrum(model, relevance),
+        "spectrum": describe_spectrum(model, relevance) if training.class_count > 1 else None,
         "null_log_evidence": null_log_evidence(model),
         "independent_draws": None,
         "model_id": model.model_id,

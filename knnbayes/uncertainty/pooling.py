@@ -37,10 +37,8 @@ class Pool:
         if self.correlation is None:
             return "Training groups can hold several classes, so a group gets the mean of its rows' probabilities."
         if self.correlation == 1:
-            return "A group's rows count as one witness, since no held-out groups show that they tell more."
-        return (
-            f"A group's rows count as witnesses with a correlation of {self.correlation:.2f}, as held-out groups show."
-        )
+            return "A group's rows count as one observation, since no held-out groups show that they tell more."
+        return f"A group's rows count as observations with a correlation of {self.correlation:.2f}, as held-out groups show."
 
     def evidence(self, probabilities: Floats) -> Floats:
         """What is averaged over a group's rows."""
@@ -51,8 +49,8 @@ class Pool:
             return mean_evidence
         trailing = (1,) * (mean_evidence.ndim - 2)
         prior = np.log(np.maximum(self.shares, _LEAST_PROBABILITY)).reshape(-1, *trailing)
-        witnesses = (sizes / (1 + (sizes - 1) * self.correlation)).reshape(-1, 1, *trailing)
-        return softmax(prior + witnesses * (mean_evidence - prior), axis=1)
+        effective_sizes = (sizes / (1 + (sizes - 1) * self.correlation)).reshape(-1, 1, *trailing)
+        return softmax(prior + effective_sizes * (mean_evidence - prior), axis=1)
 
     def held_out(self, rows: HeldOut, size: int | None = None) -> HeldOut:
         """A case for each class of each group, or of each part of `size` rows. Every group has the weight 1."""

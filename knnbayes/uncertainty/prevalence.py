@@ -13,7 +13,8 @@ from knnbayes.uncertainty.conformal import HeldOut
 
 _ROUNDING = 0.011
 """Shares that are typed to two decimals, such as three of 0.33, still count as adding up to 1."""
-_REPLICATES, _MOST_UNITS = 1_000, 1_000
+_REPLICATES = 1_000
+_MOST_UNITS = 1_000
 _PSEUDO_UNITS = 0.5
 """Jeffreys' prior. Without it, a class that never turned up or was never mistaken would get an interval of no width."""
 _HELD_OUT_VARIANCE = 2.0
@@ -35,7 +36,8 @@ def given_shares(given: Mapping[Any, Any], classes: Sequence[str], trained: Floa
         if not 0 <= share <= 1:
             raise InputError(f"the share of {quoted(str(name))} must lie from 0 to 1, such as 0.05, not {typed!r}")
         shares[classes.index(str(name))] = share
-    rest, total = np.isnan(shares), np.nansum(shares)
+    rest = np.isnan(shares)
+    total = np.nansum(shares)
     if total > 1 + _ROUNDING or (not rest.any() and total < 1 - _ROUNDING):
         raise InputError(f"the shares of --prevalence add up to {total:g}, and must come to 1 with the other classes")
     shares[rest] = max(1 - total, 0) * trained[rest] / (trained[rest].sum() or 1)
@@ -43,7 +45,7 @@ def given_shares(given: Mapping[Any, Any], classes: Sequence[str], trained: Floa
 
 
 def shifted(probabilities: Floats, ratios: Floats) -> Floats:
-    """Bayes' rule, with `ratios` of new shares to old. Classes are on the second axis."""
+    """Bayes' rule: p'(g) is proportional to p(g) ratios[g], the new share over the old. Classes are on the second axis."""
     odds = (probabilities + 1e-100) * ratios.reshape(-1, *(1,) * (probabilities.ndim - 2))
     return odds / odds.sum(axis=1, keepdims=True)
 
@@ -62,12 +64,14 @@ def estimate_shares(probabilities: Floats, units: Ints, held_out: HeldOut, train
     is calibrated. That is solved for the shares, and again with probabilities moved halfway to the first answer, which
     are less noisy there. The interval is a Bayesian bootstrap over the units of both the batch and the held-out cases.
     """
-    classes, rng = len(trained), np.random.default_rng(0)
+    classes = len(trained)
+    rng = np.random.default_rng(0)
     members = (held_out.labels[:, None] == np.arange(classes)) * held_out.weights[:, None]
     shares = trained
     for _ in range(2):
         ratios = (shares + trained) / np.maximum(trained, 1e-100)
-        batch, cases = shifted(probabilities, ratios), shifted(held_out.probabilities, ratios)
+        batch = shifted(probabilities, ratios)
+        cases = shifted(held_out.probabilities, ratios)
         means = members.T @ cases / np.maximum(members.sum(axis=0), 1e-100)[:, None]
         shares = _unmix(means, batch.mean(axis=0))
 
@@ -84,6 +88,7 @@ def estimate_shares(probabilities: Floats, units: Ints, held_out: HeldOut, train
 
 
 def _unmix(class_means: Floats, mean: Floats) -> Floats:
+    """The shares s >= 0, summing to 1, that minimise |s @ class_means - mean|."""
     from scipy.optimize import nnls
 
     shares, _ = nnls(np.vstack([class_means.T, np.full(len(mean), _SUM_TO_ONE)]), np.append(mean, _SUM_TO_ONE))

@@ -37,7 +37,8 @@ def all_coalitions(players: int, backgrounds: int) -> Design:
 
 def sampled_orders(players: int, backgrounds: int, rng: np.random.Generator) -> Design:
     """For each background row, one random order and its reverse, which is exact unless three players interact."""
-    coalitions, weights = [], []
+    coalitions = []
+    weights = []
     for _ in range(backgrounds):
         places = rng.permutation(players)
         forward = places < np.arange(players + 1)[:, None]
