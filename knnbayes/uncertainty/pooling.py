@@ -38,7 +38,7 @@ class Pool:
             return "Training groups can hold several classes, so a group gets the mean of its rows' probabilities."
         if self.correlation == 1:
             return "A group's rows count as one observation, since no held-out groups show that they tell more."
-        return f"A group's rows count as observations with a correlation of {self.correlation:.2f}, as held-out groups show."
+        return f"A group's rows are pooled with a correlation of {self.correlation:.2f}, as held-out groups show."
 
     def evidence(self, probabilities: Floats) -> Floats:
         """What is averaged over a group's rows."""

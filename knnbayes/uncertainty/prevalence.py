@@ -45,7 +45,7 @@ def given_shares(given: Mapping[Any, Any], classes: Sequence[str], trained: Floa
 
 
 def shifted(probabilities: Floats, ratios: Floats) -> Floats:
-    """Bayes' rule: p'(g) is proportional to p(g) ratios[g], the new share over the old. Classes are on the second axis."""
+    """Bayes' rule: p'(g) is proportional to p(g) ratios[g], the new share over the old. Classes are on axis 1."""
     odds = (probabilities + 1e-100) * ratios.reshape(-1, *(1,) * (probabilities.ndim - 2))
     return odds / odds.sum(axis=1, keepdims=True)
 

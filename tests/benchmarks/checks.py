@@ -76,7 +76,9 @@ def moved(options):
         x0, x1, y0, _ = split(options, name, 300)
         model = fit(x0, y0, settings=QUICK)
         batches = [x1.sample(20, random_state=seed) for seed in range(5)]
-        pairs = [(batch, batch.shift(axis=1).bfill(axis=1)) for batch in batches]
+        pairs = [
+            (batch, batch.iloc[:, [0, *range(batch.shape[1] - 1)]].set_axis(batch.columns, axis=1)) for batch in batches
+        ]
         row(
             name, *(np.mean([objects(model.check(a + step * (b - a))) for a, b in pairs]) for step in (0, 0.25, 0.5, 1))
         )
