@@ -10,7 +10,7 @@ import pytest
 from tests.support import ROOT, SAMPLES
 
 LAYERS = [
-    "version support",
+    "version support tuning",
     "settings",
     "tables",
     "features",

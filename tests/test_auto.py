@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from knnbayes.classifiers.auto import trials
+from knnbayes import tuning
 from knnbayes.classifiers.auto.ensemble import AutoClassifier, fit_auto
-from knnbayes.classifiers.auto.kriging import GlobalMember
+from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.features.splits import inner_folds
 from knnbayes.metrics import learners
@@ -44,9 +44,10 @@ def assert_distributions(values):
 def size(request, monkeypatch):
     """Lower the limits, so that small tables also take the path of large ones."""
     if request.param == "large":
-        monkeypatch.setattr(trials, "MOST_ANCHORS", 40)
-        monkeypatch.setattr(trials, "MOST_VALIDATED", 100)
-        monkeypatch.setattr(trials, "PILOT_ANCHORS", 24)
+        monkeypatch.setattr(tuning, "MOST_SUBSAMPLED", 40)
+        monkeypatch.setattr(tuning, "BOOSTING_ROWS", (20, 100))
+        monkeypatch.setattr(tuning, "BOOSTING_ROUNDS", (20, 60))
+        monkeypatch.setattr(tuning, "MOST_WITHOUT_PILOT", 12)
     return request.param
 
 
@@ -64,10 +65,10 @@ def test_classes_that_differ_only_in_spread():
 def test_row_weights_rebuild_the_logits(size):
     rows, queries = rows_of(*blobs(150, 3, 3)), blobs(6, 3, 3, seed=1)[0]
     model, votes = fit_auto(rows), np.eye(3)[rows.labels]
-    voters = [member for member in model.members if isinstance(member, GlobalMember | LocalMember)]
+    voters = [member for member in model.members if isinstance(member, KernelMember | LocalMember)]
     assert voters
     for member in voters:
-        shares = votes[getattr(member, "anchors", slice(None))].mean(axis=0)
+        shares = votes[getattr(member, "subsample", slice(None))].mean(axis=0)
         np.testing.assert_allclose(
             member.row_weights(rows, queries) @ (votes - shares), member.logits(queries), atol=1e-6
         )
@@ -137,9 +138,9 @@ def test_learned_metric_does_not_memorise_random_labels():
     assert np.mean([neighbour_agreement(learners.whitened_metric(rows, 0.001), rows) for rows in tables]) > 0.9
 
 
-def test_a_large_table_gains_from_the_rows_beyond_the_anchors(monkeypatch):
-    monkeypatch.setattr(trials, "MOST_ANCHORS", 100)
-    monkeypatch.setattr(trials, "MOST_VALIDATED", 400)
+def test_a_large_table_gains_from_the_rows_beyond_the_subsample(monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_SUBSAMPLED", 100)
+    monkeypatch.setattr(tuning, "MOST_VALIDATED", 400)
     points = np.random.default_rng(0).uniform(0, 8, (4500, 2))
     labels = points.astype(int).sum(axis=1) % 2
     rows = rows_of(points[:4000], labels[:4000])

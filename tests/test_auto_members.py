@@ -10,12 +10,13 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from scipy.stats import rankdata, zscore
 
-from knnbayes.classifiers.auto.kriging import GlobalMember
+from knnbayes.classifiers.auto.kernel import KernelMember
+from knnbayes.classifiers.auto.linear import LinearMember, posterior_mode
 from knnbayes.classifiers.auto.local import LocalMember, Sites
-from knnbayes.classifiers.auto.logistic import LogisticMember, posterior_mode
 from knnbayes.metrics import forest, learners
 from knnbayes.metrics.dependence import independence
-from knnbayes.metrics.ridge import Kriging
+from knnbayes.metrics.kernel_ridge import KernelRidge
+from knnbayes.metrics.sparse import sparse_metric
 from tests.rows import blobs, rows_of, slow_separations
 
 LEARNERS = [
@@ -24,16 +25,17 @@ LEARNERS = [
     learners.rank_metric,
     learners.whitened_metric,
     learners.class_metric,
+    sparse_metric,
 ]
 
 
-def slow_field(rows, metric, query, reach, ridge, chosen=None):
+def slow_vote(rows, metric, query, length_scale, ridge, chosen=None):
     """Every copy written out as a row of its own, and the formula applied as it stands."""
     chosen = np.arange(len(rows.labels)) if chosen is None else chosen
     written_out = np.repeat(chosen, rows.copies[chosen])
     points = rows.points[written_out]
-    among = 1 / (1 + slow_separations(metric, points, points) / reach) + ridge * np.eye(len(points))
-    weights = np.linalg.inv(among) @ (1 / (1 + slow_separations(metric, query[None], points)[0] / reach))
+    among = 1 / (1 + slow_separations(metric, points, points) / length_scale) + ridge * np.eye(len(points))
+    weights = np.linalg.inv(among) @ (1 / (1 + slow_separations(metric, query[None], points)[0] / length_scale))
     return weights @ (np.eye(rows.class_count)[rows.labels[written_out]] - rows.class_sizes() / rows.copies.sum())
 
 
@@ -46,32 +48,31 @@ def resample():
 
 
 @pytest.mark.parametrize("learn", LEARNERS)
-def test_global_member_matches_the_formula(learn, resample):
+def test_kernel_member_matches_the_formula(learn, resample):
     metric, queries = learn(resample), blobs(4, 3, seed=2)[0]
-    member = GlobalMember.fit(resample, np.arange(60), metric, np.array([[0.5, 0.1], [5, 0.01]]), np.array([2.0, 3.0]))
+    member = KernelMember.fit(resample, np.arange(60), metric, np.array([[0.5, 0.1], [5, 0.01]]), np.array([2.0, 3.0]))
 
     def slow(rows):
-        return [2 * slow_field(rows, metric, q, 0.5, 0.1) + 3 * slow_field(rows, metric, q, 5, 0.01) for q in queries]
+        return [2 * slow_vote(rows, metric, q, 0.5, 0.1) + 3 * slow_vote(rows, metric, q, 5, 0.01) for q in queries]
 
     np.testing.assert_allclose(member.logits(queries), slow(resample), atol=1e-8)
     assert not np.allclose(member.logits(queries), slow(replace(resample, copies=np.ones(60, int))), atol=0.01)
 
 
 @pytest.mark.parametrize("learn", LEARNERS)
-def test_local_member_matches_the_formula_and_leaves_a_row_out(learn, resample):
+def test_local_member_matches_the_formula(learn, resample):
     metric = learn(resample)
-    member = LocalMember(metric, np.array([1.5]), np.array([0.2]), np.array([1.0]), 8, Sites(resample, metric))
+    member = LocalMember(np.ones(1), metric, np.array([1.5]), np.array([0.2]), 8, Sites(resample, metric))
     sites = np.unique(resample.points, axis=0)
 
     def slow(row, left_out):
         query = resample.points[row]
         furthest = np.sort(slow_separations(metric, query[None], sites)[0])[7]
         near = np.flatnonzero(slow_separations(metric, query[None], resample.points)[0] <= furthest * (1 + 1e-10))
-        return slow_field(resample, metric, query, 1.5 * furthest, 0.2, near[near != left_out])
+        return slow_vote(resample, metric, query, 1.5 * furthest, 0.2, near[near != left_out])
 
     with_own, without = [slow(row, -1) for row in range(60)], [slow(row, row) for row in range(60)]
     np.testing.assert_allclose(member.logits(resample.points), with_own, atol=1e-8)
-    np.testing.assert_allclose(member.left_out_logits(resample, np.arange(60)), without, atol=1e-8)
     assert not np.allclose(with_own, without, atol=0.01)
 
 
@@ -112,7 +113,7 @@ def test_class_metric_matches_the_formula(coordinates):
 def test_a_tie_too_wide_for_the_local_member_favours_no_class():
     rows = rows_of(np.eye(30), np.arange(30) // 15)
     metric = learners.plain_metric(rows)
-    member = LocalMember(metric, np.ones(1), np.ones(1), np.ones(1), 4, Sites(rows, metric))
+    member = LocalMember(np.ones(1), metric, np.ones(1), np.ones(1), 4, Sites(rows, metric))
     np.testing.assert_allclose(member.logits(np.zeros((1, 30))), 0)
 
 
@@ -134,17 +135,17 @@ def test_the_linear_rule_finds_the_mode_of_a_general_optimiser(seed, classes):
 
 def test_the_linear_rule_is_a_sum_of_votes():
     rows, queries = rows_of(*blobs(80, 3)), blobs(5, 3, seed=1)[0]
-    member = LogisticMember.fit(rows, np.arange(80), learners.plain_metric(rows), np.array([[1, 0.5]]), np.ones(1))
+    member = LinearMember.fit(rows, np.arange(80), learners.plain_metric(rows), np.array([[1, 0.5]]), np.ones(1))
     votes = member.row_weights(rows, queries) @ (2 * np.eye(2)[rows.labels] - 1)
     np.testing.assert_allclose(member.logits(queries) - member.gradients[0, 0], votes, atol=0.05)
 
 
-def test_kriging_with_groups_matches_the_formula():
+def test_kernel_ridge_with_groups_matches_the_formula():
     rows = replace(rows_of(*blobs(40, gap=9)), groups=np.arange(40) // 4)
     separations, targets = ((rows.points[:, None] - rows.points) ** 2).sum(axis=2), np.eye(2)[rows.labels]
     noise = 0.1 * np.eye(40) + 0.9 * (rows.groups[:, None] == rows.groups)
     expected = np.linalg.solve(1 / (1 + separations / 2) + 0.3 * noise, targets)
-    np.testing.assert_allclose(Kriging(separations, rows).solve(2, 0.3, targets), expected)
+    np.testing.assert_allclose(KernelRidge(separations, rows).solve(2, 0.3, targets), expected)
     assert independence(rows).sum() == pytest.approx(10)
     assert independence(replace(rows, labels=np.arange(40) % 2)).sum() == 40
 

@@ -12,9 +12,9 @@ from scipy.stats import beta
 
 import knnbayes
 from knnbayes.classifiers.auto.dirichlet import DRAW_COUNT, LEAST_SHAPE, dirichlet_draws, lattice
-from knnbayes.classifiers.auto.doubt import explaining_root
 from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.classifiers.auto.member import Covariance
+from knnbayes.classifiers.auto.variance import explaining_root
 from knnbayes.uncertainty.intervals import interval_ends
 from tests.rows import blobs, rows_of
 
@@ -26,17 +26,17 @@ def answers(values, labels, queries, groups=None, seed=1, interval="confidence",
     return np.array([got.probabilities, got.lower, got.upper])
 
 
-@pytest.mark.parametrize("landmark_count", [25, 8])
-def test_the_variance_is_that_of_the_dense_process(landmark_count):
+@pytest.mark.parametrize("inducing_count", [25, 8])
+def test_the_variance_is_that_of_the_dense_process(inducing_count):
     rng = np.random.default_rng(0)
-    points, precisions, landmarks = rng.normal(size=(30, 2)), rng.uniform(0.1, 0.5, 25), np.arange(landmark_count)
+    points, precisions, inducing = rng.normal(size=(30, 2)), rng.uniform(0.1, 0.5, 25), np.arange(inducing_count)
     kernel = 9 / (1 + ((points[:, None] - points) ** 2).sum(axis=2))
-    across = kernel[:, landmarks]
-    through = across @ np.linalg.solve(across[landmarks], across.T)
+    across = kernel[:, inducing]
+    through = across @ np.linalg.solve(across[inducing], across.T)
     np.fill_diagonal(through, 9)
     observed = through[:25, :25] + np.diag(1 / precisions)
     explained = np.diag(through[25:, :25] @ np.linalg.solve(observed, through[:25, 25:]))
-    root = explaining_root(Covariance(landmarks, across[:25], np.full(25, 9.0)), landmarks, precisions)
+    root = explaining_root(Covariance(inducing, across[:25], np.full(25, 9.0)), inducing, precisions)
     assert ((across[25:] @ root) ** 2).sum(axis=1) == pytest.approx(explained, abs=0.01)
 
 

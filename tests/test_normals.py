@@ -1,99 +1,75 @@
-"""The mixture of normals inside `auto`: its sampler against the prior it should keep, and the weight that it earns."""
+"""The mixture of normals inside `auto`: its fit against plain formulas, its variance, and the weight that it earns."""
 
 import numpy as np
 import pytest
-from scipy.special import expit
-from scipy.stats import norm, wishart
+from scipy.special import expit, softmax
+from scipy.stats import multivariate_normal
 
-from knnbayes.classifiers.auto import normals
+from knnbayes import tuning
 from knnbayes.classifiers.auto.ensemble import fit_auto
-from knnbayes.classifiers.auto.mixture import quadratic_coefficients, suits_normals
-from knnbayes.classifiers.auto.normals import COMPONENTS, draw_wishart_root, log_freedom_density, run_sweeps
+from knnbayes.classifiers.auto.mixture import fit_mixture, mixture_weight, run_em
+from knnbayes.classifiers.auto.validation import make_plan
 from tests.rows import blobs, rows_of
 
 
-def test_wishart_draws_have_the_known_mean():
-    scale, rng = np.array([[2.0, 0.6, -0.5], [0.6, 1.0, 0.2], [-0.5, 0.2, 3.0]]), np.random.default_rng(0)
-    roots = np.zeros((5000, 3, 3))
-    for root in roots:
-        draw_wishart_root(np.linalg.inv(scale), 5.0, root, rng)
-    draws = roots @ roots.transpose(0, 2, 1)
-    assert np.all(np.abs(draws.mean(axis=0) - 5 * scale) < 4 * draws.std(axis=0) / np.sqrt(len(draws)))
+def slow_em_step(points, labels, memberships, pooling):
+    """The memberships after one M step and one E step, for two classes of two components."""
+    weights = {(g, k): memberships[:, k] * (labels == g) for g in range(2) for k in range(2)}
+    scatters = {key: np.cov(points.T, aweights=w, bias=True) * w.sum() for key, w in weights.items()}
+    freedoms = {key: w.sum() ** 2 / (w.sum() + 1) for key, w in weights.items()}
+    shared = (sum(scatters.values()) + np.eye(3) / 4) / (sum(freedoms.values()) + 1)
+    densities = np.empty_like(memberships)
+    for (g, k), w in weights.items():
+        covariance = (scatters[g, k] + pooling * shared) / (freedoms[g, k] + pooling)
+        normal = multivariate_normal(np.average(points, axis=0, weights=w), covariance)
+        densities[labels == g, k] = (w.sum() + 0.5) * normal.pdf(points[labels == g])
+    return densities / densities.sum(axis=1, keepdims=True)
 
 
-def test_the_freedom_has_the_posterior_given_by_bayes_rule():
-    """p(freedom | precisions) is p(freedom, scale, precisions) / p(scale | freedom, precisions), at any scale."""
-    precisions, scale = wishart(9, np.eye(2) / 4).rvs(5, random_state=0), np.array([[2.0, 0.3], [0.3, 1.0]])
-    total, log_roots = precisions.sum(axis=0), 0.5 * np.linalg.slogdet(precisions)[1].sum()
-
-    def naive(freedom):
-        prior = np.eye(2) * freedom / 5
-        joint = norm(np.log(8), 1.5).logpdf(np.log(freedom - 3)) + wishart(2, prior).logpdf(scale)
-        joint += sum(wishart(freedom, np.linalg.inv(scale)).logpdf(precision) for precision in precisions)
-        return joint - wishart(2 + 5 * freedom, np.linalg.inv(np.linalg.inv(prior) + total)).logpdf(scale)
-
-    gaps = [log_freedom_density(freedom, 5, log_roots, total) - naive(freedom) for freedom in (3.5, 9.0, 80.0)]
-    np.testing.assert_allclose(gaps, gaps[0])
+def test_an_em_step_matches_the_formula():
+    points, labels = blobs(60, 3)
+    start = np.random.default_rng(0).dirichlet([0.3, 0.3], 60)
+    memberships = start.copy()
+    parts = np.zeros((2, 2)), np.zeros((2, 2, 3)), np.zeros((2, 2, 3, 3))
+    run_em(points, labels, np.ones(60), np.zeros(3), 5.0, 1, memberships, *parts)
+    np.testing.assert_allclose(memberships, slow_em_step(points, labels, start, 5.0), atol=1e-5)
+    assert not np.allclose(memberships, slow_em_step(points, labels, start, 50.0), atol=0.01)
 
 
-def test_a_multiplied_out_density_is_unchanged():
-    rng = np.random.default_rng(0)
-    root, shift, point = np.tril(rng.normal(size=(3, 3))), rng.normal(size=3), rng.normal(size=3)
-    terms = np.outer([1, *point], [1, *point])[np.triu_indices(4)]
-    expected = 0.7 - 0.5 * np.sum((point @ root - shift) ** 2)
-    assert terms @ quadratic_coefficients(root, shift, np.array(0.7)) == pytest.approx(expected)
+def mixture_of(points, labels):
+    return fit_mixture(make_plan(rows_of(points, labels), 1000).whole)
 
 
-def prior_draw(rng, labels):
-    """The shared scale's root, the freedom, each row's component, and the components, in one dimension."""
-    freedom = 2 + normals.TYPICAL_EXTRA_FREEDOM * np.exp(normals.LOG_FREEDOM_DEVIATION * rng.normal())
-    scale = rng.chisquare(1) * freedom / 4
-    roots = np.sqrt(rng.chisquare(freedom, 2 * COMPONENTS) / scale)
-    shifts = rng.normal(size=len(roots)) / np.sqrt(normals.MEAN_PRIOR_ROWS)
-    shares = rng.dirichlet(np.full(COMPONENTS, 1 / COMPONENTS), 2)
-    members = np.array([label * COMPONENTS + rng.choice(COMPONENTS, p=shares[label]) for label in labels])
-    return np.array([[np.sqrt(scale)]]), freedom, members, roots, shifts
+def test_the_stated_variance_of_the_log_odds_is_about_that_over_fresh_tables():
+    queries = np.array([[0.0], [0.75], [1.5]])
+    fits = [mixture_of(*blobs(200, 1, gap=1.5, seed=seed)).densities(queries)[:, 0] for seed in range(60)]
+    logs, variances = np.swapaxes(fits, 0, 1)
+    # The classes' sizes are fixed here, which takes away 1 / 100 for each.
+    stated = variances.mean(axis=0).sum(axis=1) - 0.02
+    assert stated == pytest.approx(np.diff(logs, axis=2).var(axis=0).ravel(), rel=0.6)
 
 
-def prior_before_members(points, members, scale_root, freedom, components, rng):
-    """The wrong order: members are drawn from empty components that belong to the previous prior."""
-    sweep = [part[0] for part in components]
-    normals._draw_components(points, members, scale_root**2, freedom, *sweep, rng)
-    freedom = normals._draw_shared_prior(
-        sweep[0], np.bincount(members, minlength=len(sweep[0])) * 1.0, freedom, scale_root, rng
+def test_a_flag_does_not_enter_and_noise_only_in_part():
+    points, labels = blobs(250, 4)
+    points[:, 3] = labels
+    points[::5, 3] = 1 - labels[::5]
+    mixture = mixture_of(points, labels)
+    degrees = mixture.metric.inner.axes @ mixture.degrees
+    assert degrees[0] == 1 and degrees[3] == 0 and degrees[1:3].max() < 0.7
+    truth = expit(2.5 * (points[:, 0] - 1.25))
+    assert np.abs(softmax(mixture.densities(points)[0, 0], axis=1)[:, 1] - truth).mean() < 0.04
+
+
+def test_the_weight_rises_smoothly_with_the_gain_from_nothing_to_its_most():
+    noise = np.random.default_rng(0).normal(0, 0.2, 200)
+    rival = np.full(200, -0.5)
+    gains = np.arange(-20, 20, 0.1)
+    weights = np.array(
+        [mixture_weight(rival + noise - noise.mean() + gain / 200, rival, np.ones(200)) for gain in gains]
     )
-    normals._draw_members(points, members, *sweep, rng)
-    return freedom
-
-
-def geweke_scores(sweep, repeats=10_000):
-    """A valid sweep keeps the joint distribution of the parameters and the rows, so no statistic of it may drift."""
-    rng, labels, changes = np.random.default_rng(0), np.array([0, 0, 1]), []
-
-    def statistics(scale_root, freedom, members, roots):
-        surprise = (roots[members] ** 2 * scale_root[0, 0] ** 2 - freedom) ** 2 / (2 * freedom)
-        return np.array([np.log(scale_root[0, 0]), np.log(freedom), members[0] == members[1], surprise.mean()])
-
-    for _ in range(repeats):
-        scale_root, freedom, members, roots, shifts = prior_draw(rng, labels)
-        points = ((shifts[members] + rng.normal(size=len(labels))) / roots[members])[:, None]
-        before = statistics(scale_root, freedom, members, roots)
-        parts = np.zeros((1, len(roots), 1, 1)), np.zeros((1, len(roots), 1)), np.zeros((1, len(roots)))
-        freedom = sweep(points, members, scale_root, freedom, parts, rng)
-        changes.append(statistics(scale_root, freedom, members, parts[0].ravel()) - before)
-    return np.mean(changes, axis=0) / np.std(changes, axis=0) * np.sqrt(repeats)
-
-
-def test_a_sweep_keeps_the_joint_distribution_and_the_wrong_order_does_not():
-    assert np.abs(geweke_scores(run_sweeps)).max() < 3.5
-    assert np.abs(geweke_scores(prior_before_members)).max() > 3.5
-
-
-def test_normals_are_kept_to_a_few_continuous_measurements():
-    points, labels = blobs(100, 11)
-    assert suits_normals(rows_of(points[:, :3], labels))
-    for unsuited in (points, np.c_[points[:, 0], points[:, 1] > 0], np.repeat(points[:50, :3], 2, axis=0)):
-        assert not suits_normals(rows_of(unsuited, labels))
+    assert weights[0] == 0 and weights[-1] == pytest.approx(tuning.MOST_MIXTURE_WEIGHT)
+    assert 0 <= np.diff(weights).min() <= np.diff(weights).max() < 0.015
+    assert gains[np.abs(weights - weights[-1] / 2).argmin()] == pytest.approx(-tuning.HEAD_START, abs=0.3)
 
 
 def test_normals_take_the_weight_only_where_the_classes_are_normal():

@@ -55,11 +55,15 @@ def test_a_blend_averages_the_settings_that_predict_and_drops_the_rest():
 
 def test_stacking_weighs_the_member_that_predicts():
     signal, noise, validation = planted(1.0, rows=40_000)
-    multipliers, intercepts, _ = stack(np.array([signal, noise]), np.ones(2), validation)
-    assert multipliers == pytest.approx([1, 0], abs=0.06) and softmax(intercepts) == pytest.approx(1 / 3, abs=0.02)
+    fit = stack(np.array([signal, noise]), np.ones(2), validation)
+    assert fit.multipliers == pytest.approx([1, 0], abs=0.06)
+    assert softmax(fit.intercepts) == pytest.approx(1 / 3, abs=0.02)
 
 
 def test_stacking_of_noise_gives_the_class_shares():
-    signal, noise, validation = planted(0.0, rows=200)
-    multipliers, intercepts, _ = stack(np.array([signal, noise]), np.ones(2), validation)
-    assert not multipliers.any() and softmax(intercepts) == pytest.approx(validation.shares)
+    tables = [planted(0.0, rows=200, seed=seed) for seed in range(40)]
+    fits = [stack(np.array([signal, noise]), np.ones(2), validation) for signal, noise, validation in tables]
+    assert np.mean([fit.shrinkage for fit in fits]) < 0.05
+    flat = [(fit, table[2]) for fit, table in zip(fits, tables, strict=True) if not fit.multipliers.any()]
+    assert len(flat) >= 30
+    assert all(softmax(fit.intercepts) == pytest.approx(validation.shares) for fit, validation in flat)

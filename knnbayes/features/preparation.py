@@ -1,23 +1,30 @@
 """From table values to points: fill gaps, spread categories into indicators, scale."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from knnbayes import tuning
 from knnbayes.features.dataset import Training
 from knnbayes.features.preprocessing import Preprocessing, fit_preprocessing
+from knnbayes.features.rarity import credibility_by_count
 from knnbayes.features.rows import Rows
 from knnbayes.features.spectrum import Spectrum
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Flags, Floats, Ints, Record
+from knnbayes.support.wording import listed
 
-_NUMBER, _GAP_FLAG = -1, -2
+_NUMBER = -1
+_GAP_FLAG = -2
+_MOST_LEVELS_OF_A_NAMED_MODEL = 1000
+"""The papers' models give each of so many levels an indicator."""
 _QUARTERS = (0.25, 0.5, 0.75)
 _NORMAL_IQR = 1.3489795
 _LARGEST_COORDINATE, _SMALLEST_SPREAD = 1e100, 1e-300
 _FALSE_FLAGS = 0.1
 """The chance that some column gets a flag when gaps fall at random. A flag of a few rows only teaches who they are."""
-_WILD_JUMP, _TAME_PER_WILD, _WILD_LIMIT = 8.0, 9, 2.0
+_WILD_JUMP, _TAME_PER_WILD, _WILD_LIMIT = tuning.WILD_JUMP, 9, 2.0
 """A cell is wild beyond a jump by the first factor in the distance from the median, if so many other cells differ from
 the median for each wild one. It is then pulled in to the last factor times the distance of the furthest tame cell."""
 
@@ -46,6 +53,11 @@ class Preparation:
     """Whether a prediction averages over what its gaps might hold. That of a format 1 model takes the fills."""
     preprocessing: Preprocessing | None = None
     """What is done to a spectrum before all else."""
+    credibilities: Floats | None = None
+    """Of each coordinate, from 0 to 1: the say of a category or a gap's flag that few training rows show. A value with
+    less than 1 is averaged with what its row would have without it. None before format 3."""
+    many_levelled: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    """The features with more levels than indicators."""
 
     def apply(self, values: Floats) -> Floats:
         return self.points(self.preprocessed(values))
@@ -53,9 +65,19 @@ class Preparation:
     def preprocessed(self, values: Floats) -> Floats:
         return self.preprocessing.apply(values) if self.preprocessing else values
 
+    def rare_cells(self, values: Floats) -> Iterator[tuple[int, Ints]]:
+        """Each coordinate that lacks full credibility, with those rows that have its level or its gap, if any do."""
+        for place in np.flatnonzero([] if self.credibilities is None else self.credibilities < 1).tolist():
+            column = values[:, self.sources[place]]
+            has_it = np.isnan(column) if self.categories[place] == _GAP_FLAG else column == self.categories[place]
+            if has_it.any():
+                yield place, np.flatnonzero(has_it)
+
     def points(self, values: Floats, gaps: Flags | None = None) -> Floats:
         """Of preprocessed values. `gaps` are the cells that were missing, where `values` now has guesses for them."""
         cells = _spread(values, self.sources, self.categories, gaps)
+        if self.credibilities is not None:
+            _blank_the_incredible(cells, self.sources, self.categories, self.credibilities)
         with np.errstate(over="ignore"):
             points = (np.clip(np.where(np.isnan(cells), self.fills, cells), *self.limits) - self.centres) * self.factors
         np.clip(points, -_LARGEST_COORDINATE, _LARGEST_COORDINATE, out=points)
@@ -69,7 +91,8 @@ class Preparation:
         used = np.flatnonzero(copies)
         points = self.apply(training.values[used]) if points is None else points
         groups = training.groups_of(used)
-        return Rows(points, training.labels[used], copies[used], training.class_count, self.resolution, groups)
+        levels = training.values[np.ix_(used, self.many_levelled)] if len(self.many_levelled) else None
+        return Rows(points, training.labels[used], copies[used], training.class_count, self.resolution, groups, levels)
 
     def numbers(self) -> Flags:
         return self.categories == _NUMBER
@@ -87,6 +110,8 @@ class Preparation:
         coordinates = {"feature": self.sources, "category": self.categories, "fill": self.fills, "centre": self.centres}
         overall = {name: getattr(self, name) for name in ("unit_length", "resolution", "integrates_gaps")}
         overall["preprocessing"] = self.preprocessing and self.preprocessing.record()
+        overall["credibility"] = self.credibilities
+        overall["many_levelled"] = self.many_levelled if len(self.many_levelled) else None
         return coordinates | {"factor": self.factors, "limits": self.limits} | overall
 
     @classmethod
@@ -103,7 +128,12 @@ class Preparation:
             "integrates_gaps",
         )
         preprocessing = Preprocessing.restore(record["preprocessing"]) if "preprocessing" in record else None
-        return replace(cls(*(record[name] for name in names)), preprocessing=preprocessing)
+        return replace(
+            cls(*(record[name] for name in names)),
+            preprocessing=preprocessing,
+            credibilities=record.get("credibility"),
+            many_levelled=record.get("many_levelled", np.empty(0, np.int64)),
+        )
 
     def check(self, features: int) -> None:
         """Raise ValueError unless this can be applied to a table with so many features."""
@@ -115,6 +145,8 @@ class Preparation:
             and np.isfinite(numbers).all()
             and self.limits.shape == (2, len(self.sources))
             and (self.limits[0] <= self.limits[1]).all()
+            and (self.credibilities is None or self.credibilities.shape == self.sources.shape)
+            and np.isin(self.many_levelled, np.arange(features)).all()
         ):
             raise ValueError("its preparation does not fit its features")
         if self.preprocessing:
@@ -122,23 +154,41 @@ class Preparation:
 
 
 def fit_preparation(training: Training, copies: Ints, settings: Settings) -> Preparation:
-    """Learn the preparation from so many copies of each training row. Only `auto` learns from gaps."""
+    """Learn the preparation from so many copies of each training row. The named models learn nothing from gaps."""
     values = np.repeat(training.values, copies, axis=0)
     preprocessing = fit_preprocessing(training.schema, values, settings)
     values = preprocessing.apply(values) if preprocessing else values
-    flagged = _telling_gaps(training, np.flatnonzero(copies)) if settings.model == "auto" else None
-    scaling = _fit(training, values, settings.scale, settings.metric == "cosine", flagged)
+    is_named = not learns_from_levels(settings)
+    flagged = None if is_named else _telling_gaps(training, np.flatnonzero(copies))
+    most_levels = _MOST_LEVELS_OF_A_NAMED_MODEL if is_named else tuning.MOST_INDICATORS
+    scaling = _fit(training, values, settings.scale, settings.metric == "cosine", flagged, most_levels)
     return replace(scaling, preprocessing=preprocessing)
+
+
+def learns_from_levels(settings: Settings) -> bool:
+    """Whether the model weighs rare levels and gaps for itself. The papers' models take the indicators as they are."""
+    return settings.model in ("auto", "logistic")
+
+
+def level_notes(preparation: Preparation, training: Training, settings: Settings) -> list[str]:
+    """What became of the categories with many levels, in a sentence for the user."""
+    if not len(preparation.many_levelled):
+        return []
+    names = listed([training.schema.features[place].name for place in sorted(preparation.many_levelled)])
+    rest = "Every level also has an effect of its own" if learns_from_levels(settings) else "The rest count as one"
+    return [f"Distances tell apart only the {tuning.MOST_INDICATORS} commonest levels of {names}, at most. {rest}."]
 
 
 def coordinate_count(training: Training, settings: Settings) -> int:
     """The most that the preparation can have, but for flags of gaps."""
-    return sum(len(feature.categories) or 1 for feature in training.schema.features)
+    most = tuning.MOST_INDICATORS if learns_from_levels(settings) else _MOST_LEVELS_OF_A_NAMED_MODEL
+    widths = [len(feature.categories) or 1 for feature in training.schema.features]
+    return sum(width if width <= most else tuning.MOST_INDICATORS for width in widths)
 
 
 def standard_preparation(training: Training, values: Floats) -> Preparation:
     """The columns as they are, standardised."""
-    return _fit(training, values, "standard", unit_length=False, flagged=None)
+    return _fit(training, values, "standard", False, None, _MOST_LEVELS_OF_A_NAMED_MODEL)
 
 
 def _telling_gaps(training: Training, used: Ints) -> Ints:
@@ -157,16 +207,18 @@ def _telling_gaps(training: Training, used: Ints) -> Ints:
     return training.column_order[tested][chdtrc(len(sizes) - 1, statistics) * tested.sum() < _FALSE_FLAGS]
 
 
-def _fit(training: Training, values: Floats, scale: str, unit_length: bool, flagged: Ints | None) -> Preparation:
+def _fit(
+    training: Training, values: Floats, scale: str, unit_length: bool, flagged: Ints | None, most_levels: int
+) -> Preparation:
     """`flagged` is None for a named model, whose unscaled values are left just as they are."""
-    widths = np.array([len(feature.categories) for feature in training.schema.features])[training.column_order]
-    sources = np.repeat(training.column_order, np.maximum(widths, 1))
-    categories = np.concatenate([np.arange(width) if width else [_NUMBER] for width in widths])
+    sources, categories = _coordinates(training, values, most_levels)
     if flagged is not None:
         sources, categories = np.append(sources, flagged), np.append(categories, np.full(len(flagged), _GAP_FLAG))
     numbers = categories == _NUMBER
 
     cells = _spread(values, sources, categories)
+    credibilities = np.ones(len(sources)) if flagged is None else _credibilities(training, cells, sources, categories)
+    _blank_the_incredible(cells, sources, categories, credibilities)
     gaps = np.isnan(cells)
     known = len(cells) - gaps.sum(axis=0)
     lower, median, upper = _quartiles(cells, known)
@@ -190,7 +242,10 @@ def _fit(training: Training, values: Floats, scale: str, unit_length: bool, flag
     rounding = 4 * np.finfo(float).eps
     magnitudes = np.maximum(np.abs(lower), np.abs(upper)) * factors
     resolution = rounding * (len(sources) if unit_length else magnitudes.sum())
-    return Preparation(sources, categories, fills, centres, factors, unit_length, float(resolution), limits)
+    widths = np.array([len(feature.categories) for feature in training.schema.features])
+    many_levelled = training.column_order[widths[training.column_order] > most_levels]
+    scaling = Preparation(sources, categories, fills, centres, factors, unit_length, float(resolution), limits)
+    return replace(scaling, credibilities=credibilities, many_levelled=many_levelled)
 
 
 def no_limits(coordinates: int) -> Floats:
@@ -206,6 +261,45 @@ def _limits(cells: Floats, medians: Floats) -> Floats:
     reach = _WILD_LIMIT * np.where(jumps, outer[1:], np.inf).min(axis=0, initial=np.inf)
     limits = medians + np.outer([-1, 1], reach)
     return np.where([cells.min(axis=0) < limits[0], cells.max(axis=0) > limits[1]], limits, no_limits(len(medians)))
+
+
+def _coordinates(training: Training, values: Floats, most_levels: int) -> tuple[Ints, Ints]:
+    """The feature and the category of each coordinate. A category of over `most_levels` keeps only its commonest."""
+    parts = []
+    for feature in training.column_order:
+        width = len(training.schema.features[feature].categories)
+        levels = np.arange(width) if width else np.array([_NUMBER])
+        if width > most_levels:
+            codes = values[:, feature]
+            counts = np.bincount(codes[codes >= 0].astype(np.int64), minlength=width)
+            levels = np.flatnonzero(counts > np.sort(counts)[-tuning.MOST_INDICATORS - 1])
+        # If all its levels tie, the feature gets the indicator of a level that no row has.
+        parts.append(levels if len(levels) else np.array([width]))
+    return np.repeat(training.column_order, list(map(len, parts))), np.concatenate(parts)
+
+
+def _credibilities(training: Training, cells: Floats, sources: Ints, categories: Ints) -> Floats:
+    """Of each coordinate. The usual count in a column is that of the level of a row drawn at random."""
+    is_level = categories >= 0
+    counts = np.nansum(cells, axis=0) * (categories != _NUMBER)
+    usual = np.bincount(sources, counts**2 * is_level) / np.maximum(np.bincount(sources, counts * is_level), 1)
+    usual = np.where(is_level, usual[sources], len(cells) / 2)
+    credibilities = credibility_by_count(counts, usual, blank_coordinates(training, sources, categories))
+    return np.where(categories == _NUMBER, 1.0, credibilities)
+
+
+def blank_coordinates(training: Training, sources: Ints, categories: Ints) -> Flags:
+    """Those that stand for an empty cell: the flag of a gap, or the indicator of the category with no name."""
+    blanks = [each.categories.index("") if "" in each.categories else _GAP_FLAG for each in training.schema.features]
+    return (categories == _GAP_FLAG) | (categories == np.array(blanks)[sources])
+
+
+def _blank_the_incredible(cells: Floats, sources: Ints, categories: Ints, credibilities: Floats) -> None:
+    """In place: a level with no say becomes a gap, and the flag of a gap with no say is lowered."""
+    for place in np.flatnonzero(credibilities == 0):
+        if categories[place] >= 0:
+            cells[np.ix_(cells[:, place] == 1, (sources == sources[place]) & (categories >= 0))] = np.nan
+    cells[:, credibilities == 0] = 0
 
 
 def _spread(values: Floats, sources: Ints, categories: Ints, gaps: Flags | None = None) -> Floats:

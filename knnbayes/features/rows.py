@@ -30,10 +30,18 @@ class Rows:
     """How far the rounding of the user's numbers can move a distance. Distances closer than this are tied."""
     groups: Ints | None = None
     """A number for each row's subject, sample or batch. Rows of one group are never one another's neighbours."""
+    levels: Floats | None = None
+    """(rows, categories): the codes of the categories that have too many levels to be spread. A gap is NaN."""
 
     def subset(self, chosen: Ints) -> "Rows":
-        labels, groups = self.labels[chosen], None if self.groups is None else self.groups[chosen]
-        return replace(self, points=self.points[chosen], labels=labels, copies=self.copies[chosen], groups=groups)
+        return replace(
+            self,
+            points=self.points[chosen],
+            labels=self.labels[chosen],
+            copies=self.copies[chosen],
+            groups=None if self.groups is None else self.groups[chosen],
+            levels=None if self.levels is None else self.levels[chosen],
+        )
 
     def units(self) -> Ints:
         """Each row's group, or without groups its own number."""

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnbayes import tuning
+from knnbayes.features.ordering import GOLDEN_RATIO, Ordering, ordering, places_among_equals
 from knnbayes.features.rows import Rows
 from knnbayes.settings import check_number, check_share
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.seeds import stream
 
-_FOLDS, _REPEATS_OF_A_SPLIT = 10, 20
-_MOST_UNITS_FOR_TEN_FOLDS = 200
-"""Beyond this, the fifth of the rows that five folds hold out hardly weakens a fit."""
+_FOLDS = 10
+_REPEATS_OF_A_SPLIT = 20
+_FEWEST_DISTINCT_UNITS = 20
+_FOLDS_PER_SCORE = 2
 
 
 def unit_count(labels: Ints, groups: Ints | None) -> int:
@@ -28,9 +31,7 @@ def deal(labels: Ints, groups: Ints | None, rng: np.random.Generator) -> Ints:
     """
     if groups is not None:
         units = np.unique(groups, return_inverse=True)[1]
-        pairs, counts = np.unique(np.column_stack([units, labels]), axis=0, return_counts=True)
-        commonest = pairs[np.lexsort((-counts, pairs[:, 0]))]
-        return deal(commonest[np.diff(commonest[:, 0], prepend=-1) > 0, 1], None, rng)[units]
+        return deal(_commonest_labels(labels, units), None, rng)[units]
     shuffled = rng.permutation(len(labels))
     return np.argsort(shuffled[np.argsort(labels[shuffled], kind="stable")])
 
@@ -54,25 +55,108 @@ class InnerFolds(NamedTuple):
     folds: Ints
     """The fold of every row. A row's copies are one entry, so they share a fold."""
     sample: Ints
-    """The rows that metrics are learned from, and that n-by-n systems are solved on, in rising order."""
+    """The rows that metrics are learned from, and that n-by-n systems are solved on. Every beginning is one too."""
     validated: Ints
     """The rows whose out-of-fold predictions are scored, in rising order. They include the sample."""
     weights: Floats
     """What each of those stands for, scaled so that the sum is their effective number."""
+    class_places: Ints
+    """Each class's place in an order that ignores names."""
 
 
 def inner_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int) -> InnerFolds:
-    places = deal(rows.labels, rows.groups, np.random.default_rng(seed))
-    order = np.lexsort((places, rows.labels))
-    labels = rows.labels[order]
-    ranks_in_class = np.arange(len(order)) - np.searchsorted(labels, labels)
-    by_priority = order[np.argsort(ranks_in_class / np.sqrt(np.bincount(labels)[labels]), kind="stable")]
+    """Folds in stripes, which a small edit of the table hardly moves. A `seed` other than 0 shifts the stripes.
+
+    Each class is lined up by the rows' scores and cut into stripes, which go to the folds in turn. A sample takes the
+    same part of every stripe. Identical rows go to different folds, as they would at random.
+    """
+    order = ordering(rows)
+    stripes, class_places = _stripes(rows, order)
+    stripes += seed % 1009 * GOLDEN_RATIO
+    units = unit_count(rows.labels, rows.groups)
+    fold_count = 10 if units < min(tuning.MOST_FOR_TEN_FOLDS, rows.points.shape[1]) else 5
+    repeats = order.repeats * (rows.groups is None)
+    folds = (np.floor(stripes).astype(np.int64) + repeats) % fold_count
+
+    within_stripe = ((stripes + repeats * GOLDEN_RATIO) % 1).round(9)
+    lined_up = np.lexsort((order.row_hashes, stripes, within_stripe, class_places[rows.labels]))
+    by_priority = _by_root_of_class_size(rows, lined_up)
+    sample = lined_up[np.isin(lined_up, by_priority[:most_sampled])]
+    labels = rows.labels[sample]
+    sample = sample[np.argsort((places_among_equals(labels) + 0.5) / np.bincount(labels)[labels], kind="stable")]
+
     validated = np.sort(by_priority[:most_validated])
-    scored = rows.subset(validated)
-    weights = scored.copies * rows.class_sizes()[scored.labels] / scored.class_sizes()[scored.labels]
-    folds = places % (10 if places.max() < _MOST_UNITS_FOR_TEN_FOLDS else 5)
+    return InnerFolds(folds, sample, validated, sampling_weights(rows, validated), class_places)
+
+
+def random_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int) -> InnerFolds:
+    """Folds dealt at random, which the novelty of a format 1 or 2 model rests on. The sample is in rising order."""
+    places = deal(rows.labels, rows.groups, np.random.default_rng(seed))
+    by_priority = _by_root_of_class_size(rows, np.lexsort((places, rows.labels)))
+    validated = np.sort(by_priority[:most_validated])
+    folds = places % (10 if places.max() < tuning.MOST_FOR_TEN_FOLDS else 5)
     sample = np.sort(by_priority[:most_sampled])
-    return InnerFolds(folds, sample, validated, weights * weights.sum() / (weights @ weights))
+    return InnerFolds(folds, sample, validated, sampling_weights(rows, validated), np.arange(rows.class_count))
+
+
+def _by_root_of_class_size(rows: Rows, lined_up: Ints) -> Ints:
+    """Merge the classes' lines, so that every beginning has each class in proportion to the root of its size."""
+    labels = rows.labels[lined_up]
+    return lined_up[np.argsort(places_among_equals(labels) / np.sqrt(np.bincount(labels)[labels]), kind="stable")]
+
+
+def sampling_weights(rows: Rows, validated: Ints) -> Floats:
+    """What each of some rows stands for within its class, scaled so that the sum is their effective number."""
+    labels = rows.labels[validated]
+    weights = rows.copies[validated] * rows.class_sizes()[labels] / np.bincount(labels, rows.copies[validated])[labels]
+    return weights * weights.sum() / (weights @ weights)
+
+
+def proportional_sample(rows: Rows, most: int) -> tuple[Ints, Ints]:
+    """A sample that is as steady as the folds, with the classes in their own shares, and the classes' places."""
+    plan = inner_folds(rows, 0, len(rows.labels), len(rows.labels))
+    chosen = plan.sample[:most]
+    return chosen[np.argsort(ordering(rows).scores[chosen].round(9), kind="stable")], plan.class_places
+
+
+def _stripes(rows: Rows, order: Ordering) -> tuple[Floats, Ints]:
+    """Each row's place along its class, counted in stripes, and the classes' places by their mean scores.
+
+    A class of m units has stripes of about sqrt(m) units, which in a plane are no wider than the space between rows.
+    A group stands with its commonest class, at its mean score. Units that the table cannot tell apart share a place.
+    """
+    sizes = np.maximum(np.bincount(rows.labels, minlength=rows.class_count), 1)
+    class_scores = (np.bincount(rows.labels, order.scores, rows.class_count) / sizes).round(9)
+    class_places = np.argsort(np.lexsort((order.class_hashes, class_scores)))
+
+    units = np.unique(rows.units(), return_inverse=True)[1]
+    labels = (
+        _commonest_labels(class_places[rows.labels], units) if rows.groups is not None else class_places[rows.labels]
+    )
+    scores = (np.bincount(units, order.scores) / np.bincount(units)).round(9)
+    hashes = np.zeros(len(scores), np.uint64)
+    np.add.at(hashes, units, order.row_hashes)
+
+    lined_up = np.lexsort((hashes, scores, labels))
+    places = places_among_equals(labels[lined_up])
+    is_first = np.append(True, hashes[lined_up][1:] != hashes[lined_up][:-1]) | (places == 0)
+    # If few units are distinct, holding out all that are alike would leave too little to learn from.
+    if rows.groups is None and is_first.sum() * (order.repeats.max() + 1) >= _FEWEST_DISTINCT_UNITS:
+        places = places[is_first][np.cumsum(is_first) - 1]
+    elif rows.groups is None:
+        places = places - order.repeats[lined_up]
+    places = places[np.argsort(lined_up)]
+    widths = np.maximum(np.sqrt(np.bincount(labels)) * tuning.STRIPE_WIDTH, 1)[labels]
+    # Each class starts at a fold of its own, or every class of one row would be in the first.
+    starts = _FOLDS_PER_SCORE * np.sort(class_scores)[labels]
+    return ((places + 0.5) / widths + starts + 0.123)[units], class_places
+
+
+def _commonest_labels(labels: Ints, units: Ints) -> Ints:
+    """Of each unit. Of labels that tie, the least."""
+    pairs, counts = np.unique(np.column_stack([units, labels]), axis=0, return_counts=True)
+    commonest = pairs[np.lexsort((-counts, pairs[:, 0]))]
+    return commonest[np.diff(commonest[:, 0], prepend=-1) > 0, 1]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from knnbayes.features.fingerprints import fingerprints, scrambled
+from knnbayes import tuning
+from knnbayes.features.ordering import coordinate_order, is_in_bag, ordering, row_phases, scrambled
 from knnbayes.features.rows import Rows
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.checks import require_numbers
@@ -20,9 +21,7 @@ _SPLITS = 2**_DEPTH
 """Node u has the children 2u and 2u + 1, and the root is 1."""
 _NO_SPLIT = -1
 _MOST_BINS = 48
-_SHARE_OF_ROWS = 0.65
-_SHARE_OF_COORDINATES, _FEWEST_COORDINATES, _MOST_COORDINATES = 0.35, 2, 40
-"""Tried at each split."""
+_MOST_TRIED = 40
 _FEWEST_ROWS_TO_SPLIT = 4
 _CUT_PLACE = 0.4999
 """Just short of halfway between two values, where a third level of a factor would fall by the luck of rounding."""
@@ -59,20 +58,16 @@ class ForestMetric:
 
 
 def forest_metric(rows: Rows) -> ForestMetric:
-    """Grow trees on random shares of the groups or rows, by the Gini index. Each random choice is a hash of content."""
-    keys = fingerprints(rows)
-    usable = _distinguishable(keys.coordinates, keys.ranks)
-    bins, edges = _binned(np.ascontiguousarray(rows.points.T[usable]), keys.ranks[usable])
-    row_keys = keys.rows
-    if rows.groups is not None:
-        row_keys = np.zeros(rows.groups.max() + 1, np.uint64)
-        np.add.at(row_keys, rows.groups, keys.rows)
-        row_keys = row_keys[rows.groups]
-    tried = int(np.clip(_SHARE_OF_COORDINATES * len(usable), _FEWEST_COORDINATES, _MOST_COORDINATES)) * (
-        len(usable) > 0
-    )
-    labels, copies = rows.labels.astype(np.int64), rows.copies.astype(np.int64)
-    columns, last_bins, gains = _grow(bins, labels, copies, row_keys, rows.class_count, tried)
+    """Grow trees by the Gini index, each on a bag of the groups or rows, trying a few coordinates at each split."""
+    order = ordering(rows)
+    usable = coordinate_order(rows, order)
+    bins, edges = binned(rows.points.T[usable], order.ranks[usable], _MOST_BINS)
+    share_of_rows, share_of_coordinates = tuning.FOREST_SHARES
+    tried = int(np.clip(share_of_coordinates * len(usable), 2, _MOST_TRIED)) if len(usable) else 0
+    labels = rows.labels.astype(np.int64)
+    copies = rows.copies.astype(np.int64)
+    phases = row_phases(rows, order)
+    columns, last_bins, gains = _grow(bins, labels, copies, phases, share_of_rows, rows.class_count, tried)
 
     split = columns != _NO_SPLIT
     cuts = np.zeros(columns.shape)
@@ -86,43 +81,39 @@ def forest_metric(rows: Rows) -> ForestMetric:
     )
 
 
-def _distinguishable(keys: Ints, ranks: Ints) -> Ints:
-    """The coordinates that vary, in the order of their keys, and one of each set of duplicates.
+def binned(columns: Floats, ranks: Floats, most: int) -> tuple[Ints, Floats]:
+    """Each value's bin, and each bin's upper edge, for (columns, rows) values and their mean ranks.
 
-    Different coordinates with one key are left out: the table treats them alike, and only their names could order them.
+    A column with no more values than bins has a bin for each. Otherwise bins hold about equally many rows.
     """
-    varying = np.flatnonzero(ranks.any(axis=1))
-    _, firsts, twins = np.unique(keys[varying], return_index=True, return_inverse=True)
-    differs = (ranks[varying] != ranks[varying[firsts[twins]]]).any(axis=1)
-    return varying[firsts[np.bincount(twins, differs, len(firsts)) == 0]]
-
-
-@kernel
-def _binned(columns: Floats, ranks: Ints) -> tuple[Ints, Floats]:
-    """Each value's bin, and each bin's upper edge. Bins hold about equally many rows, and never part equal values."""
-    count = columns.shape[1]
-    bins, edges = np.zeros(columns.shape, np.uint8), np.zeros((len(columns), _MOST_BINS))
-    values, bin_of_rank = np.empty(count), np.zeros(count, np.uint8)
-    for column in range(len(columns)):
-        sizes = np.zeros(ranks[column].max() + 1, np.int64)
-        for row in range(count):
-            sizes[ranks[column, row]] += 1
-            values[ranks[column, row]] = columns[column, row]
-        below = used = 0
-        for rank in range(1, len(sizes)):
-            before, below = below, below + sizes[rank - 1]
-            if len(sizes) <= _MOST_BINS or below * _MOST_BINS // count > before * _MOST_BINS // count:
-                edges[column, used] = values[rank - 1] + _CUT_PLACE * (values[rank] - values[rank - 1])
-                used += 1
-            bin_of_rank[rank] = used
-        for row in range(count):
-            bins[column, row] = bin_of_rank[ranks[column, row]]
+    bins = np.zeros(columns.shape, np.uint8)
+    edges = np.full((len(columns), most), np.finfo(float).max)
+    _fill_bins(np.ascontiguousarray(columns), np.ascontiguousarray(ranks), np.argsort(ranks, axis=1), bins, edges)
     return bins, edges
 
 
 @kernel
+def _fill_bins(columns: Floats, ranks: Floats, orders: Ints, bins: Ints, edges: Floats) -> None:
+    most = edges.shape[1]
+    for column in range(len(columns)):
+        order = orders[column]
+        distinct = 1
+        for place in range(1, len(order)):
+            distinct += ranks[column, order[place]] > ranks[column, order[place - 1]]
+        used = 0
+        for place in range(1, len(order)):
+            below, above = order[place - 1], order[place]
+            differs = ranks[column, above] > ranks[column, below]
+            if differs and (distinct <= most or int(ranks[column, above] * most) > int(ranks[column, below] * most)):
+                step = columns[column, above] - columns[column, below]
+                edges[column, used] = columns[column, below] + _CUT_PLACE * step
+                used += 1
+            bins[column, above] = used
+
+
+@kernel
 def _grow(
-    bins: Ints, labels: Ints, copies: Ints, keys: Ints, class_count: int, tried: int
+    bins: Ints, labels: Ints, copies: Ints, phases: Floats, share_of_rows: float, class_count: int, tried: int
 ) -> tuple[Ints, Ints, Floats]:
     """Each node's column, the last bin of its first child, and the fall in impurity. Whole counts tie exactly."""
     columns = np.full((_TREES, _SPLITS), _NO_SPLIT, np.int64)
@@ -132,7 +123,7 @@ def _grow(
     for tree in range(_TREES):
         starts, ends = np.zeros(2 * _SPLITS, np.int64), np.zeros(2 * _SPLITS, np.int64)
         for row in range(len(labels)):
-            if scrambled(keys[row] + np.uint64(tree)) < _SHARE_OF_ROWS * 2.0**64:
+            if is_in_bag(phases[row], tree, share_of_rows):
                 order[ends[1]] = row
                 ends[1] += 1
         for node in range(1, _SPLITS):

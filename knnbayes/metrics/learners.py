@@ -4,24 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from knnbayes import tuning
+from knnbayes.features.ordering import mean_ranks
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.dependence import independence
+from knnbayes.metrics.kernel_ridge import KernelRidge, cauchy_kernel, centred_labels
 from knnbayes.metrics.maps import ClassMetric, LinearMetric, RankMetric, squared_distances
-from knnbayes.metrics.ridge import Kriging, centred_labels, closeness
 from knnbayes.support.arrays import Floats, Ints
-from knnbayes.support.compiled import kernel
 
-MOST_DIMENSIONS = 256
-"""The whitened metric keeps this many principal axes, and the rank metric this many columns."""
+MOST_DIMENSIONS = tuning.MOST_DIMENSIONS
 _MOST_KNOTS = 128
 _RELEVANCE_STEPS = 2
 _ROWS_FOR_RELEVANCE = 800
 """One weight for each coordinate needs no more."""
 _SLOPES_FOR_RELEVANCE, _FEWEST_PROBES = 3_000, 50
 """The slopes of all the classes' fields are measured at this many points in all."""
-_RELEVANCE_REACH = 0.5
-_RELEVANCE_RIDGE = 0.3
 _SHARE_OF_TOTAL_VARIANCE = 0.01
 """Added to the variance within the classes, which is 0 for a coordinate that gives the class away."""
 _POOLED_SHRINKAGE = 0.002
@@ -35,7 +33,9 @@ def plain_metric(rows: Rows) -> LinearMetric:
     varies = np.ptp(rows.points, axis=0) > 0
     centre = np.where(varies, np.average(rows.points, axis=0, weights=rows.copies), rows.points[0])
     scales = varies / (np.abs(rows.points - centre).max() or 1.0)
-    return _to_unit_spread(LinearMetric("plain", centre, scales, None, normalised(varies * 1.0)), rows)
+    return to_unit_spread(
+        LinearMetric("plain", centre, scales, None, normalised(varies * 1.0)), rows.points, rows.copies
+    )
 
 
 def weighted_metric(rows: Rows) -> LinearMetric:
@@ -44,14 +44,15 @@ def weighted_metric(rows: Rows) -> LinearMetric:
     points = plain.apply(rows.points)
     weights = _feature_weights(points, rows)
     relevance = normalised(weights**2 * points.var(axis=0))
-    return _to_unit_spread(replace(plain, name="weighted", scales=plain.scales * weights, relevance=relevance), rows)
+    return to_unit_spread(
+        replace(plain, name="weighted", scales=plain.scales * weights, relevance=relevance), rows.points, rows.copies
+    )
 
 
 def rank_metric(rows: Rows) -> RankMetric:
     """Ranks in place of values, weighted as in `weighted_metric`, so that skew and outliers count for nothing."""
-    by_coordinate = np.ascontiguousarray(rows.points.T)
-    orders = np.argsort(by_coordinate, axis=1)
-    points = _mean_ranks(by_coordinate, orders, rows.copies.astype(np.int64)).T
+    points = mean_ranks(rows).T - 0.5
+    orders = np.argsort(points.T, axis=1)
     weights = _feature_weights(points, rows)
 
     columns = np.sort(np.argsort(-weights.round(12), kind="stable")[:MOST_DIMENSIONS])
@@ -90,7 +91,7 @@ def whitened_metric(rows: Rows, shrinkage: float = 1e-4, off_span: float = 1.0) 
         _, strengths, turned = np.linalg.svd(between)
         axes = axes @ turned.T
         axes[:, np.count_nonzero(strengths > 1e-8 * strengths[0]) :] *= off_span
-    return _to_unit_spread(replace(plain, name="whitened", axes=axes, relevance=relevance), rows)
+    return to_unit_spread(replace(plain, name="whitened", axes=axes, relevance=relevance), rows.points, rows.copies)
 
 
 def class_metric(rows: Rows) -> ClassMetric:
@@ -139,15 +140,15 @@ def _feature_weights(points: Floats, rows: Rows) -> Floats:
     With field f_g(x) = sum over j of c[j, g] * k(x, x_j), the slope along coordinate a is proportional to
     weight[a]^2 * sum over j of c[j, g] * k(x, x_j)^2 * (x_j[a] - x[a]).
     """
-    sample = evenly_spaced(len(points), _ROWS_FOR_RELEVANCE)
+    sample = np.arange(min(len(points), _ROWS_FOR_RELEVANCE))
     rows, points = rows.subset(sample), points[sample] - points.mean(axis=0)
     weights, targets = np.ones(points.shape[1]), centred_labels(rows)
     probes = evenly_spaced(len(points), max(_SLOPES_FOR_RELEVANCE // rows.class_count, _FEWEST_PROBES))
     for _ in range(_RELEVANCE_STEPS):
-        separations = squared_distances(points * weights, points * weights)
-        reach = _RELEVANCE_REACH * (separations.mean() or 1.0)
-        coefficients = Kriging(separations, rows).solve(reach, _RELEVANCE_RIDGE, targets)
-        steepness = closeness(separations[probes], reach) ** 2
+        distances = squared_distances(points * weights, points * weights)
+        length_scale = tuning.RELEVANCE_SETTING[0] * (distances.mean() or 1.0)
+        coefficients = KernelRidge(distances, rows).solve(length_scale, tuning.RELEVANCE_SETTING[1], targets)
+        steepness = cauchy_kernel(distances[probes], length_scale) ** 2
         squared_slopes = np.zeros(len(weights))
         # The fields sum to zero, so with two classes the second only repeats the first.
         for column in coefficients.T[: 1 if rows.class_count == 2 else None]:
@@ -155,22 +156,6 @@ def _feature_weights(points: Floats, rows: Rows) -> Floats:
             squared_slopes += rows.copies[probes] @ slopes**2
         weights = np.sqrt(normalised(squared_slopes * weights**4))
     return weights
-
-
-@kernel
-def _mean_ranks(columns: Floats, orders: Ints, copies: Ints) -> Floats:
-    """Each value's rank in its row of `columns`, from -0.5 to 0.5. Equal values share their mean."""
-    ranks, total = np.empty(columns.shape), copies.sum()
-    for column in range(len(columns)):
-        order, values = orders[column], columns[column]
-        start = below = tied = 0
-        for place in range(len(order)):
-            tied += copies[order[place]]
-            if place + 1 == len(order) or values[order[place + 1]] > values[order[place]]:
-                for equal in range(start, place + 1):
-                    ranks[column, order[equal]] = (below + tied / 2) / total - 0.5
-                start, below, tied = place + 1, below + tied, 0
-    return ranks
 
 
 def principal_axes(points: Floats) -> Floats:
@@ -183,6 +168,7 @@ def principal_axes(points: Floats) -> Floats:
     return points.T @ (vectors[:, kept] / np.sqrt(variances[kept])) if wide else vectors[:, kept]
 
 
-def _to_unit_spread(metric: LinearMetric, rows: Rows) -> LinearMetric:
-    mean_separation = 2 * np.average((metric.apply(rows.points) ** 2).sum(axis=1), weights=rows.copies)
-    return replace(metric, scales=metric.scales / np.sqrt(mean_separation or 1.0))
+def to_unit_spread(metric: LinearMetric, points: Floats, copies: Ints) -> LinearMetric:
+    """The metric, scaled so that the mean squared distance between two of the centred points is 1."""
+    mean_distance = 2 * np.average((metric.apply(points) ** 2).sum(axis=1), weights=copies)
+    return replace(metric, scales=metric.scales / np.sqrt(mean_distance or 1.0))

@@ -166,21 +166,71 @@ class SpectralMetric:
         require_numbers(self.relevance, (coordinates,), f"the {self.name} metric")
 
 
-Metric = LinearMetric | RankMetric | ClassMetric | ForestMetric | SpectralMetric
+@dataclass(frozen=True)
+class Unskew:
+    """Each coordinate becomes log(1 + c (x - median)) / c, for its curvature c. At c = 0 that is x - median.
+
+    Where c (x - median) is below -bend, the logarithm goes on as its tangent, so that every value has an image.
+    """
+
+    medians: Floats
+    curvatures: Floats
+    bends: Floats
+
+    def apply(self, points: Floats) -> Floats:
+        images = np.clip(points - self.medians, -_FARTHEST, _FARTHEST)
+        curved = np.flatnonzero(self.curvatures)
+        scaled = images[:, curved] * self.curvatures[curved]
+        within = np.maximum(scaled, -self.bends[curved])
+        images[:, curved] = (np.log1p(within) + (scaled - within) / (1 + within)) / self.curvatures[curved]
+        return images
+
+
+@dataclass(frozen=True)
+class TransformedMetric:
+    """A linear metric between unskewed points."""
+
+    name: str
+    transform: Unskew
+    inner: LinearMetric
+
+    is_spatial: ClassVar[bool] = True
+
+    @property
+    def relevance(self) -> Floats:
+        return self.inner.relevance
+
+    def apply(self, points: Floats) -> Floats:
+        return self.inner.apply(self.transform.apply(points))
+
+    def separations(self, first: Floats, second: Floats) -> Floats:
+        return squared_distances(first, second)
+
+    def check(self, coordinates: int) -> None:
+        self.inner.check(coordinates)
+        for values in vars(self.transform).values():
+            require_numbers(values, (coordinates,), f"the {self.name} metric")
+
+
+Metric = LinearMetric | RankMetric | ClassMetric | ForestMetric | SpectralMetric | TransformedMetric
 _STORED: dict[str, tuple[Any, tuple[str, ...]]] = {
     "linear": (LinearMetric, ("name", "centre", "scales", "axes", "relevance")),
     "ranks": (RankMetric, ("name", "coordinates", "knots", "ranks", "relevance")),
     "classwise": (ClassMetric, ("name", "whitening", "means", "precisions", "axes", "first_axes", "centre")),
     "spectral": (SpectralMetric, ("name", "lens", "centre", "scales", "inner", "relevance")),
+    "transformed": (TransformedMetric, ("name", "transform", "inner")),
+    "unskew": (Unskew, ("medians", "curvatures", "bends")),
     "lens": (Lens, ("coordinates", "centres", "units", "snv", "taps", "weights")),
     "forest": (ForestMetric, ("name", "coordinates", "cuts", "scale", "relevance")),
 }
 """Each kind's name in a model file, its class, and the names there of its fields."""
 
 
-def metric_record(metric: Metric | Lens) -> Record:
+def metric_record(metric: Metric | Lens | Unskew) -> Record:
     kind, names = next((kind, names) for kind, (cls, names) in _STORED.items() if cls is type(metric))
-    parts = (metric_record(part) if isinstance(part, Metric | Lens) else part for part in vars(metric).values())
+    parts = (
+        metric_record(part) if isinstance(part, Metric | Lens | Unskew) else part for part in vars(metric).values()
+    )
     return {"kind": kind, **dict(zip(names, parts, strict=True))}
 
 

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from knnbayes.features.fingerprints import shuffled
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import inner_folds
 from knnbayes.metrics.dependence import independence
@@ -38,11 +37,11 @@ def learn_metric(rows: Rows, seed: int) -> LinearMetric:
     labels. A metric that only memorises them makes that model overconfident, and so loses on the held-out rows. The
     plain metric is kept unless another beats it by a standard error.
     """
-    anonymous, order, _ = shuffled(rows)
-    plan = inner_folds(anonymous, seed, MOST_ROWS, MOST_ROWS)
-    sample, folds = rows.subset(order[plan.sample]), plan.folds[plan.sample]
-    weights = plan.weights * independence(sample)
-    if len(folds) < 4:
+    plan = inner_folds(rows, seed, MOST_ROWS, MOST_ROWS)
+    sample = rows.subset(plan.sample)
+    folds = plan.folds[plan.sample]
+    weights = plan.weights[plan.validated.searchsorted(plan.sample)] * independence(sample)
+    if len(folds) < 4 or np.ptp(folds) == 0:
         return plain_metric(sample)
     losses = np.empty((len(_LEARNERS), len(folds)))
     for fold in np.unique(folds):

@@ -1,24 +1,19 @@
-"""Turn out-of-fold neighbour fields into class probabilities: logit = intercept + the sum of slope times field."""
+"""Turn out-of-fold votes into class probabilities: logit = intercept + the sum of slope times vote."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from knnbayes import tuning
 from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.compiled import kernel
+from knnbayes.support.fading import ramp
 from knnbayes.support.regression import fit_softmax
 
 _SLOPE_PRECISION = 0.02
-"""A field of unit spread has a slope with a prior standard deviation of 7: nearly flat, but finite for pure classes."""
-_BLEND_TEMPERATURE = 5.0
-"""Settings whose summed log loss differs by less than this are told apart by the luck of the folds."""
-_MOST_SETTINGS, _LEAST_WEIGHT = 6, 0.03
-"""Each setting that is kept costs a solve, and one with less weight than this hardly moves a probability."""
-_PULL_TO_PRIORS = 15.0
-"""The precision of a typical multiplier. Members are so alike that the rows alone choose among them badly."""
+"""A vote of unit spread has a slope with a prior standard deviation of 7: nearly flat, but finite for pure classes."""
 _PULL_TO_SCALE = 2.0
 """The precision of the multipliers' sum and of each intercept's shift, which are both of order 1."""
-_EVIDENCE_FOR_EVEN_ODDS, _LEAST_EVIDENCE = 3.0, 1.5
-"""Gains in log likelihood. On random labels the best of many fields often gains the second, and seldom the first."""
 
 
 class Validation(NamedTuple):
@@ -37,7 +32,7 @@ class Validation(NamedTuple):
         return np.log(np.maximum(self.shares, 1e-30))
 
     def offsets(self) -> Floats:
-        """What stands in for the intercepts until they are fitted. A field already holds part of a class's rarity."""
+        """What stands in for the intercepts until they are fitted. A vote already holds part of a class's rarity."""
         return self.log_shares() / 2
 
     def counts(self) -> Floats:
@@ -57,52 +52,102 @@ class Blend(NamedTuple):
     """The log loss of the best setting."""
 
 
-def calibrate(fields: Floats, validation: Validation) -> tuple[Floats, Floats]:
-    """For each of (settings, rows, classes) fields alone, the best non-negative slope and its log loss."""
-    spreads = np.sqrt((fields**2).mean(axis=(1, 2))) + 1e-12
-    counts, offsets, precision = validation.counts(), validation.offsets(), np.full((1, 1), _SLOPE_PRECISION)
-    slopes, losses = np.zeros(len(fields)), np.empty(len(fields))
-    for place, field in enumerate(fields / spreads[:, None, None]):
-        # Neighbouring settings have nearly the same slope.
-        (slopes[place],), losses[place] = fit_softmax(
-            field[None], counts, offsets, precision, start=slopes[[place - 1]]
-        )
+def calibrate(votes: Floats, validation: Validation) -> tuple[Floats, Floats]:
+    """For each of (settings, rows, classes) votes alone, the best non-negative slope and its log loss."""
+    spreads = np.sqrt((votes**2).mean(axis=(1, 2))) + 1e-12
+    standardised = np.ascontiguousarray(votes / spreads[:, None, None])
+    slopes, losses = _best_slopes(standardised, validation.counts(), validation.offsets())
     return slopes / spreads, losses
 
 
-def blend(fields: Floats, validation: Validation) -> Blend:
-    """Average the calibrated fields with weights exp(-loss / temperature): the best setting alone is too noisy."""
-    slopes, losses = calibrate(fields, validation)
-    weights = np.exp((losses.min() - losses) / _BLEND_TEMPERATURE)
-    best = np.argsort(losses, kind="stable")[:_MOST_SETTINGS]
-    chosen = np.sort(best[(weights[best] >= _LEAST_WEIGHT) & (slopes[best] > 0)])
-    blended = slopes[chosen] * weights[chosen] / weights[chosen].sum()
-    return Blend(chosen, blended, np.tensordot(blended, fields[chosen], 1), float(losses.min()))
+@kernel
+def _best_slopes(votes: Floats, counts: Floats, offsets: Floats) -> tuple[Floats, Floats]:
+    """Newton's method, kept within a bracket of the minimum. Each setting starts from the slope of the one before."""
+    slopes = np.zeros(len(votes))
+    losses = np.empty(len(votes))
+    slope = 0.0
+    for setting in range(len(votes)):
+        low, high = -1.0, 1e3
+        for _ in range(100):
+            losses[setting], gradient, curvature = _loss_and_derivatives(slope, votes[setting], counts, offsets)
+            if gradient**2 < 1e-12 * curvature or (slope == 0 and gradient > 0):
+                break
+            low, high = (low, slope) if gradient > 0 else (slope, high)
+            slope = max(slope - gradient / curvature, 0.0)
+            if not low < slope < high:
+                slope = (max(low, 0.0) + high) / 2
+        slopes[setting] = slope
+    return slopes, losses
+
+
+@kernel
+def _loss_and_derivatives(slope: float, votes: Floats, counts: Floats, offsets: Floats) -> tuple[float, float, float]:
+    """Of the penalised log loss of softmax(offsets + slope * votes), in the slope."""
+    loss = _SLOPE_PRECISION * slope**2 / 2
+    gradient = _SLOPE_PRECISION * slope
+    curvature = _SLOPE_PRECISION
+    for row in range(len(votes)):
+        highest = -np.inf
+        for label in range(len(offsets)):
+            highest = max(highest, offsets[label] + slope * votes[row, label])
+        size = total = first_moment = second_moment = 0.0
+        for label in range(len(offsets)):
+            vote = votes[row, label]
+            logit = offsets[label] + slope * vote - highest
+            odds = np.exp(logit) if logit < 0 else 1.0
+            total += odds
+            first_moment += odds * vote
+            second_moment += odds * vote * vote
+            size += counts[row, label]
+            loss -= counts[row, label] * logit
+            gradient -= counts[row, label] * vote
+        loss += size * np.log(total)
+        gradient += size * first_moment / total
+        curvature += size * max(second_moment / total - (first_moment / total) ** 2, 0.0)
+    return loss, gradient, curvature
+
+
+def blend(votes: Floats, validation: Validation, priors: Floats | float = 1.0) -> Blend:
+    """Average the calibrated votes with weights prior * exp(-loss / temperature): the best alone is too noisy."""
+    slopes, losses = calibrate(votes, validation)
+    weights = priors * np.exp((losses.min() - losses) / tuning.TEMPERATURE)
+    weights = np.maximum(weights / weights.max() - tuning.LEAST_WEIGHT, 0)
+    blended = slopes * weights / weights.sum()
+    chosen = np.flatnonzero(blended > 0)
+    return Blend(chosen, blended[chosen], np.tensordot(blended, votes, 1), float(losses.min()))
 
 
 class Stack(NamedTuple):
-    multipliers: Floats
+    unshrunk: Floats
+    """Each member's multiplier, before the guard against chance patterns."""
     intercepts: Floats
-    trust: float
-    """What the guard against chance patterns has left of the fit, from 0 to 1."""
+    shrinkage: float
+    """The factor, from 0 to 1, by which that guard scales the fit."""
+
+    @property
+    def multipliers(self) -> Floats:
+        return self.shrinkage * self.unshrunk
 
 
 def stack(logits: Floats, priors: Floats, validation: Validation) -> Stack:
     """A non-negative multiplier for each of (members, rows, classes) logits, and the class intercepts.
 
-    The multipliers are pulled towards the proportions of `priors`, and their sum towards 1. The whole fit is then
-    shrunk towards the class shares by 1 / (1 + exp(_EVIDENCE_FOR_EVEN_ODDS - gain in log likelihood)).
+    The multipliers are pulled towards the proportions of `priors`, and their sum towards 1. The best of many votes
+    gains a little even on random labels, so the fit is shrunk towards the class shares unless it gains more than that.
     """
-    members, log_shares, counts = len(logits), validation.log_shares(), validation.counts()
+    members = len(logits)
+    log_shares = validation.log_shares()
     if members == 0:
         return Stack(np.empty(0), log_shares, 0.0)
-    means, priors = validation.weights @ logits / validation.weights.sum(), priors / priors.sum()
+    counts = validation.counts()
+    means = validation.weights @ logits / validation.weights.sum()
+    priors = np.maximum(priors / priors.sum(), 1e-9)
     precision = _PULL_TO_SCALE * np.eye(members + len(log_shares))
     # The rows of a group count as about one label, but each is a fresh test of which member errs.
-    pull = _PULL_TO_PRIORS * np.sqrt(min(validation.weights.mean(), 1))
-    precision[:members, :members] = pull / members * (np.diag(1 / priors) - 1) + _PULL_TO_SCALE
+    pull = tuning.PULL_TO_PRIORS * np.sqrt(min(validation.weights.mean(), 1))
+    precision[:members, :members] = pull * (np.diag(1 / priors) - 1) + _PULL_TO_SCALE
     centre = np.concatenate([priors, np.zeros(len(log_shares))])
     mode, loss = fit_softmax(logits - means[:, None, :], counts, log_shares, precision, centre)
     gain = -(counts @ log_shares).sum() - loss
-    trust = float(1 / (1 + np.exp(_EVIDENCE_FOR_EVEN_ODDS - gain))) if gain >= _LEAST_EVIDENCE else 0.0
-    return Stack(trust * mode[:members], log_shares + trust * (mode[members:] - mode[:members] @ means), trust)
+    shrinkage = float(ramp(gain, *tuning.CHANCE_GAINS))
+    return Stack(mode[:members], log_shares + shrinkage * (mode[members:] - mode[:members] @ means), shrinkage)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.pipeline.batches import joined, numbered, single_rows
 from knnbayes.pipeline.model import StoredModel
-from knnbayes.pipeline.results import plain_prediction
+from knnbayes.pipeline.results import plain_prediction, renamed_inputs, unused_name
 from knnbayes.settings import check_number
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.wording import counted, quoted
@@ -35,13 +34,12 @@ def suggestions(model: StoredModel, blocks: Iterable[QueryBlock], count: int) ->
         training.schema.classes, model.fitted.probabilities(table.values[rows])[:, training.class_codes]
     )
     kept = {name: [column[row] for row in rows] for name, column in cells.items()}
-    answers = replace(prediction, kept=kept).columns()
-    columns = {"row": rows + 1, "gain": gains} | {
-        f"input_{name}" if name in ("row", "gain") else name: column for name, column in answers.items()
-    }
+    results = {"row": rows + 1, "gain": gains}
+    answers = prediction.columns()
+    columns = results | renamed_inputs(kept, results | answers) | answers
     if (name := table.id_column) is None or table.ids is None:
         return columns
-    return {f"id_{name}" if name in columns else name: [table.ids[row] for row in rows]} | columns
+    return {unused_name(name, "id_", columns): [table.ids[row] for row in rows]} | columns
 
 
 def suggest_rows(model: StoredModel, table: QueryBlock, count: int) -> tuple[Ints, Floats]:

@@ -1,7 +1,5 @@
 """Intervals for the class probabilities from one fitted model. docs/intervals.md has the method."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from knnbayes.classifiers.bundle import Fitted
@@ -28,10 +26,10 @@ def interval_model(fitted: Fitted, interval: str, workers: Workers = INLINE) -> 
     if fitted.classifier.has_confidence_draws() or (interval == "posterior" and fitted.settings.model != "auto"):
         return fitted
     settings = Settings(model="auto", preprocess=fitted.settings.preprocess)
-    values, findings = fitted.training.values[fitted.used], Findings()
+    findings = Findings()
     copies = np.bincount(fitted.used, fitted.rows.copies, len(fitted.training.labels)).astype(np.int64)
     preparation = fit_preparation(fitted.training, copies, settings)
-    rows = replace(fitted.rows, points=preparation.apply(values), resolution=preparation.resolution)
+    rows = preparation.rows(fitted.training, copies)
     classifier = classifier_of(settings).fit(
         Job(rows, settings, 0, workers, findings=findings, spectrum=preparation.spectrum())
     )

@@ -1,36 +1,46 @@
-"""`--model auto`: neighbour fields in a few learned metrics, stacked out of fold. docs/auto.md gives the method."""
+"""`--model auto`: neighbours' votes in a few learned metrics, stacked out of fold. docs/auto.md gives the method."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import softmax
 
-from knnbayes.classifiers.auto import trials
-from knnbayes.classifiers.auto.candidates import Candidate, usual_candidates
+from knnbayes import tuning
+from knnbayes.classifiers.auto.boosting import BoostedMember
+from knnbayes.classifiers.auto.candidates import Candidate, logistic_candidates, usual_candidates
 from knnbayes.classifiers.auto.dirichlet import lattice
-from knnbayes.classifiers.auto.doubt import MOST_LANDMARKS, fit_doubt
-from knnbayes.classifiers.auto.kriging import GlobalMember
+from knnbayes.classifiers.auto.kernel import KernelMember
+from knnbayes.classifiers.auto.levels import LevelMember
+from knnbayes.classifiers.auto.linear import LinearMember
 from knnbayes.classifiers.auto.local import LocalMember
-from knnbayes.classifiers.auto.logistic import LogisticMember
-from knnbayes.classifiers.auto.member import Member
-from knnbayes.classifiers.auto.mixture import Mixture, suits_normals, weigh_mixture
-from knnbayes.classifiers.auto.posterior import AutoPredictor, Posterior, smoothed
-from knnbayes.classifiers.auto.viewpoints import spectral_candidates
+from knnbayes.classifiers.auto.member import Member, MetricMember
+from knnbayes.classifiers.auto.mixture import weigh_mixture
+from knnbayes.classifiers.auto.predictor import AutoPredictor, Spread, smoothed
+from knnbayes.classifiers.auto.spectra import spectral_candidates
+from knnbayes.classifiers.auto.validation import Plan, after_pilot, cross_validate, make_plan
+from knnbayes.classifiers.auto.variance import fit_variance
 from knnbayes.classifiers.protocol import Classifier, Job
 from knnbayes.features.rows import Rows
 from knnbayes.metrics import learners
-from knnbayes.metrics.maps import ClassMetric, LinearMetric, Metric, RankMetric, restore_metric
-from knnbayes.metrics.stacking import stack
+from knnbayes.metrics.maps import ClassMetric, LinearMetric, Metric, RankMetric
+from knnbayes.metrics.stacking import Stack, stack
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.checks import require_indices, require_numbers
 from knnbayes.support.memory import check_memory
 from knnbayes.support.workers import INLINE, Workers
 
-_RULES: dict[str, type[Member]] = {"coefficients": GlobalMember, "gradients": LogisticMember, "nearest": LocalMember}
+_RULES: dict[str, type[Member]] = {
+    "coefficients": KernelMember,
+    "gradients": LinearMember,
+    "nearest": LocalMember,
+    "leaves": BoostedMember,
+    "effects": LevelMember,
+}
 """Each rule, by the name that only its record has."""
+_MOST_ROWS_FOR_LOGISTIC = 100_000
 
 
 @dataclass(frozen=True)
@@ -41,70 +51,77 @@ class AutoClassifier(Classifier):
     members: tuple[Member, ...]
     """Empty when the labels show no sign of depending on the features."""
     member_shares: Floats
-    anchor_count: int
+    subsample_size: int
     validated: Ints
     """The rows that were predicted out of fold: all of them, unless the table is large."""
     validated_probabilities: Floats
     relevance: Floats
     """How much each coordinate matters: non-negative, and summing to 1."""
-    posterior: Posterior | None
+    spread: Spread | None
     """None in a format 1 model, which has the stack alone."""
 
     held_out_by: ClassVar[str] = "cross-validation over {unit}s inside the fit, which also tuned the blend of metrics"
 
     @classmethod
     def fit(cls, job: Job) -> "AutoClassifier":
-        (count, coordinates), classes = job.rows.points.shape, job.rows.class_count
+        count, coordinates = job.rows.points.shape
+        classes = job.rows.class_count
         work = f"auto on {count:,} rows of {coordinates:,} coordinates in {classes:,} classes"
         needed = memory_needed(count, coordinates, classes, max(job.workers.jobs, 1))
         check_memory(needed, work, "lower --jobs, or use fewer rows, columns or classes")
         extra = spectral_candidates(job.spectrum, coordinates) if job.spectrum else []
-        classifier, job.findings.method = fit_auto(job.rows, job.workers, extra), "stacking"
+        classifier = fit_auto(job.rows, job.workers, extra)
+        job.findings.method = "stacking"
         job.findings.notes.extend(classifier.notes(count))
         return classifier
 
     def predictor(self, rows: Rows) -> AutoPredictor:
-        return AutoPredictor(rows, self.intercepts, self.members, self.posterior)
+        return AutoPredictor(rows, self.intercepts, self.members, self.spread)
 
     def has_confidence_draws(self) -> bool:
-        return self.posterior is not None
+        return self.spread is not None
 
     def held_out(self, rows: Rows, chosen: Ints) -> Floats:
+        """A fit validates all the rows that a model keeps. Only format 1 has others, which get their fitted values."""
         probabilities = np.empty((len(rows.labels), rows.class_count))
         probabilities[self.validated] = self.validated_probabilities
-        if len(others := np.setdiff1d(chosen, self.validated)):
-            logits = sum((member.left_out_logits(rows, others) for member in self.members), self.intercepts[None])
-            probabilities[others] = softmax(logits, axis=1)
-            if self.posterior:
-                probabilities[others] = smoothed(probabilities[others], rows, self.posterior.doubt.row_count)
+        others = np.setdiff1d(chosen, self.validated)
+        probabilities[others] = self.predictor(rows).probabilities(rows.points[others])
         return probabilities[chosen]
 
     def coordinate_relevance(self) -> Floats:
         return self.relevance
 
     def learned_metrics(self) -> list[tuple[float, Metric]]:
-        pairs = zip(self.member_shares.tolist(), self.members, strict=True)
-        spatial = [(share, member.metric) for share, member in pairs if member.metric.is_spatial]
-        return [(share / sum(each for each, _ in spatial), metric) for share, metric in spatial]
+        spatial = [
+            (share, member.metric)
+            for share, member in zip(self.member_shares.tolist(), self.members, strict=True)
+            if isinstance(member, MetricMember) and member.metric.is_spatial
+        ]
+        total = sum(share for share, _ in spatial)
+        return [(share / total, metric) for share, metric in spatial]
 
     def summary(self, figures: dict[str, float], class_codes: Ints) -> dict[str, Any]:
         return {"metric_shares": self.metric_shares()}
 
     def metric_shares(self) -> dict[str, float]:
         """The share of the weight of each member, and of the mixture of normals, largest first."""
-        weight = self.posterior.mixture.weight if self.posterior and self.posterior.mixture else 0.0
-        shares = dict(zip((m.name for m in self.members), ((1 - weight) * self.member_shares).tolist(), strict=True))
-        return dict(sorted((shares | ({"normals": weight} if weight else {})).items(), key=lambda item: -item[1]))
+        weight = self.spread.mixture.weight if self.spread and self.spread.mixture else 0.0
+        names = [member.name for member in self.members]
+        shares = dict(zip(names, ((1 - weight) * self.member_shares).tolist(), strict=True))
+        if weight:
+            shares["normals"] = weight
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     def notes(self, row_count: int) -> list[str]:
         """What was sampled or cut short, in sentences for the user."""
         notes = []
         if not self.members:
             notes.append("No metric predicted the labels out of fold, so every prediction is the class shares.")
-        if self.anchor_count < row_count:
+        if self.subsample_size < row_count:
             notes.append(
-                f"The metrics, the wide neighbour weights and the intervals come from a sample of "
-                f"{self.anchor_count:,} rows, and were scored on {len(self.validated):,} rows."
+                f"The wide neighbour weights and the intervals come from a sample of {self.subsample_size:,} rows. "
+                f"Boosted trees were grown on all the rows, and the blend was scored on {len(self.validated):,}."
             )
         notes += [
             f"Each prediction also weighs its {member.neighbour_count} nearest among all the rows, "
@@ -112,14 +129,19 @@ class AutoClassifier(Classifier):
             for member in self.members
             if isinstance(member, LocalMember)
         ]
-        if self.members and self.anchor_count > MOST_LANDMARKS:
-            notes.append(f"Intervals count detail finer than {MOST_LANDMARKS} landmark rows can follow as doubt.")
-        for metric in {member.metric.name: member.metric for member in self.members}.values():
+        if self.members and self.subsample_size > tuning.MOST_INDUCING_POINTS:
+            notes.append(f"Intervals treat detail finer than {tuning.MOST_INDUCING_POINTS} rows can follow as unknown.")
+        return notes + self._notes_on_dimensions()
+
+    def _notes_on_dimensions(self) -> list[str]:
+        notes = []
+        metrics = {member.metric.name: member.metric for member in self.members if isinstance(member, MetricMember)}
+        for metric in metrics.values():
             linear = metric.pooled if isinstance(metric, ClassMetric) else metric
             if isinstance(metric, RankMetric) and len(metric.columns) < len(self.relevance):
                 notes.append(f"The {metric.name} metric uses the {len(metric.columns)} most relevant features.")
             axes = linear.axes if isinstance(linear, LinearMetric) else None
-            if axes is not None and axes.shape[1] == learners.MOST_DIMENSIONS < len(self.relevance):
+            if axes is not None and axes.shape[1] == tuning.MOST_DIMENSIONS < len(self.relevance):
                 notes.append(f"The {metric.name} metric uses the first {axes.shape[1]} principal components.")
         return notes
 
@@ -129,11 +151,11 @@ class AutoClassifier(Classifier):
                 "intercepts": self.intercepts,
                 "members": {str(place): member.record() for place, member in enumerate(self.members)},
                 "shares": self.member_shares,
-                "sample_size": self.anchor_count,
+                "sample_size": self.subsample_size,
                 "validated_rows": self.validated,
                 "validated_probabilities": self.validated_probabilities,
                 "relevance": self.relevance,
-                **(self.posterior.record() if self.posterior else {}),
+                **(self.spread.record() if self.spread else {}),
             }
         }
 
@@ -142,79 +164,113 @@ class AutoClassifier(Classifier):
         stored = record["ensemble"]
         parts = stored.get("members", {})
         members = tuple(_restore_member(parts[str(place)], rows) for place in range(len(parts)))
-        validated, probabilities = stored["validated_rows"], stored["validated_probabilities"]
+        validated = stored["validated_rows"]
         require_numbers(stored["intercepts"], (rows.class_count,), "the intercepts")
         require_numbers(stored["relevance"], (rows.points.shape[1],), "the features' relevance")
         require_indices(validated, len(rows.labels), "the held-out rows")
-        require_numbers(probabilities, (len(validated), rows.class_count), "the held-out rows")
+        require_numbers(stored["validated_probabilities"], (len(validated), rows.class_count), "the held-out rows")
         if stored["shares"].shape != (len(members),) or not (stored["shares"] >= 0).all():
             raise ValueError("the shares of the metrics do not fit their number")
-        posterior = Posterior.restore(stored, members, rows) if "doubt" in stored else None
-        sizes = stored["shares"], stored["sample_size"]
-        return cls(stored["intercepts"], members, *sizes, validated, probabilities, stored["relevance"], posterior)
+        return cls(
+            intercepts=stored["intercepts"],
+            members=members,
+            member_shares=stored["shares"],
+            subsample_size=stored["sample_size"],
+            validated=validated,
+            validated_probabilities=stored["validated_probabilities"],
+            relevance=stored["relevance"],
+            spread=Spread.restore(stored, members, rows) if "doubt" in stored else None,
+        )
 
 
 class LogisticClassifier(AutoClassifier):
-    """`--model logistic`: the linear member alone."""
+    """`--model logistic`: the linear member alone, with its ridge chosen out of fold."""
+
+    held_out_by: ClassVar[str] = "cross-validation over {unit}s inside the fit, which also tuned the ridge"
 
     @classmethod
     def fit(cls, job: Job) -> "LogisticClassifier":
+        plan = make_plan(job.rows, _MOST_ROWS_FOR_LOGISTIC)
+        classifier = cls(**vars(_stacked(logistic_candidates(job.rows), plan, job.workers)[0]))
         job.findings.method = "ridge"
-        return cls(**vars(fit_auto(job.rows, job.workers, linear_only=True)))
+        job.findings.notes.extend(classifier.notes(len(job.rows.labels)))
+        return classifier
 
-    def has_confidence_draws(self) -> bool:
-        return False
+    def notes(self, row_count: int) -> list[str]:
+        notes = []
+        if not self.members:
+            notes.append("No ridge predicted the labels out of fold, so every prediction is the class shares.")
+        if self.subsample_size < row_count:
+            notes.append(f"The regression was fitted to a sample of {self.subsample_size:,} rows.")
+        if min(self.subsample_size, len(self.relevance)) > tuning.MOST_DIMENSIONS:
+            notes.append(f"The regression uses the first {tuning.MOST_DIMENSIONS} principal components.")
+        return notes
 
 
-def fit_auto(
-    rows: Rows, workers: Workers = INLINE, extra: Sequence[Candidate] = (), seed: int = 0, linear_only: bool = False
-) -> AutoClassifier:
-    """Try the usual candidates and the `extra` ones, stack them, refit them to all the rows, and find the posterior."""
-    plan = trials.make_plan(rows, seed)
-    candidates = trials.shortlist([*usual_candidates(rows), *extra][-1 if linear_only else 0 :], plan, workers)
-    tried = workers.map(lambda candidate: trials.cross_validate(candidate, plan), candidates, "Learning metrics")
-    entered = [(candidate, blend) for candidate, blend in tried if len(blend.chosen)]
-    priors = np.array([candidate.prior for candidate, _ in entered])
-    fit = stack(np.array([blend.logits for _, blend in entered]), priors, plan.validation)
+def fit_auto(rows: Rows, workers: Workers = INLINE, extra: Sequence[Candidate] = (), seed: int = 0) -> AutoClassifier:
+    """Stack the usual candidates and the `extra` ones, then add the mixture of normals and the spread."""
+    plan = make_plan(rows, tuning.MOST_SUBSAMPLED, seed)
+    candidates = after_pilot([*usual_candidates(rows), *extra], plan, workers)
+    classifier, fit, centres = _stacked(candidates, plan, workers)
 
-    kept = [(*trial, multiplier) for trial, multiplier in zip(entered, fit.multipliers, strict=True) if multiplier > 0]
-    members = tuple(workers.map(lambda each: plan.member(each[0], each[2] * each[1].slopes), kept, "Final fit"))
-    logits = np.reshape([m * blend.logits for _, blend, m in kept], (-1, len(plan.validated), rows.class_count))
-    stacked = softmax(fit.intercepts + logits.sum(axis=0), axis=1)
+    held_out = classifier.validated_probabilities
+    subsample = plan.whole.subsample
+    of_subsample = held_out[plan.validated.searchsorted(subsample)]
+    variance = fit_variance(classifier.members, fit, centres, rows, subsample, of_subsample)
+    mixture, held_out = weigh_mixture(plan, held_out, fit.shrinkage)
+    spread = Spread(variance, mixture, lattice(rows.class_count)[plan.whole.class_places])
+    return replace(classifier, validated_probabilities=smoothed(held_out, rows, variance.effective_size), spread=spread)
+
+
+def _stacked(candidates: list[Candidate], plan: Plan, workers: Workers) -> tuple[AutoClassifier, Stack, Floats]:
+    """Try the candidates out of fold, weigh them, and fit those with any weight again to all the rows.
+
+    Beside the classifier come its weights, and each member's mean held-out logits.
+    """
+    rows = plan.whole.rows
+    tried = list(workers.map(lambda candidate: cross_validate(candidate, plan), candidates, "Learning metrics"))
+    priors = np.array([candidate.prior for candidate, _ in tried])
+    losses = np.array([blended.loss for _, blended in tried])
+    # A member's own loss adjusts its prior a little, by a factor of e at most.
+    priors = priors * np.exp(np.maximum((losses.min() - losses) / (5 * tuning.TEMPERATURE), -1))
+    logits = np.array([blended.logits for _, blended in tried])
+    fit = stack(logits, priors, plan.validation)
+    # A member none of whose settings predicts has logits of 0, and nothing to fit.
+    fit = fit._replace(unshrunk=fit.unshrunk * [len(blended.chosen) > 0 for _, blended in tried])
+    kept = np.flatnonzero(fit.multipliers)
+
+    def refit(place: int) -> Member:
+        candidate, blended = tried[place]
+        return plan.whole.fit(candidate, fit.multipliers[place] * blended.slopes)
+
+    members = tuple(workers.map(refit, kept.tolist(), "Final fit"))
+    logits = fit.multipliers[kept, None, None] * logits[kept]
     centres = plan.validation.weights @ logits / plan.validation.weights.sum()
-    shares = (logits - centres[:, None]).std(axis=(1, 2)) if members else np.empty(0)
-    of_sample = stacked[plan.validated.searchsorted(plan.sample)]
-    fit = fit._replace(multipliers=fit.multipliers[fit.multipliers > 0])
-    doubt = fit_doubt(members, fit, centres, rows, plan.sample, of_sample)
-
-    mixture: Mixture | None = None
-    if members and not linear_only and len(plan.sample) == len(rows.labels) and suits_normals(rows):
-        mixture, pooled = weigh_mixture(rows.subset(plan.sample), plan.folds[plan.sample], plan.class_places, of_sample)
-        stacked[plan.sample] = pooled
-    return AutoClassifier(
+    spreads = np.array([(each - centre).std() for each, centre in zip(logits, centres, strict=True)])
+    classifier = AutoClassifier(
         intercepts=fit.intercepts,
         members=members,
-        member_shares=shares / shares.sum(),
-        anchor_count=len(plan.sample),
+        member_shares=learners.normalised(spreads) if members else spreads,
+        subsample_size=len(plan.whole.subsample),
         validated=plan.validated,
-        validated_probabilities=smoothed(stacked, rows, doubt.row_count),
-        relevance=_relevance(members, shares, rows.points.shape[1]),
-        posterior=Posterior(doubt, mixture, lattice(rows.class_count)[plan.class_places]),
+        validated_probabilities=softmax(fit.intercepts + logits.sum(axis=0), axis=1),
+        relevance=_relevance(members, spreads, rows.points.shape[1]),
+        spread=None,
     )
+    return classifier, fit, centres
 
 
 def memory_needed(rows: int, coordinates: int, classes: int, threads: int) -> float:
-    """In bytes: copies of the table, and for each thread the square systems and every setting's fields."""
-    anchors, validated = min(rows, trials.MOST_ANCHORS), min(rows, trials.MOST_VALIDATED)
-    each = 4 * anchors**2 + 10 * anchors * coordinates + 40 * validated * classes
-    return 8.0 * (6 * rows * (coordinates + classes) + min(threads, 8) * each) + 2**25
+    """In bytes: copies of the table, and for each thread the square systems and every setting's votes."""
+    subsampled = min(rows, tuning.MOST_SUBSAMPLED)
+    validated = min(rows, tuning.MOST_VALIDATED)
+    each = 4 * subsampled**2 + 10 * subsampled * coordinates + 40 * validated * classes
+    return 8.0 * (9 * rows * (coordinates + classes) + min(threads, 8) * each) + 2**25
 
 
 def _restore_member(record: Record, rows: Rows) -> Member:
-    metric = restore_metric(record["metric"])
-    metric.check(rows.points.shape[1])
     (rule,) = (rule for name, rule in _RULES.items() if name in record)
-    return rule.restore(record, rows, metric)
+    return rule.restore(record, rows)
 
 
 def _relevance(members: tuple[Member, ...], shares: Floats, coordinates: int) -> Floats:

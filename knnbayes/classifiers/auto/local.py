@@ -1,6 +1,6 @@
-"""The weights of `kriging`, among a point's nearest rows only, so that every row of a large table can count.
+"""The weights of `kernel`, among a point's nearest rows only, so that every row of a large table can count.
 
-Identical rows are merged into one site that holds their class counts. The reach is relative to the separation of
+Identical rows are merged into one site that holds their class counts. The length scale is relative to the separation of
 the furthest site used.
 """
 
@@ -10,36 +10,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.classifiers.auto.member import Member, stored_settings
+from knnbayes import tuning
+from knnbayes.classifiers.auto.member import MetricMember, stored_fields
 from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.metrics.maps import Metric, RankMetric
 from knnbayes.neighbours.search import Searcher
 from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.compiled import inlined, kernel
 
-NEIGHBOUR_COUNT = 40
 _QUERIES_PER_BLOCK = 256
 # The mean separation of two rows is 1. From this far, all rows would tie for nearest.
 _FARTHEST = 1e6
 
 
 @dataclass(frozen=True)
-class LocalMember(Member):
-    """The fields of each point's nearest training rows."""
+class LocalMember(MetricMember):
+    """The votes of each point's nearest training rows."""
 
     neighbour_count: int
     sites: "Sites"
 
     @classmethod
-    def fit(cls, rows: Rows, anchors: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "LocalMember":
-        count = min(NEIGHBOUR_COUNT, len(rows.labels))
-        return cls(metric, settings[:, 0].copy(), settings[:, 1].copy(), slopes, count, Sites(rows, metric))
+    def fit(cls, rows: Rows, subsample: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "LocalMember":
+        count = min(tuning.LOCAL_NEIGHBOURS, len(rows.labels))
+        return cls(slopes, metric, settings[:, 0].copy(), settings[:, 1].copy(), count, Sites(rows, metric))
 
     @classmethod
-    def restore(cls, record: Record, rows: Rows, metric: Metric) -> "LocalMember":
+    def restore(cls, record: Record, rows: Rows) -> "LocalMember":
+        slopes, metric, length_scales, ridges = stored_fields(record, rows)
         if not (metric.is_spatial and 1 <= record["nearest"] <= len(rows.labels)):
             raise ValueError(f"the neighbours of the local {metric.name} member do not fit the training rows")
-        return cls(metric, *stored_settings(record), int(record["nearest"]), Sites(rows, metric))
+        return cls(slopes, metric, length_scales, ridges, int(record["nearest"]), Sites(rows, metric))
 
     def record(self) -> Record:
         return super().record() | {"nearest": self.neighbour_count}
@@ -48,24 +49,22 @@ class LocalMember(Member):
     def name(self) -> str:
         return f"{self.metric.name}, nearest {self.neighbour_count}"
 
-    def fields(self, queries: Floats, left_out: Ints | None = None) -> Floats:
-        fields = np.zeros((len(self.slopes), len(queries), len(self.sites.shares)))
-        for block in self.sites.weigh(self, queries, left_out):
-            fields[:, block.queries] = self.sites.fields(block, left_out)
-        return fields
+    def votes(self, queries: Floats) -> Floats:
+        votes = np.zeros((len(self.slopes), len(queries), len(self.sites.shares)))
+        for block in self.sites.weigh(self, queries):
+            votes[:, block.queries] = self.sites.votes(block)
+        return votes
 
-    def left_out_logits(self, rows: Rows, chosen: Ints) -> Floats:
-        return np.tensordot(self.slopes, self.fields(rows.points[chosen], chosen), 1)
-
-    def vote_noise(self, rows: Rows, chosen: Ints) -> float:
+    def mean_variance(self, rows: Rows, chosen: Ints) -> float:
+        """The sum of the squared row weights, times 1/2, which is the labels' variance at a boundary."""
         total = 0.0
-        for block in self.sites.weigh(self, rows.points[chosen], chosen):
+        for block in self.sites.weigh(self, rows.points[chosen], is_own_left_out=True):
             total += (np.tensordot(self.slopes, block.per_copy, 1) ** 2 * self.sites.sizes[block.sites]).sum()
-        return total / len(chosen)
+        return total / 2 / len(chosen)
 
     def row_weights(self, rows: Rows, queries: Floats) -> Floats:
         per_copy = np.zeros((len(queries), len(self.sites.points)))
-        for block in self.sites.weigh(self, queries, None):
+        for block in self.sites.weigh(self, queries):
             np.add.at(per_copy, (block.queries[:, None], block.sites), np.tensordot(self.slopes, block.per_copy, 1))
         return per_copy[:, self.sites.of_row] * rows.copies
 
@@ -95,7 +94,7 @@ class Sites:
         self._vote_labels = rows.labels[runs].astype(np.int64)
         self._vote_sizes = np.add.reduceat(rows.copies.astype(np.float64), runs)
 
-    def weigh(self, member: LocalMember, queries: Floats, left_out: Ints | None) -> Iterator[_Block]:
+    def weigh(self, member: LocalMember, queries: Floats, is_own_left_out: bool = False) -> Iterator[_Block]:
         for start in range(0, len(queries), _QUERIES_PER_BLOCK):
             mapped = member.metric.apply(queries[start : start + _QUERIES_PER_BLOCK])
             near = np.flatnonzero(np.abs(mapped).max(axis=1) < _FARTHEST)
@@ -104,20 +103,16 @@ class Sites:
             lists = self._searcher.nearest(mapped[near], member.neighbour_count)
             sites, distances = _padded(*lists, 2 * member.neighbour_count)
             sizes = np.where(np.isfinite(distances), self.sizes[sites], 0.0)
-            if left_out is not None:
-                own = left_out[start + near, None]
-                sizes -= (sites == self.of_row[own]) * (sizes > 0) * self._rows.copies[own]
+            sizes[:, 0] = np.maximum(sizes[:, 0] - is_own_left_out, 0)
             separations = distances if self._manhattan else distances**2
-            weights = _weights(self.points, self._manhattan, sites, separations, sizes, member.reaches, member.ridges)
+            weights = _weights(
+                self.points, self._manhattan, sites, separations, sizes, member.length_scales, member.ridges
+            )
             yield _Block(start + near, sites, weights)
 
-    def fields(self, block: _Block, left_out: Ints | None) -> Floats:
-        votes = self._vote_starts, self._vote_labels, self._vote_sizes
-        counts = _counted(block.sites, block.per_copy, *votes, self._rows.class_count)
-        if left_out is not None:
-            own = left_out[block.queries]
-            own_weights = (block.per_copy * (block.sites == self.of_row[own, None])).sum(axis=2)
-            counts[:, np.arange(len(own)), self._rows.labels[own]] -= own_weights * self._rows.copies[own]
+    def votes(self, block: _Block) -> Floats:
+        ballots = self._vote_starts, self._vote_labels, self._vote_sizes
+        counts = _counted(block.sites, block.per_copy, *ballots, self._rows.class_count)
         return counts - counts.sum(axis=2, keepdims=True) * self.shares
 
 
@@ -154,10 +149,16 @@ def _solve_in_place(system: Floats, values: Floats, size: int) -> None:
 
 @kernel
 def _weights(
-    points: Floats, manhattan: bool, sites: Ints, separations: Floats, sizes: Floats, reaches: Floats, ridges: Floats
+    points: Floats,
+    manhattan: bool,
+    sites: Ints,
+    separations: Floats,
+    sizes: Floats,
+    length_scales: Floats,
+    ridges: Floats,
 ) -> Floats:
     width = sites.shape[1]
-    per_copy = np.zeros((len(reaches), len(sites), width))
+    per_copy = np.zeros((len(length_scales), len(sites), width))
     among, system, values = np.zeros((width, width)), np.empty((width, width)), np.empty(width)
     for query in range(len(sites)):
         used = np.flatnonzero(sizes[query] > 0)
@@ -170,13 +171,13 @@ def _weights(
                     gap = abs(points[first, axis] - points[second, axis])
                     total += gap if manhattan else gap * gap
                 among[a, b] = total
-        for setting in range(len(reaches)):
-            reach = reaches[setting] * max(separations[query, used[-1]], 1e-100)
+        for setting in range(len(length_scales)):
+            length_scale = length_scales[setting] * max(separations[query, used[-1]], 1e-100)
             for a in range(len(used)):
                 for b in range(a):
-                    system[a, b] = reach / (reach + among[a, b])
+                    system[a, b] = length_scale / (length_scale + among[a, b])
                 system[a, a] = 1 + ridges[setting] / sizes[query, used[a]]
-                values[a] = reach / (reach + separations[query, used[a]])
+                values[a] = length_scale / (length_scale + separations[query, used[a]])
             _solve_in_place(system, values, len(used))
             for a in range(len(used)):
                 per_copy[setting, query, used[a]] = values[a] / sizes[query, used[a]]

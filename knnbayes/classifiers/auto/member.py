@@ -1,4 +1,4 @@
-"""What each member of the ensemble offers: a rule that turns the training labels into logits, in one metric."""
+"""What each member of the ensemble offers: a rule that turns the training labels into logits."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from knnbayes.features.rows import Rows
-from knnbayes.metrics.maps import Metric, metric_record
+from knnbayes.metrics.maps import Metric, metric_record, restore_metric
 from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.checks import require_numbers
 
@@ -16,80 +16,101 @@ from knnbayes.support.checks import require_numbers
 class Covariance(NamedTuple):
     """The prior covariance of a class's logit. Each member adds that of the Gaussian process whose mean it is."""
 
-    landmarks: Ints
-    """Some of the anchors."""
+    inducing: Ints
+    """The rows of the subsample that are inducing points."""
     across: Floats
-    """(queries, landmarks)."""
+    """(queries, inducing points)."""
     own: Floats
     """(queries,)."""
 
 
 @dataclass(frozen=True)
 class Member(ABC):
-    """Its logits are the sum, over a few settings of reach and ridge, of slope times field."""
+    """It votes at each of a few settings. Its logits are the sum over those of slope times vote."""
 
-    metric: Metric
-    reaches: Floats
-    ridges: Floats
     slopes: Floats
 
-    @classmethod
+    @property
     @abstractmethod
-    def fit(cls, rows: Rows, anchors: Ints, metric: Metric, settings: Floats, slopes: Floats) -> Self:
-        """`anchors` are the rows that systems are solved on, in rising order. `settings` has a (reach, ridge) a row."""
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def votes(self, queries: Floats) -> Floats:
+        """(settings, queries, classes), for queries as `inputs` gives them."""
+
+    @abstractmethod
+    def record(self) -> Record: ...
 
     @classmethod
     @abstractmethod
-    def restore(cls, record: Record, rows: Rows, metric: Metric) -> Self:
-        """The reverse of `record`, once the metric and the settings have been checked."""
+    def restore(cls, record: Record, rows: Rows) -> Self:
+        """The reverse of `record`."""
 
-    @abstractmethod
-    def fields(self, queries: Floats) -> Floats:
-        """(settings, queries, classes)."""
-
-    @abstractmethod
-    def row_weights(self, rows: Rows, queries: Floats) -> Floats:
-        """(queries, rows): the signed weight of each row's vote for its class, in units of the logits."""
-
-    def vote_noise(self, rows: Rows, chosen: Ints) -> float:
-        """For a member with no covariance: the sum of its squared row weights, on average at the chosen rows."""
-        return 0.0
+    def inputs(self, points: Floats, levels: Floats | None) -> Floats:
+        """What it reads of some rows, given their points and the codes of their many-level categories."""
+        return points
 
     def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         """(queries, classes). It also adds its covariance, if it has one, to the `prior`."""
-        return np.tensordot(self.slopes, self.fields(queries), 1)
+        return np.tensordot(self.slopes, self.votes(queries), 1)
 
-    def left_out_logits(self, rows: Rows, chosen: Ints) -> Floats:
-        """The logits at training rows that are not anchors, without their own votes."""
-        return self.logits(rows.points[chosen])
+    def row_weights(self, rows: Rows, queries: Floats) -> Floats | None:
+        """(queries, rows): the signed weight of each row's vote for its class, on the scale of the logits, if any."""
+        return None
+
+    def mean_variance(self, rows: Rows, chosen: Ints) -> float:
+        """For a member with no covariance: the sampling variance of a logit, on average at the chosen rows."""
+        return 0.0
+
+    def relevance(self) -> Floats | None:
+        """How much each coordinate matters, in shares."""
+        return None
+
+
+@dataclass(frozen=True)
+class MetricMember(Member):
+    """Training rows vote by their distance in one metric. A setting is a length scale and a ridge."""
+
+    metric: Metric
+    length_scales: Floats
+    ridges: Floats
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, rows: Rows, subsample: Ints, metric: Metric, settings: Floats, slopes: Floats) -> Self:
+        """Systems are solved on the `subsample`, which is in rising order. `settings` is (settings, 2)."""
 
     @property
     def name(self) -> str:
         return self.metric.name
 
     def relevance(self) -> Floats | None:
-        """How much each coordinate matters, in shares. The plain and classwise metrics have no opinion."""
+        """The plain and classwise metrics have no opinion."""
         return None if self.metric.name == "plain" else getattr(self.metric, "relevance", None)
 
     def record(self) -> Record:
-        return {"metric": metric_record(self.metric), "reach": self.reaches, "ridge": self.ridges, "slope": self.slopes}
+        settings = {"reach": self.length_scales, "ridge": self.ridges, "slope": self.slopes}
+        return {"metric": metric_record(self.metric), **settings}
 
     @cached_property
     def typical_prior(self) -> tuple[float, float]:
-        """One reach, and one prior variance of the logits, in place of those of the several settings.
+        """One length scale, and one prior variance of the logits, in place of those of the several settings.
 
-        A slope turns a share of votes into a logit, as the inverse of a label's precision does, and the ridge is the
-        ratio of that inverse to the prior variance.
+        In a Gaussian process, ridge = noise variance / prior variance. The slope that turns a vote into a logit is
+        the noise variance of a label on that scale, so the prior variance is slope / ridge.
         """
-        reach, ridge = np.exp(np.average(np.log([self.reaches, self.ridges]), axis=1, weights=self.slopes))
-        return float(reach), float(self.slopes.sum() / ridge)
+        logs = np.log([self.length_scales, self.ridges])
+        length_scale, ridge = np.exp(np.average(logs, axis=1, weights=self.slopes))
+        return float(length_scale), float(self.slopes.sum() / ridge)
 
 
-def stored_settings(record: Record) -> tuple[Floats, Floats, Floats]:
-    settings = record["reach"], record["ridge"], record["slope"]
-    require_numbers(settings[0], (None,), "a member")
-    for values in settings:
-        require_numbers(values, settings[0].shape, "a member")
-        if values.min() <= 0:
+def stored_fields(record: Record, rows: Rows) -> tuple[Floats, Metric, Floats, Floats]:
+    """The fields of a `MetricMember`, once they have been checked."""
+    metric = restore_metric(record["metric"])
+    metric.check(rows.points.shape[1])
+    require_numbers(record["slope"], (None,), "a member")
+    for name in ("slope", "reach", "ridge"):
+        require_numbers(record[name], record["slope"].shape, "a member")
+        if record[name].min() <= 0:
             raise ValueError("a setting of a member is not positive")
-    return settings
+    return record["slope"], metric, record["reach"], record["ridge"]

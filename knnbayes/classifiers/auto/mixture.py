@@ -1,158 +1,395 @@
-"""A second opinion for a few continuous measurements: Bayes' rule, with a mixture of normals for each class.
+"""A second opinion: Bayes' rule, with a mixture of normals for each class (mixture discriminant analysis).
 
-Where the classes are nearly such mixtures, their shapes say far more than the labels near a point do.
+Where the classes are nearly such mixtures, their shapes say far more than the labels near a point do. The mixtures are
+fitted by a fixed number of EM steps from splits along principal axes, so they change little when the table does.
+
+A column enters to a degree w from 0 to 1: its standardised value z is taken as sqrt(w) z, plus noise of variance 1 - w
+that is averaged over. At 0 it is the same noise in every class, and has no effect.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import expit, gammaln, ndtr, softmax
 
-from knnbayes.classifiers.auto.normals import COMPONENTS, run_sweeps
-from knnbayes.features.fingerprints import fingerprints
+from knnbayes import tuning
+from knnbayes.classifiers.auto.validation import Plan, TrainingSet
 from knnbayes.features.rows import Rows
+from knnbayes.metrics.dependence import independence
+from knnbayes.metrics.maps import LinearMetric, TransformedMetric, metric_record, restore_metric
+from knnbayes.metrics.sparse import sparse_metric
 from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.checks import require_numbers
+from knnbayes.support.compiled import kernel
+from knnbayes.support.fading import ramp, soft_top
 
-_MOST_COORDINATES, _MOST_CLASSES = 10, 30
-"""A normal in more coordinates has too many parameters to learn from a share of one class's rows."""
-_MOST_ROWS = 2000
-"""Past this, the sampler is slow, and too few components would bias it by more than its noise."""
-_FEWEST_VALUES = 11
-"""A coordinate with fewer is a category or a count, which has no density."""
-_WARM_UP, _KEPT_SWEEPS, _KEPT_IN_A_FOLD, _THINNING = 40, 300, 45, 3
-_HEAD_START, _MOST_HEAD_START_SHARE = 4.0, 0.15
-"""In log likelihood, and as a share of the stack's loss. The stack was tuned on the held-out rows, and labels
-understate what a right shape is worth."""
-_UNSEEN_ERROR = 2.0
-"""Added to the standard error of the gain: where both models get every row right, neither has been tested."""
-_LEAST_WEIGHT, _MOST_WEIGHT = 0.05, 0.9
-"""Labels test the normals only as far as they predict, so the neighbours, which assume less, always keep a say."""
+_SPLITS = 2
+"""Each class is tried as one, two and four components."""
+_EM_STEPS = 12
+_LEAST_NOISE = 1e-4
+"""Keeps covariances invertible when coordinates are collinear."""
 _FARTHEST = 1e6
-_SMALLEST_EXPONENT = -300.0
-"""Keeps subnormal numbers, which are very slow, out of the sums."""
-_ABSENT = -1e30
-"""The log density of a class that has no row in a fold or a resample."""
-_TERMS_PER_BLOCK = 1 << 16
+_TERMS_PER_BLOCK = 1 << 18
+
+
+@dataclass(frozen=True)
+class Normals:
+    """One mixture for each class. Arrays begin with the axes (classes, components)."""
+
+    means: Floats
+    roots: Floats
+    """Each covariance's inverse is root @ root.T."""
+    log_heights: Floats
+    """The log density at the mean, times the component's share of all the rows."""
+    sizes: Floats
+    """The rows that each mean rests on."""
+    freedoms: Floats
+    """The rows that each covariance rests on, which are the degrees of freedom of its Student's t."""
+
+    def densities(self, points: Floats, dimensions: float) -> tuple[Floats, Floats]:
+        """Each class's log density times its share, and the sampling variance of that log, both (points, classes).
+
+        By the delta method, at a squared Mahalanobis distance m in d `dimensions`, a component's log density has the
+        variance (1 + m) / size + (m^2 - 2 m + d) / (2 freedom). Each counts by the square of its part of the density.
+        """
+        whitened = np.tensordot(points, self.roots, (1, 2)) - np.einsum("gkd,gkde->gke", self.means, self.roots)
+        distances = np.einsum("ngke,ngke->ngk", whitened, whitened)
+        logs = self.log_heights - (self.freedoms + dimensions) / 2 * np.log1p(distances / self.freedoms)
+        highest = logs.max(axis=2, keepdims=True)
+        heights = np.exp(np.maximum(logs - highest, -300))
+        totals = heights.sum(axis=2, keepdims=True)
+        of_covariance = np.maximum(distances**2 - 2 * distances + dimensions, 0) / (2 * self.freedoms)
+        variances = (heights / totals) ** 2 * ((1 + distances) / self.sizes + of_covariance)
+        return (highest + np.log(totals))[..., 0], variances.sum(axis=2)
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """Draws of each component's log density, which is a quadratic in the standardised point."""
+    """An average of a few `Normals`, which differ in their number of components and in how covariances are pooled."""
 
-    coordinates: Ints
-    centres: Floats
-    scales: Floats
+    metric: TransformedMetric
+    """Maps a point to sqrt(w) z for the columns that enter."""
+    degrees: Floats
+    """w."""
     extent: Floats
-    """(2, coordinates): the least and greatest of the standardised training points."""
-    coefficients: Floats
-    """(terms, components, classes, draws): what multiplies each product of two of 1, x_1, x_2, ..."""
+    """(2, columns): the least and greatest of the mapped training points."""
+    fits: tuple[Normals, ...]
+    shares: Floats
     weight: float = 1.0
-    """Its share of the posterior among the training rows."""
+    """Its share of the prediction among the training rows."""
 
     def moments(self, queries: Floats) -> tuple[Floats, Floats]:
-        """The posterior mean and variance of the probabilities, each (queries, classes)."""
-        extended = np.column_stack([np.ones(len(queries)), self._standardised(queries)])
-        means, variances = np.empty((2, len(queries), self.coefficients.shape[2]))
-        size = max(_TERMS_PER_BLOCK // self.coefficients[0].size, 4)
-        for block in (slice(start, start + size) for start in range(0, len(queries), size)):
-            logs = np.tensordot(extended[block, self._pairs[0]] * extended[block, self._pairs[1]], self.coefficients, 1)
-            logs -= logs.max(axis=(1, 2), keepdims=True)
-            heights = np.exp(np.maximum(logs, _SMALLEST_EXPONENT, out=logs), out=logs).sum(axis=1)
-            heights /= heights.sum(axis=1, keepdims=True)
-            means[block], variances[block] = heights.mean(axis=2), heights.var(axis=2)
-        return means, variances
+        """The probabilities and their variances, each (queries, classes).
+
+        If the log densities have the variances s, that of p_g is p_g^2 ((1 - p_g)^2 s_g + the others' sum of p^2 s).
+        """
+        logs, log_variances = self.densities(queries)
+        each = softmax(logs, axis=2)
+        parts = each**2 * np.minimum(log_variances, 1e3)
+        others = np.maximum(parts.sum(axis=2, keepdims=True) - parts, 0)
+        within = tuning.MIXTURE_INFLATION * ((1 - each) ** 2 * parts + each**2 * others)
+        # The delta method can give more than any distribution has. This is the variance of the beta that matches it.
+        within /= 1 + within / np.maximum(each * (1 - each), 1e-100)
+        means = np.tensordot(self.shares, each, 1)
+        return means, np.tensordot(self.shares, within + (each - means) ** 2, 1)
+
+    def densities(self, queries: Floats) -> Floats:
+        """(2, fits, queries, classes): `Normals.densities` for each fit."""
+        points = self._mapped(queries)
+        results = np.empty((2, len(self.fits), len(points), len(self.fits[0].means)))
+        for place, fit in enumerate(self.fits):
+            size = max(_TERMS_PER_BLOCK // fit.means.size, 1)
+            for block in (slice(start, start + size) for start in range(0, len(points), size)):
+                results[:, place, block] = fit.densities(points[block], float(self.degrees.sum()))
+        return results
 
     def weights(self, queries: Floats) -> Floats:
         """(queries, 1). Beyond the training rows nothing has tested the normals' tails, so their weight fades."""
-        points = self._standardised(queries)
-        return self.weight * np.exp(-0.5 * ((points - np.clip(points, *self.extent)) ** 2).mean(axis=1, keepdims=True))
+        points = self._mapped(queries)
+        beyond = ((points - np.clip(points, *self.extent)) ** 2).sum(axis=1, keepdims=True)
+        return self.weight * np.exp(-0.5 * beyond / max(self.degrees.sum(), 1))
 
     def record(self) -> Record:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+        fits = {str(place): dict(vars(fit)) for place, fit in enumerate(self.fits)}
+        return vars(self) | {"metric": metric_record(self.metric), "fits": fits}
 
     @classmethod
     def restore(cls, record: Record, rows: Rows) -> "Mixture":
-        mixture, what = cls(**record), "the mixture of normals"
-        size = len(mixture.coordinates)
-        require_indices(np.sort(mixture.coordinates), rows.points.shape[1], what)
-        require_numbers(np.array([mixture.centres, mixture.scales, *mixture.extent]), (4, size), what)
-        require_numbers(mixture.coefficients, (len(mixture._pairs[0]), None, rows.class_count, None), what)
-        if not (0 <= mixture.weight <= 1 and mixture.scales.min() > 0):
-            raise ValueError(f"the numbers of {what} do not fit the training rows")
+        fits = tuple(Normals(**record["fits"][str(place)]) for place in range(len(record["fits"])))
+        mixture = replace(cls(**record), metric=restore_metric(record["metric"]), fits=fits)
+        what = "the mixture of normals"
+        mixture.metric.check(rows.points.shape[1])
+        columns = mixture.metric.apply(rows.points[:1]).shape[1]
+        require_numbers(np.array([mixture.degrees, *mixture.extent]), (3, columns), what)
+        require_numbers(mixture.shares, (len(fits),), what)
+        for fit in fits:
+            require_numbers(fit.means, (rows.class_count, None, columns), what)
+            require_numbers(fit.roots, (*fit.means.shape, columns), what)
+            require_numbers(np.array([fit.log_heights, fit.sizes, fit.freedoms]), (3, *fit.means.shape[:2]), what)
+        if not 0 <= mixture.weight <= 1:
+            raise ValueError(f"the weight of {what} does not fit the training rows")
         return mixture
 
-    @cached_property
-    def _pairs(self) -> tuple[Ints, ...]:
-        return np.triu_indices(len(self.coordinates) + 1)
-
-    def _standardised(self, queries: Floats) -> Floats:
-        limits = _FARTHEST * self.scales
-        return np.clip(queries[:, self.coordinates] - self.centres, -limits, limits) / self.scales
+    def _mapped(self, queries: Floats) -> Floats:
+        return np.clip(self.metric.apply(queries), -_FARTHEST, _FARTHEST)
 
 
-def suits_normals(rows: Rows) -> bool:
-    """Whether the rows are few, independent, and made of a few continuous measurements."""
-    varying = rows.points[:, np.ptp(rows.points, axis=0) > 0]
-    return (
-        rows.groups is None
-        and len(varying) <= _MOST_ROWS
-        and rows.class_count <= _MOST_CLASSES
-        and 1 <= varying.shape[1] <= _MOST_COORDINATES
-        and varying.std(axis=0).min() > 0
-        and min(len(np.unique(column)) for column in varying.T) >= _FEWEST_VALUES
-        and 2 * len(np.unique(varying, axis=0)) > len(varying)
-    )
+def weigh_mixture(plan: Plan, rival: Floats, shrinkage: float) -> tuple[Mixture | None, Floats]:
+    """The mixture, unless it earns no weight, and its held-out probabilities pooled with those of its `rival`.
 
-
-def weigh_mixture(rows: Rows, folds: Ints, class_places: Ints, rival: Floats) -> tuple[Mixture | None, Floats]:
-    """The mixture, unless it clearly predicts worse than the `rival` held-out probabilities, and the two pooled.
-
-    Its weight is the chance that it is the better on new rows: Φ(gain in held-out log likelihood / its standard error).
+    Its fits are averaged by how well they predict held-out rows, points and labels together. Its weight takes the
+    stack's `shrinkage`, so that random labels still give the class shares.
     """
-    held_out = np.empty_like(rival)
-    coordinates = np.argsort(fingerprints(rows).coordinates, kind="stable")
-    coordinates = coordinates[np.ptp(rows.points, axis=0)[coordinates] > 0]
-    for fold in np.unique(folds):
-        mixture = sample_mixture(rows.subset(np.flatnonzero(folds != fold)), coordinates, class_places, _KEPT_IN_A_FOLD)
-        held_out[folds == fold] = mixture.moments(rows.points[folds == fold])[0]
-    own, floor = (np.arange(len(folds)), rows.labels), rows.class_shares()[rows.labels] / len(folds)
-    gains = np.log((held_out[own] + floor) / (rival[own] + floor))
-    head_start = min(_HEAD_START, -_MOST_HEAD_START_SHARE * np.log(np.minimum(rival[own] + floor, 1)).sum())
-    error = np.hypot(gains.std() * np.sqrt(len(gains)), _UNSEEN_ERROR)
-    weight = _MOST_WEIGHT * float(ndtr((gains.sum() + head_start) / error))
-    if weight < _LEAST_WEIGHT:
+    rows = plan.whole.rows
+    if shrinkage == 0 or not all(len(teachers.subsample) for teachers in plan.teachers.values()):
         return None, rival
-    mixture = sample_mixture(rows, coordinates, class_places, _KEPT_SWEEPS)
-    return replace(mixture, weight=weight), weight * held_out + (1 - weight) * rival
+    logs = plan.out_of_fold(lambda teachers, scored: fit_mixture(teachers).densities(rows.points[scored])[0])
+    labels, sizes, shares = plan.validation
+    own = np.arange(len(labels)), labels
+    densities = logs[:, own[0], labels]
+    # One outlier must not decide between the fits.
+    scores = np.maximum(densities - densities.max(axis=0), -tuning.TEMPERATURE) @ sizes
+    fit_shares = np.maximum(np.exp((scores - scores.max()) / tuning.TEMPERATURE) - tuning.LEAST_WEIGHT, 0)
+    fit_shares /= fit_shares.sum()
+    held_out = np.tensordot(fit_shares, softmax(logs, axis=2), 1)
+
+    floor = shares[labels] / sizes.sum()
+    weight = shrinkage * mixture_weight(np.log(held_out[own] + floor), np.log(rival[own] + floor), sizes)
+    if weight == 0:
+        return None, rival
+    mixture = fit_mixture(plan.whole)
+    fits = tuple(fit for fit, share in zip(mixture.fits, fit_shares, strict=True) if share > 0)
+    mixture = replace(mixture, fits=fits, shares=fit_shares[fit_shares > 0], weight=weight)
+    return mixture, weight * held_out + (1 - weight) * rival
 
 
-def sample_mixture(rows: Rows, coordinates: Ints, class_places: Ints, sweeps: int) -> Mixture:
-    """The random numbers are fixed. Rows, coordinates and classes take them in the order given."""
-    points = np.repeat(rows.points[:, coordinates], rows.copies, axis=0)
-    labels, rng = np.repeat(class_places[rows.labels], rows.copies), np.random.default_rng(0)
-    centres, scales = points.mean(axis=0), points.std(axis=0)
-    points = np.ascontiguousarray((points - centres) / scales)
-    size, shape = len(coordinates), (_WARM_UP + sweeps, rows.class_count * COMPONENTS)
-    starts = np.zeros((rows.class_count, COMPONENTS, size))
-    for label in np.unique(labels):
-        starts[label] = rng.choice(points[labels == label], COMPONENTS)
-    members = labels * COMPONENTS + ((points[:, None] - starts[labels]) ** 2).sum(axis=2).round(9).argmin(axis=1)
-    components = np.zeros((*shape, size, size)), np.zeros((*shape, size)), np.zeros(shape)
-    run_sweeps(points, members, np.eye(size), size + 3.0, components, rng)
+def mixture_weight(own: Floats, rival: Floats, sizes: Floats) -> float:
+    """From two models' held-out log probabilities: about the chance that the first is the better on new rows.
 
-    components[2][:, np.repeat(np.bincount(labels, minlength=rows.class_count) == 0, COMPONENTS)] = _ABSENT
-    coefficients = quadratic_coefficients(*(part[_WARM_UP::_THINNING] for part in components))
-    by_class = coefficients.reshape(len(coefficients), rows.class_count, COMPONENTS, -1)[:, class_places]
+    That is Phi((gain + head start) / error). The error is the gain's standard error, and at least half the head
+    start, since where both get every row right neither has been tested.
+    """
+    gains = own - rival
+    head_start = min(tuning.HEAD_START, -0.15 * sizes @ np.minimum(rival, 0))
+    error = np.sqrt(sizes @ (gains - np.average(gains, weights=sizes)) ** 2 + (tuning.HEAD_START / 2) ** 2)
+    chance = ndtr((sizes @ gains + head_start) / error)
+    return tuning.MOST_MIXTURE_WEIGHT * float(ramp(chance, tuning.LEAST_WEIGHT, 1))
+
+
+def fit_mixture(teachers: TrainingSet) -> Mixture:
+    """All the fits, with equal shares."""
+    rows = teachers.rows.subset(teachers.subsample)
+    sparse = teachers.metric(sparse_metric)
+    assert isinstance(sparse, TransformedMetric)
+    metric, degrees = _columns_that_suit(sparse, rows)
+    points = np.ascontiguousarray(metric.apply(rows.points))
+    labels = rows.labels.astype(np.int64)
+    # A subsample favours the rare classes, so the shares are those of the table.
+    log_shares = np.log(np.maximum(teachers.rows.class_shares(), 1e-30))
+    sizes = rows.copies * independence(rows)
+    fits = tuple(
+        fit
+        for pooling in tuning.POOLING_ROWS
+        for fit in _split_in_turn(points, labels, sizes, degrees, pooling, log_shares)
+    )
     extent = np.array([points.min(axis=0), points.max(axis=0)])
-    return Mixture(coordinates, centres, scales, extent, np.ascontiguousarray(by_class.T))
+    return Mixture(metric, degrees, extent, fits, np.full(len(fits), 1 / len(fits)))
 
 
-def quadratic_coefficients(roots: Floats, shifts: Floats, log_heights: Floats) -> Floats:
-    """log_height - ½ |x · root - shift|², multiplied out, with the terms along the last axis."""
-    extended = np.concatenate([-shifts[..., None, :], roots], axis=-2)
-    first, second = np.triu_indices(extended.shape[-2])
-    coefficients = (extended @ extended.swapaxes(-1, -2))[..., first, second] * np.where(first == second, -0.5, -1)
-    coefficients[..., 0] += log_heights
-    return coefficients
+def _columns_that_suit(sparse: TransformedMetric, rows: Rows) -> tuple[TransformedMetric, Floats]:
+    """The map to sqrt(w) z, and the degrees w. A column enters as far as it is relevant and has a density."""
+    relevance = sparse.relevance / sparse.relevance.max()
+    ordered = np.sort(rows.points, axis=0)
+    distinct = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
+    merits = relevance * ramp(distinct, 2.5, 10)
+    degrees = ramp(np.log(merits + 1e-30), *np.log(tuning.MIXTURE_RELEVANCE))
+    degrees = degrees * soft_top(np.log(merits + 1e-3), tuning.MIXTURE_COLUMNS)
+    columns = np.flatnonzero(degrees) if degrees.any() else np.zeros(1, np.int64)
+
+    spreads = sparse.transform.apply(rows.points).std(axis=0)
+    scales = np.divide(np.sqrt(degrees), spreads, out=np.zeros(len(spreads)), where=spreads > 0)
+    axes = np.zeros((len(degrees), len(columns)))
+    axes[columns, np.arange(len(columns))] = 1
+    inner = LinearMetric("normals", sparse.inner.centre, scales, axes, sparse.relevance)
+    return TransformedMetric("normals", sparse.transform, inner), degrees[columns]
+
+
+def _split_in_turn(
+    points: Floats, labels: Ints, sizes: Floats, degrees: Floats, pooling: float, log_shares: Floats
+) -> list[Normals]:
+    """One normal for each class, and then the fits after each splitting of every component in two."""
+    noise = 1 - degrees + _LEAST_NOISE
+    memberships: Floats = np.ones((len(labels), 1))
+    fits = []
+    for splits in range(_SPLITS + 1):
+        shape = len(log_shares), memberships.shape[1]
+        counts = np.zeros(shape)
+        means = np.zeros((*shape, len(degrees)))
+        covariances = np.zeros((*means.shape, len(degrees)))
+        run_em(
+            points, labels, sizes, noise, pooling, _EM_STEPS if splits else 0, memberships, counts, means, covariances
+        )
+        fits.append(_predictive(counts, means, covariances, degrees, pooling, log_shares))
+        if splits < _SPLITS:
+            memberships = _halves(points, labels, memberships, means, covariances - np.diag(noise))
+    return fits
+
+
+def _halves(points: Floats, labels: Ints, memberships: Floats, means: Floats, covariances: Floats) -> Floats:
+    """Each component shares its rows between two, by their side of its longest axis, as far as one axis is longest."""
+    variances, axes = np.linalg.eigh(covariances)
+    longest = np.maximum(variances[..., -1], _LEAST_NOISE)
+    lead = 1 - variances[..., -2] / longest if variances.shape[-1] > 1 else np.ones(longest.shape)
+    directions = axes[..., -1] * (ramp(lead, 1e-6, 0.05) / np.sqrt(longest))[..., None]
+    sides = expit(3 * np.einsum("nkd,nkd->nk", points[:, None] - means[labels], directions[labels]))
+    return np.hstack([memberships * sides, memberships * (1 - sides)])
+
+
+def _predictive(
+    counts: Floats, means: Floats, covariances: Floats, degrees: Floats, pooling: float, log_shares: Floats
+) -> Normals:
+    """Each normal becomes the Student's t that allows for its mean and covariance being estimates."""
+    sizes = counts + 0.5
+    noise = np.diag(1 - degrees)
+    covariances = noise + (covariances - noise) * (1 + 1 / sizes)[..., None, None]
+    roots = np.linalg.cholesky(np.linalg.inv(covariances))
+    freedoms = counts + min(pooling, counts.sum()) + 2
+    dimensions = degrees.sum()
+    log_heights = (
+        log_shares[:, None]
+        + np.log(sizes / sizes.sum(axis=1, keepdims=True))
+        + np.log(np.diagonal(roots, axis1=2, axis2=3)).sum(axis=2)
+        - (roots**2).sum(axis=3) @ (1 - degrees) / 2
+        + gammaln((freedoms + dimensions) / 2)
+        - gammaln(freedoms / 2)
+        - dimensions / 2 * np.log(freedoms / 2)
+    )
+    return Normals(means, roots, log_heights, sizes, freedoms)
+
+
+@kernel
+def run_em(
+    points: Floats,
+    labels: Ints,
+    sizes: Floats,
+    noise: Floats,
+    pooling: float,
+    steps: int,
+    memberships: Floats,
+    counts: Floats,
+    means: Floats,
+    covariances: Floats,
+) -> None:
+    """Improve each row's `memberships` of its class's components, and fill in their counts, means and covariances."""
+    for _ in range(steps):
+        _maximise(points, labels, sizes, noise, pooling, memberships, counts, means, covariances)
+        _expect(points, labels, noise, counts, means, covariances, memberships)
+    _maximise(points, labels, sizes, noise, pooling, memberships, counts, means, covariances)
+
+
+@kernel
+def _maximise(
+    points: Floats,
+    labels: Ints,
+    sizes: Floats,
+    noise: Floats,
+    pooling: float,
+    memberships: Floats,
+    counts: Floats,
+    means: Floats,
+    covariances: Floats,
+) -> None:
+    """A component with n rows and the scatter S gets the covariance (S + pooling * C) / (n + pooling) + noise.
+
+    C is the covariance within all the components, with one row's worth of the columns' own variances.
+    """
+    classes, components, columns = means.shape
+    counts[:] = 1e-6
+    means[:] = 0.0
+    covariances[:] = 0.0
+    for row in range(len(points)):
+        label = labels[row]
+        for part in range(components):
+            weight = sizes[row] * memberships[row, part]
+            counts[label, part] += weight
+            for a in range(columns):
+                weighted = weight * points[row, a]
+                means[label, part, a] += weighted
+                for b in range(a + 1):
+                    covariances[label, part, a, b] += weighted * points[row, b]
+    shared = np.zeros((columns, columns))
+    freedom = 1.0
+    for label in range(classes):
+        for part in range(components):
+            freedom += counts[label, part] ** 2 / (counts[label, part] + 1)
+            for a in range(columns):
+                means[label, part, a] /= counts[label, part]
+                for b in range(a + 1):
+                    covariances[label, part, a, b] -= (
+                        counts[label, part] * means[label, part, a] * means[label, part, b]
+                    )
+                    shared[a, b] += covariances[label, part, a, b]
+    for a in range(columns):
+        shared[a, a] += 0.25 * max(1 - noise[a], 0.0)
+    for label in range(classes):
+        for part in range(components):
+            total = counts[label, part] ** 2 / (counts[label, part] + 1) + pooling
+            for a in range(columns):
+                for b in range(a + 1):
+                    value = (covariances[label, part, a, b] + pooling * shared[a, b] / freedom) / total
+                    covariances[label, part, a, b] = value + noise[a] * (a == b)
+                    covariances[label, part, b, a] = covariances[label, part, a, b]
+
+
+@kernel
+def _expect(
+    points: Floats, labels: Ints, noise: Floats, counts: Floats, means: Floats, covariances: Floats, memberships: Floats
+) -> None:
+    """Share each row among its class's components, in proportion to their densities there."""
+    classes, components, columns = means.shape
+    whitenings = np.zeros(covariances.shape)
+    log_heights = np.empty(counts.shape)
+    for label in range(classes):
+        for part in range(components):
+            whitening = whitenings[label, part]
+            _inverse_cholesky(covariances[label, part], whitening)
+            log_heights[label, part] = np.log(counts[label, part] + 0.5)
+            for a in range(columns):
+                log_heights[label, part] += np.log(whitening[a, a])
+                for b in range(a + 1):
+                    log_heights[label, part] -= 0.5 * whitening[a, b] ** 2 * noise[b]
+    for row in range(len(points)):
+        label = labels[row]
+        highest = -np.inf
+        for part in range(components):
+            log_density = log_heights[label, part]
+            for a in range(columns):
+                value = 0.0
+                for b in range(a + 1):
+                    value += whitenings[label, part, a, b] * (points[row, b] - means[label, part, b])
+                log_density -= 0.5 * value * value
+            memberships[row, part] = log_density
+            highest = max(highest, log_density)
+        total = 0.0
+        for part in range(components):
+            memberships[row, part] = np.exp(max(memberships[row, part] - highest, -50.0))
+            total += memberships[row, part]
+        for part in range(components):
+            memberships[row, part] /= total
+
+
+@kernel
+def _inverse_cholesky(matrix: Floats, whitening: Floats) -> None:
+    """Fill the zeroed `whitening` with the lower triangular W for which W @ matrix @ W.T = I, by Gram and Schmidt."""
+    for a in range(len(matrix)):
+        whitening[a, a] = 1.0
+        variance = matrix[a, a]
+        for b in range(a):
+            overlap = 0.0
+            for c in range(b + 1):
+                overlap += whitening[b, c] * matrix[a, c]
+            for c in range(b + 1):
+                whitening[a, c] -= overlap * whitening[b, c]
+            variance -= overlap * overlap
+        for c in range(a + 1):
+            whitening[a, c] /= np.sqrt(max(variance, 1e-12))

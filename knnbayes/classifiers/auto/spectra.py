@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from knnbayes.classifiers.auto.candidates import FOREST_SETTINGS, LOGISTIC_SETTINGS, Candidate
-from knnbayes.classifiers.auto.logistic import LogisticMember
+from knnbayes.classifiers.auto.candidates import FOREST_SETTINGS, LINEAR_SETTINGS, Candidate
+from knnbayes.classifiers.auto.linear import LinearMember
 from knnbayes.features.preprocessing import filter_window
 from knnbayes.features.spectrum import Spectrum
 from knnbayes.metrics.forest import forest_metric
@@ -25,7 +25,7 @@ _ON_SLOPES = {
     "plain": Candidate(plain_metric, prior=2.0),
     "weighted": Candidate(weighted_metric, prior=2.0),
     "ranks": Candidate(rank_metric, prior=2.0, is_searchable=False),
-    "whitened": Candidate(whitened_metric),
+    "whitened": Candidate(partial(whitened_metric, shrinkage=0.003)),
     "classwise": Candidate(class_metric),
     "forest": Candidate(forest_metric, settings=FOREST_SETTINGS, prior=2.0, is_searchable=False),
 }
@@ -53,10 +53,11 @@ def spectral_candidates(spectrum: Spectrum, coordinates: int) -> list[Candidate]
         plain = partial(beside, name="other columns, plain", learn=plain_metric)
         candidates += [
             Candidate(weighted, prior=_OTHER_COLUMNS_PRIOR),
-            Candidate(plain, LogisticMember, LOGISTIC_SETTINGS, _OTHER_COLUMNS_PRIOR),
+            Candidate(plain, LinearMember, LINEAR_SETTINGS, _OTHER_COLUMNS_PRIOR),
         ]
     return candidates
 
 
 def _through(lens: Lens, name: str, candidate: Candidate) -> Candidate:
+    assert candidate.learn is not None
     return candidate._replace(learn=partial(spectral_metric, name=name, learn=candidate.learn, lens=lens))

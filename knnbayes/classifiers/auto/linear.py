@@ -1,19 +1,21 @@
-"""The limit of an endless reach, under the logistic likelihood: log odds that are linear in the metric's coordinates.
+"""Ridge logistic regression, the limit of an endless length scale: log odds that are linear in the coordinates.
 
-`kriging` fits shares by least squares, which wastes rows where the truth is this simple. The logits here are still a
+`kernel` fits shares by least squares, which wastes rows where the truth is this simple. The logits here are still a
 sum of votes: row j gives its class the weight (x . x_j) * (1 - its fitted probability) / ridge.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from knnbayes.classifiers.auto.member import Covariance, Member, stored_settings
+from knnbayes.classifiers.auto.member import Covariance, MetricMember, stored_fields
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.learners import normalised, principal_axes
-from knnbayes.metrics.maps import LinearMetric, Metric
+from knnbayes.metrics.maps import Metric
 from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.checks import require_indices, require_numbers
 
@@ -23,22 +25,22 @@ _TOLERANCE = 0.02
 """Newton's method stops after a step that lowers the summed log loss by less than half of this."""
 _INNER_TOLERANCE = 0.02
 _TRUSTED_RADIUS = 1.5
-"""Beyond this multiple of the furthest anchor's distance from the centre, nothing has tested the line, and it fades."""
+"""Beyond this multiple of the furthest row's distance from the centre, nothing has tested the line, and it fades."""
 
 
 @dataclass(frozen=True)
-class LogisticMember(Member):
-    """Ridge-penalised multinomial regression. The reaches are 1, and have no effect."""
+class LinearMember(MetricMember):
+    """Ridge-penalised multinomial regression. The length scales are 1, and have no effect."""
 
-    anchors: Ints
+    subsample: Ints
     points: Floats
-    """The anchors, mapped by the metric."""
+    """The subsample, mapped by the metric."""
     gradients: Floats
     """(settings, dimensions + 1, classes): the intercepts, less half the log class shares, and then the gradients."""
 
     @classmethod
-    def fit(cls, rows: Rows, anchors: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "LogisticMember":
-        sample = rows.subset(anchors)
+    def fit(cls, rows: Rows, subsample: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "LinearMember":
+        sample = rows.subset(subsample)
         points, weights = metric.apply(sample.points), sample.copies * independence(sample)
         axes = principal_axes(points)
         design = np.column_stack([np.ones(len(points)), points @ axes])
@@ -50,46 +52,45 @@ class LogisticMember(Member):
             coefficients = posterior_mode(design, targets, precisions, coefficients)
             gradients[place] = np.vstack([coefficients[:, 0] - _offsets(sample), axes @ coefficients[:, 1:].T])
         gradients -= gradients.mean(axis=2, keepdims=True)
-        return cls(metric, settings[:, 0].copy(), settings[:, 1].copy(), slopes, anchors, points, gradients)
+        return cls(slopes, metric, settings[:, 0].copy(), settings[:, 1].copy(), subsample, points, gradients)
 
     @classmethod
-    def restore(cls, record: Record, rows: Rows, metric: Metric) -> "LogisticMember":
-        anchors, gradients, what = record["rows"], record["gradients"], "the linear member"
-        require_indices(anchors, len(rows.labels), what)
-        points = metric.apply(rows.points[anchors])
+    def restore(cls, record: Record, rows: Rows) -> "LinearMember":
+        slopes, metric, length_scales, ridges = stored_fields(record, rows)
+        subsample, gradients, what = record["rows"], record["gradients"], "the linear member"
+        require_indices(subsample, len(rows.labels), what)
+        points = metric.apply(rows.points[subsample])
         require_numbers(gradients, (len(record["slope"]), points.shape[1] + 1, rows.class_count), what)
-        return cls(metric, *stored_settings(record), anchors, points, gradients)
+        return cls(slopes, metric, length_scales, ridges, subsample, points, gradients)
 
     def record(self) -> Record:
-        return super().record() | {"rows": self.anchors, "gradients": self.gradients}
+        return super().record() | {"rows": self.subsample, "gradients": self.gradients}
 
     @property
     def name(self) -> str:
         return f"{self.metric.name}, linear"
 
-    def fields(self, queries: Floats) -> Floats:
+    def votes(self, queries: Floats) -> Floats:
         return self.gradients[:, :1] + self._faded(queries) @ self.gradients[:, 1:]
 
     def row_weights(self, rows: Rows, queries: Floats) -> Floats:
-        sample = rows.subset(self.anchors)
-        fitted = softmax(self.fields(sample.points) + _offsets(sample), axis=2)
-        misfits = 1 - fitted[:, np.arange(len(self.anchors)), sample.labels]
+        sample = rows.subset(self.subsample)
+        fitted = softmax(self.votes(sample.points) + _offsets(sample), axis=2)
+        misfits = 1 - fitted[:, np.arange(len(self.subsample)), sample.labels]
         votes = (self.slopes / self.ridges) @ misfits * sample.copies * independence(sample)
         weights = np.zeros((len(queries), len(rows.labels)))
-        weights[:, self.anchors] = self._faded(queries) @ self.points.T * votes
+        weights[:, self.subsample] = self._faded(queries) @ self.points.T * votes
         return weights
 
     def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         if prior:
             variance, mapped = self.typical_prior[1], self.metric.apply(queries)
-            prior.across[:] += variance * mapped @ self.points[self.anchors.searchsorted(prior.landmarks)].T
+            prior.across[:] += variance * mapped @ self.points[self.subsample.searchsorted(prior.inducing)].T
             prior.own[:] += variance * np.einsum("ij,ij->i", mapped, mapped)
         return super().logits(queries)
 
     def relevance(self) -> Floats | None:
         """Each coordinate's share of the variance of the logits, were the coordinates independent."""
-        if not isinstance(self.metric, LinearMetric) or self.metric.axes is not None:
-            return super().relevance()
         return normalised(
             (np.tensordot(self.slopes, self.gradients[:, 1:], 1) ** 2).sum(axis=1) * self.points.var(axis=0)
         )
@@ -105,7 +106,7 @@ def _offsets(rows: Rows) -> Floats:
     return np.log(np.maximum(rows.class_shares(), 0.5 / rows.copies.sum())) / 2
 
 
-def posterior_mode(design: Floats, targets: Floats, precisions: Floats, start: Floats) -> Floats:
+def posterior_mode(design: Any, targets: Floats, precisions: Floats, start: Floats) -> Floats:
     """(classes, terms): the coefficients, given (classes, rows) weighted labels and each term's prior precision.
 
     Newton steps are found by conjugate gradients. The preconditioner gives every class the rows' mean curvature, which
@@ -135,24 +136,36 @@ def posterior_mode(design: Floats, targets: Floats, precisions: Floats, start: F
     return coefficients
 
 
-def _newton_step(design: Floats, chances: Floats, weights: Floats, precisions: Floats, gradient: Floats) -> Floats:
+def _preconditioner(design: Any, curvatures: Floats, precisions: Floats) -> Callable[[Floats], Floats]:
+    """Multiplies by the inverse of design' diag(curvatures) design + diag(precisions), or if sparse of its diagonal."""
     from scipy.linalg.lapack import dpotrf, dpotrs
 
-    expected = chances * weights
-    curvatures = np.maximum(weights - (expected * chances).sum(axis=0), 0) / max(len(chances) - 1, 1)
+    if not isinstance(design, np.ndarray):
+        diagonal = curvatures @ design**2 + precisions
+        return lambda values: values / diagonal
     scaled = design * np.sqrt(curvatures)[:, None]
     root, _ = dpotrf(scaled.T @ scaled + np.diag(precisions))
-    step, residual, direction = np.zeros_like(gradient), gradient, np.zeros_like(gradient)
-    first = previous = np.inf
-    for count in range(_MOST_INNER_STEPS):
-        preconditioned = dpotrs(root, residual.T)[0].T
-        size = np.vdot(residual, preconditioned)
-        first = first if count else size
-        if size <= _INNER_TOLERANCE * first + 1e-200:
+    return lambda values: dpotrs(root, values.T)[0].T
+
+
+def _newton_step(design: Any, chances: Floats, weights: Floats, precisions: Floats, gradient: Floats) -> Floats:
+    """The inverse Hessian times the gradient, by preconditioned conjugate gradients."""
+    expected = chances * weights
+    curvatures = np.maximum(weights - (expected * chances).sum(axis=0), 0) / max(len(chances) - 1, 1)
+    precondition = _preconditioner(design, curvatures, precisions)
+    step = np.zeros_like(gradient)
+    direction = np.zeros_like(gradient)
+    residual = gradient
+    sizes = [np.inf]
+    for _ in range(_MOST_INNER_STEPS):
+        preconditioned = precondition(residual)
+        sizes.append(float(np.vdot(residual, preconditioned)))
+        if sizes[-1] <= _INNER_TOLERANCE * sizes[1] + 1e-200:
             break
-        direction = preconditioned + size / previous * direction
+        direction = preconditioned + sizes[-1] / sizes[-2] * direction
         changes = direction @ design.T
-        curved = (expected * (changes - (chances * changes).sum(axis=0))) @ design + precisions * direction
-        length, previous = size / np.vdot(direction, curved), size
-        step, residual = step + length * direction, residual - length * curved
+        hessian_product = (expected * (changes - (chances * changes).sum(axis=0))) @ design + precisions * direction
+        length = sizes[-1] / np.vdot(direction, hessian_product)
+        step = step + length * direction
+        residual = residual - length * hessian_product
     return step

@@ -1,0 +1,241 @@
+"""Gradient boosting, through which every row of a large table helps to decide what is near what.
+
+The trees are oblivious, as CatBoost's are: all the nodes at one depth ask the same question. Two points are neighbours
+in a tree if they share a leaf, and a leaf's value is a Newton step on the log loss of its rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knnbayes import tuning
+from knnbayes.classifiers.auto.member import Covariance, Member
+from knnbayes.features.ordering import coordinate_order, is_in_bag, ordering, row_phases
+from knnbayes.features.rows import Rows
+from knnbayes.metrics.dependence import independence
+from knnbayes.metrics.forest import binned
+from knnbayes.metrics.learners import normalised
+from knnbayes.metrics.maps import TransformedMetric
+from knnbayes.metrics.sparse import weighted_unskewed
+from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.support.checks import require_numbers
+from knnbayes.support.compiled import kernel
+
+_DEPTH = 6
+_BINS = 64
+_MOST_TRIED = 24
+"""Coordinates at each split."""
+_MOST_IN_A_BAG = 20_000
+
+
+@dataclass(frozen=True)
+class BoostedMember(Member):
+    """A setting is a number of rounds."""
+
+    rounds: Ints
+    columns: Ints
+    """(trees, depth): the coordinate that each level splits."""
+    cuts: Floats
+    """(trees, depth): a greater value sets the level's bit of the leaf's number."""
+    leaves: Floats
+    """(trees, leaves, classes)."""
+    offsets: Floats
+    gains: Floats
+    """How far each coordinate's splits lowered the loss, in shares."""
+
+    @classmethod
+    def fit(cls, rows: Rows, class_places: Ints, settings: Floats, slopes: Floats) -> "BoostedMember":
+        order = ordering(rows)
+        usable = coordinate_order(rows, order)
+        usable = usable if len(usable) else np.zeros(1, np.int64)
+        bins, edges = binned(rows.points.T[usable], order.ranks[usable], _BINS)
+        rounds = settings[:, 0].astype(np.int64)
+        log_shares = np.log(np.maximum(rows.class_shares(), 0.5 / rows.copies.sum()))
+
+        splits = np.zeros((rounds.max(), _DEPTH, 2), np.int64)
+        leaves = np.zeros((rounds.max(), 2**_DEPTH, rows.class_count))
+        gains = np.zeros(len(usable))
+        logits = np.tile(log_shares, (len(rows.labels), 1))
+        table = bins, rows.labels.astype(np.int64), rows.copies * independence(rows), row_phases(rows, order)
+        share = min(tuning.BAG_SHARE, _MOST_IN_A_BAG / len(rows.labels))
+        steps = share, tuning.LEARNING_RATE, tuning.LEAF_RIDGE
+        # Splits follow one class at a time, so that their cost does not grow with the classes.
+        turns = [int(label) for label in np.argsort(class_places) if rows.class_sizes()[label]]
+        for tree in range(len(leaves)):
+            _grow(*table, logits, tree, turns[tree % len(turns)], *steps, splits[tree], leaves[tree], gains)
+
+        cuts = edges[splits[..., 0], splits[..., 1]]
+        relevance = normalised(np.bincount(usable, gains, rows.points.shape[1]).astype(np.float64))
+        return cls(slopes, rounds, usable[splits[..., 0]], cuts, leaves, log_shares / 2, relevance)
+
+    @classmethod
+    def restore(cls, record: Record, rows: Rows) -> "BoostedMember":
+        member = cls(*(record[name] for name in _STORED))
+        what = "the boosted trees"
+        require_numbers(member.cuts, (None, _DEPTH), what)
+        require_numbers(member.leaves, (len(member.cuts), 2**_DEPTH, rows.class_count), what)
+        require_numbers(member.slopes, (len(member.rounds),), what)
+        require_numbers(member.offsets, (rows.class_count,), what)
+        require_numbers(member.gains, (rows.points.shape[1],), what)
+        has_columns = member.columns.shape == member.cuts.shape and member.columns.dtype == np.int64
+        in_range = has_columns and 0 <= member.columns.min() <= member.columns.max() < len(member.gains)
+        if not (in_range and 0 < member.rounds.min() <= member.rounds.max() <= len(member.cuts)):
+            raise ValueError(f"the splits of {what} do not fit the training rows")
+        return member
+
+    def record(self) -> Record:
+        return dict(zip(_STORED, vars(self).values(), strict=True))
+
+    @property
+    def name(self) -> str:
+        return "boosted trees"
+
+    def votes(self, queries: Floats) -> Floats:
+        starts = np.append(0, self.rounds[:-1])
+        parts = [
+            self._summed(queries, slice(start, end), np.ones(end - start))
+            for start, end in zip(starts, self.rounds, strict=True)
+        ]
+        return self.offsets + np.cumsum(parts, axis=0)
+
+    def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
+        weights = self.slopes @ (np.arange(len(self.cuts)) < self.rounds[:, None])
+        return self.slopes.sum() * self.offsets + self._summed(queries, slice(None), weights)
+
+    def relevance(self) -> Floats:
+        return self.gains
+
+    def _summed(self, queries: Floats, trees: slice, weights: Floats) -> Floats:
+        columns = np.ascontiguousarray(queries.T, np.float64)
+        return _summed_leaves(columns, self.columns[trees], self.cuts[trees], self.leaves[trees], weights)
+
+
+_STORED = ("slope", "rounds", "coordinates", "cuts", "leaves", "offsets", "relevance")
+
+
+def boosted_metric(rows: Rows) -> TransformedMetric:
+    """Unskewed coordinates, each weighted by how far the first trees' splits on it lowered the loss."""
+    class_places = np.argsort(np.lexsort((ordering(rows).class_hashes, rows.class_sizes())))
+    trees = BoostedMember.fit(rows, class_places, np.array([[float(tuning.BOOSTING_ROUNDS[0])]]), np.ones(1))
+    return weighted_unskewed("boosted", rows, trees.gains)
+
+
+@kernel
+def _grow(
+    bins: Ints,
+    labels: Ints,
+    sizes: Floats,
+    phases: Floats,
+    logits: Floats,
+    tree: int,
+    followed: int,
+    share: float,
+    rate: float,
+    ridge: float,
+    splits: Ints,
+    leaves: Floats,
+    gains: Floats,
+) -> None:
+    """Grow one tree on a bag of the rows. Fill in its `splits` and `leaves`, and add it to the `logits` and `gains`.
+
+    With p the probabilities so far, a row has the residual y - p and the curvature p (1 - p). If R and H are their
+    sums in a leaf, its value is rate * R / (H + ridge). A split maximises the sum of R^2 / (H + ridge).
+    """
+    bag = np.array([row for row in range(len(labels)) if is_in_bag(phases[row], tree, share)], np.uint32)
+    classes = logits.shape[1]
+    chances = np.empty((len(bag), classes))
+    derivatives = np.empty((len(bag), 2))
+    for place in range(len(bag)):
+        row = bag[place]
+        total = 0.0
+        for label in range(classes):
+            chances[place, label] = np.exp(min(logits[row, label] - logits[row, 0], 300.0)) if label else 1.0
+            total += chances[place, label]
+        for label in range(classes):
+            chances[place, label] /= total
+        chance = chances[place, followed]
+        derivatives[place, 0] = sizes[row] * ((labels[row] == followed) - chance)
+        derivatives[place, 1] = sizes[row] * chance * (1 - chance)
+
+    nodes = np.zeros(len(bag), np.uint32)
+    for depth in range(_DEPTH):
+        column, last_bin, gain = _best_split(bins, bag, nodes, derivatives, 2**depth, tree * _DEPTH + depth, ridge)
+        splits[depth, 0] = column
+        splits[depth, 1] = last_bin
+        gains[column] += gain
+        for place in range(len(bag)):
+            nodes[place] += np.uint32(bins[column, bag[place]] > last_bin) << depth
+
+    curvatures = np.full(leaves.shape, ridge)
+    for place in range(len(bag)):
+        row = bag[place]
+        for label in range(classes):
+            chance = chances[place, label]
+            leaves[nodes[place], label] += sizes[row] * ((labels[row] == label) - chance)
+            curvatures[nodes[place], label] += sizes[row] * chance * (1 - chance)
+    for leaf in range(len(leaves)):
+        for label in range(classes):
+            # Each class's step also moves the others. With two classes that would double it.
+            leaves[leaf, label] *= rate * (classes - 1) / classes / curvatures[leaf, label]
+
+    leaf_of_row = np.zeros(len(labels), np.uint8)
+    for depth in range(_DEPTH):
+        values = bins[splits[depth, 0]]
+        last = np.uint8(splits[depth, 1])
+        for row in range(len(labels)):
+            leaf_of_row[row] += np.uint8(values[row] > last) << np.uint8(depth)
+    for row in range(len(labels)):
+        for label in range(classes):
+            logits[row, label] += leaves[leaf_of_row[row], label]
+
+
+@kernel
+def _best_split(
+    bins: Ints, bag: Ints, nodes: Ints, derivatives: Floats, node_count: int, turn: int, ridge: float
+) -> tuple[int, int, float]:
+    """The column, the last bin of the lower side, and the gain. Each `turn` tries other columns, about half of them."""
+    best = (0, _BINS - 1, 0.0)
+    share = min(0.5, _MOST_TRIED / len(bins)) if len(bins) > 4 else 1.0
+    sums = np.empty((_BINS, 2, node_count))
+    for column in range(len(bins)):
+        if not is_in_bag(column * 0.7548776662, turn, share):
+            continue
+        values = bins[column]
+        used = np.int64(values.max()) + 1
+        sums[:used] = 0.0
+        for place in range(len(bag)):
+            sums[values[bag[place]], 0, nodes[place]] += derivatives[place, 0]
+            sums[values[bag[place]], 1, nodes[place]] += derivatives[place, 1]
+        for cut in range(1, used):
+            for node in range(node_count):
+                sums[cut, 0, node] += sums[cut - 1, 0, node]
+                sums[cut, 1, node] += sums[cut - 1, 1, node]
+        for cut in range(used - 1):
+            gain = 0.0
+            for node in range(node_count):
+                residual, curvature = sums[used - 1, 0, node], sums[used - 1, 1, node]
+                lower, lower_curvature = sums[cut, 0, node], sums[cut, 1, node]
+                gain += lower**2 / (lower_curvature + ridge)
+                gain += (residual - lower) ** 2 / (curvature - lower_curvature + ridge)
+                gain -= residual**2 / (curvature + ridge)
+            if gain > best[2] * (1 + 1e-7) + 1e-9:
+                best = (column, cut, gain)
+    return best
+
+
+@kernel
+def _summed_leaves(queries: Floats, columns: Ints, cuts: Floats, leaves: Floats, weights: Floats) -> Floats:
+    """(queries, classes), for queries that are given as (coordinates, queries)."""
+    count = queries.shape[1]
+    totals = np.zeros((count, leaves.shape[2]))
+    leaf_of_query = np.empty(count, np.uint64)
+    for tree in range(len(cuts)):
+        leaf_of_query[:] = 0
+        for depth in range(_DEPTH):
+            values = queries[columns[tree, depth]]
+            for query in range(count):
+                leaf_of_query[query] += np.uint64(values[query] > cuts[tree, depth]) << np.uint64(depth)
+        for query in range(count):
+            for label in range(leaves.shape[2]):
+                totals[query, label] += weights[tree] * leaves[tree, leaf_of_query[query], label]
+    return totals

@@ -1,0 +1,102 @@
+"""Neighbour weights that allow for neighbours being near one another: kernel ridge regression, or kriging.
+
+A point x gives the training rows the weights w(x) = (K + ridge * N)^-1 k(x), where k(x) holds the kernel between x
+and each row, K that among the rows, and N is the labels' noise. The vote for class g is the sum over j of
+w_j(x) * ([y_j = g] - share of g). A large ridge gives the distance-weighted vote, w(x) proportional to k(x). A small
+one makes a clump of rows share one vote, and lets a near row screen those behind it.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from knnbayes.classifiers.auto.member import Covariance, MetricMember, stored_fields
+from knnbayes.features.rows import Rows
+from knnbayes.metrics.kernel_ridge import KernelRidge, cauchy_kernel, centred_labels
+from knnbayes.metrics.maps import Metric
+from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.compiled import kernel
+
+_PAIRS_PER_BLOCK = 1 << 17
+
+
+@dataclass(frozen=True)
+class KernelMember(MetricMember):
+    """The votes of all the rows of the subsample."""
+
+    subsample: Ints
+    points: Floats
+    """The subsample, mapped by the metric."""
+    coefficients: Floats
+    """(settings, subsample, classes): (K + ridge * N)^-1 times the centred labels."""
+    _inverses: dict[float, Floats] = field(default_factory=dict, repr=False, compare=False)
+    """For `row_weights`, by length scale: the sum over its settings of slope * (K + ridge * N)^-1."""
+
+    @classmethod
+    def fit(cls, rows: Rows, subsample: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "KernelMember":
+        sample = rows.subset(subsample)
+        points = metric.apply(sample.points)
+        targets = centred_labels(sample)
+        system = KernelRidge(metric.separations(points, points), sample)
+        coefficients = np.array([system.solve(length_scale, ridge, targets) for length_scale, ridge in settings])
+        return cls(slopes, metric, settings[:, 0].copy(), settings[:, 1].copy(), subsample, points, coefficients)
+
+    @classmethod
+    def restore(cls, record: Record, rows: Rows) -> "KernelMember":
+        slopes, metric, length_scales, ridges = stored_fields(record, rows)
+        subsample = record["rows"]
+        what = f"the {metric.name} member"
+        require_indices(subsample, len(rows.labels), what)
+        require_numbers(record["coefficients"], (len(slopes), len(subsample), rows.class_count), what)
+        points = metric.apply(rows.points[subsample])
+        return cls(slopes, metric, length_scales, ridges, subsample, points, record["coefficients"])
+
+    def record(self) -> Record:
+        return super().record() | {"rows": self.subsample, "coefficients": self.coefficients}
+
+    def votes(self, queries: Floats, prior: Covariance | None = None) -> Floats:
+        votes = np.empty((len(self.slopes), len(queries), self.coefficients.shape[2]))
+        size = max(_PAIRS_PER_BLOCK // len(self.subsample), 1)
+        for block in (slice(start, start + size) for start in range(0, len(queries), size)):
+            distances = self.metric.separations(self.metric.apply(queries[block]), self.points)
+            for length_scale in set(self.length_scales.tolist()):
+                alike = self.length_scales == length_scale
+                votes[alike, block] = cauchy_kernel(distances, length_scale) @ self.coefficients[alike]
+            if prior:
+                places = self.subsample.searchsorted(prior.inducing).astype(np.uint64)
+                length_scale, variance = self.typical_prior
+                _add_covariance(prior.across[block], distances, places, length_scale, variance)
+                prior.own[block] += variance
+        return votes
+
+    def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
+        return np.tensordot(self.slopes, self.votes(queries, prior), 1)
+
+    def row_weights(self, rows: Rows, queries: Floats) -> Floats:
+        if not self._inverses:
+            self._inverses.update(self._summed_inverses(rows))
+        distances = self.metric.separations(self.metric.apply(queries), self.points)
+        weights = np.zeros((len(queries), len(rows.labels)))
+        weights[:, self.subsample] = sum(
+            cauchy_kernel(distances, length_scale) @ inverse for length_scale, inverse in self._inverses.items()
+        )
+        return weights
+
+    def _summed_inverses(self, rows: Rows) -> dict[float, Floats]:
+        system = KernelRidge(self.metric.separations(self.points, self.points), rows.subset(self.subsample))
+        inverses: dict[float, Floats] = {}
+        for length_scale, ridge, slope in zip(self.length_scales, self.ridges, self.slopes, strict=True):
+            inverses[length_scale] = inverses.get(length_scale, 0.0) + slope * system.inverse(length_scale, ridge)
+        return inverses
+
+
+@kernel
+def _add_covariance(total: Floats, distances: Floats, places: Ints, length_scale: float, variance: float) -> None:
+    """Add variance * cauchy_kernel(distances[:, places], length_scale) to the total."""
+    chosen = np.empty(len(places))
+    for query in range(len(total)):
+        for point in range(len(places)):
+            chosen[point] = distances[query, places[point]]
+        for point in range(len(places)):
+            total[query, point] += variance * length_scale / (length_scale + chosen[point])

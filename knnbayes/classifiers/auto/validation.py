@@ -1,0 +1,145 @@
+"""Try the candidates out of fold: no label helps to make a vote that is scored on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from knnbayes import tuning
+from knnbayes.classifiers.auto.boosting import boosted_metric
+from knnbayes.classifiers.auto.candidates import Candidate, local_candidates
+from knnbayes.classifiers.auto.local import LocalMember
+from knnbayes.classifiers.auto.member import Member
+from knnbayes.features.rows import Rows
+from knnbayes.features.splits import evenly_spaced, inner_folds, sampling_weights
+from knnbayes.metrics.dependence import independence
+from knnbayes.metrics.maps import Metric
+from knnbayes.metrics.stacking import Blend, Validation, blend, calibrate, stack
+from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.fading import ramp, soft_top
+from knnbayes.support.workers import Workers
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The rows that teach in one fold, in the pilot, or in the final fit."""
+
+    rows: Rows
+    """The whole table."""
+    usable: Flags
+    subsample: Ints
+    """Of the usable rows, in an order whose every beginning is a stratified sample."""
+    class_places: Ints
+    _metrics: dict[Callable[[Rows], Metric], Metric] = field(default_factory=dict)
+
+    def metric(self, learn: Callable[[Rows], Metric]) -> Metric:
+        if learn not in self._metrics:
+            self._metrics[learn] = learn(
+                self._usable_rows() if learn is boosted_metric else self.rows.subset(self.subsample)
+            )
+        return self._metrics[learn]
+
+    def fit(self, candidate: Candidate, slopes: Floats) -> Member:
+        if candidate.learn is None:
+            return candidate.rule.fit(self._usable_rows(), self.class_places, candidate.settings, slopes)
+        rows = self._usable_rows() if candidate.rule is LocalMember else self.rows
+        metric = self.metric(candidate.learn)
+        return candidate.rule.fit(rows, np.sort(self.subsample), metric, candidate.settings, slopes)
+
+    def votes(self, candidate: Candidate, scored: Ints) -> Floats:
+        """(settings, scored, classes): the candidate's votes at some other rows."""
+        if not len(self.subsample):
+            return np.zeros((len(candidate.settings), len(scored), self.rows.class_count))
+        member = self.fit(candidate, np.ones(len(candidate.settings)))
+        queries = self.rows.subset(scored)
+        return member.votes(member.inputs(queries.points, queries.levels))
+
+    def _usable_rows(self) -> Rows:
+        return self.rows if self.usable.all() else self.rows.subset(np.flatnonzero(self.usable))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Who teaches and who is scored. It follows from the content of the rows, and so needs no seed."""
+
+    whole: TrainingSet
+    folds: Ints
+    """The fold of every row."""
+    teachers: dict[int, TrainingSet]
+    """For each fold, the rows of the others."""
+    validated: Ints
+    """The rows that are scored, in rising order. They include the subsample."""
+    validation: Validation
+
+    def out_of_fold(self, predict: Callable[[TrainingSet, Ints], Floats]) -> Floats:
+        """(settings, validated, classes), from a function that gives it for one fold's teachers and scored rows."""
+        folds = self.folds[self.validated]
+        parts = [predict(teachers, self.validated[folds == fold]) for fold, teachers in self.teachers.items()]
+        return np.concatenate(parts, axis=1)[:, np.argsort(np.argsort(folds, kind="stable"))]
+
+
+def make_plan(rows: Rows, most_subsampled: int, seed: int = 0) -> Plan:
+    """A `seed` shifts the folds, which shows how much they matter."""
+    dealt = inner_folds(rows, seed, most_subsampled, most_subsampled)
+    # These are the rows whose held-out probabilities a model keeps.
+    validated = np.union1d(dealt.validated, evenly_spaced(len(rows.labels), tuning.MOST_VALIDATED))
+    whole = TrainingSet(rows, np.ones(len(rows.labels), bool), dealt.sample, dealt.class_places)
+    teachers = {
+        int(fold): _part(whole, dealt.folds != fold, most_subsampled * 3 // 5)
+        for fold in np.unique(dealt.folds[validated])
+    }
+    weights = sampling_weights(rows, validated) * independence(rows)[validated]
+    validation = Validation(rows.labels[validated], weights, rows.class_shares())
+    return Plan(whole, dealt.folds, teachers, validated, validation)
+
+
+def cross_validate(candidate: Candidate, plan: Plan) -> tuple[Candidate, Blend]:
+    """The candidate with the settings that are worth keeping, and their blend on the validated rows."""
+    votes = plan.out_of_fold(lambda teachers, scored: teachers.votes(candidate, scored))
+    blended = blend(votes, plan.validation, candidate.setting_priors)
+    return candidate._replace(settings=candidate.settings[blended.chosen], setting_priors=1.0), blended
+
+
+def after_pilot(candidates: list[Candidate], plan: Plan, workers: Workers) -> list[Candidate]:
+    """On a large table, the candidates and settings that a pilot on a part of it finds useful.
+
+    The pilot learns from three fifths of the folds, and is scored on the rest. What it drops, it drops gradually.
+    """
+    whole = plan.whole
+    usable = plan.folds % 5 >= 2
+    if len(usable) <= tuning.MOST_WITHOUT_PILOT or usable.all() or not usable.any():
+        return candidates
+    teachers = _part(whole, usable, 2 * tuning.MOST_WITHOUT_PILOT)
+    is_scored = np.isin(plan.validated, whole.subsample[~usable[whole.subsample]])
+    validation = plan.validation.subset(is_scored)
+
+    def pilot(candidate: Candidate) -> tuple[Candidate, Blend]:
+        votes = teachers.votes(candidate, plan.validated[is_scored])
+        # Where losses tie, as when no setting predicts at all, the first are kept.
+        priors = soft_top(-calibrate(votes, validation)[1] - 1e-3 * np.arange(len(votes)), tuning.PILOT_SETTINGS)
+        kept = priors > 0
+        shortened = candidate._replace(settings=candidate.settings[kept], setting_priors=priors[kept])
+        return shortened, blend(votes[kept], validation, priors[kept])
+
+    # A small pilot would not show what the rules that learn from all the rows are good for.
+    unpiloted = [each for each in candidates if each.learn is None]
+    piloted = [each for each in candidates if each.learn is not None]
+    local = local_candidates(piloted) if len(whole.subsample) < len(usable) else []
+    tried = list(workers.map(pilot, piloted + local, "Trying metrics"))
+    wide = tried[: len(piloted)]
+
+    priors = np.array([candidate.prior for candidate, _ in wide])
+    multipliers = stack(np.array([blended.logits for _, blended in wide]), priors, validation).unshrunk
+    shares = (multipliers + 1e-9 * priors) / (multipliers + 1e-9 * priors).sum()
+    kept = ramp(shares / (priors / priors.sum()), 0.2, 0.6) * soft_top(
+        np.sqrt(shares) - 1e-6 * np.arange(len(shares)), tuning.PILOT_MEMBERS
+    )
+    useful = [each._replace(prior=each.prior * part) for (each, _), part in zip(wide, kept, strict=True) if part > 0]
+    # A local member costs a search of all the rows at every prediction, so only the best one is kept.
+    best_local = sorted(tried[len(piloted) :], key=lambda trial: trial[1].loss)[:1]
+    return unpiloted + useful + [each for each, _ in best_local]
+
+
+def _part(whole: TrainingSet, usable: Flags, most_subsampled: int) -> TrainingSet:
+    subsample = whole.subsample[usable[whole.subsample]][:most_subsampled]
+    return TrainingSet(whole.rows, usable, subsample, whole.class_places)

@@ -1,0 +1,60 @@
+"""Kernel ridge regression of the labels."""
+
+import numpy as np
+
+from knnbayes.features.rows import Rows
+from knnbayes.metrics.dependence import label_correlation
+from knnbayes.support.arrays import Floats
+
+_MOST_SHARED_NOISE = 0.9
+"""A row keeps some noise of its own, or the field would have to be exactly level across each group."""
+
+
+def cauchy_kernel(distances: Floats, length_scale: float, out: Floats | None = None) -> Floats:
+    """1 / (1 + squared distance / length scale), which is positive definite in every metric here."""
+    kernel = np.add(distances, length_scale, out=out)
+    return np.divide(length_scale, kernel, out=kernel)
+
+
+def centred_labels(rows: Rows) -> Floats:
+    return (rows.labels[:, None] == np.arange(rows.class_count)) - rows.class_shares()
+
+
+class KernelRidge:
+    """Solves (K + ridge * N) c = targets, where N is the covariance of the labels' noise.
+
+    N is diag(1 / copies). With groups, part of it is noise that the rows of one group share, and a new group does not.
+    """
+
+    def __init__(self, distances: Floats, rows: Rows) -> None:
+        """`distances` are the squared ones among the rows."""
+        self._distances = distances
+        self._system = np.empty_like(distances)
+        shared = min(label_correlation(rows), _MOST_SHARED_NOISE)
+        if shared and rows.groups is not None:
+            first, second = np.nonzero(rows.groups[:, None] == rows.groups)
+        else:
+            first = second = np.arange(len(distances))
+        self._places = first, second
+        self._noise = np.where(first == second, 1, shared) / np.sqrt(rows.copies[first] * rows.copies[second])
+
+    def solve(self, length_scale: float, ridge: float, targets: Floats) -> Floats:
+        from scipy.linalg.lapack import dpotrs
+
+        return np.asarray(dpotrs(self._cholesky(length_scale, ridge), targets, lower=True)[0])
+
+    def inverse(self, length_scale: float, ridge: float) -> Floats:
+        from scipy.linalg.lapack import dpotri
+
+        lower = np.tril(dpotri(self._cholesky(length_scale, ridge), lower=True)[0])
+        return lower + np.tril(lower, -1).T
+
+    def _cholesky(self, length_scale: float, ridge: float) -> Floats:
+        from scipy.linalg.lapack import dpotrf
+
+        system = cauchy_kernel(self._distances, length_scale, self._system)
+        system[self._places] += ridge * self._noise
+        root, failed = dpotrf(system.T, lower=True, clean=False, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("the kernel of the training rows is not positive definite")
+        return root
