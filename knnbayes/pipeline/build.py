@@ -13,7 +13,7 @@ from knnbayes.classifiers.bundle import Fitted, mapped
 from knnbayes.classifiers.one_class import OneClass
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
 from knnbayes.features.dataset import Training
-from knnbayes.features.preparation import Preparation, coordinate_count, fit_preparation
+from knnbayes.features.preparation import Preparation, coordinate_count, fit_preparation, level_notes
 from knnbayes.features.preprocessing import check_spectrum, spectrum_note
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import Splits, evenly_spaced, unit_count
@@ -26,13 +26,13 @@ from knnbayes.support.memory import check_memory
 from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.support.workers import INLINE, Workers
 from knnbayes.tables.schema import LabelledTable
+from knnbayes.tuning import MOST_VALIDATED
 from knnbayes.uncertainty.novelty import nearest_distances
 
 log = logging.getLogger(__name__)
 
 _FOLDS = 5
 _MOST_ROWS_TO_REFIT = 5_000
-_MOST_HELD_OUT = 10_000
 _FEWEST_UNITS_OF_ONE_CLASS = 5
 
 
@@ -47,7 +47,7 @@ def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Wo
         fitted = fit_rows(training, np.ones(count, np.int64), settings, seed, workers, thorough=True)
     else:
         fitted = _fit_one_class(training, settings, seed)
-    chosen = evenly_spaced(count, _MOST_HELD_OUT)
+    chosen = evenly_spaced(count, MOST_VALIDATED)
     scorings: list[Callable[[], Any]] = [
         lambda: fitted.classifier.log_likelihood(fitted.mapped_rows, fitted.findings),
         lambda: fitted.classifier.held_out(fitted.mapped_rows, chosen),
@@ -160,6 +160,7 @@ def fit_rows(
     preparation, rows = prepare_rows(training, copies, settings)
     used = np.flatnonzero(copies)
     findings = Findings()
+    findings.notes.extend(level_notes(preparation, training, settings))
     if preparation.preprocessing:
         findings.notes.append(spectrum_note(training.schema, preparation.preprocessing))
     metric = None

@@ -220,6 +220,8 @@ def _calibrated(model: StoredModel, label: int | None, is_learned: bool, workers
     if label is not None:
         rows = rows.subset(np.flatnonzero(rows.labels == label))
     if is_learned:
-        return _Calibrated(LearnedNovelty(rows, model.seed, workers, model.fitted.preparation.spectrum()), rows)
+        preparation = model.fitted.preparation
+        seed = model.seed if preparation.credibilities is None else None
+        return _Calibrated(LearnedNovelty(rows, preparation.spectrum(), workers, seed), rows)
     distances = model.nearest_distances if label is None else nearest_distances(rows, metric)
     return _Calibrated(PlainNovelty(rows, metric, distances), rows)

@@ -8,7 +8,7 @@ import numpy as np
 
 from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.features.spectrum import Spectrum
-from knnbayes.features.splits import evenly_spaced, inner_folds
+from knnbayes.features.splits import evenly_spaced, inner_folds, random_folds
 from knnbayes.metrics import learners
 from knnbayes.metrics.maps import Metric, squared_distances
 from knnbayes.neighbours.search import Searcher
@@ -80,8 +80,11 @@ class LearnedNovelty:
     A metric flatters the rows that it was learned from, so a held-out row is scored in metrics made without it.
     """
 
-    def __init__(self, rows: Rows, seed: int, workers: Workers, spectrum: Spectrum | None = None) -> None:
-        plan = inner_folds(rows, seed, _MOST_ROWS_TO_LEARN_FROM, MOST_REFERENCE_ROWS)
+    def __init__(self, rows: Rows, spectrum: Spectrum | None, workers: Workers, seed: int | None = None) -> None:
+        """The folds stay put under small edits of the table. Only model formats 1 and 2 deal them by a `seed`."""
+        deal = inner_folds if seed is None else random_folds
+        plan = deal(rows, seed or 0, _MOST_ROWS_TO_LEARN_FROM, MOST_REFERENCE_ROWS)
+        sampled = np.sort(plan.sample)
         units = rows.units()
         chosen = evenly_spaced(len(units), _MOST_HELD_OUT)
         reference = rows.points[plan.validated]
@@ -95,12 +98,12 @@ class LearnedNovelty:
 
         def held_out_distances(fold: int) -> Floats:
             tested = chosen[plan.folds[chosen] == fold]
-            others = plan.sample[plan.folds[plan.sample] != fold]
-            distances = learned_from(others if len(others) else plan.sample)
+            others = sampled[plan.folds[sampled] != fold]
+            distances = learned_from(others if len(others) else sampled)
             return distances.logs(rows.points[tested], (units[tested], units[plan.validated]))
 
         logs = np.concatenate(list(workers.map(held_out_distances, np.unique(plan.folds[chosen]).tolist(), "Novelty")))
-        self._distances = learned_from(plan.sample)
+        self._distances = learned_from(sampled)
         self._standardise_each = _standardiser(logs)
         self._standardise_mean = _standardiser(self._standardise_each(logs)[:, :-1].mean(axis=1))
         self.held_out = self._combined(logs) + 1e-9
