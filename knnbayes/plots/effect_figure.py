@@ -12,10 +12,11 @@ from knnbayes.studies.subgroups import value_text
 _MOST_IN_RUG = 200
 _MARGIN, _LETTER = 0.34, 0.07
 """In inches: the room for an axis's title, and for one letter."""
-_RANGE, _TICKS = (-0.02, 1.02), (0, 0.5, 1)
+_ENDS = (0.1, 0.2, 0.4, 0.6, 1.0)
 
 
-def draw_effect(panel: Any, effect: Effect, classes: tuple[str, ...]) -> None:
+def draw_effect(panel: Any, effect: Effect, classes: tuple[str, ...], highest: float) -> None:
+    """The scale reaches at least the probability `highest`, so that several pictures can share one."""
     axes = panel.subplots()
     colours = [look(label)["color"] for label in effect.bands]
     if len(colours) == 1 or len(set(colours)) < len(colours):
@@ -23,18 +24,21 @@ def draw_effect(panel: Any, effect: Effect, classes: tuple[str, ...]) -> None:
     marks = (_levels if effect.grid.is_levels else _curves)(axes, effect, colours)
     names = [printable(classes[label]) for label in effect.bands]
     subject = f"Probability of {names[0]}" if len(names) == 1 else "Probability"
+    end = min(each for each in _ENDS if each >= highest)
+    limits = -0.02 * end, 1.02 * end
+    ticks = 0, end / 2, end
     if effect.grid.is_levels:
-        axes.set(xlabel=subject, xlim=_RANGE, xticks=_TICKS)
+        axes.set(xlabel=subject, xlim=limits, xticks=ticks)
     else:
-        axes.set(ylabel=subject, ylim=_RANGE, yticks=_TICKS)
+        axes.set(ylabel=subject, ylim=limits, yticks=ticks)
     if len(names) > 1:
         panel.legend(marks, names, loc="upper center", ncols=2, handlelength=1.2, labelspacing=0.2, borderaxespad=0)
 
     # Fixed margins take half the time of matplotlib's own layout, and a report has several of these.
     panel.set_layout_engine(None)
     width, height = panel.get_size_inches()
-    letters = max(len(label.get_text()) for label in axes.get_yticklabels()) if effect.grid.is_levels else 3
-    left = _MARGIN + _LETTER * max(letters, 3)
+    letters = max(len(label.get_text()) for label in axes.get_yticklabels()) if effect.grid.is_levels else 0
+    left = _MARGIN + _LETTER * max(letters, len("0.05"))
     top = _MARGIN if len(names) > 1 else _LETTER
     panel.subplots_adjust(left / width, 1.3 * _MARGIN / height, 1 - 2 * _LETTER / width, 1 - 1.2 * top / height)
 

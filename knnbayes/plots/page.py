@@ -114,9 +114,10 @@ def _drawings(assessment: Assessment, plane: Plane, facts: dict[str, Any]) -> di
         if performance.curve_class is not None and performance.class_cases[performance.positive]:
             decisions = partial(draw_decisions, performance=performance, logistic=assessment.logistic, classes=classes)
             drawings["decisions"] = decisions, _SQUARE
+    highest = max((band.upper.max() for effect in assessment.effects for band in effect.bands.values()), default=1)
     for number, effect in enumerate(assessment.effects):
         size = _LOW if len(effect.bands) > 1 else _STRIP
-        drawings[f"effect {number}"] = partial(draw_effect, effect=effect, classes=classes), size
+        drawings[f"effect {number}"] = partial(draw_effect, effect=effect, classes=classes, highest=highest), size
     # The first two are beta and the reach. Any others are intercepts, of which there may be hundreds.
     for name, draws in list(classifier.parameter_draws().items())[:2]:
         draw, size = (_density, _LOW) if facts.get("independent_draws") else (_trace_over_density, _SQUARE)

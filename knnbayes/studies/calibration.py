@@ -75,7 +75,8 @@ class Calibration:
     def smooth_curve(self) -> Band | None:
         """P(y = 1) against p, from logit P(y = 1) = logit p + s(logit p), where s is a natural cubic spline.
 
-        It spans the middle 98% of the stated probabilities. None if they are too few or too alike to draw it.
+        It spans the middle 98% of the stated probabilities, as far as both outcomes reach: beyond, its band would be
+        vacuous. None if that leaves nothing, or the probabilities are too alike.
         """
         logits = self._logits(_CURVE_LIMIT)
         rarer = min(self.happened.sum(), (~self.happened).sum()) / self.design.repeat_count
@@ -83,8 +84,12 @@ class Calibration:
         knots = np.unique(np.quantile(logits, shares).round(6))
         if not self._has_both_outcomes() or len(knots) < 2:
             return None
+        start = max(np.quantile(logits, 0.01), logits[self.happened].min(), logits[~self.happened].min())
+        stop = min(np.quantile(logits, 0.99), logits[self.happened].max(), logits[~self.happened].max())
+        if start >= stop:
+            return None
         regression = self._regression(_natural_spline(logits, knots), logits, _CURVE_PRECISION)
-        grid = np.linspace(np.quantile(logits, 0.01), np.quantile(logits, 0.99), _CURVE_POINTS)
+        grid = np.linspace(start, stop, _CURVE_POINTS)
         value, _, lower, upper = np.transpose([regression.estimate(terms) for terms in _natural_spline(grid, knots)])
         return Band(*expit([grid, grid + value, grid + lower, grid + upper]))
 

@@ -9,6 +9,8 @@ from knnbayes.features.leaks import missing_cells
 from knnbayes.support.arrays import Floats
 from knnbayes.tables.schema import Feature
 
+_QUARTERS = np.array([0.25, 0.5, 0.75])
+
 
 class Side(NamedTuple):
     """One feature in one table."""
@@ -44,14 +46,16 @@ def contrasts(training: Training, tested: Floats) -> list[Contrast]:
 
 
 def _numbers(trained: Floats, tested: Floats) -> tuple[None, Floats, float]:
+    """The quartiles of each, and Kolmogorov and Smirnov's distance. `np.quantile` is too slow for thousands of genes."""
+    sides = np.sort(trained), np.sort(tested)
     quartiles = np.full((2, 3), np.nan)
-    for side, values in enumerate((trained, tested)):
+    for side, values in enumerate(sides):
         if len(values):
-            quartiles[side] = np.quantile(values, [0.25, 0.5, 0.75], method="inverted_cdf")
-    if np.isnan(quartiles).any():
+            quartiles[side] = values[np.ceil(_QUARTERS * len(values)).astype(np.int64) - 1]
+    if not (len(trained) and len(tested)):
         return None, quartiles, np.nan
-    points = np.concatenate([trained, tested])
-    below = [np.sort(values).searchsorted(points, "right") / len(values) for values in (trained, tested)]
+    points = np.concatenate(sides)
+    below = [values.searchsorted(points, "right") / len(values) for values in sides]
     return None, quartiles, float(np.abs(below[0] - below[1]).max())
 
 

@@ -1,5 +1,5 @@
 """How often crossval's 95% intervals hold the score that the whole fit has on new rows, and how often two equally good
-models are called different. Then the CPU time of a report beside its cross-validation, and of leave-one-out."""
+models are called different. Then the CPU time of reports, and of leave-one-out."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,8 +10,8 @@ from knnbayes import Settings
 from knnbayes.features.dataset import arrange
 from knnbayes.features.splits import Splits
 from knnbayes.pipeline.build import fit_rows
-from knnbayes.studies.comparison import crossval
-from knnbayes.studies.estimates import Design
+from knnbayes.studies.comparison import CALIBRATION_FIGURES, crossval
+from knnbayes.studies.estimates import tested_once
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.replicates import Runner
 from knnbayes.tables.training import read_training
@@ -20,8 +20,9 @@ from tests.support import COMMAND
 
 TABLES, NEW_ROWS = 200, 2_000
 KNN = Settings(model="knn", k_max=30)
+THRESHOLD = 0.25
 COSTS = {"1": {"0": 3}}
-FIGURES = ("error", "brier", "log_loss", "auc", "balanced_error", "calibration_error", "cost")
+FIGURES = ("error", "brier", "log_loss", "auc", "balanced_error", "calibration_error", "cost", *CALIBRATION_FIGURES)
 
 
 def normals(units, size, shares, rng):
@@ -41,7 +42,11 @@ def subsample(table, rows, rng):
 
 
 def figures(performance):
-    return [*(getattr(performance, name)() for name in FIGURES), *performance.by_class[1].values()]
+    return [
+        *(getattr(performance, name)() for name in FIGURES),
+        *performance.by_class[1].values(),
+        performance.net_benefit(THRESHOLD),
+    ]
 
 
 def trial(draw, splits, model, seed, with_twins):
@@ -51,8 +56,12 @@ def trial(draw, splits, model, seed, with_twins):
     (found,) = crossval(training, [model], splits, seed, Runner(), costs=COSTS).performances
     fitted, units = fit_rows(training, np.ones(len(labels), int), model, seed), np.arange(len(new_labels))
     probabilities = fitted.probabilities(new_points)[:, training.class_codes]
-    truth = figures(Performance(new_labels, probabilities, Design(units, 0 * units, False), found.costs))
-    held = [each.lower <= true.value <= each.upper for each, true in zip(figures(found), truth, strict=True)]
+    truth = figures(Performance(new_labels, probabilities, tested_once(units), found.costs, found.positive))
+    # A slope has no value where the classes' probabilities do not overlap, and then it makes no claim.
+    held = [
+        np.nan if np.isnan(each.value) else each.lower <= true.value <= each.upper
+        for each, true in zip(figures(found), truth, strict=True)
+    ]
     if not with_twins:
         return [*held, np.nan]
     halves = [replace(training, values=training.values * (np.arange(points.shape[1]) % 2 == half)) for half in (0, 1)]
@@ -62,6 +71,14 @@ def trial(draw, splits, model, seed, with_twins):
 
 
 def main(options):
+    parts = options.part or ["coverage", "cost"]
+    if "coverage" in parts:
+        coverage(options)
+    if "cost" in parts:
+        cost(options)
+
+
+def coverage(options):
     designs = {
         "100 rows, 5 folds": (partial(normals, 100, 1, [0.7, 0.3]), Splits(5, 1)),
         "100 rows, 5 splits in half": (partial(normals, 100, 1, [0.7, 0.3]), Splits(1, 5, 50)),
@@ -72,18 +89,32 @@ def main(options):
         designs[f"150 rows of {name}, 10 folds"] = partial(subsample, table, 150), Splits(10, 1)
     cases = [(name, KNN, *design) for name, design in designs.items()]
     cases.append((f"{cases[0][0]}, with auto", Settings(), *cases[0][2:]))
-    heading("design", *FIGURES, "sensitivity", "specificity", "precision", "class auc", "called different")
+    heading(
+        "design", *FIGURES, "sensitivity", "specificity", "precision", "class auc", "net benefit", "called different"
+    )
     for name, model, draw, splits in cases:
         trials = [trial(draw, splits, model, seed, draw.func is normals) for seed in range(TABLES)]
-        row(name, *np.mean(trials, axis=0))
+        row(name, *np.ma.masked_invalid(trials).mean(axis=0).filled(np.nan))
 
-    heading("command", "CPU seconds", "beside", "CPU seconds", "ratio")
+
+def cost(options):
+    """Each program reports on a model that it fitted itself. The least of two runs."""
+    programs = [COMMAND, apart(options.release)] if options.release else [COMMAND]
     fixed = "--seed", 1, "--jobs", 1
-    knnbayes_run("fit", options.data / "papers/pima.csv", *fixed)
-    report, alone = (knnbayes_run(command, "pima.auto.h5", *fixed).cpu for command in ("report", "crossval"))
-    row("report of auto on pima", report, "its crossval", alone, report / alone)
-    if options.release:
-        knnbayes_run("simulate", "data", "--rows", 500, "--seed", 1, "-o", "t.csv")
-        command = "crossval", "t.csv", "--model", "knn", "--folds", "loo", *fixed
-        now, then = (min(run(*each, *command).cpu for _ in range(2)) for each in (COMMAND, apart(options.release)))
-        row("knn --folds loo on 500 rows", now, "the release", then, now / then)
+    heading("command", "CPU seconds", *["the release", "ratio"] * bool(options.release))
+
+    def timed(title, command, fit=None):
+        times = []
+        for program in programs:
+            if fit:
+                run(*program, "fit", *fit, *fixed, "-o", "m.h5")
+            times.append(min(run(*program, *command, *fixed).cpu for _ in range(2)))
+        row(title, *times, *[times[0] / times[-1]] * bool(options.release))
+
+    heart = options.data / "sites/cleveland.csv"
+    outside = "--test", options.data / "sites/long_beach.csv"
+    for model in ("auto", "knn", "dnn"):
+        timed(f"report of {model} on Cleveland", ["report", "m.h5"], [heart, "--model", model])
+        timed(f"report of {model}, tested on Long Beach", ["report", "m.h5", *outside], [heart, "--model", model])
+    knnbayes_run("simulate", "data", "--rows", 500, "--seed", 1, "-o", "t.csv")
+    timed("knn --folds loo on 500 rows", ["crossval", "t.csv", "--model", "knn", "--folds", "loo"])
