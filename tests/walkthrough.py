@@ -11,6 +11,11 @@ from pathlib import Path
 from tests.support import ROOT, SAMPLES, browser_page
 
 PAGE, IMAGES = ROOT / "docs" / "walkthrough.md", ROOT / "docs" / "images"
+SOME_SECTIONS = """
+body { padding-block: 0 1rem; }
+body > :not(#calibration, #thresholds, #features, #effects), #thresholds > :is(p, table), .forest tr:nth-child(n + 7),
+#effects figure:nth-child(n + 3) { display: none; }
+"""
 
 
 def rerun(block):
@@ -30,5 +35,7 @@ if __name__ == "__main__":
             page.set_viewport_size({"width": 860, "height": 1_250})
             page.goto(Path("report.html").resolve().as_uri())
             page.screenshot(path="report.png")
+            page.add_style_tag(content=SOME_SECTIONS)
+            page.screenshot(path="report_detail.png", full_page=True)
         for picture in Path().glob("*.png"):
             shutil.copy(picture, IMAGES)

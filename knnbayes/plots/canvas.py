@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 """Okabe and Ito's palette."""
 _MARKERS = "o^sDvPX<>*h"
-_LOOKS, _LETTERS_PER_INCH = len(COLOURS) * len(_MARKERS), 12
+_LOOKS = len(COLOURS) * len(_MARKERS)
+_LETTERS_PER_INCH = 12
 _ONE_AT_A_TIME = threading.Lock()
 """matplotlib's style belongs to the whole process, so threads must take turns."""
 _FORMATS = (".png", ".svg", ".pdf")

@@ -10,7 +10,8 @@ from knnbayes.studies.effects import Effect
 from knnbayes.studies.subgroups import value_text
 
 _MOST_IN_RUG = 200
-_MARGIN, _LETTER = 0.34, 0.07
+_MARGIN = 0.34
+_LETTER = 0.07
 """In inches: the room for an axis's title, and for one letter."""
 _ENDS = (0.1, 0.2, 0.4, 0.6, 1.0)
 
@@ -65,7 +66,8 @@ def _curves(axes: Any, effect: Effect, colours: list[str]) -> list[Any]:
 
 def _levels(axes: Any, effect: Effect, colours: list[str]) -> list[Any]:
     """A line for each level, so that long names can be read."""
-    feature, points = effect.feature, effect.grid.points
+    feature = effect.feature
+    points = effect.grid.points
     lines = np.arange(len(points))
     offsets = 0.18 * (np.arange(len(effect.bands)) - (len(effect.bands) - 1) / 2)
     marks = []

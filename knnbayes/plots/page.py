@@ -34,8 +34,12 @@ _SLIGHT_LEAD = 0.05
 """Over logistic regression, as a share of the Brier score. A large table can prove a lead that is not worth having."""
 _FELT_SHIFT = 0.1
 """Of a posterior mean, in standard deviations."""
-_SQUARE, _LOW, _STRIP, _LARGE, _WIDE = (3.5, 3.3), (3.5, 2.4), (3.5, 2.0), (4.9, 4.4), (5.6, 3.6)
-"""In inches. A phone shows one of the narrow ones at its true size, and a sheet of paper two."""
+_SQUARE = (3.5, 3.3)
+_LOW = (3.5, 2.4)
+_STRIP = (3.5, 2.0)
+_LARGE = (4.9, 4.4)
+_WIDE = (5.6, 3.6)
+"""These sizes are in inches. A phone shows one of the narrow ones at its true size, and a sheet of paper two."""
 
 
 _Drawing = tuple[Callable[[Any], Any], tuple[float, float]]
@@ -56,7 +60,8 @@ def report_page(
     assessment: Assessment, file_name: str, test_reading: dict[str, Any], warnings: list[str], runner: Runner
 ) -> str:
     """`test_reading` has the options that the test table was read with, and `warnings` those that assessing gave."""
-    model, performance = assessment.model, assessment.performance
+    model = assessment.model
+    performance = assessment.performance
     facts = summarise(model)
     plane = plane_of(model)
     drawings = _drawings(assessment, plane, facts)

@@ -15,7 +15,9 @@ from knnbayes.plots.canvas import key_below, look, printable
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import QueryBlock
 
-_MOST_ROWS, _GRID, _NEAR = 1_000, 70, 10
+_MOST_ROWS = 1_000
+_GRID = 70
+_NEAR = 10
 _LEAST_SHARE = 0.05
 """A metric with less of the weight does not show how the model works."""
 _TAG = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 0.4}
@@ -50,32 +52,38 @@ def plane_of(model: StoredModel) -> Plane:
 
     Of several metrics, that one is shown in which the predictions are easiest to see.
     """
-    training, shown = model.training, evenly_spaced(len(model.held_out_rows), _MOST_ROWS)
-    rows, features = model.held_out_rows[shown], training.schema.features
-    classes = training.schema_labels[rows], model.held_out[shown][:, training.class_codes]
+    training = model.training
+    features = training.schema.features
+    shown = evenly_spaced(len(model.held_out_rows), _MOST_ROWS)
+    rows = model.held_out_rows[shown]
+    truth = training.schema_labels[rows]
+    held_out = model.held_out[shown][:, training.class_codes]
     sample = f"{len(rows):,} of the training rows" if len(rows) < len(training.labels) else "The training rows"
     if len(features) == 2 and not any(feature.categories for feature in features):
         names = printable(features[0].name), printable(features[1].name)
-        return Plane(rows, training.values[rows], *classes, names, f"{sample}, by their two features", True)
+        return Plane(rows, training.values[rows], truth, held_out, names, f"{sample}, by their two features", True)
 
-    points, learned = model.fitted.mapped_rows.points[rows], model.fitted.learned_metric
+    points = model.fitted.mapped_rows.points[rows]
     metrics = [metric for share, metric in model.fitted.classifier.learned_metrics() if share >= _LEAST_SHARE]
     views = {f"the model's {metric.name} metric": _components(metric.apply(points)) for metric in metrics}
-    views = views or {f"the model's {learned.name} metric" if learned else "all their features": _components(points)}
-    space = max(views, key=lambda name: _clarity(views[name][0], first_best(classes[1])))
-    places, held = views[space]
-    caption = f"{sample} in {space}. These two directions hold {held:.0%} of their spread"
-    return Plane(rows, places, *classes, ("Principal component 1", "Principal component 2"), caption, False)
+    if not views:
+        learned = model.fitted.learned_metric
+        views = {f"the model's {learned.name} metric" if learned else "all their features": _components(points)}
+    space = max(views, key=lambda name: _neighbour_agreement(views[name][0], first_best(held_out)))
+    places, explained = views[space]
+    caption = f"{sample} in {space}. These two directions hold {explained:.0%} of their spread"
+    return Plane(rows, places, truth, held_out, ("Principal component 1", "Principal component 2"), caption, False)
 
 
 def draw_maps(panel: Any, model: StoredModel, level: float) -> None:
     """What is predicted, and beside it how surely."""
-    plane, classes, both = plane_of(model), model.training.schema.classes, panel.subplots(1, 2)
+    plane = plane_of(model)
+    both = panel.subplots(1, 2)
     if plane.is_whole_space:
         _whole_space(panel, both, plane, model, level)
         return
     # An interval at a training row has seen its label, and would be too narrow. The held-out probability has not.
-    draw_rows(panel, both[0], plane, classes)
+    draw_rows(panel, both[0], plane, model.training.schema.classes)
     chances = plane.held_out.max(axis=1)
     order = np.argsort(-chances)
     dots = both[1].scatter(*plane.places[order].T, plane.mark_size, chances[order], cmap="cividis", vmax=1)
@@ -100,7 +108,7 @@ def _components(points: Floats) -> tuple[Floats, float]:
     return np.pad(left * spreads * np.sqrt(len(points)), ((0, 0), (0, 1)))[:, :2], float(spreads[:2] @ spreads[:2])
 
 
-def _clarity(places: Floats, predicted: Ints) -> float:
+def _neighbour_agreement(places: Floats, predicted: Ints) -> float:
     """How often rows that lie near one another on the page have the same prediction."""
     nearest = np.argpartition(squared_distances(places, places), min(_NEAR, len(places) - 1), axis=1)[:, :_NEAR]
     return float(np.mean(predicted[nearest] == predicted[:, None]))
@@ -122,8 +130,10 @@ def _whole_space(panel: Any, both: Any, plane: Plane, model: StoredModel, level:
     places = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     _, prediction = next(Forecaster(model, Request(interval="confidence", level=level)).answers([QueryBlock(places)]))
     assert prediction.lower is not None and prediction.upper is not None
-    probabilities, widths = prediction.probabilities, prediction.upper - prediction.lower
-    winners, two = first_best(probabilities), len(classes) == 2
+    probabilities = prediction.probabilities
+    widths = prediction.upper - prediction.lower
+    winners = first_best(probabilities)
+    two = len(classes) == 2
     shown = np.arange(len(places)), np.ones_like(winners) if two else winners
     for axes, values in zip(both, (probabilities, widths), strict=True):
         panel.colorbar(axes.pcolormesh(across, up, values[shown].reshape(_GRID, _GRID), **_SHADING), ax=axes)

@@ -12,7 +12,8 @@ _DASHES = ("-", "--", ":", "-.")
 
 def draw_spectrum(panel: Any, facts: dict[str, Any]) -> None:
     """On a figure or subfigure, from the summary of a model that has a spectrum."""
-    spectrum, steps = facts["spectrum"], facts["settings"]["preprocess"]
+    spectrum = facts["spectrum"]
+    steps = facts["settings"]["preprocess"]
     starts = stretch_starts(np.array(spectrum["wavelengths"]))
 
     def broken_at_holes(curve: list[float | None]) -> np.ndarray:

@@ -11,15 +11,17 @@ from knnbayes.studies.scenarios import Scenario
 
 
 def plot_coverage(study: Coverage, scenario: Scenario, path: Path) -> None:
-    count, figures, truth = len(study.names), study.by_point(), study.truth.ravel()
+    count = len(study.names)
+    figures = study.by_point()
+    truth = study.truth.ravel()
     with canvas(path, 11, 3.6 + 3 * count) as figure:
         top, bottom = figure.subfigures(2, 1, height_ratios=[3.6, 3 * count])
         _design(top, study, scenario)
         for number, (estimates, coverages, lengths) in enumerate(bottom.subplots(count, 3, squeeze=False)):
-            own, name = {key: values[number].ravel() for key, values in figures.items()}, study.names[number]
+            own = {key: values[number].ravel() for key, values in figures.items()}
             estimates.plot(truth, own["estimate"], ".", color=COLOURS[0], alpha=0.6)
             estimates.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
-            estimates.set(xlabel="True probability", ylabel="Mean estimate", title=name)
+            estimates.set(xlabel="True probability", ylabel="Mean estimate", title=study.names[number])
             coverages.hist(own["coverage"], np.linspace(0, 1, 21), color=COLOURS[0])
             coverages.axvline(study.level, color=COLOURS[1], linestyle="--")
             coverages.set(xlabel="Coverage", ylabel="Test points", title=f"Mean coverage {own['coverage'].mean():.2f}")

@@ -15,7 +15,8 @@ _GUIDE = {"color": "0.6", "linewidth": 0.8, "linestyle": ":"}
 _WHISKERS = {"markersize": 4, "linewidth": 0, "elinewidth": 0.8}
 _BAND = {"alpha": 0.16, "linewidth": 0}
 _THRESHOLDS = np.arange(1, 96, 2) / 100
-_UNIT_RANGE, _GAP = (-0.02, 1.02), 0.01
+_UNIT_RANGE = (-0.02, 1.02)
+_GAP = 0.01
 _MOST_CORNERS = 1_000
 """Of a curve. More cannot be seen."""
 _MOST_NAMED_CURVES = 4

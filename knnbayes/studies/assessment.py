@@ -39,11 +39,14 @@ SET_LEVEL = 0.95
 """That of `predict --sets`, unless it is told another."""
 GLARING_ODDS = 10
 """Against a label, and for the likeliest class. Classes that merely overlap seldom reach these."""
-_WORK_ON_SWAPS_IN_FOLDS, _WORK_ON_SWAPS_IN_A_TEST, _WORK_ON_EFFECTS = 15e8, 3e8, 1e8
-"""For `affordable_predictions`. They keep the features' relevance and effects from doubling the cost of a report."""
+_WORK_ON_SWAPS_IN_FOLDS = 15e8
+_WORK_ON_SWAPS_IN_A_TEST = 3e8
+_WORK_ON_EFFECTS = 1e8
+"""These three are for `affordable_predictions`. They keep relevance and effects from doubling the cost of a report."""
 _MOST_EFFECTS = 6
 _MOST_ROWS_FOR_SETS = 10_000
-_FEWEST_TASKS, _MOST_ROWS_IN_A_TASK = 4, 4_096
+_FEWEST_TASKS = 4
+_MOST_ROWS_IN_A_TASK = 4_096
 
 
 class TestTable(NamedTuple):
@@ -163,7 +166,8 @@ def assess_by_crossval(
     comparison = crossval(training, entrants, splits, seed, runner, positive=positive, probe=probe)
 
     performance = comparison.performances[0]
-    rows, outcomes = comparison.rows, comparison.first_outcomes
+    rows = comparison.rows
+    outcomes = comparison.first_outcomes
     swapped = np.isin(rows, swaps.rows)
     relevances = swaps.relevances(gathered(outcomes, "rises"), performance.design.subset(swapped))
     return Assessment(

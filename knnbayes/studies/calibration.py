@@ -14,10 +14,12 @@ from knnbayes.support.arrays import Flags, Floats
 
 _LEAST_PROBABILITY = 1e-15
 """As in the log loss."""
-_MOST_STEPS, _TOLERANCE = 200, 1e-13
+_MOST_STEPS = 200
+_TOLERANCE = 1e-13
 _LONGEST_STEP = 5.0
 """In logits. Where all the probabilities are extreme, the curvature is tiny and Newton's step absurd."""
-_CURVE_POINTS, _CURVE_LIMIT = 40, 0.001
+_CURVE_POINTS = 40
+_CURVE_LIMIT = 0.001
 _CURVE_PRECISION = 0.1
 """Of a weak prior that keeps the curve finite where the classes do not overlap."""
 _FEWEST_FOR_FOUR_KNOTS = 50

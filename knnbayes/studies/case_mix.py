@@ -46,7 +46,7 @@ def contrasts(training: Training, tested: Floats) -> list[Contrast]:
 
 
 def _numbers(trained: Floats, tested: Floats) -> tuple[None, Floats, float]:
-    """The quartiles of each, and Kolmogorov and Smirnov's distance. `np.quantile` is too slow for thousands of genes."""
+    """The quartiles of each, and the Kolmogorov-Smirnov distance. `np.quantile` is too slow for thousands of genes."""
     sides = np.sort(trained), np.sort(tested)
     quartiles = np.full((2, 3), np.nan)
     for side, values in enumerate(sides):

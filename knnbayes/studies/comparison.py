@@ -70,7 +70,8 @@ class _Trial:
 
     def __call__(self, number: int) -> Outcome:
         size, split, place = map(int, np.unravel_index(number, self.shape))
-        training, settings = self.training, self.models[place]
+        training = self.training
+        settings = self.models[place]
         is_whole = size == len(self.eighths) - 1
         tested = self.splits.tested(training.labels, self.seed, split, training.groups)
         trained = ~tested if is_whole else self._sample(~tested, self.eighths[size], split)

@@ -21,13 +21,15 @@ from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import Feature
 
 _QUANTILES = np.array([0.025, 0.06, 0.12, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.88, 0.94, 0.975])
-_MOST_LEVELS, _FEWEST_AT_A_LEVEL = 8, 5
-"""A number with no more values than the first is drawn as categories are. A level needs the second number of rows."""
+_MOST_LEVELS = 8
+"""A number with no more values is drawn as categories are."""
+_FEWEST_ROWS_AT_A_LEVEL = 5
 _HOLE = 0.2
 """A stretch without a row that is this share of the curve's range is left blank."""
 _BANDWIDTH = 0.3
 """Of the normal kernel on ranks from 0 to 1, before it is narrowed by the fifth root of the number of units."""
 _BACKGROUND_ROWS = (12, 100)
+"""The fewest and the most rows that a curve is averaged over."""
 _MOST_CLASSES = 4
 
 
@@ -112,7 +114,9 @@ def _grid(feature: Feature, values: Floats) -> Grid:
     levels, counts = np.unique(known, return_counts=True)
     if feature.categories or len(levels) <= _MOST_LEVELS:
         commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        return Grid(np.sort(levels[commonest[counts[commonest] >= _FEWEST_AT_A_LEVEL]]), True, np.empty(0, np.int64))
+        return Grid(
+            np.sort(levels[commonest[counts[commonest] >= _FEWEST_ROWS_AT_A_LEVEL]]), True, np.empty(0, np.int64)
+        )
     points = np.quantile(known, _QUANTILES, method="inverted_cdf")
     inside = levels[(points[0] <= levels) & (levels <= points[-1])]
     holes = np.flatnonzero(np.diff(inside) > _HOLE * np.ptp(points))

@@ -1,7 +1,7 @@
 """Leave-one-out for `knn`, with the results of a fit from nothing at a fraction of its cost.
 
 Each fold still has its own scaling, distances, k and calibration. But one row less hardly changes the order of any
-row's neighbours, so a fold mends the whole table's lists and does not search, and starts from its calibration.
+row's neighbours, so a fold sorts the whole table's lists again and does not search, and starts from its calibration.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,8 @@ from knnbayes.settings import Settings
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.compiled import kernel
 
-_MOST_ROWS, _MOST_CELLS = 5_000, 100_000
+_MOST_ROWS = 5_000
+_MOST_CELLS = 100_000
 """A fold measures every pair of rows. Beyond these, a search by tree or by matrix products is as quick."""
 _SPARE = 1.15
 """Lists are longer than the largest k by this factor and a dozen, to hold the rows that a fold brings nearer."""
@@ -49,16 +50,14 @@ class SharedVote:
             return None
         preparation, rows = prepare_rows(training, (~tested).astype(np.int64), settings)
         columns = np.ascontiguousarray(preparation.apply(training.values).T)
-        count, manhattan, each = (
-            k_range(settings, rows)[1],
-            distance_of(settings) == "manhattan",
-            np.arange(len(tested)),
-        )
+        count = k_range(settings, rows)[1]
+        manhattan = distance_of(settings) == "manhattan"
+        each = np.arange(len(tested))
         groups = each if training.groups is None else training.groups
-        lists = _mended(self.lists, columns, manhattan, rows.resolution, groups, tested, count)
+        lists = _resorted(self.lists, columns, manhattan, rows.resolution, groups, tested, count)
         if len(lists.offsets) == 0:
             return None
-        # The tested rows are sites of no size: they have neighbours, and count for nothing.
+        # The tested rows enter the graph with 0 copies, so that they get votes and cast none.
         graph = Graph(*lists, training.labels, (~tested).astype(np.int64), np.ones_like(each), each)
         job = _JobOnGraph(rows, settings, 0, given=graph)
         vote, shares = VoteClassifier.fit_with_shares(job, self.calibration)
@@ -82,7 +81,7 @@ def share_vote(training: Training, settings: Settings, splits: Splits) -> Shared
 
 
 @kernel
-def _mended(
+def _resorted(
     shared: NeighbourLists, columns: Floats, manhattan: bool, resolution: float, groups: Ints, tested: Flags, count: int
 ) -> NeighbourLists:
     """Each row's `count` nearest untested rows of other groups, and their ties, among the points that are `columns`.
@@ -90,41 +89,55 @@ def _mended(
     They are sorted by insertion, which is quick on lists that are nearly in order. If any is missing from a shared
     list, the offsets are empty.
     """
-    rows, one = len(groups), np.uint64(1)
+    rows = len(groups)
+    one = np.uint64(1)  # With unsigned indices, numba need not allow for negative ones.
     starts, listed, _ = shared
-    offsets, everyone = np.zeros(rows + 1, np.int64), np.empty(rows)
-    neighbours, distances = np.empty_like(listed), np.empty(len(listed))
+    offsets = np.zeros(rows + 1, np.int64)
+    neighbours = np.empty_like(listed)
+    distances = np.empty(len(listed))
+    to_every_row = np.empty(rows)
     for row in range(rows):
-        everyone[:] = 0.0
+        # The distance to every row, squared if it is Euclidean.
+        to_every_row[:] = 0.0
         for axis in range(len(columns)):
             own = columns[axis, row]
             for other in range(rows):
                 gap = columns[axis, other] - own
-                everyone[other] += abs(gap) if manhattan else gap * gap
+                to_every_row[other] += abs(gap) if manhattan else gap * gap
 
+        # Insertion sort of the listed rows that may be neighbours in this fold.
         first = last = np.uint64(offsets[row])
-        entries, group, furthest = range(np.uint64(starts[row]), np.uint64(starts[row + 1])), groups[row], -1.0
+        entries = range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
+        group = groups[row]
+        furthest = -1.0
         for entry in entries:
             candidate = listed[entry]
             if tested[candidate] | (groups[candidate] == group):
                 continue
-            place, apart = last, everyone[candidate]
-            if apart < furthest:
-                while place > first and distances[place - one] > apart:
-                    neighbours[place], distances[place] = neighbours[place - one], distances[place - one]
+            place = last
+            distance = to_every_row[candidate]
+            if distance < furthest:
+                while place > first and distances[place - one] > distance:
+                    neighbours[place] = neighbours[place - one]
+                    distances[place] = distances[place - one]
                     place -= one
-            neighbours[place], distances[place], last, furthest = candidate, apart, last + one, max(furthest, apart)
+            neighbours[place] = candidate
+            distances[place] = distance
+            last += one
+            furthest = max(furthest, distance)
         if not manhattan:
             for slot in range(first, last):
                 distances[slot] = np.sqrt(distances[slot])
         offsets[row + 1] = offsets[row] + snap_ties(distances[first:last].reshape(1, -1), count, resolution)[0]
 
-        reach, unlisted = distances[offsets[row + 1] - 1] * (1 + 1e-9) + 2 * resolution, 0
-        reach = reach if manhattan else reach**2
+        # The list is right only if every row within its radius was among the listed ones.
+        radius = distances[offsets[row + 1] - 1] * (1 + 1e-9) + 2 * resolution
+        radius = radius if manhattan else radius**2
+        unlisted = 0
         for other in range(rows):
-            unlisted += everyone[other] <= reach
+            unlisted += to_every_row[other] <= radius
         for entry in entries:
-            unlisted -= everyone[listed[entry]] <= reach
+            unlisted -= to_every_row[listed[entry]] <= radius
         if unlisted:
             return NeighbourLists(offsets[:0], neighbours, distances)
     return NeighbourLists(offsets, neighbours[: offsets[rows]], distances[: offsets[rows]])

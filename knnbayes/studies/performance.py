@@ -11,7 +11,8 @@ from knnbayes.studies.calibration import Band, Calibration
 from knnbayes.studies.estimates import UNDEFINED, Design, Estimate
 from knnbayes.support.arrays import Flags, Floats, Ints
 
-_BINS, _FEWEST_IN_BIN = 10, 10
+_BINS = 10
+_FEWEST_IN_BIN = 10
 _WORST_BRIER = 2.0
 
 

@@ -9,7 +9,8 @@ from knnbayes.support.wording import counted, listed, quoted
 
 _FEW_UNITS = 15
 """With fewer, even a class that was never missed may be missed one time in five."""
-_WEAK_SENSITIVITY, _SURE = 0.8, 0.9
+_WEAK_SENSITIVITY = 0.8
+_SURE = 0.9
 _SHALLOW_SLOPE = 0.8
 _VISIBLE_GAP = 0.01
 """In a probability. A large table can prove a smaller one, which would change nobody's decision."""

@@ -21,9 +21,11 @@ from knnbayes.support.seeds import stream
 
 STRONG_CORRELATION = 0.9
 """Features as alike as this are swapped together. Apart, they would make rows that cannot exist."""
-_MOST_BLOCKS, _BANDS = 24, 8
+_MOST_BLOCKS = 24
+_BANDS = 8
 _MOST_ROWS_FOR_CORRELATIONS = 2_000
-_FEWEST_ROWS, _MOST_SWAPS = 100, 8
+_FEWEST_ROWS = 100
+_MOST_SWAPS = 8
 _STRIDE = 13
 """It has no factor in common with the number of completions."""
 _COST_OF_DRAWS = 8

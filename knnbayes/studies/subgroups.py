@@ -17,7 +17,8 @@ from knnbayes.tables.schema import Feature, LabelledTable, QueryBlock, Schema
 
 log = logging.getLogger(__name__)
 
-_MISSING, _UNSEEN = "(missing)", "(not in training)"
+_MISSING = "(missing)"
+_UNSEEN = "(not in training)"
 _MOST_NUMBERS = 20
 """A column with more different numbers is a measurement, and is cut at its quartiles."""
 _MOST_SUBGROUPS = 200
