@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import expit
 
 from knnbayes.pipeline.build import build_model
-from knnbayes.studies.assessment import assess_by_crossval, assess_on_table
-from knnbayes.studies.replicates import Runner
+from knnbayes.studies.report import assess_by_crossval, assess_on_table
+from knnbayes.studies.runner import Runner
 from knnbayes.support.workers import INLINE
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.tables.training import read_training

@@ -21,7 +21,7 @@ import pytest
 import knnbayes
 from knnbayes.cli.main import run
 from knnbayes.store.checkpoint import open_checkpoint
-from knnbayes.studies.replicates import Runner
+from knnbayes.studies.runner import Runner
 from knnbayes.support import memory
 from knnbayes.support.workers import Workers
 from tests.support import ROOT, SAMPLES, blobs, start, wait_until, write_table

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info
 
 from knnbayes import InputError
 from knnbayes.studies import cores
-from knnbayes.studies.replicates import Runner
+from knnbayes.studies.runner import Runner
 from knnbayes.support.processes import ProcessPool
 from knnbayes.support.workers import Workers
 from tests.support import ROOT, SAMPLES, wait_until

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from knnbayes.cli import progress
+from knnbayes.cli import console
 from knnbayes.support import atomic
 from knnbayes.support.workers import available_cores
 from tests.support import ROOT
@@ -53,7 +53,7 @@ def test_a_numba_with_other_private_classes_uses_its_own_cache(tmp_path):
 OVERLAPPING_CALLS = """
 from concurrent.futures import ThreadPoolExecutor
 import sklearn, threadpoolctl  # scikit-learn loads OpenMP, whose limit is each thread's own.
-from knnbayes.support.blas import one_blas_thread
+from knnbayes.support.workers import one_blas_thread
 from knnbayes.support.workers import Workers
 
 def threads(*_):
@@ -94,7 +94,7 @@ def test_no_open_file_is_moved_or_deleted_which_windows_forbids(tmp_path, monkey
 
 
 def test_a_log_has_a_line_at_each_stage_and_twice_a_minute():
-    log, lines = progress.Log(), []
+    log, lines = console.Log(), []
     for second in range(140):
         if second < 100:
             log.note("Sampling", second // 5, 20, second // 5 * 5)
@@ -114,9 +114,9 @@ def test_a_log_has_a_line_at_each_stage_and_twice_a_minute():
 @pytest.mark.parametrize("quiet", [False, True])
 def test_lines_are_written_during_a_task_unless_quiet(monkeypatch, quiet):
     written = threading.Event()
-    monkeypatch.setattr(progress, "_SILENT_SECONDS", 0)
-    monkeypatch.setattr(progress, "say", lambda line: "Sampling: 25%" in line and written.set())
-    with progress.shown_progress(quiet) as report:
+    monkeypatch.setattr(console, "_SILENT_SECONDS", 0)
+    monkeypatch.setattr(console, "say", lambda line: "Sampling: 25%" in line and written.set())
+    with console.shown_progress(quiet) as report:
         assert (report is None) == quiet
         if report:
             report("Sampling", 1, 4)

@@ -12,7 +12,7 @@ from scipy.stats import multivariate_normal
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import Splits, inner_folds, resample
 from knnbayes.store.hdf5 import load_model
-from knnbayes.studies.percentiles import resampling
+from knnbayes.studies.bootstrap import resampling
 from knnbayes.studies.scenarios import load_scenario
 from tests import naive
 from tests.support import MODELS, SAMPLES, blobs, read_rows, write_table

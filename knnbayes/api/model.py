@@ -20,10 +20,10 @@ from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Prediction
 from knnbayes.settings import Settings, check_texts, resolve_seed
 from knnbayes.store.hdf5 import identified, load_model, save_model
-from knnbayes.studies import percentiles as bootstrapping
-from knnbayes.studies.replicates import Runner
-from knnbayes.support.blas import one_blas_thread
+from knnbayes.studies import bootstrap as bootstrapping
+from knnbayes.studies.runner import Runner
 from knnbayes.support.errors import InputError
+from knnbayes.support.workers import one_blas_thread
 from knnbayes.tables.frames import given_column
 from knnbayes.tables.hints import TableFormat
 from knnbayes.tables.queries import read_queries

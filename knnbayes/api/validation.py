@@ -10,11 +10,11 @@ from knnbayes.features.dataset import Training
 from knnbayes.features.splits import plan_splits
 from knnbayes.pipeline.design import announce, study_design
 from knnbayes.settings import Settings, resolve_seed
-from knnbayes.studies import comparison as comparing
-from knnbayes.studies.replicates import Runner
+from knnbayes.studies import crossval as study
+from knnbayes.studies.runner import Runner
 from knnbayes.studies.subgroups import Subgroups, of_cells, training_subgroups
-from knnbayes.support.blas import one_blas_thread
 from knnbayes.support.errors import InputError
+from knnbayes.support.workers import one_blas_thread
 from knnbayes.tables.frames import given_column
 from knnbayes.tables.schema import LabelledTable
 
@@ -58,7 +58,7 @@ def crossval(
     subgroups = None if subgroup is None else _subgroups(subgroup, table, training)
     splits = plan_splits(training.labels, training.groups, folds, repeats, train_fraction, train_size)
     with one_blas_thread():
-        comparison = comparing.crossval(
+        comparison = study.crossval(
             training,
             entrants,
             splits,

@@ -28,7 +28,7 @@ def bootstrap(
     from knnbayes.pipeline.build import check_several_classes
     from knnbayes.pipeline.check import check_table, warn_of
     from knnbayes.store.hdf5 import load_model
-    from knnbayes.studies.percentiles import bootstrap, gather
+    from knnbayes.studies.bootstrap import bootstrap, gather
 
     model = load_model(model_file)
     check_several_classes(model.settings, "bootstrap")

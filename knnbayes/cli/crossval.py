@@ -29,7 +29,7 @@ from knnbayes.support.wording import quoted
 
 if TYPE_CHECKING:
     from knnbayes.features.dataset import Training
-    from knnbayes.studies.comparison import Comparison
+    from knnbayes.studies.crossval import Comparison
     from knnbayes.studies.subgroups import Subgroups
     from knnbayes.tables.schema import LabelledTable
 
@@ -119,7 +119,7 @@ def crossval(
         labelled, training = _from_table(table, reading, keep or [], subgroup)
 
     from knnbayes.features.splits import plan_splits
-    from knnbayes.studies.comparison import crossval
+    from knnbayes.studies.crossval import crossval
     from knnbayes.studies.subgroups import training_subgroups
     from knnbayes.support.yamlfile import read_mapping
     from knnbayes.uncertainty.costs import COSTS_LAYOUT

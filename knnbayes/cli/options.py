@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 from typer import Argument, Option
 
 from knnbayes.cli.config import load_config
-from knnbayes.cli.progress import shown_progress
+from knnbayes.cli.console import shown_progress
 from knnbayes.settings import OPTIONS, check_number, either
 from knnbayes.support.workers import Workers, available_cores
 from knnbayes.tables.hints import ColumnRoles, TableFormat
 
 if TYPE_CHECKING:
     from knnbayes.features.dataset import Training
-    from knnbayes.studies.replicates import Runner
+    from knnbayes.studies.runner import Runner
     from knnbayes.tables.schema import QueryBlock
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class Study:
 
     @contextmanager
     def runner(self, common: Common) -> Iterator["Runner"]:
-        from knnbayes.studies.replicates import Runner
+        from knnbayes.studies.runner import Runner
 
         with common.workers() as workers:
             yield Runner(workers, self.checkpoint, self.scheduler)

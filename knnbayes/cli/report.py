@@ -8,7 +8,7 @@ from typing import Annotated
 from knnbayes.cli.options import Common, ModelFile, Positive, Reading, option
 from knnbayes.cli.output import check_outputs, text_output
 from knnbayes.support.errors import InputError, import_extra
-from knnbayes.support.overhearing import overheard
+from knnbayes.support.logs import captured_warnings
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,11 @@ def report(
         import_extra(package, "plot", "a report")
 
     from knnbayes.pipeline.build import check_several_classes
-    from knnbayes.plots.page import report_page
+    from knnbayes.plots.report import report_page
     from knnbayes.store.hdf5 import load_model
-    from knnbayes.studies.assessment import assess_by_crossval, assess_on_table
     from knnbayes.studies.provenance import repeat_warnings
-    from knnbayes.studies.replicates import Runner
+    from knnbayes.studies.report import assess_by_crossval, assess_on_table
+    from knnbayes.studies.runner import Runner
     from knnbayes.studies.subgroups import is_feature_or_label, keeping_subgroup
 
     model = load_model(model_file)
@@ -54,7 +54,7 @@ def report(
     repeat_warnings(model)
     with common.workers() as workers:
         runner = Runner(workers)
-        with overheard() as warnings:
+        with captured_warnings() as warnings:
             if test is None:
                 assessment = assess_by_crossval(model, common.shown_seed(), runner, positive, subgroup)
             else:

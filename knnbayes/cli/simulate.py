@@ -112,6 +112,6 @@ def coverage(
     if per_point:
         write_results(results.point_columns(), TableOutput(per_point, output.verbatim))
     if plot:
-        from knnbayes.plots.study_figure import plot_coverage
+        from knnbayes.plots.coverage_figure import plot_coverage
 
         plot_coverage(results, mixture, plot)

@@ -11,8 +11,7 @@ import numpy as np
 from knnbayes import tuning
 from knnbayes.features.ordering import coordinate_order, is_in_bag, ordering, row_phases, scrambled
 from knnbayes.features.rows import Rows
-from knnbayes.support.arrays import Floats, Ints
-from knnbayes.support.checks import require_numbers
+from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.support.compiled import kernel
 
 _TREES, _DEPTH = 64, 7

@@ -7,8 +7,7 @@ import numpy as np
 
 from knnbayes.features.preprocessing import snv
 from knnbayes.features.spectrum import Spectrum
-from knnbayes.support.arrays import Floats, Ints
-from knnbayes.support.checks import require_numbers
+from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.tables.wavelengths import stretch_starts
 
 _NARROWEST, _REACH = 0.8, 3.0

@@ -8,8 +8,7 @@ import numpy as np
 from knnbayes.metrics.forest import ForestMetric
 from knnbayes.metrics.lenses import Lens
 from knnbayes.neighbours.search import manhattan_distances
-from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
 
 # Coordinates are held within this, where squares cannot overflow and every training row is equally far already.
 _FARTHEST = 1e30

@@ -8,8 +8,8 @@ import numpy as np
 from knnbayes.pipeline.describe import summarise
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.plots.canvas import COLOURS, canvas, look, printable
+from knnbayes.plots.feature_figure import draw_spectrum
 from knnbayes.plots.plane import draw_maps
-from knnbayes.plots.spectrum_figure import draw_spectrum
 
 _MOST_TRACED, _MOST_BARS = 2_000, 12
 

@@ -13,8 +13,7 @@ from knnbayes.features.spectrum import find_spectrum
 from knnbayes.metrics.maps import metric_record, restore_metric
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.settings import Settings
-from knnbayes.support.arrays import Record
-from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.arrays import Record, require_indices, require_numbers
 from knnbayes.tables.schema import Feature, Schema
 
 DRAW_GROUPS = ("posterior", "log_likelihood")

@@ -13,10 +13,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from knnbayes.support.blas import limit_this_thread
 from knnbayes.support.memory import usable_memory
 from knnbayes.support.processes import ProcessPool
-from knnbayes.support.workers import available_cores
+from knnbayes.support.workers import available_cores, limit_this_thread
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from knnbayes.features.dataset import Training, arrange
 from knnbayes.pipeline.build import check_trainable, fit_rows
 from knnbayes.settings import Settings, check_choice, check_number, check_posterior, check_share, settings_for_each
 from knnbayes.store.checkpoint import Outcome
-from knnbayes.studies.percentiles import MOST_REPLICATES, percentiles, resampling
-from knnbayes.studies.replicates import Runner, relay_warnings
+from knnbayes.studies.bootstrap import MOST_REPLICATES, percentiles, resampling
+from knnbayes.studies.runner import Runner, relay_warnings
 from knnbayes.studies.scenarios import Scenario
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError

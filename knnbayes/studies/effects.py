@@ -16,7 +16,7 @@ from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.calibration import Band
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.relevance import STRONG_CORRELATION, Block, completed_once, midranks
-from knnbayes.studies.replicates import Runner
+from knnbayes.studies.runner import Runner
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import Feature
 

@@ -13,7 +13,7 @@ from knnbayes.features.leaks import missing_cells
 from knnbayes.pipeline.design import leak_warnings
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.settings import Settings
-from knnbayes.studies.assessment import Assessment
+from knnbayes.studies.report import Assessment
 from knnbayes.tables.columns.numbers import is_number
 from knnbayes.tables.schema import Schema
 

@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and checks of arrays that come from a file."""
 
 from typing import Any
 
@@ -10,3 +10,17 @@ Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Record = dict[str, Any]
 """What is saved of an object: arrays, tuples of text, single values and further records, by their names in the file."""
+
+
+def require_numbers(values: Floats, shape: tuple[int | None, ...], what: str) -> None:
+    """Raise ValueError unless the array is finite, not empty, and of this shape. None stands for any length."""
+    fits = values.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, values.shape, strict=True))
+    if not (fits and values.size and values.dtype.kind == "f" and np.isfinite(values).all()):
+        raise ValueError(f"the numbers of {what} do not fit the training rows")
+
+
+def require_indices(indices: Ints, limit: int, what: str) -> None:
+    """Raise ValueError unless these are strictly rising indices below the limit."""
+    listed = indices.ndim == 1 and len(indices) > 0 and indices.dtype.kind in "iu"
+    if not (listed and indices[0] >= 0 and indices[-1] < limit and (indices[1:] > indices[:-1]).all()):
+        raise ValueError(f"the indices of {what} do not fit the training rows")

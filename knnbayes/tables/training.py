@@ -11,7 +11,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.overhearing import overheard
+from knnbayes.support.logs import captured_warnings
 from knnbayes.support.wording import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label
 from knnbayes.tables.columns.numbers import CellReader
@@ -42,7 +42,7 @@ def read_training(
     """
     if missing not in ("impute", "drop", "error"):
         raise InputError(f"--missing must be impute, drop or error, not {missing!r}")
-    with overheard() as warnings:
+    with captured_warnings() as warnings:
         with open_grid(source, table_format, Expected()) as grid:
             table = grid.whole()
         if len(grid.header) == 1 and labels is None:

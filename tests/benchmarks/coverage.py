@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from knnbayes.studies.coverage import coverage_study, parse_estimators
-from knnbayes.studies.replicates import Runner
+from knnbayes.studies.runner import Runner
 from knnbayes.studies.scenarios import load_scenario
 from knnbayes.support.workers import Workers, available_cores
 from tests.benchmarks.harness import heading, row

@@ -10,10 +10,10 @@ from knnbayes import Settings
 from knnbayes.features.dataset import arrange
 from knnbayes.features.splits import Splits
 from knnbayes.pipeline.build import fit_rows
-from knnbayes.studies.comparison import CALIBRATION_FIGURES, crossval
+from knnbayes.studies.crossval import CALIBRATION_FIGURES, crossval
 from knnbayes.studies.estimates import tested_once
 from knnbayes.studies.performance import Performance
-from knnbayes.studies.replicates import Runner
+from knnbayes.studies.runner import Runner
 from knnbayes.tables.training import read_training
 from tests.benchmarks.harness import apart, heading, knnbayes_run, read, row, run
 from tests.support import COMMAND

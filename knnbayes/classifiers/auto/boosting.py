@@ -17,8 +17,7 @@ from knnbayes.metrics.forest import binned
 from knnbayes.metrics.learners import normalised
 from knnbayes.metrics.maps import TransformedMetric
 from knnbayes.metrics.sparse import weighted_unskewed
-from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_numbers
+from knnbayes.support.arrays import Floats, Ints, Record, require_numbers
 from knnbayes.support.compiled import kernel
 
 _DEPTH = 6

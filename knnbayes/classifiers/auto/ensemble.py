@@ -27,8 +27,7 @@ from knnbayes.metrics import learners
 from knnbayes.metrics.maps import ClassMetric, LinearMetric, Metric, RankMetric
 from knnbayes.metrics.stacking import Stack, stack
 from knnbayes.settings import Settings
-from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
 from knnbayes.support.memory import check_memory
 from knnbayes.support.workers import INLINE, Workers
 

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from knnbayes.features.rows import Rows
-from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
 
 _FARTHEST = 1e6
 _SMALLEST_EXPONENT = -300.0

@@ -14,8 +14,7 @@ from knnbayes.classifiers.auto.member import Covariance, MetricMember, stored_fi
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.kernel_ridge import KernelRidge, cauchy_kernel, centred_labels
 from knnbayes.metrics.maps import Metric
-from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
 from knnbayes.support.compiled import kernel
 
 _PAIRS_PER_BLOCK = 1 << 17

@@ -12,8 +12,7 @@ from knnbayes.classifiers.auto.linear import posterior_mode
 from knnbayes.classifiers.auto.member import Member
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.dependence import independence
-from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_numbers
+from knnbayes.support.arrays import Floats, Ints, Record, require_numbers
 
 
 @dataclass(frozen=True)

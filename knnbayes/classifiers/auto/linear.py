@@ -16,8 +16,7 @@ from knnbayes.features.rows import Rows
 from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.learners import normalised, principal_axes
 from knnbayes.metrics.maps import Metric
-from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
 
 _INTERCEPT_PRECISION = 0.05
 _MOST_STEPS, _MOST_INNER_STEPS, _MOST_HALVINGS = 20, 10, 30

@@ -9,8 +9,7 @@ import numpy as np
 
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import Metric, metric_record, restore_metric
-from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_numbers
+from knnbayes.support.arrays import Floats, Ints, Record, require_numbers
 
 
 class Covariance(NamedTuple):

@@ -18,8 +18,7 @@ from knnbayes.features.rows import Rows
 from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.maps import LinearMetric, TransformedMetric, metric_record, restore_metric
 from knnbayes.metrics.sparse import sparse_metric
-from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_numbers
+from knnbayes.support.arrays import Floats, Ints, Record, require_numbers
 from knnbayes.support.compiled import kernel
 from knnbayes.support.fading import ramp, soft_top
 

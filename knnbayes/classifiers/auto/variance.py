@@ -14,8 +14,7 @@ from knnbayes.classifiers.auto.member import Covariance, Member
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.stacking import Stack
-from knnbayes.support.arrays import Floats, Ints, Record
-from knnbayes.support.checks import require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
 
 _JITTER = 1e-9
 _LEAST_INFORMATION = 0.01

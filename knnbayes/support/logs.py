@@ -9,7 +9,7 @@ from threading import get_ident
 
 
 @contextmanager
-def overheard() -> Iterator[list[str]]:
+def captured_warnings() -> Iterator[list[str]]:
     """A list that, on leaving, holds this thread's warnings. They are shown as they would have been."""
     library = logging.getLogger("knnbayes")
     warnings: list[str] = []

@@ -1,24 +1,28 @@
-"""What the studies share: numbered tasks with their own random streams, run anywhere and resumable."""
+"""What the studies share: numbered tasks with their own random streams, resumable, run here or on a Dask cluster."""
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.store.checkpoint import Outcome, open_checkpoint
 from knnbayes.studies.cores import on_cores
-from knnbayes.studies.scheduler import on_cluster
+from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.processes import ProcessPool
 from knnbayes.support.wording import listed
-from knnbayes.support.workers import INLINE, Workers
+from knnbayes.support.workers import INLINE, Workers, one_blas_thread
+from knnbayes.version import __version__
 
 log = logging.getLogger(__name__)
+
+_SECONDS_TO_CONNECT = 15
 
 
 class Task(Protocol):
@@ -82,3 +86,62 @@ def warn_of_lone_rows(training: Training) -> None:
     sizes = np.bincount(training.schema_labels, minlength=training.class_count)
     if lone := [name for name, size in zip(training.schema.classes, sizes, strict=True) if size == 1]:
         log.warning(f"Only one row has the class {listed(lone)}, so the fits that lack that row cannot learn it.")
+
+
+def on_cluster(
+    task: Callable[[int], Any], numbers: Sequence[int], address: str
+) -> Generator[tuple[int, Any], None, None]:
+    """Each number with its result, in the order in which they finish."""
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    with _silenced("distributed", "tornado", "asyncio"):
+        try:
+            client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"no Dask scheduler answers at --scheduler {address}: {error}") from error
+        try:
+            if not client.nthreads():
+                log.warning(f"The scheduler at {address} has no workers yet. Waiting for some.")
+            # The data travel once, as the result of a task: unlike scattered data, that survives a worker's death.
+            shipped = client.submit(_identity, _VersionedTask(task, __version__), pure=False)
+            futures = [client.submit(_run, shipped, number, pure=False, priority=-number) for number in numbers]
+            for future in distributed.as_completed(futures, loop=client.loop):
+                yield future.result()
+        except distributed.KilledWorker as error:
+            raise ConnectionError(0, "one task killed several Dask workers: give them more memory", address) from error
+        except Exception as error:
+            if isinstance(error, CancelledError | OSError) or client.status != "running":
+                raise ConnectionError(0, "the Dask scheduler was lost: start it and run again", address) from error
+            raise
+        finally:
+            client.close()
+
+
+@contextmanager
+def _silenced(*names: str) -> Iterator[None]:
+    """These libraries log a traceback for each broken connection, of which one line tells the user."""
+    loggers = [logging.getLogger(name) for name in list(logging.root.manager.loggerDict) if name.startswith(names)]
+    levels = {logger: logger.level for logger in loggers}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
+
+
+@dataclass
+class _VersionedTask:
+    task: Callable[[int], Any]
+    version: str
+
+
+def _identity(shipped: _VersionedTask) -> _VersionedTask:
+    return shipped
+
+
+def _run(shipped: _VersionedTask, number: int) -> tuple[int, Any]:
+    if shipped.version != __version__:
+        raise InputError(f"a Dask worker has knnbayes {__version__}, and this is {shipped.version}: install the same")
+    one_blas_thread()  # Never lifted, as the worker's other threads may be in tasks of their own.
+    return number, shipped.task(number)

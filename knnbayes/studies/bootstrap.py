@@ -17,7 +17,7 @@ from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import Prediction, plain_prediction
 from knnbayes.settings import Settings, check_number, check_share
 from knnbayes.store.checkpoint import Outcome
-from knnbayes.studies.replicates import Runner, relay_warnings, warn_of_lone_rows
+from knnbayes.studies.runner import Runner, relay_warnings, warn_of_lone_rows
 from knnbayes.support.arrays import Floats
 from knnbayes.support.memory import check_memory
 from knnbayes.support.seeds import fresh_seed, stream

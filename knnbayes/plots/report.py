@@ -10,19 +10,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from knnbayes.pipeline.describe import held_out_sentences, summarise
 from knnbayes.plots.canvas import embedded
-from knnbayes.plots.effect_figure import draw_effect
+from knnbayes.plots.feature_figure import draw_effect, draw_spectrum
 from knnbayes.plots.plane import Plane, draw_rows, plane_of
 from knnbayes.plots.posterior_figure import draw_errors, draw_parameter
-from knnbayes.plots.spectrum_figure import draw_spectrum
 from knnbayes.plots.validation_figure import draw_decisions, draw_precision, draw_reliability, draw_roc
 from knnbayes.store.checkpoint import Outcome
-from knnbayes.studies.assessment import GLARING_ODDS, SET_LEVEL, Assessment
+from knnbayes.studies.cautions import pitfalls
 from knnbayes.studies.estimates import Estimate
 from knnbayes.studies.performance import Performance
-from knnbayes.studies.pitfalls import pitfalls
 from knnbayes.studies.provenance import chosen_settings, fit_command, report_command, table_facts
 from knnbayes.studies.relevance import STRONG_CORRELATION
-from knnbayes.studies.replicates import Runner
+from knnbayes.studies.report import GLARING_ODDS, SET_LEVEL, Assessment
+from knnbayes.studies.runner import Runner
 from knnbayes.studies.subgroups import value_text
 from knnbayes.support.arrays import Ints
 from knnbayes.support.wording import counted

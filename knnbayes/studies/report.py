@@ -20,12 +20,12 @@ from knnbayes.pipeline.sets import set_members
 from knnbayes.settings import Settings
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.case_mix import Contrast, contrasts
-from knnbayes.studies.comparison import crossval, gathered
+from knnbayes.studies.crossval import crossval, gathered
 from knnbayes.studies.effects import Effect, effects
 from knnbayes.studies.estimates import Estimate, tested_once
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.relevance import Relevance, Swaps, affordable_predictions, feature_blocks, plan_swaps
-from knnbayes.studies.replicates import Runner
+from knnbayes.studies.runner import Runner
 from knnbayes.studies.subgroups import Subgroups, tested_subgroups, training_subgroups
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError

@@ -18,9 +18,9 @@ from knnbayes.pipeline.results import Prediction, renamed_inputs
 from knnbayes.settings import Settings
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.estimates import Design, Estimate
-from knnbayes.studies.left_out import SharedVote, share_vote
+from knnbayes.studies.leave_one_out import SharedVote, share_vote
 from knnbayes.studies.performance import Performance
-from knnbayes.studies.replicates import Runner, relay_warnings, warn_of_lone_rows
+from knnbayes.studies.runner import Runner, relay_warnings, warn_of_lone_rows
 from knnbayes.studies.subgroups import Subgroups
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError

@@ -9,7 +9,7 @@ from knnbayes import Settings
 from knnbayes.features.dataset import arrange
 from knnbayes.features.splits import Splits, unit_count
 from knnbayes.pipeline.build import fit_rows
-from knnbayes.studies.left_out import share_vote
+from knnbayes.studies.leave_one_out import share_vote
 from knnbayes.tables.training import read_training
 from tests.support import blobs
 

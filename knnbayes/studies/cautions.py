@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from knnbayes.studies.assessment import SET_LEVEL, Assessment
+from knnbayes.studies.report import SET_LEVEL, Assessment
 from knnbayes.support.wording import counted, listed, quoted
 
 _FEW_UNITS = 15
