@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from knnbayes.pipeline.build import build_model
+from knnbayes.pipeline.fit import build_model
 from knnbayes.studies.report import assess_by_crossval, assess_on_table
 from knnbayes.studies.runner import Runner
 from knnbayes.support.workers import INLINE

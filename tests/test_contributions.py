@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import knnbayes
-from knnbayes.uncertainty import shapley
+from knnbayes.pipeline.contributions import all_coalitions, sampled_orders
 from tests.support import MODELS, SAMPLES, blobs, write_table
 from tests.test_checks import patients, spectra
 
@@ -47,7 +47,7 @@ def test_all_coalitions_are_exact_and_sampled_orders_are_for_pairs(seed, players
     def any_order(rows):
         return np.tanh(pairs(rows))
 
-    exact, sampled = shapley.all_coalitions(players, 3), shapley.sampled_orders(players, 3, rng)
+    exact, sampled = all_coalitions(players, 3), sampled_orders(players, 3, rng)
     assert by_design(any_order, row, background, exact) == pytest.approx(by_definition(any_order, row, background))
     assert by_design(pairs, row, background, sampled) == pytest.approx(by_definition(pairs, row, background))
     total = any_order(row[None])[0] - any_order(background).mean()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from knnbayes import Settings
 from knnbayes.features.dataset import arrange
 from knnbayes.features.splits import Splits, unit_count
-from knnbayes.pipeline.build import fit_rows
+from knnbayes.pipeline.fit import fit_rows
 from knnbayes.studies.leave_one_out import share_vote
 from knnbayes.tables.training import read_training
 from tests.support import blobs

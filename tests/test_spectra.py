@@ -18,7 +18,7 @@ from knnbayes.features.dataset import arrange
 from knnbayes.features.preprocessing import fit_preprocessing
 from knnbayes.features.spectrum import Spectrum, find_spectrum
 from knnbayes.metrics.lenses import make_lens
-from knnbayes.pipeline.build import fit_rows
+from knnbayes.pipeline.fit import fit_rows
 from knnbayes.settings import STEPS
 from knnbayes.support.errors import InputError
 from knnbayes.tables.schema import Feature, LabelledTable, Schema

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist, pdist
 
 import knnbayes
 from knnbayes.metrics.maps import LinearMetric
-from knnbayes.uncertainty.acquisition import choose_batch
+from knnbayes.pipeline.suggest import choose_batch
 from tests.support import MODELS, SAMPLES, blobs, write_table
 
 TEST = SAMPLES / "test.csv"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from knnbayes.tables.files import text
-from knnbayes.tables.hints import TableFormat
+from knnbayes.tables.options import TableFormat
 from knnbayes.tables.training import read_training
 from tests.test_tables_support import CLEAN, HEADER, ROWS, assert_clean, case, files_fixture, names, refusal  # noqa: F401
 

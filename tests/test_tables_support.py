@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from knnbayes.support.errors import InputError
-from knnbayes.tables.hints import ColumnRoles, TableFormat
+from knnbayes.tables.options import ColumnRoles, TableFormat
 from knnbayes.tables.queries import read_queries
 from knnbayes.tables.training import read_training
 

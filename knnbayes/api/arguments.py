@@ -8,7 +8,7 @@ import numpy as np
 from knnbayes.settings import Settings, check_number
 from knnbayes.support.errors import InputError
 from knnbayes.support.workers import Workers, available_cores
-from knnbayes.tables.hints import ColumnRoles, TableFormat
+from knnbayes.tables.options import ColumnRoles, TableFormat
 from knnbayes.tables.schema import LabelledTable
 from knnbayes.tables.training import read_training
 

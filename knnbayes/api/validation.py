@@ -15,7 +15,7 @@ from knnbayes.studies.runner import Runner
 from knnbayes.studies.subgroups import Subgroups, of_cells, training_subgroups
 from knnbayes.support.errors import InputError
 from knnbayes.support.workers import one_blas_thread
-from knnbayes.tables.frames import given_column
+from knnbayes.tables.files.frames import given_column
 from knnbayes.tables.schema import LabelledTable
 
 

@@ -180,7 +180,7 @@ def _from_table(
 def _from_model_file(
     path: Path, names: list[str] | None, fitting: Fitting, reading: TrainingReading
 ) -> tuple["Training", list[Settings]]:
-    from knnbayes.pipeline.build import check_several_classes
+    from knnbayes.pipeline.fit import check_several_classes
     from knnbayes.store.hdf5 import load_model
     from knnbayes.studies.provenance import repeat_warnings
 

@@ -13,7 +13,7 @@ from knnbayes.cli.config import load_config
 from knnbayes.cli.console import shown_progress
 from knnbayes.settings import OPTIONS, check_number, either
 from knnbayes.support.workers import Workers, available_cores
-from knnbayes.tables.hints import ColumnRoles, TableFormat
+from knnbayes.tables.options import ColumnRoles, TableFormat
 
 if TYPE_CHECKING:
     from knnbayes.features.dataset import Training

@@ -29,7 +29,7 @@ def plot(
     check_plot_file(output)
     check_share("--level", level)
 
-    from knnbayes.pipeline.build import check_several_classes
+    from knnbayes.pipeline.fit import check_several_classes
     from knnbayes.plots.posterior_figure import plot_model
     from knnbayes.store.hdf5 import load_model
 

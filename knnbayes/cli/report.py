@@ -41,7 +41,7 @@ def report(
     for package in ("matplotlib", "jinja2"):
         import_extra(package, "plot", "a report")
 
-    from knnbayes.pipeline.build import check_several_classes
+    from knnbayes.pipeline.fit import check_several_classes
     from knnbayes.plots.report import report_page
     from knnbayes.store.hdf5 import load_model
     from knnbayes.studies.provenance import repeat_warnings

@@ -21,8 +21,8 @@ def suggest(
     """Write the rows whose labels would teach the model most, best first."""
     check_outputs([output.output], [model_file, table, common.config])
 
-    from knnbayes.pipeline.build import check_several_classes
-    from knnbayes.pipeline.labelling import suggestions
+    from knnbayes.pipeline.fit import check_several_classes
+    from knnbayes.pipeline.suggest import suggestions
     from knnbayes.store.hdf5 import load_model
 
     model = load_model(model_file)

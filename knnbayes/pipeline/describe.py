@@ -9,7 +9,7 @@ import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.pipeline.bands import describe_spectrum
-from knnbayes.pipeline.build import held_out_method
+from knnbayes.pipeline.fit import held_out_method
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.posterior import null_log_evidence
 from knnbayes.pipeline.results import losses

@@ -7,8 +7,8 @@ import numpy as np
 
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.maps import squared_distances
-from knnbayes.pipeline.classify import Forecaster
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.predict import Forecaster
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import first_best
 from knnbayes.plots.canvas import key_below, look, printable

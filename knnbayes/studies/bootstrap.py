@@ -12,7 +12,7 @@ from knnbayes.features.dataset import Training
 from knnbayes.features.splits import resample
 from knnbayes.neighbours.search import Searcher
 from knnbayes.pipeline.batches import joined
-from knnbayes.pipeline.build import fit_rows
+from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import Prediction, plain_prediction
 from knnbayes.settings import Settings, check_number, check_share

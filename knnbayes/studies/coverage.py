@@ -7,7 +7,7 @@ import numpy as np
 
 from knnbayes.classifiers.bundle import Fitted
 from knnbayes.features.dataset import Training, arrange
-from knnbayes.pipeline.build import check_trainable, fit_rows
+from knnbayes.pipeline.fit import check_trainable, fit_rows
 from knnbayes.settings import Settings, check_choice, check_number, check_posterior, check_share, settings_for_each
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.bootstrap import MOST_REPLICATES, percentiles, resampling

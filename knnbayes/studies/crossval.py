@@ -12,7 +12,7 @@ from knnbayes.classifiers.bundle import Fitted
 from knnbayes.classifiers.knn import VoteClassifier
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import Splits, deal, unit_count
-from knnbayes.pipeline.build import check_trainable, fit_rows
+from knnbayes.pipeline.fit import check_trainable, fit_rows
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.results import Prediction, renamed_inputs
 from knnbayes.settings import Settings

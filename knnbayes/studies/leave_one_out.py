@@ -15,7 +15,7 @@ from knnbayes.features.dataset import Training
 from knnbayes.features.splits import Splits, unit_count
 from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.search import NeighbourLists, Searcher, snap_ties
-from knnbayes.pipeline.build import prepare_rows
+from knnbayes.pipeline.fit import prepare_rows
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.compiled import kernel

@@ -10,9 +10,9 @@ import numpy as np
 from knnbayes.classifiers.bundle import Fitted
 from knnbayes.features.splits import evenly_spaced, plan_splits
 from knnbayes.pipeline.batches import joined, numbered
-from knnbayes.pipeline.build import fit_rows
 from knnbayes.pipeline.check import Finding, check_table, warn_of
 from knnbayes.pipeline.design import leak_warnings
+from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.results import first_best

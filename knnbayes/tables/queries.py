@@ -20,7 +20,7 @@ from knnbayes.tables.columns.numbers import CellReader, plausible_range
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
 from knnbayes.tables.grid import Block, Column, is_typed, name_key, texts
-from knnbayes.tables.hints import TableFormat
+from knnbayes.tables.options import TableFormat
 from knnbayes.tables.schema import QueryBlock, Schema
 
 log = logging.getLogger(__name__)

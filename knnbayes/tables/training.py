@@ -16,11 +16,11 @@ from knnbayes.support.wording import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label
 from knnbayes.tables.columns.numbers import CellReader
 from knnbayes.tables.columns.roles import Assignment, FeatureFinder, assign_roles, may_be_group
+from knnbayes.tables.files.frames import IN_MEMORY, given_column
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
-from knnbayes.tables.frames import IN_MEMORY, given_column
 from knnbayes.tables.grid import BLOCK_CELLS, STATISTICS, Block, Grid, texts
-from knnbayes.tables.hints import ColumnRoles, TableFormat
+from knnbayes.tables.options import ColumnRoles, TableFormat
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
 
 log = logging.getLogger(__name__)

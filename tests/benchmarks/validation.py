@@ -9,7 +9,7 @@ import numpy as np
 from knnbayes import Settings
 from knnbayes.features.dataset import arrange
 from knnbayes.features.splits import Splits
-from knnbayes.pipeline.build import fit_rows
+from knnbayes.pipeline.fit import fit_rows
 from knnbayes.studies.crossval import CALIBRATION_FIGURES, crossval
 from knnbayes.studies.estimates import tested_once
 from knnbayes.studies.performance import Performance

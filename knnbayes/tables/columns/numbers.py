@@ -16,8 +16,8 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import RowTally, counted, quoted
 from knnbayes.tables.grid import Column, Grid, is_typed, texts
-from knnbayes.tables.hints import TableFormat
 from knnbayes.tables.limits import LARGEST_MAGNITUDE
+from knnbayes.tables.options import TableFormat
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from knnbayes.tables.columns.categories import Codebook, warn_of_lookalikes
 from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates, warn_of_short_years
 from knnbayes.tables.columns.numbers import GAPS, SHEET_ERRORS, CellReader, Locate, Readings, is_number, plausible_range
 from knnbayes.tables.grid import ID_ENDING, ID_NAMES, LABEL_NAMES, Block, Column, Grid, is_typed, name_key, texts
-from knnbayes.tables.hints import ColumnRoles
+from knnbayes.tables.options import ColumnRoles
 from knnbayes.tables.schema import Feature
 
 log = logging.getLogger(__name__)

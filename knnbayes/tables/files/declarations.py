@@ -9,8 +9,8 @@ import numpy as np
 from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.wording import quoted
 from knnbayes.tables.columns.dates import full_year
+from knnbayes.tables.files.frames import typed_column
 from knnbayes.tables.files.text import Row
-from knnbayes.tables.frames import typed_column
 from knnbayes.tables.grid import Block, Declared, Grid
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""

@@ -12,12 +12,12 @@ import numpy as np
 
 from knnbayes.tables import limits
 from knnbayes.tables.files.declarations import ORANGE_GAPS, arff_grid, orange_prefixes, orange_rows
+from knnbayes.tables.files.frames import PARQUET_SIGNATURE, memory_grid, parquet_grid
 from knnbayes.tables.files.layout import Expected, data_rows, find_layout, transposed
 from knnbayes.tables.files.text import Row, Source, open_source, read_lines, split_rows
 from knnbayes.tables.files.workbooks import WORKBOOK_SIGNATURES, workbook_rows
-from knnbayes.tables.frames import PARQUET_SIGNATURE, memory_grid, parquet_grid
 from knnbayes.tables.grid import Block, Declared, Grid, block_rows, texts
-from knnbayes.tables.hints import TableFormat
+from knnbayes.tables.options import TableFormat
 
 SAMPLE_ROWS = 1000
 SAMPLE_CELLS = 50_000

@@ -13,8 +13,8 @@ from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import is_number
+from knnbayes.tables.files.frames import plain_text
 from knnbayes.tables.files.text import Row, Source, reader_faults, seekable_stream
-from knnbayes.tables.frames import plain_text
 
 log = logging.getLogger(__name__)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes import tuning
 from knnbayes.classifiers.bundle import Fitted, mapped
 from knnbayes.classifiers.one_class import OneClass
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
@@ -26,7 +27,6 @@ from knnbayes.support.memory import check_memory
 from knnbayes.support.wording import counted, listed, quoted
 from knnbayes.support.workers import INLINE, Workers
 from knnbayes.tables.schema import LabelledTable
-from knnbayes.tuning import MOST_VALIDATED
 from knnbayes.uncertainty.novelty import nearest_distances
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Wo
         fitted = fit_rows(training, np.ones(count, np.int64), settings, seed, workers, thorough=True)
     else:
         fitted = _fit_one_class(training, settings, seed)
-    chosen = evenly_spaced(count, MOST_VALIDATED)
+    chosen = evenly_spaced(count, tuning.MOST_VALIDATED)
     scorings: list[Callable[[], Any]] = [
         lambda: fitted.classifier.log_likelihood(fitted.mapped_rows, fitted.findings),
         lambda: fitted.classifier.held_out(fitted.mapped_rows, chosen),
