@@ -28,6 +28,8 @@ _FEWEST_ROWS = 100
 _MOST_SWAPS = 8
 _STRIDE = 13
 """It has no factor in common with the number of completions."""
+_COST_OF_A_RARE_CATEGORY = 4
+"""In further predictions."""
 _COST_OF_DRAWS = 8
 """How much dearer a prediction is if it is averaged over posterior draws."""
 
@@ -161,11 +163,16 @@ def affordable_predictions(fitted: Fitted, values: Floats, work: float) -> int:
     """How many rows like these can be predicted for so much `work`, of which a second holds about 1e9.
 
     This is a count and not a clock, so that a report is the same on every machine. A prediction compares the row with
-    up to 2,000 training rows, and a row whose gaps stay is predicted again for each of their completions.
+    up to 2,000 training rows. A row whose gaps stay is predicted again for each of their completions, and a row with
+    a rare category for each category that might take its place.
     """
     rows, coordinates = fitted.rows.points.shape
-    with_gaps = np.isnan(values[:, _columns_with_telling_gaps(fitted)]).any(axis=1).mean()
-    cost = min(rows, 2_000) * (60 + coordinates) * (1 + COMPLETIONS * with_gaps)
+    repeats = np.ones(len(values))
+    for place, having in fitted.preparation.rare_cells(values):
+        if fitted.preparation.categories[place] >= 0:
+            repeats[having] += _COST_OF_A_RARE_CATEGORY
+    repeats[np.isnan(values[:, _columns_with_telling_gaps(fitted)]).any(axis=1)] = 1 + COMPLETIONS
+    cost = min(rows, 2_000) * (60 + coordinates) * repeats.mean()
     return int(work / (cost * (_COST_OF_DRAWS if fitted.classifier.parameter_draws() else 1)))
 
 
