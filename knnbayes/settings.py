@@ -21,9 +21,9 @@ class ModelKind(NamedTuple):
 
 
 _BY_K, _BY_RHO = ("metric", "k", "k_max"), ("metric", "kernel", "rho_min", "rho_max", "neighbours")
-_SAMPLED = ("beta_max", "chains", "draws")
+_SAMPLED = ("beta_max", "chains", "draws", "intercepts")
 _EXACT = (*_SAMPLED, "burn_in", "aux_sampler", "aux_sweeps", "evidence")
-_METHODS = ("exchange", "moller", "path", "pseudo")
+_METHODS = ("exchange", "moller", "path", "pseudo", "microcanonical")
 MODELS = {
     "auto": ModelKind("auto.ensemble:AutoClassifier", (), has_posterior=True),
     "dnn": ModelKind("potts.family:PottsClassifier", (*_BY_RHO, *_EXACT), _METHODS, has_posterior=True),
@@ -53,7 +53,8 @@ _MODEL, _PRIOR, _CHAINS, _FROM_DATA = "Model", "Prior", "Sampling", "follows the
 _COUNT, _LENGTH, _RHO = (1, 10_000_000), (1, 1_000_000), (1e-100, 1e100)
 STEPS = ("snv", "msc", "smooth", "derivative1", "derivative2")
 _STEPS_HELP = f"For spectra, in order, joined by commas: {', '.join(STEPS)}. none also stops auto from trying them."
-_DEFINE_THE_MODEL = ("metric", "kernel", "k", "calibrate")
+_INTERCEPTS_HELP = "For dnn, bknn and pknn: give each class an intercept, for unequal classes."
+_DEFINE_THE_MODEL = ("metric", "kernel", "k", "calibrate", "intercepts")
 """Given to a model that has no use for them, these are refused. The rest only get a warning."""
 
 
@@ -91,6 +92,7 @@ class Settings:
     categorical: tuple[str, ...] | None = None
     one_class: str | None = None
     """The class whose rows alone are learned from."""
+    intercepts: bool = _option(_MODEL, _INTERCEPTS_HELP, "no-intercepts", bool, default=False)
 
     def __post_init__(self) -> None:
         for name in ("na", "numeric", "categorical"):
@@ -129,6 +131,12 @@ class Settings:
         for name in _DEFINE_THE_MODEL:
             if name in _given(self) and self.model not in _MODELS_THAT_USE[name]:
                 raise InputError(f"{_flag(name)} is for --model {either(_MODELS_THAT_USE[name])}, not {self.model}")
+        if self.intercepts and (reason := _against_intercepts(self)):
+            raise InputError(f"--intercepts cannot be given with {reason}")
+        if self.aux_sampler and self.method == "microcanonical":
+            raise InputError(
+                "--aux-sampler is for --method exchange, moller or path: microcanonical has its own sweeps"
+            )
         if self.aux_sampler and (self.method == "pseudo" or self.model not in _MODELS_THAT_USE["aux_sampler"]):
             raise InputError("--aux-sampler is for the exact methods of dnn and bknn, which alone draw labellings")
 
@@ -142,12 +150,14 @@ _MODELS_THAT_USE = {name: models for name, models in _USERS.items() if models}
 
 def idle_options(settings: Settings) -> list[str]:
     """The options that were given and will have no effect."""
-    idle = [name for name in _given(settings) if settings.model not in _MODELS_THAT_USE[name]]
-    if settings.method in ("pseudo", "path"):
-        idle += [name for name in _given(settings) if name == "burn_in"]
-    if settings.method == "pseudo" or settings.aux_sampler == "perfect":
-        idle += [name for name in _given(settings) if name == "aux_sweeps"]
-    return [_flag(name) for name in dict.fromkeys(idle)]
+    idle = {name for name, models in _MODELS_THAT_USE.items() if settings.model not in models}
+    if settings.intercepts:
+        idle.discard("burn_in")  # Every method then runs chains.
+    elif settings.method in ("pseudo", "path", "microcanonical"):
+        idle.add("burn_in")
+    if settings.method in ("pseudo", "microcanonical") or settings.aux_sampler == "perfect":
+        idle.add("aux_sweeps")
+    return [_flag(name) for name in _given(settings) if name in idle]
 
 
 def settings_for_each(
@@ -159,14 +169,15 @@ def settings_for_each(
     """
     overruled = {"k": "k_max", "k_max": "k"}
     shared = {key: value for key, value in (inherited or {}).items() if overruled.get(key) not in options} | options
-    shared_method, result = shared.get("method", "auto"), []
+    shared_method = shared.get("method", "auto")
     check_choice("--method", shared_method, OPTIONS["method"].allowed)
+    result = []
     for name in names:
         model, _, method = name.partition(":")
         check_choice("--model", model, tuple(MODELS))
         method = method or ("auto" if _against_method(model, shared_method) else shared_method)
         used = {key: value for key, value in shared.items() if model in _MODELS_THAT_USE.get(key, (model,))}
-        if method == "pseudo":
+        if method in ("pseudo", "microcanonical"):
             used.pop("aux_sampler", None)
         result.append(Settings(**{**used, "model": model, "method": method}))
     # An option that no model took is offered to the first after all, which refuses it or warns of it.
@@ -218,13 +229,9 @@ def check_number(option: str, value: Any, kind: type, low: float, high: float) -
 
 def check_texts(option: str, values: Any) -> tuple[str, ...]:
     """What a repeatable option takes in the library: nothing, one text or number, or several."""
-    values = (
-        ()
-        if values is None
-        else [values]
-        if isinstance(values, str) or not isinstance(values, Iterable)
-        else list(values)
-    )
+    if values is None:
+        return ()
+    values = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     if not all(isinstance(value, str | Real) for value in values):
         raise InputError(f"{option} must be a text, a number or a list of them, not {values!r}")
     return tuple(map(str, values))
@@ -250,6 +257,19 @@ def _against_method(model: str, method: str) -> str | None:
     if MODELS[model].methods:
         return f"{model} has no joint distribution, so only {either(MODELS[model].methods)} applies"
     return f"{model} has no posterior to sample, so leave --method out or choose dnn, bknn or pknn"
+
+
+def _against_intercepts(settings: Settings) -> str | None:
+    if settings.evidence:
+        return "--evidence: that needs Z itself, which the exchange algorithm cancels. Compare held-out scores instead"
+    if settings.method in ("microcanonical", "path"):
+        return (
+            f"--method {settings.method}: its grid has no room for more parameters than beta and the reach. "
+            "Leave --method out, for exchange"
+        )
+    if settings.aux_sampler == "perfect":
+        return "--aux-sampler perfect: its coupling treats all classes alike. Use cluster or gibbs"
+    return None
 
 
 def _given(settings: Settings) -> list[str]:

@@ -18,18 +18,60 @@ class Clumps(NamedTuple):
     def settings(self, **more):
         return Settings(model="bknn", k=self.size - 1, beta_max=BETA_MAX, scale="none", **more)
 
+    def agreement(self):
+        counts = (self.labels.reshape(-1, self.size, 1) == np.unique(self.labels)).sum(axis=1)
+        return (counts * (counts - 1)).sum() / (self.size - 1)
+
     def exact(self):
         """The posterior mean and standard deviation of beta, and the log evidence."""
-        counts = (self.labels.reshape(-1, self.size, 1) == np.unique(self.labels)).sum(axis=1)
-        agreement, low, high = (counts * (counts - 1)).sum() / (self.size - 1), 0, BETA_MAX
+        parts, classes = len(self.labels) // self.size, len(np.unique(self.labels))
+        low, high = 0, BETA_MAX
         for _ in range(3):
-            betas = np.linspace(low, high, 41)
-            logs = betas * agreement - len(counts) * np.array([log_z(self.size, counts.shape[1], b) for b in betas])
-            live = np.flatnonzero(logs > logs.max() - 12)
-            low, high = betas[np.clip([live[0] - 1, live[-1] + 1], 0, 40)]
+            step = (high - low) / 40
+            betas = low + step * (np.arange(40) + 0.5)
+            logs = betas * self.agreement() - parts * np.array([log_z(self.size, classes, b) for b in betas])
+            live = betas[logs > logs.max() - 12]
+            low, high = max(live[0] - step, 0), min(live[-1] + step, BETA_MAX)
         masses = softmax(logs)
         mean = masses @ betas
-        return mean, np.sqrt(masses @ (betas - mean) ** 2), logsumexp(logs) + np.log((betas[1] - betas[0]) / BETA_MAX)
+        return mean, np.sqrt(masses @ (betas - mean) ** 2), logsumexp(logs) + np.log(step / BETA_MAX)
+
+    def log_posterior(self, points):
+        """Up to a constant, at rows of beta and every class's intercept, which sum to 0."""
+        betas, intercepts = points[:, 0], points[:, 1:]
+        counts = np.arange(self.size + 1)
+        # Z = size! times the coefficient of x^size in the product over classes of sum over n of exp(term[n]) x^n.
+        # Taking off a multiple of n keeps the terms within a double's range.
+        tilts = (betas / 2 + intercepts.max(axis=1) - np.log(self.size / 8))[:, None]
+        shared = np.outer(betas, counts * (counts - 1) / (self.size - 1)) - gammaln(counts + 1) - tilts * counts
+        product = np.eye(1, self.size + 1).repeat(len(points), axis=0)
+        for intercept in intercepts.T:
+            terms = np.exp(shared + np.outer(intercept, counts))
+            product = np.array([np.convolve(*pair)[: self.size + 1] for pair in zip(product, terms, strict=True)])
+        log_z = np.log(product[:, -1]) + tilts[:, 0] * self.size
+        parts = len(self.labels) // self.size
+        logs = betas * self.agreement() + intercepts @ np.bincount(self.labels) - parts * log_z
+        return np.where((betas > 0) & (betas < BETA_MAX), logs - (intercepts**2).sum(axis=1) / 8, -np.inf)
+
+    def exact_draws(self, starts, steps):
+        """With intercepts: the later half of differential-evolution Metropolis chains on the exact posterior."""
+        rng, points, logs, draws = np.random.default_rng(0), starts.copy(), self.log_posterior(starts), []
+        halves = np.array_split(np.arange(len(points)), 2)
+        for _ in range(steps):
+            for moving, others in (halves, halves[::-1]):
+                first, second = points[rng.choice(others, (2, len(moving)))]
+                new = points[moving] + rng.uniform(0.05, 0.5, (len(moving), 1)) * (first - second)
+                new_logs = self.log_posterior(new)
+                taken = np.log(rng.random(len(moving))) < new_logs - logs[moving]
+                points[moving[taken]], logs[moving[taken]] = new[taken], new_logs[taken]
+            draws.append(points.copy())
+        return np.concatenate(draws[steps // 2 :])
+
+    def intercept_errors(self, model, steps, chains=64):
+        """For each parameter: the mean's error in standard deviations, and the standard deviation as a ratio."""
+        draws = np.column_stack([values.ravel() for name, values in model.draws.items() if name != "k"])
+        exact = self.exact_draws(draws[np.linspace(0, len(draws) - 1, chains).astype(int)], steps)
+        return (draws.mean(axis=0) - exact.mean(axis=0)) / exact.std(axis=0), draws.std(axis=0) / exact.std(axis=0)
 
 
 def log_z(size, classes, beta):

@@ -3,8 +3,9 @@
 import itertools
 
 import numpy as np
+from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
-from scipy.special import logsumexp, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
 
 def weights(points, rule, reach, metric="euclidean", origins=None):
@@ -50,6 +51,42 @@ def conditional(points, labels, classes, query, rule, reach, betas, symmetric=Tr
     """(betas, classes) for one new point, from the whole graph built again with it."""
     w = weights(np.vstack([points, query]), rule, reach, metric)
     return softmax(np.outer(betas, (w + w.T * symmetric)[-1, :-1] @ np.eye(classes)[labels]), axis=1)
+
+
+def posterior_with_intercepts(points, labels, queries, rule, reaches, beta_max, exact, symmetric=True, sd=2.0):
+    """As `posterior`, for two or three classes, on a grid of the intercepts less their mean."""
+    classes = labels.max() + 1
+    betas = (np.arange(16) + 0.5) / 16 * beta_max
+    axis = np.sinh(np.linspace(-3, 3, 23)) * 0.7  # closest near 0, where ordered labels hold the intercepts
+    plane = np.array(list(itertools.product(axis, repeat=classes - 1)))
+    intercepts = plane @ null_space(np.ones((1, classes))).T
+    log_prior = -(plane**2).sum(axis=1) / (2 * sd**2) + np.log(np.hypot(plane, 0.7)).sum(axis=1)
+
+    labellings = all_labellings(len(labels), classes)
+    counts, count_of = np.unique(np.eye(classes)[labellings].sum(axis=1), axis=0, return_inverse=True)
+    logs = []
+    for reach in reaches:
+        w = weights(points, rule, reach)
+        if exact:
+            each = agreements(w, labellings)
+            by_counts = np.array([np.bincount(count_of.ravel(), np.exp(beta * each)) for beta in betas])
+            log_z = np.log(by_counts @ np.exp(counts @ intercepts.T))
+            logs.append(betas[:, None] * agreements(w, labels[None]) + intercepts[:, labels].sum(axis=1) - log_z)
+        else:
+            logits = betas[:, None, None, None] * fields(w, labels, classes, symmetric) + intercepts[:, None]
+            logs.append(log_softmax(logits, axis=3)[:, :, np.arange(len(labels)), labels].sum(axis=2))
+    masses = softmax(np.array(logs) + log_prior)
+
+    answers = {"predictive": np.zeros((len(queries), classes))}
+    margins = [("beta", betas, masses.sum((0, 2))), ("k" if rule == "nearest" else "rho", reaches, masses.sum((1, 2)))]
+    margins += [(f"intercept_{g}", intercepts[:, g], masses.sum((0, 1))) for g in range(classes)]
+    for name, values, mass in margins:
+        answers[name] = {"mean": mass @ values, "sd": np.sqrt(mass @ (values - mass @ values) ** 2)}
+    for reach, mass in zip(reaches, masses, strict=True):
+        for answer, query in zip(answers["predictive"], queries, strict=True):
+            logits = np.log(conditional(points, labels, classes, query, rule, reach, betas, symmetric))
+            answer += np.tensordot(mass, softmax(logits[:, None] + intercepts, axis=2))
+    return answers
 
 
 def posterior(points, labels, queries, rule, reaches, beta_max, exact, symmetric=True):

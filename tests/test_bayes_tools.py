@@ -1,5 +1,7 @@
 """The pointwise log likelihood, prior sensitivity, and the comparison of model files."""
 
+import gzip
+import json
 import math
 import warnings
 from dataclasses import replace
@@ -14,13 +16,13 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax, logsumexp
 
 import knnbayes
-from knnbayes.classifiers.potts import pointwise
+from knnbayes.classifiers.potts import conditional
 from knnbayes.features.dataset import arrange
 from knnbayes.pipeline.ranking import compare_models, pair_rows
 from knnbayes.store.hdf5 import load_model, save_model
 from knnbayes.tables.training import read_training
 from tests import naive
-from tests.support import ROOT, blobs, write_table
+from tests.support import ROOT, blobs, read_rows, write_table
 
 TINY = ROOT / "tests" / "reference" / "tiny2_train.csv"
 POINTS = np.loadtxt(TINY, delimiter=",", skiprows=1, usecols=(0, 1))
@@ -65,6 +67,7 @@ def enumerated(labellings, beta_max, rho_min, rho_max):
         ({"model": "dnn", "kernel": "exponential"}, "exponential"),
         ({"model": "bknn"}, "nearest"),
         ({"model": "pknn"}, "nearest"),
+        ({"model": "dnn", "intercepts": True}, "gaussian"),
     ],
 )
 def test_the_stored_conditionals_are_those_of_the_rows_in_the_users_order(tmp_path, options, rule):
@@ -76,9 +79,9 @@ def test_the_stored_conditionals_are_those_of_the_rows_in_the_users_order(tmp_pa
     with h5py.File(tmp_path / "again.h5") as file:
         stored = file["log_likelihood/y"][()]
     errors = []
-    for beta, reach, values in zip(*(draws[1] for draws in model.draws.values()), stored[1], strict=True):
+    for beta, reach, *intercepts, values in zip(*(draws[1] for draws in model.draws.values()), stored[1], strict=True):
         fields = naive.fields(naive.weights(points, rule, reach), labels, 3, options["model"] != "pknn")
-        errors.append(values - log_softmax(beta * fields, axis=1)[np.arange(30), labels])
+        errors.append(values - log_softmax(beta * fields + (intercepts or 0), axis=1)[np.arange(30), labels])
     assert np.abs(errors).mean() < (1e-5 if rule == "nearest" else 0.002)
     assert model.summary()["figures"].get("log_likelihood_error", 0) < 0.002
 
@@ -102,7 +105,7 @@ def test_arviz_compares_files(arviz, models):
 
 
 def test_too_many_conditionals_are_left_out_with_a_note(cli, monkeypatch):
-    monkeypatch.setattr(pointwise, "MOST_VALUES", 14 * 40 - 1)
+    monkeypatch.setattr(conditional, "MOST_VALUES", 14 * 40 - 1)
     result = cli("fit", TINY, "--model", "pknn", "--draws", 10, "-o", "m.h5")
     with h5py.File("m.h5") as file:
         assert "log_likelihood" not in file and "log likelihood is not stored" in result.err
@@ -203,3 +206,27 @@ def test_a_settings_file_names_one_model_file_or_several(cli, models, files):
     assert yaml.safe_load(settings)["model-file"] == files
     Path("s.yaml").write_text(settings)
     assert isinstance(cli("summary", "--config", "s.yaml").json, dict if files == "a.h5" else list)
+
+
+def test_a_summary_is_written_as_its_suffix_says(cli, refused, models):
+    model = models("knn")
+    text, facts = cli("summary", model).out, cli("summary", model, "--format", "json").json
+    assert facts["model_id"] in text and facts["training_id"] in text
+    for name in ("s.json", "s.JSON.gz", "s.gz", "s.txt"):
+        cli("summary", model, "-o", name)
+    assert (
+        json.loads(Path("s.json").read_text()) == json.loads(gzip.decompress(Path("s.JSON.gz").read_bytes())) == facts
+    )
+    assert gzip.decompress(Path("s.gz").read_bytes()).decode() == Path("s.txt").read_text() == text
+    for name in ("s.xlsx", "s.csv.gz", "s.parquet"):
+        assert "use .json or .txt" in refused("summary", model, "-o", name) and not Path(name).exists()
+    for name in ("two.csv", "two.xlsx"):
+        cli("summary", model, models("dnn"), "-o", name)
+    assert [row["model"] for row in read_rows(Path("two.csv").read_text())] == ["knn", "dnn"]
+    assert Path("two.xlsx").read_bytes().startswith(b"PK")
+
+
+def test_a_model_of_one_class_has_a_summary_and_no_comparison(cli, refused):
+    cli("fit", write_table("t.csv", *blobs(40)), "--one-class", "a", "-o", "m.h5")
+    assert "Classes: a (20)" in cli("summary", "m.h5").out
+    assert "one-class" in refused("summary", "m.h5", "m.h5")

@@ -1,6 +1,7 @@
 """`predict --joint`, against enumeration."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,13 +10,13 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 import knnbayes
-from knnbayes.classifiers.potts import transduction
+from knnbayes.classifiers.potts import joint as reporting
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
 from knnbayes.neighbours.weights import GAUSSIAN
 from knnbayes.pipeline import together
-from knnbayes.samplers import imputation, missing
-from knnbayes.samplers.missing import ClampedRamps
+from knnbayes.samplers.microcanonical import joint
+from knnbayes.samplers.microcanonical.joint import ClampedRamps
 from knnbayes.samplers.target import Box, Target
 from tests import naive
 from tests.support import ROOT, SAMPLES, blobs, write_table
@@ -73,6 +74,23 @@ def test_three_classes_agree_with_enumeration(options, rule, reaches):
     assert model.predict(NEW).probabilities != pytest.approx(exact, abs=0.04)
 
 
+def test_the_stated_error_matches_the_misses(caplog):
+    model, exact = fit(POINTS, LABELS, model="bknn"), enumerated("nearest", range(1, 6))
+    with caplog.at_level("INFO", "knnbayes"):
+        misses = [model.predict(NEW, joint=True, seed=seed, jobs=1).probabilities - exact for seed in range(6)]
+    stated = np.array(re.findall(r"a probability is at most about ([\d.]+\d)", caplog.text), float)
+    assert 0.4 < np.sqrt(np.mean(np.square(misses), axis=0)).max() / stated.mean() < 1.6
+
+
+def test_a_row_with_a_gap_is_completed_and_not_given_the_median(cli):
+    points, names = blobs(30, apart=8)
+    fit(points[1:], names[1:]).save("m.h5")
+    query = write_table("q.csv", [[0.2, ""], [8, 8], [0, 0]])
+    alone, together = cli("predict", "m.h5", query), cli("predict", "m.h5", query, "--joint", "--seed", 1)
+    assert together.rows[0] == alone.rows[0] and together.numbers()[0, 0] > 0.8
+    assert "leaves out 1 row with gaps" in together.err
+
+
 def test_rows_of_one_group_are_not_neighbours():
     groups = [0, 0, 1, 2, 3, 4, 5]
     got = fit(POINTS, LABELS, groups=groups).predict(NEW, joint=True, groups=list("uuv")).probabilities
@@ -111,13 +129,13 @@ def test_only_the_seed_matters(cli, tiny):
     assert (
         0 < np.abs(knnbayes.load(tiny).predict(QUERY, joint=True, seed=2).probabilities - first.numbers()).max() < 0.02
     )
-    assert all(words in first.err for words in ("seed 1", "beta = ", "R-hat", "Monte Carlo error", "presses"))
+    assert all(words in first.err for words in ("seed 1", "beta = ", "Monte Carlo error", "presses"))
 
 
 def test_what_has_not_converged_is_reported(cli, tiny, monkeypatch):
-    monkeypatch.setattr(imputation, "_SWEEPS", (1, 1))
-    monkeypatch.setattr(transduction, "_MOST_ERROR", 0.002)
-    monkeypatch.setattr(missing, "_BUDGET", 0)
+    monkeypatch.setattr(joint, "_SWEEPS", (1, 1))
+    monkeypatch.setattr(reporting, "_MOST_ERROR", 0.002)
+    monkeypatch.setattr(joint, "_BUDGET", 0)
     said = cli("predict", tiny, QUERY, "--joint", "--seed", 1).err
     assert "Warning: The labels have not converged" in said and "Warning: The posterior did not settle" in said
 

@@ -16,11 +16,17 @@ from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
 from knnbayes.neighbours.joining import Joiner
 from knnbayes.neighbours.search import Balls, Searcher
-from knnbayes.neighbours.weights import KERNELS, NEAREST, fields_by_reach, observed_fields, weights_at
-from knnbayes.samplers.labels import auxiliary
-from knnbayes.samplers.labels.batched import batch_agreements
+from knnbayes.neighbours.weights import (
+    KERNELS,
+    NEAREST,
+    fields_by_reach,
+    observed_agreement,
+    observed_fields,
+    weights_at,
+)
+from knnbayes.samplers.labels.agreement import agreement_excesses, agreements, observed_labelling
 from knnbayes.samplers.labels.cluster import join_agreeing
-from knnbayes.samplers.labels.state import agreement, lane_agreements, observed_labelling
+from knnbayes.samplers.labels.sampler import LABEL_SAMPLERS, LabelSampler
 from knnbayes.samplers.target import Box, Target
 from tests import naive
 
@@ -53,9 +59,7 @@ def test_fields_and_agreement(seed, rule, size, metric, symmetric):
     weights = weights_at(graph, RULES[rule], reach)
     fields = observed_fields(graph, weights, 3, symmetric)[graph.site_of_row[origins]]
     assert fields == pytest.approx(naive.fields(w, labels, 3, symmetric), abs=1e-5)
-    assert agreement(graph, weights, observed_labelling(graph, 3)) == pytest.approx(
-        naive.agreements(w, labels[None])[0], abs=1e-4
-    )
+    assert observed_agreement(graph, weights, 3) == pytest.approx(naive.agreements(w, labels[None])[0], abs=1e-4)
 
 
 @given(seeds, st.sets(st.integers(1, 14), min_size=1, max_size=3), st.booleans())
@@ -126,20 +130,18 @@ def test_agreement_of_many_labellings(seed, most_copies, count, reaches):
     in_sites = np.argsort(graph.site_of_row[origins], kind="stable")
     weightings = tuple(weights_at(graph, KERNELS["gaussian"], reach) for reach in reaches)
     wanted = [naive.agreements(dense(rows, "gaussian", reach)[0], labellings) for reach in reaches]
-    assert batch_agreements(graph, weightings, state, labellings[:, in_sites]) == pytest.approx(
-        np.array(wanted), abs=1e-4
-    )
+    assert agreements(graph, weightings, state, labellings[:, in_sites]) == pytest.approx(np.array(wanted), abs=1e-4)
 
 
 @given(seeds)
-def test_agreement_of_eight_labellings_in_lanes(seed):
+def test_the_excess_of_one_labelling_over_seven(seed):
     rng = np.random.default_rng(seed)
     rows = Rows(np.sort(rng.random(9))[:, None], np.zeros(9, int), np.ones(9, int), 3)
     graph, labellings = build_graph(rows, "euclidean", 9), rng.choice([0, 1, 127], (8, 9))
-    packed, reaches = np.ascontiguousarray(labellings.T, np.uint8).view(np.uint64).ravel(), rng.uniform(0.02, 0.2, 2)
-    found = lane_agreements(graph, *(weights_at(graph, KERNELS["gaussian"], reach) for reach in reaches), packed)
-    wanted = [naive.agreements(dense(rows, "gaussian", reach)[0], labellings).mean() for reach in reaches]
-    assert found == pytest.approx(wanted, abs=1e-4)
+    labels, reaches = np.ascontiguousarray(labellings.T, np.uint32), rng.uniform(0.02, 0.2, 2)
+    found = agreement_excesses(graph, *(weights_at(graph, KERNELS["gaussian"], reach) for reach in reaches), labels)
+    each = np.array([naive.agreements(dense(rows, "gaussian", reach)[0], labellings) for reach in reaches])
+    assert found == pytest.approx(each[:, 0] - each[:, 1:].mean(axis=1), abs=1e-4)
 
 
 @given(seeds, st.integers(1, 40))
@@ -153,24 +155,33 @@ def test_agreeing_bonds_are_joined_until_enough_have_been(seed, wanted):
     assert np.array_equal(parents, np.unique(clusters, return_index=True)[1][clusters])
 
 
-def agreement_z(sampler_name, rule, beta, true_beta, classes=2):
+def agreement_z(sampler_name, rule, beta, true_beta, classes=2, intercepts=None):
     """How many standard errors the mean agreement of drawn labellings lies from the enumerated one."""
     rows = Rows(
         np.array([[0.0], [0], [0], [1], [2], [4]]), np.array([0, 0, 1, 1, 0, 1]), np.array([2, 2, 1, 1, 3, 1]), classes
     )
     target = Target(build_graph(rows, "euclidean", 6), RULES[rule], classes, Box(0.0, 0.0, 0.0, 0.0))
-    sampler = auxiliary.LabelSampler(target, sampler_name, reach_for(rule, 3))
-    drawn = sampler.trace(np.full(20_000, beta), np.full(20_000, 5), np.random.default_rng(1))[:, 0]
-    values = naive.agreements(dense(rows, rule, reach_for(rule, 3))[0], naive.all_labellings(10, classes))
+    sampler = LabelSampler(target, sampler_name, reach_for(rule, 3), intercepts)
+    drawn = sampler.agreements(sampler.draw(np.full(20_000, beta), np.full(20_000, 5), np.random.default_rng(1)))[0]
+    labellings = naive.all_labellings(10, classes)
+    values = naive.agreements(dense(rows, rule, reach_for(rule, 3))[0], labellings)
+    tilts = 0 if intercepts is None else intercepts[labellings].sum(axis=1)
     batches = drawn.reshape(100, -1).mean(axis=1)
-    return abs(batches.mean() - softmax(true_beta * values) @ values) / (batches.std() / 10)
+    return abs(batches.mean() - softmax(true_beta * values + tilts) @ values) / (batches.std() / 10)
 
 
 @pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("sampler", auxiliary.LABEL_SAMPLERS)
+@pytest.mark.parametrize("sampler", LABEL_SAMPLERS)
 def test_label_samplers_draw_from_the_model(sampler, rule):
     assert agreement_z(sampler, rule, 1.0, 1.0) < 4
     assert agreement_z(sampler, rule, 1.05, 1.0) > 4
+
+
+@pytest.mark.parametrize("sampler", ["cluster", "gibbs"])
+def test_label_samplers_draw_from_the_model_with_intercepts(sampler):
+    intercepts = np.array([0.3, -0.4, 0.1])
+    assert agreement_z(sampler, "gaussian", 1.3, 1.3, 3, intercepts) < 4
+    assert agreement_z(sampler, "gaussian", 1.35, 1.3, 3, intercepts) > 4
 
 
 def test_perfect_draws_of_three_classes():
@@ -180,6 +191,6 @@ def test_perfect_draws_of_three_classes():
 
 def test_a_perfect_draw_that_cannot_coalesce_stops():
     rows = Rows(np.arange(2000.0)[:, None], np.arange(2000) % 2, np.ones(2000, int), 2)
-    sampler = auxiliary.LabelSampler(Target(build_graph(rows, "euclidean", 2), NEAREST, 2, None), "perfect", 2)
+    sampler = LabelSampler(Target(build_graph(rows, "euclidean", 2), NEAREST, 2, None), "perfect", 2)
     with pytest.raises(InputError, match=r"did not coalesce.*--aux-sampler cluster"):
-        sampler.trace(np.array([900.0]), np.array([1]), np.random.default_rng(1))
+        sampler.draw(np.array([900.0]), np.array([1]), np.random.default_rng(1))

@@ -9,17 +9,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
+from scipy.stats import poisson
 
 import knnbayes
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
-from knnbayes.neighbours.weights import GAUSSIAN, NEAREST, weights_at
-from knnbayes.samplers import microcanonical, series
-from knnbayes.samplers.labels.state import agreement, observed_labelling
-from knnbayes.samplers.parts import connected_parts
-from knnbayes.samplers.ramps import OWN, Pace, Ramps, Route
-from knnbayes.samplers.reaches import spline_matrix
-from knnbayes.samplers.target import Target
+from knnbayes.neighbours.weights import GAUSSIAN, NEAREST, observed_agreement, weights_at
+from knnbayes.samplers.grid import spline_matrix, zoom
+from knnbayes.samplers.lattice import OWN, Measured, fit_lattice
+from knnbayes.samplers.microcanonical import rounds
+from knnbayes.samplers.microcanonical.allocation import between_modes, connected_parts, focused_schedule
+from knnbayes.samplers.microcanonical.ramps import Pace, Ramps, Schedule
+from knnbayes.samplers.microcanonical.separated import try_separated
+from knnbayes.samplers.target import Target, prior_box
+from knnbayes.support.workers import INLINE
 from tests import naive
 from tests.clumps import clumps, log_z
 from tests.support import SAMPLES
@@ -45,7 +48,9 @@ def test_a_posterior_on_the_jump_and_its_evidence(shape):
     table = clumps(*shape)
     mean_error, sd_error, summary = errors_on(table, evidence=True)
     assert mean_error < 0.3 and sd_error < 0.1
-    assert (summary["method"], summary["warnings"]) == ("microcanonical", [])
+    # A lone clump's agreement is all from its class shares, and the fit says so.
+    warnings = [warning for warning in summary["warnings"] if "--intercepts" not in warning]
+    assert (summary["method"], warnings) == ("microcanonical", [])
     assert abs(summary["log_evidence"] - table.exact()[2]) < min(4 * summary["log_evidence_se"], 0.5)
 
 
@@ -55,8 +60,8 @@ def test_sweeps_at_a_fixed_beta_miss_that_posterior_and_say_so():
 
 
 def test_a_fit_that_runs_out_of_sweeps_warns(monkeypatch):
-    monkeypatch.setattr(microcanonical, "_MOST_ATTEMPTS", 1)
-    monkeypatch.setattr(microcanonical, "_MOST_BETWEEN", 4)
+    monkeypatch.setattr(rounds, "_MOST_ATTEMPTS", 1)
+    monkeypatch.setattr(rounds, "_MOST_BETWEEN", 4)
     table = clumps(400, 20, [0.7])
     summary = knnbayes.fit(table.points, table.labels, table.settings(), seed=1).summary()
     assert summary["figures"]["path_error"] > 0.2 and "posterior may be off by" in summary["warnings"][0]
@@ -82,6 +87,18 @@ def test_evidence_is_stored_and_changes_no_draw(cli):
     assert stored["parameters"] == plain["parameters"]
 
 
+def test_the_null_evidence_stands_wherever_the_evidence_does(cli, models):
+    err = cli("fit", REFERENCE / "tiny3_train.csv", "--model", "dnn", "--evidence", "--seed", 1, "-o", "m.h5").err
+    summary = cli("summary", "m.h5", "--format", "json").json
+    # Polya's urn: each label in turn has the chance (its count so far + 1) / (rows so far + classes).
+    chances = np.concatenate([np.arange(1, rows + 1) for rows in summary["class_rows"]]) / np.arange(3, 14)
+    null = np.log(chances).sum()
+    assert summary["null_log_evidence"] == pytest.approx(null)
+    assert cli("summary", "m.h5", "m.h5", "--format", "json").json[1]["null_log_evidence"] == pytest.approx(null)
+    assert all(f"{null:.2f}" in text for text in (err, cli("summary", "m.h5").out, cli("summary", "m.h5", "m.h5").out))
+    assert cli("summary", models("dnn"), "--format", "json").json["null_log_evidence"] is None
+
+
 @pytest.mark.parametrize("model", ["auto", "pknn", "knn"])
 def test_a_model_with_no_joint_distribution_refuses_evidence(refused, model):
     assert "no joint distribution" in refused("fit", SAMPLES / "iris.csv", "--model", model, "--evidence")
@@ -97,10 +114,10 @@ def test_ramps_and_the_field_measure_the_moments_of_s():
     logs = np.log(logs[logs > 0])
     log_moments = [logsumexp(count * logs) for count in (6, 14, 15)]
     ramps = Ramps(target, np.ones(3), np.random.SeedSequence(1))
-    slopes = ramps.run(Route(np.array([1, 6, 14]), anchor=2), Pace(100, 8), 20)
-    assert 8 * slopes.bins[:, :, 1, :, OWN].mean() == pytest.approx(log_moments[1] - log_moments[0], abs=0.05)
-    assert slopes.anchors.mean() == pytest.approx(log_moments[1], abs=0.05)
-    assert slopes.anchors.mean() != pytest.approx(log_moments[2], abs=1)
+    measured = ramps.run(Schedule(np.array([1, 6, 14]), field_edge=2), Pace(100, 8), 20)
+    assert 8 * measured.slopes[:, :, 1, :, OWN].mean() == pytest.approx(log_moments[1] - log_moments[0], abs=0.05)
+    assert measured.levels.mean() == pytest.approx(log_moments[1], abs=0.05)
+    assert measured.levels.mean() != pytest.approx(log_moments[2], abs=1)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 4), st.integers(0, 5))
@@ -116,9 +133,8 @@ def test_the_lattice_is_fitted_by_least_squares(seed, reaches, anchor):
     roots = np.sqrt(np.concatenate([rise_weights, shift_weights, np.full(reaches, 2.0)], axis=None))
     wanted = np.linalg.lstsq(roots[:, None] * design, roots * np.concatenate([rises, shifts, anchors], axis=None))[0]
     unit = np.eye(reaches)
-    found = series._least_squares(
-        rises, rise_weights[..., None] * unit, shifts, shift_weights, anchor, anchors, 2 * unit
-    )
+    along = Measured(rises, rise_weights[..., None] * unit)
+    found = fit_lattice(along, Measured(shifts, shift_weights), {anchor: Measured(anchors, 2 * unit)})
     assert found[1:].ravel() == pytest.approx(wanted, abs=1e-8)
 
 
@@ -134,6 +150,77 @@ def test_the_spline_is_scipys(seed, count):
 def test_parts_share_out_the_agreement(k, sizes):
     table = clumps(20, 3, [0.9, 0.5, 0])
     graph = build_graph(Rows(table.points, table.labels, np.ones(60, int), 3), "euclidean", 30)
-    parts = connected_parts(Target(graph, NEAREST, 3, None), np.array([5.0, k]))
-    whole, *each = (agreement(g, weights_at(g, NEAREST, k), observed_labelling(g, 3)) for g in (graph, *parts))
+    parts, _ = connected_parts(Target(graph, NEAREST, 3, None), np.array([5.0, k]))
+    whole, *each = (observed_agreement(g, weights_at(g, NEAREST, k), 3) for g in (graph, *parts))
     assert [part.sizes.sum() for part in parts] == sizes and sum(each) == pytest.approx(whole)
+
+
+def target_of(table, rule, *reaches):
+    classes = table.labels.max() + 1
+    graph = build_graph(Rows(table.points, table.labels, np.ones_like(table.labels), classes), "euclidean", 60)
+    return Target(graph, rule, classes, prior_box(rule, 8, *reaches))
+
+
+def test_separated_classes_are_measured_from_order_alone():
+    table = clumps(15, 20, [1.0] * 20)
+    mean, sd, log_evidence = table.exact()
+    method = try_separated(target_of(table, NEAREST, 14, 14), np.random.SeedSequence(1), INLINE)
+    posterior, errors = method.posterior()
+    (found_mean, _), (found_sd, _) = posterior.moments()
+    assert abs(found_mean - mean) / sd < 3 * errors.total < 0.25 and found_sd == pytest.approx(sd, rel=0.05)
+    found, errors = method.evidence()
+    assert abs(found - log_evidence) < 3 * errors.total < 0.2
+
+
+def test_separated_classes_keep_k_within_a_clump():
+    method = try_separated(target_of(clumps(15, 12, [1.0] * 12), NEAREST, 1, 60), np.random.SeedSequence(1), INLINE)
+    posterior = method.rough_posterior()
+    by_k = dict(zip(posterior.axes()[1].round(), posterior.masses().sum(axis=0), strict=True))
+    assert by_k[14] > 0.05 and sum(mass for k, mass in by_k.items() if k > 14) < 0.001
+
+
+@pytest.mark.parametrize("shape", [(15, 12, [0.8] * 12), (2, 30, [1.0] * 30)], ids=["mixed", "near the jump"])
+def test_other_tables_are_left_to_the_rounds(shape):
+    k = shape[0] - 1
+    assert try_separated(target_of(clumps(*shape), NEAREST, k, k), np.random.SeedSequence(1), INLINE) is None
+
+
+def test_the_pilot_closes_in_on_the_posterior_and_keeps_it():
+    table = np.loadtxt(SAMPLES / "train.csv", str, delimiter=",", skiprows=1)
+    points, labels = table[:, :2].astype(float), np.unique(table[:, 2], return_inverse=True)[1]
+    graph = build_graph(Rows(points, labels, np.ones_like(labels), 2), "euclidean", 250)
+    target = Target(graph, GAUSSIAN, 2, prior_box(GAUSSIAN, 40, 1e-4, 100))
+    method = rounds.Microcanonical(target, np.random.SeedSequence(1), INLINE)
+    box = method.box
+    means, sds = method.posterior()[0].moments()
+    assert means[0] + 4 * sds[0] < box.beta_high < 4 * means[0]
+    assert box.position_low < means[1] - 3 * sds[1] and means[1] + 3 * sds[1] < box.position_high
+    assert box.position_high - box.position_low < 20 * sds[1]
+
+
+def test_sweeps_go_where_the_posterior_has_its_bonds():
+    counts = np.arange(2000.0)
+    shares = poisson.pmf(counts, np.linspace(900, 1100, 20)[:, None])
+    plain, with_field = (focused_schedule(counts, np.ones(2000), shares, 40, 1999, field) for field in (False, True))
+    for edges, turn, _ in (plain, with_field):
+        assert (edges[0], edges[-1]) == (1, 1999) and edges[turn] < 840
+    assert np.mean(np.abs(plain.edges - 1000) < 200) > 0.6 and plain.field_edge == 0
+    assert (with_field.edges < 800).sum() > 2 * (plain.edges < 800).sum()
+    assert abs(with_field.edges[with_field.field_edge] - 1000) < 100
+
+
+def test_the_gap_between_two_modes_is_found():
+    counts = np.arange(400)
+    gap = between_modes(poisson.pmf(counts, 50) + poisson.pmf(counts, 250))
+    assert gap[100:200].all() and not gap[:60].any() and not gap[240:].any()
+    assert not between_modes(poisson.pmf(counts, 50)).any()
+
+
+@given(st.floats(-1, 11), st.floats(-4, 1))
+def test_a_zoom_encloses_a_peak_of_any_width(centre, log_sd):
+    def log_density(_, points):
+        return -(((points - centre) / 10**log_sd) ** 2) / 2
+
+    (points,), (values,) = zoom(log_density, 1, (0.0, 10.0), 17)
+    assert points[0] <= np.clip(centre, 0, 10) <= points[-1] and (values > values.max() - 12).sum() >= 7
+    assert all(points[end] == bound or values[end] < values.max() - 12 for end, bound in ((0, 0), (-1, 10)))

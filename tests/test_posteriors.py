@@ -13,11 +13,8 @@ from scipy.optimize import minimize
 from scipy.signal import lfilter
 
 import knnbayes
-from knnbayes.samplers import chains
-from knnbayes.samplers.diagnostics import diagnose
-from knnbayes.samplers.metropolis import Position, proposal_from, propose
-from knnbayes.samplers.surface import Surface
-from knnbayes.samplers.target import Box
+from knnbayes.samplers.mcmc.chains import Proposal
+from knnbayes.samplers.mcmc.diagnostics import diagnose
 from tests import naive
 from tests.support import SAMPLES, blobs, write_table
 
@@ -38,7 +35,7 @@ def discrepancies(model, queries, answers):
         )
     # A probability's posterior standard deviation is at most about half its 95% interval. At most 2,000 draws are used.
     prediction = model.predict(queries, interval="posterior")
-    draws_used = min(2000, *(figures["ess"] for figures in summary["parameters"].values()))
+    draws_used = min(2000, *(figures["ess"] or 2000 for figures in summary["parameters"].values()))
     scale = (prediction.upper - prediction.lower) / 3 * np.hypot(draws_used**-0.5, own_error)
     errors["predictive"] = np.abs((prediction.probabilities - answers["predictive"]) / scale).max()
     return errors
@@ -109,29 +106,8 @@ def test_own_enumeration(rule, method, sampler):
 
 
 def test_the_harness_rejects_a_sampler_whose_proposal_density_is_wrong(monkeypatch):
-    honest = chains.proposal_from
-    monkeypatch.setattr(
-        chains, "proposal_from", lambda rough: (p := honest(rough))._replace(log_density=0 * p.log_density)
-    )
+    monkeypatch.setattr(Proposal, "log_density", lambda self, points: np.zeros(len(points)))
     assert not matches(against_enumeration("gaussian", "exchange"))
-
-
-@pytest.mark.parametrize("corrected", [True, False])
-def test_proposals_that_leave_their_quadrant_keep_a_lopsided_target(corrected):
-    masses, box = np.array([[0.6, 0.05], [0.1, 0.25]]), Box(0.0, 2.0, 0.0, 2.0)
-    proposal, rng = proposal_from(Surface(box, np.log(masses))), np.random.default_rng(0)
-    proposal = proposal._replace(log_kept=proposal.log_kept * corrected)
-    at, visits = Position(0.5, 0.5, 0.0), np.zeros((2, 2))
-    for _ in range(20_000):
-        new, log_ratio, _ = propose(proposal, box, at, rng)
-        here = int(at.beta), int(at.position)
-        visits[here] += 1
-        if (
-            not np.isnan(log_ratio)
-            and rng.random() < np.exp(log_ratio) * masses[int(new[0]), int(new[1])] / masses[here]
-        ):
-            at = new
-    assert (np.abs(visits / visits.sum() - masses).max() < 0.015) == corrected
 
 
 def test_the_harness_rejects_an_auxiliary_chain_of_one_sweep():
@@ -150,14 +126,31 @@ def test_one_seed_gives_the_same_draws_on_any_number_of_threads(method):
     assert not np.array_equal(one["beta"][:, :100], other["beta"][:, :100])
 
 
-def test_defaults_converge_and_store_their_diagnostics(cli):
-    cli("fit", SAMPLES / "iris.csv", "--model", "dnn", "--beta-max", 4, "--rho-min", 0.05, "--rho-max", 5, "--seed", 1)
-    summary = cli("summary", "iris.dnn.h5", "--format", "json").json
-    assert (summary["method"], summary["warnings"]) == ("microcanonical", [])
+@pytest.mark.parametrize("method", ["auto", "microcanonical", "exchange"])
+def test_each_method_states_the_error_that_it_has(cli, method):
+    prior = "--beta-max", 4, "--rho-min", 0.05, "--rho-max", 5
+    err = cli("fit", SAMPLES / "iris.csv", "--model", "dnn", "--method", method, *prior, "--seed", 1).err
+    summary, text = cli("summary", "iris.dnn.h5", "--format", "json").json, cli("summary", "iris.dnn.h5").out
+    chains = method == "exchange"
+    assert (summary["method"], summary["warnings"]) == (method if chains else "microcanonical", [])
+    assert summary["independent_draws"] != chains and ("R-hat" in err) == ("R-hat" in text) == chains
+    assert "Monte Carlo error" in text
     for name, mean, sd in (("beta", 2.61, 0.31), ("rho", 0.238, 0.029)):
         figures = summary["parameters"][name]
-        assert figures["ess"] >= 400 and figures["rhat"] < 1.01
         assert abs(figures["mean"] - mean) < 0.2 * sd and abs(figures["sd"] / sd - 1) < 0.15
+        if chains:
+            assert figures["ess"] >= 400 and figures["rhat"] < 1.01 and figures["mcse"] < 0.06 * sd
+        else:
+            assert figures["ess"] is None and figures["rhat"] is None
+            assert summary["figures"]["path_error"] < figures["mcse"] / figures["sd"] < 0.1
+
+
+def test_few_independent_draws_have_a_larger_error_and_no_warning():
+    settings = knnbayes.Settings(model="dnn", method="pseudo", draws=5)
+    summaries = [knnbayes.fit(*blobs(60), settings, seed=seed, jobs=1).summary() for seed in range(30)]
+    means, errors = np.transpose([[each["parameters"]["beta"][key] for key in ("mean", "mcse")] for each in summaries])
+    assert means.std() == pytest.approx(errors.mean(), rel=0.3)
+    assert not any("converged" in warning for each in summaries for warning in each["warnings"])
 
 
 def test_short_chains_and_short_auxiliary_chains_are_warned_of(cli):
@@ -226,8 +219,17 @@ def test_diagnostics_are_arvizs(seed, chains, length, memory, tied):
     draws = lfilter([1], [1, -memory], np.random.default_rng(seed).normal(size=(chains, length)))
     draws, stats = draws.round(0 if tied else 12), arviz_stats.base.array_stats
     found = diagnose(draws)
-    assert found.ess == pytest.approx(stats.ess(draws, method="bulk"), rel=0.02)
+    sizes = [stats.ess(draws, method="bulk"), stats.ess(draws, method="sd")]
+    assert found.ess == pytest.approx(min(*sizes, stats.ess(draws, method="tail", prob=(0.05, 0.95))), rel=0.02)
+    assert found.mcse == pytest.approx(stats.mcse(draws, method="mean"), rel=0.02)
     assert found.rhat == pytest.approx(stats.rhat(draws, method="rank"), abs=1e-6)
+
+
+def test_a_chain_that_hops_across_the_centre_is_judged_by_its_spread():
+    rng = np.random.default_rng(0)
+    sizes = np.abs(lfilter([1], [1, -0.98], rng.normal(size=(4, 1000))))
+    draws = sizes * rng.choice([-1, 1], sizes.shape)
+    assert arviz_stats.base.array_stats.ess(draws, method="bulk") > 2000 and diagnose(draws).ess < 400
 
 
 @pytest.mark.parametrize("model", ["dnn", "bknn"])

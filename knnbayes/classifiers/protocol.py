@@ -59,8 +59,8 @@ class Predictor(Protocol):
     def probabilities(self, queries: Floats) -> Floats:
         """(queries, classes)."""
 
-    def influence(self, queries: Floats) -> Floats:
-        """(queries, rows): each training row's share of the weight in each prediction."""
+    def influence(self, queries: Floats) -> Any:
+        """(queries, rows): each training row's share of the weight in each prediction. It may be a SciPy CSR array."""
 
     def draws(self, queries: Floats) -> Floats:
         """(queries, classes, draws): the probabilities under draws from the posterior, if the model has one."""

@@ -1,15 +1,21 @@
 """`knnbayes summary`."""
 
+import gzip
+import io
 import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TextIO
 
 from typer import Argument
 
 from knnbayes.cli.console import visible
-from knnbayes.cli.options import Common, option
-from knnbayes.cli.output import check_outputs, console, rich_table, shown, text_output
+from knnbayes.cli.options import Common, TableOutput, option
+from knnbayes.cli.output import check_outputs, console, rich_table, shown, text_output, write_blocks
+from knnbayes.support.atomic import replacing
+from knnbayes.support.errors import InputError
 
 if TYPE_CHECKING:
     from knnbayes.pipeline.model import StoredModel
@@ -19,8 +25,10 @@ EXAMPLES = (
     "knnbayes summary train.dnn.h5 --format json | jq .parameters.beta.mean",
     "knnbayes summary gaussian.h5 step.h5 train.auto.h5",
 )
-_BARS, _BINS, _MOST_LISTED = " ▁▂▃▄▅▆▇█", 40, 12
-_CURVE_BINS = 60
+_BARS = " ▁▂▃▄▅▆▇█"
+_BINS, _CURVE_BINS = 40, 60
+_MOST_LISTED = 12
+_ROW_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 
 
 def summary(
@@ -28,11 +36,12 @@ def summary(
     model_file: Annotated[list[Path], Argument(help="A model file, or several to compare.", metavar="MODEL.h5...")],
     format: Annotated[Literal["table", "json"], option("table is for people, and json for programs.")] = "table",
     output: Annotated[
-        Path | None, option("Write here and not to standard output.", "--output", "-o", metavar="FILE")
+        Path | None, option("Write here, in the format of the suffix.", "--output", "-o", metavar="FILE")
     ] = None,
     common: Common,
 ) -> None:
     """Show what a model found, and how far it can be trusted. Or compare several models."""
+    kind = _output_kind(output, format, several=len(model_file) > 1)
     check_outputs([output], [*model_file, common.config])
 
     from knnbayes.pipeline.describe import summarise
@@ -41,66 +50,133 @@ def summary(
 
     models = [load_model(path) for path in model_file]
     facts = summarise(models[0]) if len(models) == 1 else compare_models(list(map(str, model_file)), models)
-    with text_output(output) as stream:
-        if format == "json":
+    if isinstance(facts, list) and kind == "rows":
+        write_blocks([{key: [row[key] for row in facts] for key in facts[0]}], TableOutput(output, verbatim=False))
+        return
+    with _text_stream(output) as stream:
+        if kind == "json":
             print(json.dumps(facts, indent=2, allow_nan=False), file=stream)
         elif isinstance(facts, dict):
-            _print_tables(models[0], facts, stream)
+            _print_model(models[0], facts, _Printer(stream))
         else:
-            _print_comparison(facts, stream)
+            _print_comparison(facts, _Printer(stream))
 
 
-def _print_comparison(rows: list[dict[str, Any]], stream: TextIO) -> None:
+def _output_kind(output: Path | None, format: str, several: bool) -> str:
+    """The format that was asked for, unless the suffix names "json", or one that holds "rows"."""
+    suffix = Path(output.name.lower().removesuffix(".gz")).suffix if output else ""
+    if suffix not in _ROW_SUFFIXES:
+        return "json" if suffix == ".json" else format
+    if not several:
+        raise InputError(f"one model's summary is not a single table, so it cannot be {suffix}: use .json or .txt")
+    return "rows"
+
+
+@contextmanager
+def _text_stream(output: Path | None) -> Iterator[TextIO]:
+    if output is None or output.suffix.lower() != ".gz":
+        with text_output(output) as stream:
+            yield stream
+        return
+    text = io.StringIO()
+    yield text
+    with replacing(output) as file:
+        file.write(gzip.compress(text.getvalue().encode(), mtime=0))
+
+
+class _Printer(NamedTuple):
+    stream: TextIO
+
+    def line(self, text: str = "") -> None:
+        print(visible(text), file=self.stream)
+
+    def table(self, columns: dict[str, Any]) -> None:
+        console(self.stream).print(rich_table(columns))
+
+
+def _print_comparison(rows: list[dict[str, Any]], out: _Printer) -> None:
     def estimates(key: str, decimals: int) -> list[str]:
         parts = [[f"{row[name]:.{decimals}f}" for name in (key, f"{key}_se") if row[name] is not None] for row in rows]
         return [" ± ".join(numbers) or "-" for numbers in parts]
 
-    columns = {key: [row[key] for row in rows] for key in ("file", "model")}
-    columns["log evidence"] = estimates("log_evidence", 2)
-    columns["log Bayes factor"] = estimates("log_bayes_factor", 2)
-    columns["Bayes factor"] = [row["bayes_factor"] for row in rows]
-    columns["log score"], columns["gap"] = estimates("log_score", 3), estimates("log_score_gap", 3)
-    console(stream).print(rich_table(columns))
-    print(
-        "\nBayes factors and gaps are against the best model. Higher is better, and ± is a standard error.", file=stream
+    out.table(
+        {
+            "file": [row["file"] for row in rows],
+            "model": [row["model"] for row in rows],
+            "log evidence": estimates("log_evidence", 2),
+            "log Bayes factor": estimates("log_bayes_factor", 2),
+            "Bayes factor": [row["bayes_factor"] for row in rows],
+            "log score": estimates("log_score", 3),
+            "gap": estimates("log_score_gap", 3),
+        }
     )
-    print("The log score is the mean log probability of a held-out label, and its gap is paired.", file=stream)
+    out.line()
+    out.line("Bayes factors and gaps are against the best model. Higher is better, and ± is a standard error.")
+    out.line("The log score is the mean log probability of a held-out label, and its gap is paired.")
+    if nulls := [row["null_log_evidence"] for row in rows if row["null_log_evidence"] is not None]:
+        out.line(f"The null evidence, of labels that ignore the features, is {nulls[0]:.2f}.")
 
 
-def _print_tables(model: "StoredModel", facts: dict[str, Any], stream: TextIO) -> None:
+def _print_model(model: "StoredModel", facts: dict[str, Any], out: _Printer) -> None:
     from knnbayes.pipeline.describe import held_out_sentences
 
-    def line(text: str = "") -> None:
-        print(visible(text), file=stream)
-
-    def table(columns: dict[str, Any]) -> None:
-        line()
-        console(stream).print(rich_table(columns))
-
-    line(f"Model {facts['model']}, method {facts['method']}, seed {facts['seed']}")
-    line(f"{facts['rows']:,} rows; features: {_some(facts['features'])}")
-    line(f"Classes: {_some([f'{c} ({n:,})' for c, n in zip(facts['classes'], facts['class_rows'], strict=True)])}")
+    classes = [f"{name} ({rows:,})" for name, rows in zip(facts["classes"], facts["class_rows"], strict=True)]
+    out.line(f"Model {facts['model']}, method {facts['method']}, seed {facts['seed']}")
+    out.line(f"{facts['rows']:,} rows; features: {_some(facts['features'])}")
+    out.line(f"Classes: {_some(classes)}")
+    out.line(f"model_id {facts['model_id']}, training_id {facts['training_id']}")
     for sentence in held_out_sentences(facts["held_out"]):
-        line(sentence)
+        out.line(sentence)
     if facts["draws"]:
-        rows = facts["parameters"].values()
-        headings = {"mean": "mean", "sd": "sd", "lower": "2.5%", "upper": "97.5%", "ess": "ESS", "rhat": "R-hat"}
-        table(
-            {"parameter": list(facts["parameters"])} | {headings[key]: [row[key] for row in rows] for key in headings}
-        )
-        line(f"({facts['chains']} x {facts['draws']:,} draws)")
-        line()
-        for name, draws in model.fitted.classifier.parameter_draws().items():
-            line(f"{name:<5}{_histogram(draws)}")
-        line()
-        line(f"Maximum pseudo-likelihood: {_pairs(facts['max_pseudo_likelihood'])}")
+        _print_posterior(model, facts, out)
+    if facts["calibration"]:
+        out.line(f"Calibration slope: {shown(facts['calibration']['slope'])}")
+    _print_shares(model, facts, out)
+    if facts["spectrum"]:
+        _print_spectrum(facts["spectrum"], out)
+    out.line()
+    figures = dict(facts["figures"])
+    if facts["null_log_evidence"] is not None:
+        figures["null_log_evidence"] = facts["null_log_evidence"]
+    if figures:
+        out.line(f"Figures: {_pairs(figures)}")
+    for text in facts["notes"] + [f"Warning: {warning}" for warning in facts["warnings"]]:
+        out.line(text)
+
+
+def _print_posterior(model: "StoredModel", facts: dict[str, Any], out: _Printer) -> None:
+    parameters = facts["parameters"]
+    headings = {"mean": "mean", "sd": "sd", "lower": "2.5%", "upper": "97.5%"}
+    if not facts["independent_draws"]:
+        headings |= {"ess": "ESS", "rhat": "R-hat"}
+    headings["mcse"] = "Monte Carlo error"
+    out.line()
+    out.table(
+        {"parameter": list(parameters)}
+        | {heading: [row[key] for row in parameters.values()] for key, heading in headings.items()}
+    )
+    if facts["independent_draws"]:
+        with_log_z = ". The error includes that of log Z" if "path_error" in facts["figures"] else ""
+        out.line(f"({facts['chains'] * facts['draws']:,} independent draws from a grid{with_log_z})")
+    else:
+        out.line(f"({facts['chains']} x {facts['draws']:,} draws)")
+    out.line()
+    beta_and_reach = list(parameters)[:2]
+    draws = model.fitted.classifier.parameter_draws()
+    for name in beta_and_reach:
+        out.line(f"{name:<5}{_histogram(draws[name])}")
+    out.line()
+    out.line(f"Maximum pseudo-likelihood: {_pairs(facts['max_pseudo_likelihood'])}")
     if facts["k_posterior"]:
         likeliest = sorted(facts["k_posterior"].items(), key=lambda item: -item[1])[:6]
-        line(f"Likeliest k: {', '.join(f'{k} ({share:.0%})' for k, share in likeliest)}")
-    if facts["calibration"]:
-        line(f"Calibration slope: {shown(facts['calibration']['slope'])}")
+        out.line(f"Likeliest k: {', '.join(f'{k} ({share:.0%})' for k, share in likeliest)}")
     if moves := facts["prior_sensitivity"]:
-        table(_sensitivity_columns(moves, list(facts["parameters"])))
+        out.line()
+        out.table(_sensitivity_columns(moves, beta_and_reach))
+
+
+def _print_shares(model: "StoredModel", facts: dict[str, Any], out: _Printer) -> None:
+    """Of the metrics, and of the features. A spectrum counts as one feature, and is left out if it is the only one."""
     relevance = dict(facts["feature_relevance"] or {})
     if facts["spectrum"] and relevance:
         schema = model.training.schema
@@ -109,20 +185,24 @@ def _print_tables(model: "StoredModel", facts: dict[str, Any], stream: TextIO) -
     for heading, parts in (("metric", facts["metric_shares"] or {}), ("feature", relevance)):
         if shares := list(parts.items())[:_MOST_LISTED]:
             names, values = zip(*shares, strict=True)
-            table({heading: names, "share": [round(v, 3) for v in values], "": ["█" * round(30 * v) for v in values]})
-    if spectrum := facts["spectrum"]:
-        line()
-        line("Relevance of the wavelengths:" if spectrum["learned"] else "Contrast of the classes along the spectrum:")
-        line(_curve(spectrum["wavelengths"], spectrum["relevance"]))
-        if bands := spectrum["bands"]:
-            spans = [f"{band['from']:g} to {band['to']:g}" for band in bands]
-            peaks, totals = [f"{band['peak']:g}" for band in bands], [round(band["share"], 3) for band in bands]
-            table({"band": spans, "peak": peaks, "share": totals})
-    line()
-    if facts["figures"]:
-        line(f"Figures: {_pairs(facts['figures'])}")
-    for text in facts["notes"] + [f"Warning: {warning}" for warning in facts["warnings"]]:
-        line(text)
+            bars = ["█" * round(30 * value) for value in values]
+            out.line()
+            out.table({heading: names, "share": [round(value, 3) for value in values], "": bars})
+
+
+def _print_spectrum(spectrum: dict[str, Any], out: _Printer) -> None:
+    out.line()
+    out.line("Relevance of the wavelengths:" if spectrum["learned"] else "Contrast of the classes along the spectrum:")
+    out.line(_curve(spectrum["wavelengths"], spectrum["relevance"]))
+    if bands := spectrum["bands"]:
+        out.line()
+        out.table(
+            {
+                "band": [f"{band['from']:g} to {band['to']:g}" for band in bands],
+                "peak": [f"{band['peak']:g}" for band in bands],
+                "share": [round(band["share"], 3) for band in bands],
+            }
+        )
 
 
 def _sensitivity_columns(moves: list[dict[str, Any]], parameters: list[str]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Add one new point to the graph, and find its coupling to each training row: W[new, j] + W[j, new]."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from knnbayes.neighbours.weights import (
 )
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import inlined, kernel
+
+_BUFFERED_CELLS = 4_000_000
 
 
 class _Rule(NamedTuple):
@@ -64,24 +66,43 @@ class Joiner:
         )
         return fields
 
-    def influence(self, queries: Floats, reach_weights: Floats) -> Floats:
-        """(queries, rows): each row's share of the coupling, averaged over the reaches with these weights."""
-        graph = self._graph
-        couplings = np.zeros((len(queries), 1, len(graph.sizes)))
-        all_in_one = np.zeros(len(reach_weights), np.int64)
-        self._accumulate(queries, _Tally(couplings, np.arange(len(graph.sizes)), all_in_one, reach_weights))
-        shares = (couplings[:, 0] / graph.sizes)[:, graph.site_of_row]
-        return shares / shares.sum(axis=1, keepdims=True)
+    def influence(self, queries: Floats, reach_weights: Floats) -> Any:
+        """Sparse (queries, rows): each row's share of the coupling, averaged over the reaches with these weights."""
+        from scipy.sparse import csr_array, vstack
 
-    def _accumulate(self, queries: Floats, tally: _Tally) -> None:
+        graph = self._graph
+        sites = len(graph.sizes)
+        # One dense buffer serves every block. Only the cells of listed sites are read, and cleared again.
+        buffer = np.zeros((min(len(queries), _BUFFERED_CELLS // sites + 1), 1, sites))
+        tally = _Tally(buffer, np.arange(sites), np.zeros(len(reach_weights), np.int64), reach_weights)
+        parts = [csr_array((0, sites))]
+        for start in range(0, len(queries), max(len(buffer), 1)):
+            block = queries[start : start + len(buffer)]
+            couplings = csr_array((len(block), sites))
+            for lists in self._accumulate(block, tally._replace(out=buffer[: len(block)])):
+                cells = np.repeat(np.arange(len(block)), np.diff(lists.offsets)), 0, lists.neighbours
+                couplings += csr_array((buffer[cells], lists.neighbours, lists.offsets), couplings.shape)
+                buffer[cells] = 0
+            parts.append(couplings)
+        rows = np.arange(len(graph.site_of_row))
+        to_rows = csr_array((1 / graph.sizes[graph.site_of_row], (graph.site_of_row, rows)))
+        shares = vstack(parts, format="csr") @ to_rows
+        shares.data /= np.repeat(shares.sum(axis=1), np.diff(shares.indptr))
+        return shares
+
+    def _accumulate(self, queries: Floats, tally: _Tally) -> list[NeighbourLists]:
+        """Gives the lists of the sites that it added to."""
         nearest = self._searcher.nearest(queries, self._listed)
         weights = empty_weights(nearest)
         for node, reach in enumerate(self._rule.reaches):
             weigh_lists(nearest, self._counts, self._rule.rule, reach, weights)
             _add_forward(self._graph.sizes, nearest, weights, node, tally)
-        if self._symmetric:
-            add_reverse = _add_reverse_ranks if self._rule.rule == NEAREST else _add_reverse_kernels
-            add_reverse(self._graph, self._rule, self._searcher.reaching(queries), tally)
+        if not self._symmetric:
+            return [nearest]
+        reaching = self._searcher.reaching(queries)
+        add_reverse = _add_reverse_ranks if self._rule.rule == NEAREST else _add_reverse_kernels
+        add_reverse(self._graph, self._rule, reaching, tally)
+        return [nearest, reaching]
 
 
 def _radii(graph: Graph, rule: int, reach: float, complete: bool) -> Floats:

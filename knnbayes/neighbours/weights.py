@@ -153,6 +153,12 @@ def observed_fields(graph: Graph, weights: Weights, class_count: int, symmetric:
     return fields
 
 
+def observed_agreement(graph: Graph, weights: Weights, class_count: int) -> float:
+    """S(y) = sum over i of F[i, y_i], where F are the `observed_fields` of W alone."""
+    fields = observed_fields(graph, weights, class_count, False)
+    return float(graph.sizes @ fields[np.arange(len(fields)), graph.labels])
+
+
 @kernel
 def _add_fields(graph: Graph, weights: Weights, symmetric: bool, fields: Floats, partial: Floats) -> None:
     offsets, neighbours, _, labels, sizes, copies, _ = graph

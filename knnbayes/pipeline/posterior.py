@@ -1,8 +1,8 @@
 """What `fit`, `summary` and the report say of a named model's posterior and evidence."""
 
-import math
 from typing import Any
 
+from knnbayes.classifiers.potts import prior
 from knnbayes.pipeline.model import StoredModel
 
 _MOST_SENTENCES = 12
@@ -29,5 +29,4 @@ def null_log_evidence(model: StoredModel) -> float | None:
     """The log probability of the labels if they ignore the features. None for a model without evidence of its own."""
     if "log_evidence" not in model.fitted.findings.figures:
         return None
-    sizes = model.fitted.rows.class_sizes()
-    return math.lgamma(len(sizes)) - math.lgamma(sizes.sum() + len(sizes)) + sum(map(math.lgamma, sizes + 1))
+    return prior.null_log_evidence(model.fitted.rows.class_sizes())

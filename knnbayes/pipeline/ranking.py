@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from knnbayes.features.dataset import Training
+from knnbayes.pipeline.build import check_several_classes
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.posterior import null_log_evidence
 from knnbayes.pipeline.results import losses
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
@@ -18,13 +20,18 @@ log = logging.getLogger(__name__)
 
 def compare_models(names: Sequence[str], models: Sequence[StoredModel]) -> list[dict[str, Any]]:
     """A row for each model, in the order given. Bayes factors and gaps are against the best model."""
+    for model in models:
+        check_several_classes(model.settings, "a comparison")
     pairings = [pair_rows(models[0].training, model.training) for model in models]
     for name, pairing in zip(names, pairings, strict=True):
         if pairing is None:
             raise InputError(f"{names[0]} and {name} were fitted to different rows or labels, so cannot be compared")
     places = [pairing for pairing in pairings if pairing is not None]
     columns = zip(names, models, _evidence(names, models), _held_out_scores(models, places), strict=True)
-    return [{"file": name} | _identity(model) | evidence | scores for name, model, evidence, scores in columns]
+    return [
+        {"file": name} | _identity(model) | evidence | scores | {"null_log_evidence": null_log_evidence(model)}
+        for name, model, evidence, scores in columns
+    ]
 
 
 def pair_rows(first: Training, second: Training) -> Ints | None:
@@ -48,7 +55,8 @@ def _identifying_columns(training: Training, shared: list[str]) -> list[np.ndarr
     columns = [np.array(schema.classes)[training.schema_labels]]
     places = {feature.name: place for place, feature in enumerate(schema.features)}
     for name in shared:
-        values, categories = training.values[:, places[name]], schema.features[places[name]].categories
+        values = training.values[:, places[name]]
+        categories = schema.features[places[name]].categories
         if categories:
             columns.append(np.array([*categories, ""])[np.nan_to_num(values, nan=-1).astype(int)])
         else:
@@ -71,7 +79,7 @@ def _evidence(names: Sequence[str], models: Sequence[StoredModel]) -> list[dict[
             best = max(known, key=lambda each: each["log_evidence"])
             factor = own["log_evidence"] - best["log_evidence"]
             error = 0.0 if own is best else math.hypot(own["log_evidence_se"], best["log_evidence_se"])
-        elif model.fitted.classifier.joint_distribution(model.fitted.mapped_rows):
+        elif not model.settings.intercepts and model.fitted.classifier.joint_distribution(model.fitted.mapped_rows):
             log.info(f"{name} has no evidence: fit it with --evidence.")
         row["bayes_factor"] = None if factor is None else math.exp(factor)
         rows.append(row | {"log_bayes_factor": factor, "log_bayes_factor_se": error})
@@ -80,9 +88,11 @@ def _evidence(names: Sequence[str], models: Sequence[StoredModel]) -> list[dict[
 
 def _held_out_scores(models: Sequence[StoredModel], places: Sequence[Ints]) -> list[dict[str, float | None]]:
     count = len(places[0])
-    scores, groupings = np.full((len(models), count), np.nan), []
+    scores = np.full((len(models), count), np.nan)
+    groupings = []
     for own, model, place in zip(scores, models, places, strict=True):
-        rows, groups = model.held_out_rows, model.training.groups
+        rows = model.held_out_rows
+        groups = model.training.groups
         own[place[rows]] = -losses(model.held_out, model.training.labels[rows])[:, 2]
         groupings.append(np.arange(count) if groups is None else groups[np.argsort(place)])
     coarsest = min(groupings, key=lambda groups: len(np.unique(groups)))
@@ -94,7 +104,8 @@ def _held_out_scores(models: Sequence[StoredModel], places: Sequence[Ints]) -> l
     keys = ("log_score", "log_score_se", "log_score_gap", "log_score_gap_se")
     if not common.any():
         return [dict.fromkeys(keys)] * len(models)
-    scores, groups = scores[:, common], coarsest[common]
+    scores = scores[:, common]
+    groups = coarsest[common]
     best = scores[scores.mean(axis=1).argmax()]
     return [dict(zip(keys, (*_mean(own, groups), *_mean(own - best, groups)), strict=True)) for own in scores]
 
@@ -104,7 +115,11 @@ def _same_partition(first: Ints, second: Ints) -> bool:
 
 
 def _mean(values: Floats, groups: Ints) -> tuple[float, float | None]:
-    """With its standard error, where groups are independent and the rows of a group need not be."""
-    mean, count = float(values.mean()), len(np.unique(groups))
+    """With its standard error, where groups are independent and the rows of a group need not be:
+
+    error^2 = m / (m - 1)  sum over the m groups of (the group's sum of residuals)^2 / rows^2
+    """
+    mean = float(values.mean())
+    count = len(np.unique(groups))
     squares = (np.bincount(groups, values - mean) ** 2).sum()
     return mean, math.sqrt(squares * count / (count - 1)) / len(values) if count > 1 else None

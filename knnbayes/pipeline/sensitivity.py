@@ -23,10 +23,10 @@ _MOST_BEYOND = 0.05
 
 def prior_sensitivity(model: StoredModel) -> list[dict[str, Any]] | None:
     """A row for each move. Where reweighting is not sound, its figures are None and `unsound` says why."""
-    figures, draws = model.fitted.findings.figures, model.fitted.classifier.parameter_draws()
+    figures = model.fitted.findings.figures
     if "beta_max" not in figures:
         return None
-    draws = {name: values.ravel() for name, values in draws.items()}
+    draws = {name: values.ravel() for name, values in model.fitted.classifier.parameter_draws().items()}
     ranges = {"beta": [0.0, figures["beta_max"]]}
     if "rho" in draws:
         ranges["rho"] = [figures["rho_min"], figures["rho_max"]]
@@ -51,7 +51,7 @@ def _reweighted(
     kept = (draws[name] >= new[0]) & (draws[name] <= new[1])
     old_edges, new_edges = _edges(name, old), _edges(name, new)
     ess = model.fitted.findings.figures.get(f"ess_{name}", len(kept))
-    if reason := _against(np.log(draws[name]) if name == "rho" else draws[name], kept, ess, old_edges, new_edges):
+    if reason := _why_unsound(np.log(draws[name]) if name == "rho" else draws[name], kept, ess, old_edges, new_edges):
         return dict.fromkeys(("means", "shifts", "log_evidence_change")) | {"unsound": reason}
     means = {key: float(values[kept].mean()) for key, values in draws.items()}
     shifts = {key: float((means[key] - values.mean()) / (values.std() or 1)) for key, values in draws.items()}
@@ -65,10 +65,11 @@ def _edges(name: str, bounds: list[float]) -> Floats:
     return np.log(bounds) if name == "rho" else np.add(bounds, (-0.5, 0.5) if name == "k" else 0)
 
 
-def _against(positions: Floats, kept: Flags, ess: float, old: Floats, new: Floats) -> str | None:
+def _why_unsound(positions: Floats, kept: Flags, ess: float, old: Floats, new: Floats) -> str | None:
     if not kept.all():
         return "too few draws remain" if kept.mean() * min(ess, len(kept)) < _FEWEST_KEPT else None
-    edge, added = old[np.argmax(old != new)], np.ptp(new) - np.ptp(old)
+    edge = old[np.argmax(old != new)]
+    added = np.ptp(new) - np.ptp(old)
     # The strip is at least one k wide, as k may be constant at its bound.
     strip = max(positions.std(), 1.0 if positions.dtype.kind == "i" else 1e-12)
     near = np.mean(np.abs(positions - edge) < strip)

@@ -11,6 +11,7 @@ from knnbayes.pipeline.design import announce
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
+from knnbayes.support.wording import counted
 from knnbayes.support.workers import Workers
 from knnbayes.tables.schema import QueryBlock
 
@@ -23,6 +24,11 @@ MOST_ROWS = 5_000
 def check_joint(model: StoredModel, new_rows: int = 0) -> None:
     if model.fitted.classifier.joint_distribution(model.fitted.mapped_rows) is None:
         raise InputError(f"--joint is for dnn and bknn: {model.settings.model} has no joint distribution of the labels")
+    if model.settings.intercepts:
+        raise InputError(
+            "--joint is not for a model with --intercepts: it needs Z itself, which is measured for beta and the reach "
+            "alone. Leave --joint out, or fit without --intercepts"
+        )
     if (trained := len(model.training.labels)) + max(new_rows, 1) > MOST_ROWS:
         table = f", and the table {new_rows:,}" * (new_rows > 0)
         raise InputError(
@@ -32,27 +38,35 @@ def check_joint(model: StoredModel, new_rows: int = 0) -> None:
 
 
 def joint_probabilities(model: StoredModel, block: QueryBlock, seed: int, workers: Workers) -> Floats:
-    """(rows, class codes). A row with no values has no place in the graph, so it gets its answer alone."""
+    """(rows, class codes). A row with gaps has no one place in the graph, so it gets its answer alone."""
     check_joint(model, len(block.values))
-    fitted, blank = model.fitted, np.count_nonzero(~np.isnan(block.values), axis=1) == 0
-    probabilities = np.empty((len(blank), model.training.class_count))
-    if blank.any():
-        probabilities[blank] = fitted.probabilities(block.values[blank])
-    if not blank.all():
-        names = list(compress(block.groups or (), ~blank))
-        rows, places = _all_rows(fitted.mapped_rows, fitted.map(fitted.preparation.apply(block.values[~blank])), names)
+    fitted = model.fitted
+    gaps = np.isnan(fitted.preparation.preprocessed(block.values))
+    alone = gaps.sum(axis=1) >= (1 if fitted.preparation.integrates_gaps else gaps.shape[1])
+    probabilities = np.empty((len(alone), model.training.class_count))
+    if alone.any():
+        log.warning(
+            f"--joint leaves out {counted(int(alone.sum()), 'row')} with gaps. Such a row has no one place in the "
+            "graph, so it gets its answer alone: the mean over what its gaps might hold."
+        )
+        probabilities[alone] = fitted.probabilities(block.values[alone])
+    if not alone.all():
+        names = list(compress(block.groups or (), ~alone))
+        points = fitted.map(fitted.preparation.apply(block.values[~alone]))
+        rows, places = _all_rows(fitted.mapped_rows, points, names)
         log.info(
             f"Joint prediction with seed {seed}: beta and the reach are inferred again, on {len(rows.labels):,} rows."
         )
         job = Job(rows, model.settings, seed, workers)
-        probabilities[~blank] = fitted.classifier.fill_in(job, fitted.findings.figures)[places]
+        probabilities[~alone] = fitted.classifier.fill_in(job, fitted.findings.figures)[places]
         announce(job.findings)
     return probabilities
 
 
 def _all_rows(trained: Rows, points: Floats, names: list[str]) -> tuple[Rows, Ints]:
     """Training and new rows in their canonical order, and the places of the new ones, whose label is one more class."""
-    count, everywhere = len(trained.labels), np.concatenate([trained.points, points])
+    count = len(trained.labels)
+    everywhere = np.concatenate([trained.points, points])
     sites = np.unique(everywhere, axis=0, return_inverse=True)[1].ravel()
     labels = np.append(trained.labels, np.full(len(points), trained.class_count))
     groups = None

@@ -1,1 +1,11 @@
-"""Compiled kernels and the four methods of inference: arrays in, arrays out."""
+"""The methods of inference for `dnn`, `bknn` and `pknn`: arrays in, arrays out.
+
+target.py          what is to be sampled
+pseudo.py          --method pseudo
+path.py            --method path
+microcanonical/    --method microcanonical, the default; --evidence; predict --joint
+mcmc/              --method exchange and moller; --intercepts
+labels/            --aux-sampler: draws of a labelling at fixed parameters, which every exact method needs
+grid.py            posteriors held on a grid of beta and the reach
+lattice.py         the least-squares fit of log Z to its measured differences
+"""

@@ -1,13 +1,23 @@
-"""What a method is asked to sample."""
+"""What a method is asked to sample.
 
-from typing import NamedTuple
+A *point* is a vector of parameters: beta, the position of the reach, and then any intercepts but the last. Only their
+differences matter, so the intercepts sum to 0, and the others settle the last.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from knnbayes.neighbours.graph import Graph
-from knnbayes.neighbours.weights import NEAREST
+from knnbayes.neighbours.weights import NEAREST, Weights, weights_at
 from knnbayes.support.arrays import Floats
 from knnbayes.support.compiled import inlined
+
+BETA, POSITION, FIRST_INTERCEPT = range(3)
+"""Places in a point."""
+INTERCEPT_SD = 2.0
+"""Of the normal prior of each class's intercept."""
 
 
 class Box(NamedTuple):
@@ -23,12 +33,15 @@ class Box(NamedTuple):
 
 
 class Target(NamedTuple):
-    """The posterior of beta and the reach, given the graph's labels and a uniform prior on a box."""
+    """The posterior of the parameters given the graph's labels. The prior of beta and position is uniform on a box."""
 
     graph: Graph
     rule: int
     class_count: int
     prior: Box
+
+    def weights_at(self, reach: float) -> Weights:
+        return weights_at(self.graph, self.rule, reach)
 
 
 def prior_box(rule: int, beta_max: float, reach_min: float, reach_max: float) -> Box:
@@ -37,19 +50,25 @@ def prior_box(rule: int, beta_max: float, reach_min: float, reach_max: float) ->
     return Box(0.0, float(beta_max), float(np.log(reach_min)), float(np.log(reach_max)))
 
 
-@inlined
-def reach_at(rule: int, position: float) -> float:
-    return np.floor(position + 0.5) if rule == NEAREST else np.exp(position)
-
-
 def reaches_at(rule: int, positions: Floats) -> Floats:
     return np.floor(positions + 0.5) if rule == NEAREST else np.exp(positions)
+
+
+reach_at = cast(Callable[[int, float], float], inlined(reaches_at))
+"""The same, for kernels."""
+
+
+def intercepts_at(points: Floats) -> Floats:
+    """Every class's intercept, along the last axis."""
+    free = points[..., FIRST_INTERCEPT:]
+    return np.concatenate([free, -free.sum(axis=-1, keepdims=True)], axis=-1)
 
 
 def widened(target: Target, box: Box, margins: Floats) -> Box:
     """The box with margins, which broadcast to (parameters, sides), cut to the prior and rounded out to whole k."""
     sides = np.reshape(box, (2, 2)) + np.array([-1, 1]) * margins
     if target.rule == NEAREST:
-        sides[1] = np.floor(sides[1, 0] - 0.5) + 0.5, np.ceil(sides[1, 1] - 0.5) + 0.5
+        sides[POSITION, 0] = np.floor(sides[POSITION, 0] - 0.5) + 0.5
+        sides[POSITION, 1] = np.ceil(sides[POSITION, 1] - 0.5) + 0.5
     prior = np.reshape(target.prior, (2, 2))
     return Box(*np.clip(sides, prior[:, :1], prior[:, 1:]).ravel().tolist())

@@ -155,7 +155,7 @@ def coverage_study(
     repeat = _Repeat(replace(scenario, points_file=None), points, estimators, level, replicates, seed)
     for settings in dict.fromkeys(estimator.settings for estimator in estimators):
         check_trainable(arrange(training_table(scenario, seed, 0)[0]), settings)
-    outcomes = runner.run(repeat, repeats, "Repeats")
+    outcomes = runner.run(repeat, repeats, "Repeats", lengthy=True)
     relay_warnings(outcomes, "repeats")
     kept = slice(int(len(scenario.classes) == 2), None)
     results = np.array([outcome["results"] for outcome in outcomes])[..., kept]

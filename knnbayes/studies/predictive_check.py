@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from knnbayes.pipeline.model import StoredModel
-from knnbayes.samplers.labels.auxiliary import LabelSampler
+from knnbayes.samplers.labels.sampler import LabelSampler
 from knnbayes.settings import check_number
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
 from knnbayes.support.seeds import stream
 from knnbayes.support.workers import Workers
+
+_TIE = 1e-6
+"""Agreements are summed in single precision."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,9 @@ class Labellings:
     @property
     def share_below_observed(self) -> float:
         """Ties count half. Near 0 or 1, the model does not produce labellings like the observed one."""
-        return float(np.mean(np.sign((self.observed_agreements - self.agreements).round(9))) + 1) / 2
+        gaps = self.observed_agreements - self.agreements
+        ties = np.abs(gaps) <= _TIE * self.observed_agreements
+        return float(np.where(ties, 0.5, gaps > 0).mean())
 
     def columns(self) -> dict[str, Any]:
         training = self.model.training
@@ -47,7 +52,8 @@ class Labellings:
 
 def draw_labellings(model: StoredModel, draws: int, sweeps: int, seed: int, workers: Workers) -> Labellings:
     """Each takes its own draw from the posterior, and `sweeps` cluster sweeps from the observed labels."""
-    classifier, rows = model.fitted.classifier, len(model.training.labels)
+    classifier = model.fitted.classifier
+    rows = len(model.training.labels)
     if (target := classifier.joint_distribution(model.fitted.mapped_rows)) is None:
         raise InputError(
             f"only dnn and bknn are distributions over labellings, and this model is {model.settings.model}"
@@ -57,12 +63,16 @@ def draw_labellings(model: StoredModel, draws: int, sweeps: int, seed: int, work
     check_memory(40 * draws * rows, f"{draws:,} labellings of {rows:,} rows", "lower --draws")
     chosen = stream(seed, 0).integers(classifier.parameter_draws()["beta"].size, size=draws)
     parameters = {name: values.ravel()[chosen] for name, values in classifier.parameter_draws().items()}
-    betas, reaches = parameters.values()
+    betas, reaches, *by_class = parameters.values()
+    intercepts = np.zeros((draws, target.class_count))
+    if by_class:
+        intercepts[:, model.training.class_codes] = np.transpose(by_class)
 
     def draw(number: int) -> tuple[Ints, float, float]:
-        sampler = LabelSampler(target, "cluster", reaches[number])
-        observed, drawn = sampler.trace(betas[[number, number]], np.array([0, sweeps]), stream(seed, 1, number))[:, 0]
-        return sampler.state.labels, drawn, observed
+        sampler = LabelSampler(target, "cluster", reaches[number], intercepts[number])
+        before_and_after = sampler.draw(betas[[number, number]], np.array([0, sweeps]), stream(seed, 1, number))
+        observed, drawn = sampler.agreements(before_and_after)[0]
+        return sampler.labels, drawn, observed
 
     results = map(np.array, zip(*workers.map(draw, range(draws), "Labellings"), strict=True))
     return Labellings(model, parameters, *results)

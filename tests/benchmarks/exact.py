@@ -13,8 +13,8 @@ import knnbayes
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
 from knnbayes.neighbours.weights import KERNELS
-from knnbayes.samplers.diagnostics import diagnose
-from knnbayes.samplers.labels.auxiliary import LabelSampler
+from knnbayes.samplers.labels.sampler import LabelSampler
+from knnbayes.samplers.mcmc.diagnostics import diagnose
 from knnbayes.samplers.target import Target
 from knnbayes.support.workers import available_cores
 from tests.benchmarks.harness import heading, knnbayes_run, read, row, run, seconds
@@ -129,8 +129,8 @@ def evidence(options):
     for truth, rho in (("gaussian", 0.04), ("exponential", 0.025), ("step", 0.08)):
         sampler, logs = LabelSampler(Target(graph, KERNELS[truth], 3, None), "cluster", rho), []
         for seed in range(8):
-            sampler.trace(np.array([1.6]), np.array([500]), np.random.default_rng(seed))
-            labels = sampler.state.labels.astype(int)
+            sampler.draw(np.array([1.6]), np.array([500]), np.random.default_rng(seed))
+            labels = sampler.labels.astype(int)
             logs.append({name: log_evidence(points, labels, kernel=name, scale="none")[0] for name in KERNELS})
         row(truth, *(np.mean([each[truth] - each[name] for each in logs]) for name in KERNELS))
 

@@ -1,37 +1,60 @@
-"""Prediction for `dnn`, `bknn` and `pknn`: a new point's conditional, averaged over the posterior.
+"""The conditionals of `dnn`, `bknn` and `pknn` under the posterior's draws: of new points, and of the training labels.
 
-p(y = g | x) = mean over draws of softmax over g of  beta * sum over j of J[new, j] [y_j = g]
+    p(y_i = g | the other labels) = softmax over g of  intercepts[g] + beta F[i, g]
+    F[i, g] = sum over j of J[i, j] [y_j = g]
+
+The fields F are exact at every k that was drawn. In rho they are interpolated between quantiles of the draws.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from knnbayes.classifiers.protocol import Findings
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.joining import Joiner
-from knnbayes.neighbours.weights import NEAREST, STEP
+from knnbayes.neighbours.weights import NEAREST, STEP, observed_fields, weights_at
 from knnbayes.support.arrays import Floats, Ints
 
+MOST_VALUES = 8_000_000
+"""Of the pointwise log likelihood: 32 MB of the model file, or 2,000 rows at the default number of draws."""
 _RHO_NODES, _MOST_DRAWS = 24, 2_000
-_CELLS_PER_BLOCK = 1_000_000
+_PREDICTED_CELLS_PER_BLOCK, _POINTWISE_CELLS_PER_BLOCK = 1_000_000, 200_000
+_LEAST_EXPONENT = -30.0
+"""Smaller terms add nothing in single precision, and are slow where they underflow."""
+_FEW_ROWS, _REFINEMENT = 200, 4
+"""Few rows leave the reach uncertain, so the pointwise log likelihood takes more nodes. They also make each cheap."""
+_PROBES = 4
+"""Draws at which its interpolation is checked."""
+
+
+class Draws(NamedTuple):
+    betas: Floats
+    reaches: Floats
+    intercepts: Floats | None
+    """(draws, classes)"""
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """Draws, each shaped (chain, draw)."""
+    """Draws, each shaped (chain, draw). The reach is rho, or k as whole numbers."""
 
     beta: Floats
-    rho: Floats | None = None
-    k: Ints | None = None
+    reach: Floats | Ints
+    intercepts: Floats | None = None
+    """(chain, draw, class code)"""
 
-    def parameters(self) -> dict[str, np.ndarray]:
-        return {name: draws for name, draws in vars(self).items() if draws is not None}
-
-    def thinned(self, most: int) -> tuple[Floats, Floats]:
-        """Beta and the reach at no more than `most` evenly spaced draws."""
-        kept = np.linspace(0, self.beta.size - 1, min(most, self.beta.size)).astype(int)
-        beta, reach = (draws.ravel()[kept].astype(np.float64) for draws in self.parameters().values())
-        return beta, reach
+    def thinned(self, most: int) -> Draws:
+        """No more than `most` evenly spaced draws."""
+        size = self.beta.size
+        kept = np.linspace(0, size - 1, min(most, size)).astype(int)
+        intercepts = None if self.intercepts is None else self.intercepts.reshape(size, -1)[kept]
+        return Draws(
+            self.beta.ravel()[kept].astype(np.float64), self.reach.ravel()[kept].astype(np.float64), intercepts
+        )
 
 
 def reach_nodes(reaches: Floats, rule: int, refinement: int = 1) -> tuple[Floats, Floats]:
@@ -44,15 +67,16 @@ def reach_nodes(reaches: Floats, rule: int, refinement: int = 1) -> tuple[Floats
 
 
 class PottsPredictor:
-    """Fields are exact at every k that was drawn. In rho they are interpolated between quantiles of the draws."""
+    """A new point's conditional, with the point added to the graph. `refinement` multiplies the draws and the nodes."""
 
     def __init__(
         self, posterior: Posterior, rule: int, joiner_at: Callable[[Floats], Joiner], classes: int, refinement: int
     ) -> None:
-        self._betas, reaches = posterior.thinned(refinement * _MOST_DRAWS)
+        self._betas, reaches, self._intercepts = posterior.thinned(refinement * _MOST_DRAWS)
         nodes, self._places = reach_nodes(reaches, rule, refinement)
         self._node_weights = np.bincount(np.round(self._places).astype(int), self._betas, len(nodes)).astype(float)
-        self._joiner, self._block = joiner_at(nodes), max(_CELLS_PER_BLOCK // (len(reaches) * classes + _MOST_DRAWS), 1)
+        self._joiner = joiner_at(nodes)
+        self._block = max(_PREDICTED_CELLS_PER_BLOCK // (len(reaches) * classes + _MOST_DRAWS), 1)
 
     def probabilities(self, queries: Floats) -> Floats:
         return np.concatenate([draws.mean(axis=2) for draws in self._conditionals(queries)])
@@ -64,18 +88,69 @@ class PottsPredictor:
         return self._joiner.influence(queries, self._node_weights)
 
     def _conditionals(self, queries: Floats) -> Iterator[Floats]:
+        """Blocks of (queries, classes, draws)."""
         below, above = np.floor(self._places).astype(np.int64), np.ceil(self._places).astype(np.int64)
         upper_betas = self._betas * (self._places - below)
         for start in range(0, max(len(queries), 1), self._block):
             fields = self._joiner.fields(queries[start : start + self._block]).swapaxes(1, 2)
             logits = fields.take(below, axis=2) * (self._betas - upper_betas)
             logits += fields.take(above, axis=2) * upper_betas
-            yield conditionals(logits)
+            if self._intercepts is not None:
+                logits += self._intercepts.T
+            yield softmax_in_place(logits)
 
 
-def conditionals(logits: Floats) -> Floats:
-    """The softmax over the second axis, in place. Importing SciPy's would add a quarter to the time of a small fit."""
+def softmax_in_place(logits: Floats) -> Floats:
+    """Over the second axis. Importing SciPy's would add a quarter to the time of a small fit."""
     logits -= logits.max(axis=1, keepdims=True)
     np.exp(logits, out=logits)
     logits /= logits.sum(axis=1, keepdims=True)
     return logits
+
+
+def pointwise_log_likelihood(
+    graph: Graph, rule: int, class_count: int, symmetric: bool, posterior: Posterior, findings: Findings
+) -> Floats | None:
+    """(chain, draw, row): log p(y_i | the other labels, the draw), or None beyond MOST_VALUES.
+
+    This is what leave-one-out cross-validation needs. Z cancels in it. And since p(y_i | the other labels) is its
+    harmonic mean over the posterior, importance sampling can leave a label out although the labels are not independent.
+    """
+    sites = graph.site_of_row
+    labels = graph.labels[sites]
+    betas, reaches, intercepts = posterior.thinned(posterior.beta.size)
+    if len(sites) * len(betas) > MOST_VALUES:
+        findings.notes.append(
+            f"The pointwise log likelihood is not stored, as rows times draws exceed {MOST_VALUES:,}. "
+            "For arviz.loo, lower --draws."
+        )
+        return None
+
+    def field_gaps(reach: float) -> Floats:
+        """(classes, rows): F[i, g] - F[i, y_i]."""
+        fields = observed_fields(graph, weights_at(graph, rule, reach), class_count, symmetric)[sites].T
+        return np.ascontiguousarray(fields - fields[labels, np.arange(len(sites))], np.float32)
+
+    def log_conditionals(gaps: Floats, draws: Ints) -> Floats:
+        """-log sum over g of exp(logit of g - logit of y_i), from beta times the field gaps, which it overwrites."""
+        if intercepts is not None:
+            gaps += intercepts[draws, :, None] - intercepts[draws][:, None, labels]
+        top = gaps.max(axis=1)
+        gaps -= top[:, None]
+        return -top - np.log(np.exp(np.maximum(gaps, _LEAST_EXPONENT, out=gaps), out=gaps).sum(axis=1))
+
+    nodes, places = reach_nodes(reaches, rule, _REFINEMENT if len(sites) <= _FEW_ROWS else 1)
+    below = places.astype(int)
+    blends = (betas * np.array([1 - places + below, places - below])).T.astype(np.float32)
+    gaps_at_nodes = [field_gaps(node) for node in nodes]
+    values = np.empty((len(betas), len(sites)), np.float32)
+    for node in range(len(nodes)):
+        draws = np.flatnonzero(below == node)
+        pair = np.array([gaps_at_nodes[node], gaps_at_nodes[min(node + 1, len(nodes) - 1)]])
+        for block in np.array_split(draws, len(draws) * pair[0].size // _POINTWISE_CELLS_PER_BLOCK + 1):
+            values[block] = log_conditionals(np.tensordot(blends[block], pair, 1), block)
+    if len(between := np.flatnonzero(places > below)):
+        between = between[evenly_spaced(len(between), _PROBES)]
+        exact = log_conditionals(np.array([betas[draw] * field_gaps(reaches[draw]) for draw in between]), between)
+        findings.figures["log_likelihood_error"] = float(np.abs(values[between] - exact).mean())
+    return values.reshape(*posterior.beta.shape, -1)

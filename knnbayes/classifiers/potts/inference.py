@@ -1,62 +1,195 @@
 """Run the method that the settings ask for, and report what it measured."""
 
 import math
+from urllib.parse import quote
 
 import numpy as np
 
-from knnbayes.classifiers.protocol import Findings
-from knnbayes.neighbours.weights import NEAREST
-from knnbayes.samplers.chains import CHAIN_METHODS, Chains
-from knnbayes.samplers.diagnostics import LEAST_ESS, MOST_RHAT, acceptance_rates, converged, diagnose, stuck_chains
-from knnbayes.samplers.microcanonical import Microcanonical
+from knnbayes.classifiers.potts.prior import null_log_evidence
+from knnbayes.classifiers.protocol import Findings, Job
+from knnbayes.neighbours.weights import NEAREST, observed_agreement
+from knnbayes.samplers.grid import Grid
+from knnbayes.samplers.mcmc.chains import Chains, Proposal, parameter_values
+from knnbayes.samplers.mcmc.diagnostics import LEAST_ESS, MOST_RHAT, acceptance_rates, converged, diagnose, stuck_chains
+from knnbayes.samplers.mcmc.intercepts import PseudoModes, exact_chains, pseudo_chains
+from knnbayes.samplers.mcmc.jump import Jump
+from knnbayes.samplers.mcmc.metropolis import ExactLikelihood
+from knnbayes.samplers.mcmc.relaxation import (
+    FEWEST_SWEEPS,
+    Relaxation,
+    measure_relaxation,
+    probes_of_draws,
+    probes_of_grid,
+)
+from knnbayes.samplers.microcanonical.errors import Errors
+from knnbayes.samplers.microcanonical.rounds import Microcanonical
+from knnbayes.samplers.microcanonical.separated import try_separated
 from knnbayes.samplers.path import PathEstimate, path_posterior
-from knnbayes.samplers.pseudo import find_peak, pseudo_posterior, reaches_near_peak
-from knnbayes.samplers.relaxation import measure_relaxation
-from knnbayes.samplers.surface import Surface
-from knnbayes.samplers.target import Target, reaches_at
-from knnbayes.settings import Settings
+from knnbayes.samplers.pseudo import Peak, find_peak, pseudo_posterior, reaches_near_peak
+from knnbayes.samplers.target import BETA, POSITION, Target, reaches_at
 from knnbayes.support.arrays import Floats
-from knnbayes.support.workers import Workers
 
-_CHAINS, _BURN_IN, _GRID_DRAWS = 4, 50, 1_000
+CHAIN_METHODS = ("exchange", "moller")
+_CHAINS, _BURN_IN, _DRAWS = 4, 50, 1_000
+"""The last is for each chain: of draws from a grid, and the most that are kept of a model with intercepts."""
 _MOST_PATH_ERROR, _MOST_HYSTERESIS = 0.2, 0.25
+_SLOW_SWEEPS, _SWEEPS_WITHIN_PHASE = 64, 24
+"""With intercepts, a need for more than the first is taken as the mark of the jump."""
+_MOST_NAMED = 3
+_MUCH_OF_THE_AGREEMENT = 0.4
 
 
-def sample_posterior(
-    target: Target, settings: Settings, method: str, seed: int, workers: Workers, findings: Findings, thorough: bool
-) -> Floats:
-    """(chains, draws, 2) draws of beta and position. Unless `thorough`, figures for `summary` alone are skipped."""
-    label_sampler, seeds = settings.aux_sampler or "cluster", np.random.SeedSequence(seed)
-    symmetric, evidence = settings.model != "pknn", thorough and settings.evidence
-    if method == "pseudo":
-        surface, best_reaches = pseudo_posterior(target, symmetric, workers)
-    elif thorough:
-        best_reaches = reaches_near_peak(target, symmetric, workers)
-    if thorough:
-        peak = find_peak(target, symmetric, best_reaches, workers)
-        findings.figures.update(mple_beta=peak.beta, mple_reach=peak.reach, mple_log=peak.log_pseudo_likelihood)
-    exact = Microcanonical(target, seeds, workers) if method != "pseudo" or evidence else None
-    if exact and method == "microcanonical":
-        surface = microcanonical_surface(exact, findings)
-    elif exact and method == "path":
-        estimate = path_posterior(target, exact.guide(), label_sampler, settings.aux_sweeps, seeds, workers)
-        surface = _path_surface(estimate, findings)
+def reach_name(rule: int) -> str:
+    return "k" if rule == NEAREST else "rho"
 
-    if exact and method in CHAIN_METHODS:
-        draws = _run_chains(target, exact.guide(), settings, method, seeds, workers, findings)
-    else:
-        shape = settings.chains or _CHAINS, settings.draws or _GRID_DRAWS
-        draws = surface.draw(np.random.default_rng(seeds), shape[0] * shape[1]).reshape(*shape, 2)
-    if exact and evidence:
-        _measure_evidence(exact, findings)
-    if thorough or method in CHAIN_METHODS:
-        diagnose_draws(target, draws, findings)
-    check_bounds(target, draws.reshape(-1, 2), findings)
+
+def stored_name(parameter: str) -> str:
+    """A parameter's name in the model file. What HDF5 cannot hold of a class's name is percent-encoded."""
+    return "".join(c if c.isprintable() and c not in "/%" else quote(c, "", errors="surrogatepass") for c in parameter)
+
+
+def grid_mcse(draws: np.ndarray, figures: dict[str, float]) -> float | None:
+    """The error of the mean of N independent draws from a grid: sd sqrt(1 / N + (the error of log Z, in sd)^2)."""
+    if not np.ptp(draws):
+        return None
+    return float(draws.std(ddof=1)) * math.hypot(draws.size**-0.5, figures.get("path_error", 0.0))
+
+
+def sample_posterior(target: Target, job: Job, intercept_names: list[str]) -> Floats:
+    """(chains, draws, parameters) points, by the method that the findings name. Any intercepts are named by code."""
+    seeds = np.random.SeedSequence(job.seed)
+    draws = (_sample_with_intercepts if job.settings.intercepts else _sample_without_intercepts)(target, job, seeds)
+    names = "beta", reach_name(target.rule), *intercept_names
+    values = dict(zip(names, parameter_values(target.rule, draws), strict=True))
+    if target.rule == NEAREST and np.ptp(values["k"]) == 0:
+        job.findings.notes.append(f"k is constant at {values['k'].flat[0]:.0f}.")
+    if job.settings.intercepts or job.findings.method in CHAIN_METHODS:
+        _diagnose_chains(values, job.findings)
+    check_bounds(target, draws, job.findings)
+    if job.thorough and not job.settings.intercepts:
+        _check_class_shares(target, draws, job.findings)
     return draws
 
 
-def microcanonical_surface(exact: Microcanonical, findings: Findings) -> Surface:
-    surface, errors = exact.posterior()
+def _sample_without_intercepts(target: Target, job: Job, seeds: np.random.SeedSequence) -> Floats:
+    settings, findings, workers = job.settings, job.findings, job.workers
+    method = findings.method
+    symmetric = settings.model != "pknn"
+    evidence = job.thorough and settings.evidence
+    if method == "pseudo":
+        posterior, best_reaches = pseudo_posterior(target, symmetric, workers)
+    elif job.thorough:
+        best_reaches = reaches_near_peak(target, symmetric, workers)
+    if job.thorough:
+        _record_peak(find_peak(target, symmetric, best_reaches, workers), findings)
+    if method != "pseudo" or evidence:
+        exact = try_separated(target, seeds, workers) or Microcanonical(target, seeds, workers)
+
+    if method in CHAIN_METHODS:
+        draws = _run_chains(target, exact.rough_posterior(), job, seeds)
+    else:
+        if method == "microcanonical":
+            posterior, errors = exact.posterior()
+            record_log_z_errors(errors, findings)
+        elif method == "path":
+            label_sampler = settings.aux_sampler or "cluster"
+            estimate = path_posterior(
+                target, exact.rough_posterior(), label_sampler, settings.aux_sweeps, seeds, workers
+            )
+            posterior = estimate.posterior
+            _record_path_errors(estimate, findings)
+        shape = settings.chains or _CHAINS, settings.draws or _DRAWS
+        draws = posterior.draw(np.random.default_rng(seeds), shape[0] * shape[1]).reshape(*shape, 2)
+    if evidence:
+        _record_evidence(*exact.evidence(), job)
+    return draws
+
+
+def _run_chains(target: Target, rough: Grid, job: Job, seeds: np.random.SeedSequence) -> Floats:
+    settings, findings = job.settings, job.findings
+    label_sampler = settings.aux_sampler or "cluster"
+    centre, probes = probes_of_grid(target, rough)
+    sweeps = 1
+    if label_sampler != "perfect":
+        sweeps = _choose_sweeps(measure_relaxation(target, centre, probes, label_sampler, seeds, job.workers), job)
+    likelihood = ExactLikelihood(label_sampler, sweeps, centre if findings.method == "moller" else None)
+    # Starts are spread twice as widely as the posterior, so that R-hat can see chains that do not mix.
+    starts = rough.tempered(1 / 4).draw(np.random.default_rng(seeds.spawn(1)[0]), settings.chains or _CHAINS)
+    chains = Chains(target, likelihood, starts, seeds, job.workers)
+    chains.proposal = Proposal(rough)
+    findings.figures["burn_in"] = burn_in = _BURN_IN if settings.burn_in is None else settings.burn_in
+    chains.run(burn_in, "Burn-in")
+    draws = chains.run(settings.draws) if settings.draws else chains.run_until_converged()
+    findings.figures["acceptance_rate"] = float(acceptance_rates(draws[..., BETA]).mean())
+    return draws
+
+
+def _sample_with_intercepts(target: Target, job: Job, seeds: np.random.SeedSequence) -> Floats:
+    settings, findings, workers = job.settings, job.findings, job.workers
+    modes = PseudoModes(target, settings.model != "pknn", workers)
+    if job.thorough:
+        _record_peak(modes.peak(), findings)
+    count = settings.chains or _CHAINS
+    jump = None
+    if findings.method == "pseudo":
+        chains = pseudo_chains(modes, count, seeds, workers)
+        _, burn_in = chains.warm_up(settings.burn_in)
+    else:
+        # The first warm-up is by exchange, with few sweeps. It finds where to measure how many are needed.
+        label_sampler = settings.aux_sampler or "cluster"
+        likelihood = ExactLikelihood(label_sampler, settings.aux_sweeps or FEWEST_SWEEPS)
+        chains = exact_chains(modes, likelihood, count, seeds, workers)
+        points, burn_in = chains.warm_up(settings.burn_in)
+        relaxation = measure_relaxation(target, *probes_of_draws(points), label_sampler, seeds, workers)
+        slow = not relaxation.settled or relaxation.sweeps > _SLOW_SWEEPS
+        if slow and label_sampler == "cluster" and target.class_count > 2:
+            jump = Jump(target, points, seeds, workers)
+            relaxation = Relaxation(_SWEEPS_WITHIN_PHASE, settled=True)
+            findings.notes.append(
+                "Sweeps are slow to cross from disorder to order, so each starts from a measured mix."
+            )
+        chains.likelihood = likelihood = ExactLikelihood(
+            label_sampler, _choose_sweeps(relaxation, job), starts=jump.starts if jump else None
+        )
+        if slow:
+            points, more = chains.warm_up(settings.burn_in)
+            burn_in += more
+        if findings.method == "moller":
+            chains.likelihood = likelihood._replace(plug_in=points.mean(axis=0))
+
+    findings.figures["burn_in"] = burn_in
+    draws = chains.run(settings.draws) if settings.draws else chains.run_until_converged(_DRAWS, chains.adapt)
+    if jump:
+        record_log_z_errors(jump.errors(draws.reshape(-1, draws.shape[-1])), findings)
+    return draws
+
+
+def _choose_sweeps(relaxation: Relaxation, job: Job) -> int:
+    """For each auxiliary labelling."""
+    settings, findings = job.settings, job.findings
+    needed = relaxation.sweeps
+    sweeps = settings.aux_sweeps or needed
+    findings.figures.update(aux_sweeps=sweeps, aux_sweeps_needed=needed)
+    label_sampler = settings.aux_sampler or "cluster"
+    findings.notes.append(f"Each auxiliary draw takes {sweeps:,} {label_sampler} sweeps (measured need: {needed:,}).")
+    if sweeps < needed:
+        findings.warnings.append(
+            f"--aux-sweeps {sweeps:,} is below the {needed:,} measured on this graph, so the posterior may be "
+            "biased. Leave the option out."
+        )
+    elif not relaxation.settled:
+        remedy = "Leave out --method and the --aux options: the default crosses the jump to order."
+        if settings.intercepts and label_sampler == "cluster":
+            remedy = "Compare a fit with more --aux-sweeps."
+        findings.warnings.append(f"The auxiliary sweeps stick on this graph, so the posterior may be biased. {remedy}")
+    return sweeps
+
+
+def _record_peak(peak: Peak, findings: Findings) -> None:
+    findings.figures.update(mple_beta=peak.beta, mple_reach=peak.reach, mple_log=peak.log_pseudo_likelihood)
+
+
+def record_log_z_errors(errors: Errors, findings: Findings) -> None:
     findings.figures.update(path_error=errors.total, path_hysteresis=errors.hysteresis)
     findings.notes.append(f"The error of log Z moves the posterior by about {errors.total:.2f} standard deviations.")
     if errors.total > _MOST_PATH_ERROR:
@@ -64,16 +197,9 @@ def microcanonical_surface(exact: Microcanonical, findings: Findings) -> Surface
         findings.warnings.append(
             f"{cause}, so the posterior may be off by {errors.total:.1f} standard deviations. Compare another --seed."
         )
-    return surface
 
 
-def _measure_evidence(exact: Microcanonical, findings: Findings) -> None:
-    log_evidence, errors = exact.evidence()
-    findings.figures.update(log_evidence=log_evidence, log_evidence_se=errors.total)
-    findings.notes.append(f"Log evidence: {log_evidence:.2f} ± {errors.total:.2g}.")
-
-
-def _path_surface(estimate: PathEstimate, findings: Findings) -> Surface:
+def _record_path_errors(estimate: PathEstimate, findings: Findings) -> None:
     error = math.hypot(estimate.monte_carlo_error, estimate.spacing_error, estimate.hysteresis / 2)
     findings.figures.update(path_error=error, path_hysteresis=estimate.hysteresis)
     findings.notes.append(f"Path sampling's own error is about {error:.2f} posterior standard deviations.")
@@ -86,66 +212,41 @@ def _path_surface(estimate: PathEstimate, findings: Findings) -> Surface:
         findings.warnings.append(
             f"Path sampling is imprecise here, by {error:.1f} posterior standard deviations. Leave --method out."
         )
-    return estimate.surface
 
 
-def _run_chains(
-    target: Target,
-    rough: Surface,
-    settings: Settings,
-    method: str,
-    seeds: np.random.SeedSequence,
-    workers: Workers,
-    findings: Findings,
-) -> Floats:
-    label_sampler, sweeps = settings.aux_sampler or "cluster", 1
-    if label_sampler != "perfect":
-        needed, settled = measure_relaxation(target, rough, label_sampler, seeds, workers)
-        sweeps = settings.aux_sweeps or needed
-        findings.figures.update(aux_sweeps=sweeps, aux_sweeps_needed=needed)
-        findings.notes.append(
-            f"Each auxiliary draw takes {sweeps:,} {label_sampler} sweeps (measured need: {needed:,})."
-        )
-        if sweeps < needed:
-            findings.warnings.append(
-                f"--aux-sweeps {sweeps:,} is below the {needed:,} measured on this graph, so the posterior may be "
-                "biased. Leave the option out."
-            )
-        elif not settled:
-            findings.warnings.append(
-                "The auxiliary sweeps stick on this graph, so the posterior may be biased. Leave out --method and "
-                "the --aux options: the default crosses the jump to order."
-            )
-    chains = Chains(target, rough, method, label_sampler, sweeps, seeds.spawn(settings.chains or _CHAINS), workers)
-    burn_in = _BURN_IN if settings.burn_in is None else settings.burn_in
-    chains.run(burn_in, adapt=True)
-    draws = chains.run(settings.draws) if settings.draws else chains.run_until_converged()
-    findings.figures.update(burn_in=burn_in, acceptance_rate=float(acceptance_rates(draws[..., 0]).mean()))
-    if stuck := stuck_chains(draws[..., 0]):
+def _record_evidence(log_evidence: float, errors: Errors, job: Job) -> None:
+    null = null_log_evidence(job.rows.class_sizes())
+    job.findings.figures.update(log_evidence=log_evidence, log_evidence_se=errors.total, null_log_evidence=null)
+    job.findings.notes.append(
+        f"Log evidence: {log_evidence:.2f} ± {errors.total:.2g}. The null evidence, of labels that ignore the "
+        f"features, is {null:.2f}{', so the neighbours explain nothing' if log_evidence < null else ''}."
+    )
+
+
+def _diagnose_chains(values: dict[str, Floats], findings: Findings) -> None:
+    if stuck := stuck_chains(values["beta"]):
         findings.warnings.append(
-            f"{stuck} of {len(draws)} chains are stuck: they hardly ever moved. Raise --draws, or try --method path."
+            f"{stuck} of {len(values['beta'])} chains are stuck: they hardly ever moved. Raise --draws, or try another "
+            "--method."
         )
-    return draws
-
-
-def diagnose_draws(target: Target, draws: Floats, findings: Findings) -> None:
-    reach_name = "k" if target.rule == NEAREST else "rho"
-    for name, values in (("beta", draws[..., 0]), (reach_name, reaches_at(target.rule, draws[..., 1]))):
-        diagnosis = diagnose(values)
-        figures = {f"ess_{name}": diagnosis.ess, f"rhat_{name}": diagnosis.rhat}
-        findings.figures.update({key: value for key, value in figures.items() if value is not None})
-        if diagnosis.constant and name == "k":
-            findings.notes.append(f"k is constant at {values.flat[0]:.0f}, so it has no ESS or R-hat.")
-        elif not converged(diagnosis):
-            findings.warnings.append(
-                f"{name} has not converged: ESS {diagnosis.ess or np.nan:.0f} (wanted {LEAST_ESS}), R-hat "
-                f"{diagnosis.rhat or np.nan:.3f} (wanted under {MOST_RHAT}). Raise --draws, or try another --method."
-            )
+    diagnoses = {name: diagnose(draws) for name, draws in values.items()}
+    for name, diagnosis in diagnoses.items():
+        figures = {"ess": diagnosis.ess, "rhat": diagnosis.rhat, "mcse": diagnosis.mcse}
+        findings.figures.update({f"{kind}_{stored_name(name)}": value for kind, value in figures.items() if value})
+    failing = [name for name, diagnosis in diagnoses.items() if not converged(diagnosis)]
+    for name in failing[:_MOST_NAMED]:
+        findings.warnings.append(
+            f"{name} has not converged: ESS {diagnoses[name].ess or np.nan:.0f} (wanted {LEAST_ESS}), R-hat "
+            f"{diagnoses[name].rhat or np.nan:.3f} (wanted under {MOST_RHAT}). Raise --draws, or try another --method."
+        )
+    if len(failing) > _MOST_NAMED:
+        findings.warnings.append(f"Nor have {len(failing) - _MOST_NAMED:,} of the other parameters: see summary.")
 
 
 def check_bounds(target: Target, draws: Floats, findings: Findings) -> None:
     """Warn if over 2.5% of the draws lie within a quarter of a standard deviation of a bound that the user can move."""
-    prior, (betas, positions) = target.prior, draws.T
+    prior = target.prior
+    betas, positions = draws[..., BETA], draws[..., POSITION]
     bounds = [("beta", betas, prior.beta_high, prior.beta_high, "raise --beta-max")]
     if target.rule != NEAREST:
         bounds.append(("rho", positions, prior.position_high, np.exp(prior.position_high), "raise --rho-max"))
@@ -158,3 +259,26 @@ def check_bounds(target: Target, draws: Floats, findings: Findings) -> None:
                 f"The posterior of {name} presses on the prior's bound, {shown:.4g}, so it depends on that choice. "
                 f"To see how much, {remedy}."
             )
+
+
+def _check_class_shares(target: Target, draws: Floats, findings: Findings) -> None:
+    """Warn if unequal classes alone would give much of the agreement that beta has to explain.
+
+    At beta = 0 the model expects neighbours to agree 1 / G of the time. Shuffled labels agree
+    sum over g of n_g (n_g - 1) / (n (n - 1)) of the time, at any reach. The observed ones agree S(y) / n of the time.
+    """
+    graph, rule, classes, _ = target
+    sizes = np.bincount(graph.labels, graph.sizes, classes)
+    rows = sizes.sum()
+    chi_square = ((sizes - rows / classes) ** 2).sum() / (rows / classes)
+    if chi_square < classes - 1 + 2 * math.sqrt(2 * (classes - 1)):  # Equal classes differ this much by chance.
+        return
+    reach = reaches_at(rule, np.median(draws[..., POSITION], keepdims=True)).item()
+    observed = observed_agreement(graph, target.weights_at(reach), classes) / rows
+    shuffled = sizes @ (sizes - 1) / (rows * (rows - 1))
+    if shuffled - 1 / classes > _MUCH_OF_THE_AGREEMENT * (observed - 1 / classes):
+        findings.warnings.append(
+            f"Unequal class shares alone could account for much of beta: neighbours agree {observed:.0%} of the time, "
+            f"and would {shuffled:.0%} with the labels shuffled, where beta = 0 expects {1 / classes:.0%}. "
+            "Add --intercepts, so that beta measures only what the neighbours explain."
+        )

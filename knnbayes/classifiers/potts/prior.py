@@ -1,4 +1,6 @@
-"""The defaults that follow the data: the size of the graph, and the bounds of the prior."""
+"""The defaults that follow the data: the size of the graph, and the bounds of the prior. Also the null model."""
+
+import math
 
 import numpy as np
 
@@ -7,6 +9,7 @@ from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.weights import EXPONENTIAL, GAUSSIAN, NEAREST, STEP
 from knnbayes.samplers.target import Box, prior_box
 from knnbayes.settings import Settings
+from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 
 _SMALLEST_RHO = {GAUSSIAN: 0.05, EXPONENTIAL: 0.01, STEP: 0.5}
@@ -45,13 +48,23 @@ def stored_prior(settings: Settings, figures: dict[str, float], rule: int) -> Bo
     return prior_box(rule, figures["beta_max"], figures["k_max"] if settings.k else 1, figures["k_max"])
 
 
+def null_log_evidence(class_sizes: Floats) -> float:
+    """The log probability of n independent labels, whose G class shares have a uniform Dirichlet prior:
+
+    log Gamma(G) - log Gamma(n + G) + sum over g of log Gamma(n_g + 1)
+    """
+    classes = len(class_sizes)
+    return math.lgamma(classes) - math.lgamma(class_sizes.sum() + classes) + sum(map(math.lgamma, class_sizes + 1))
+
+
 def _rho_range(settings: Settings, graph: Graph, rule: int) -> tuple[float, float]:
-    starts, farthest = graph.offsets[:-1], graph.distances[graph.offsets[1:] - 1]
+    farthest = graph.distances[graph.offsets[1:] - 1]
     apart = farthest > 0
     low, high = 0.1, 1.0
     if apart.any():
-        nearest = np.minimum.reduceat(np.where(graph.distances > 0, graph.distances, np.inf), starts)
-        low, high = _SMALLEST_RHO[rule] * float(np.median(nearest[apart])), float(np.median(farthest[apart]))
+        nearest = np.minimum.reduceat(np.where(graph.distances > 0, graph.distances, np.inf), graph.offsets[:-1])
+        low = _SMALLEST_RHO[rule] * float(np.median(nearest[apart]))
+        high = float(np.median(farthest[apart]))
     if settings.rho_min and not settings.rho_max and settings.rho_min >= high:
         raise InputError(f"--rho-min {settings.rho_min:g} is above the default --rho-max, {high:.3g}: give both")
     if settings.rho_max and not settings.rho_min:

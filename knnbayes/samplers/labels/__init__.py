@@ -1,1 +1,1 @@
-"""Draws of a labelling at fixed parameters."""
+"""Draws of a labelling at fixed parameters, and the agreement S of labellings."""

@@ -6,28 +6,22 @@ import numpy as np
 
 from knnbayes.neighbours.graph import Graph, rows_seen
 from knnbayes.neighbours.weights import Weights, fill_weights, weights_at
-from knnbayes.samplers.labels.state import Labelling, first_copy
+from knnbayes.samplers.labels.agreement import Labelling, first_copy
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import inlined, kernel, whole
+from knnbayes.support.splitmix import splitmix64
 
 LOW_BITS = np.uint64(0xFFFFFFFF)
 HALF = np.uint64(32)
+"""A bond from row i to row j is one word: i << HALF | j."""
 _THRESHOLD, _OWN, _ALIAS = range(3)
 _TAIL, _TAIL_MASS = np.uint32(0xFFFFFFFF), 0.01
 """The mark of the slot that a list's light entries share, and their greatest mass. A long list's is less."""
 
 
 @inlined
-def next_bits(counter: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """Steele, Lea and Flood's SplitMix64. Its one word of state stays in a register, where a Generator's cannot."""
-    counter += np.uint64(0x9E3779B97F4A7C15)
-    bits = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return counter, bits ^ (bits >> np.uint64(31))
-
-
-@inlined
 def seed_bits(rng: np.random.Generator) -> np.uint64:
+    """The start of a SplitMix stream, which is six times as quick as the generator."""
     return (np.uint64(rng.random() * 2.0**32) << HALF) | np.uint64(rng.random() * 2.0**32)
 
 
@@ -39,16 +33,19 @@ class Links(NamedTuple):
 
     weights: Weights
     starts: Ints
+    """Each site's first slot."""
     slots: Ints
+    """(slots, 3): the threshold, the slot's own site, and its alias."""
     tail_masses: Floats
+    """The weight that each site's shared slot stands for."""
 
 
 def links_at(graph: Graph, rule: int, reach: float) -> Links:
-    sites, entries = len(graph.sizes), len(graph.neighbours)
+    sites = len(graph.sizes)
     links = Links(
         weights_at(graph, rule, reach),
         np.zeros(sites + 1, np.uint64),
-        np.empty((entries, 3), np.uint32),
+        np.empty((len(graph.neighbours), 3), np.uint32),
         np.empty(sites),
     )
     _fill_aliases(graph, links, np.empty(sites + 1))
@@ -63,12 +60,17 @@ def fill_links(graph: Graph, rule: int, reach: float, links: Links) -> None:
 
 @kernel
 def _fill_aliases(graph: Graph, links: Links, mass: Floats) -> None:
+    """Build each site's alias table from `links.weights`. `mass` is scratch space for one list."""
     offsets, neighbours, _, _, sizes, copies, _ = graph
     (shares, ends, _), starts, slots, tail_masses = links
     one = np.uint64(1)
     for site in range(len(sizes)):
-        entry, stop, start = np.uint64(offsets[site]), np.uint64(ends[site]), starts[site]
-        length, left, tail_mass = np.uint64(0), 1.0, min(_TAIL_MASS, 1 / (stop - entry))
+        # A slot for each heavy entry, and one for all the rest.
+        entry, stop = np.uint64(offsets[site]), np.uint64(ends[site])
+        start = starts[site]
+        tail_mass = min(_TAIL_MASS, 1 / (stop - entry))
+        length = np.uint64(0)
+        left = 1.0
         while entry + length < stop and (left >= tail_mass or entry + length + one == stop):
             target = neighbours[entry + length]
             mass[length] = shares[entry + length] * rows_seen(sizes, copies, site, target)
@@ -79,10 +81,13 @@ def _fill_aliases(graph: Graph, links: Links, mass: Floats) -> None:
             mass[length] = left
             slots[start + length, _OWN] = slots[start + length, _ALIAS] = _TAIL
             length += one
-        starts[site + 1], tail_masses[site] = start + length, left
+        starts[site + 1] = start + length
+        tail_masses[site] = left
 
         # One pass over the light slots and one over the heavy, which become light as they give their mass away.
-        even, to_threshold, heavy = 1 / length, float(length) * LOW_BITS, np.uint64(0)
+        even = 1 / length
+        to_threshold = float(length) * LOW_BITS
+        heavy = np.uint64(0)
         mass[length] = np.inf
         while mass[heavy] <= even:
             heavy += one
@@ -108,17 +113,18 @@ def draw_bonds(
     state: Labelling,
     first: int,
     rows: int,
-    counter: np.uint64,
+    stream: np.uint64,
     bonds: Ints,
 ) -> None:
     """Fill `bonds` with pairs i << 32 | j: i uniform among `rows` rows from `first`, and j drawn from W[i, :]."""
     offsets, neighbours, _, _, sizes, copies, _ = graph
     (shares, ends, _), starts, slots, tail_masses = links
-    site_of, first_rows, picks = state.site_of, state.first_rows, np.empty(len(bonds), np.uint32)
-    # Alone in its loop, each step is quicker: the random bits are made in vector registers, and the processor waits
-    # for many slots of a large table at once.
+    site_of, first_rows = state.site_of, state.first_rows
+    picks = np.empty(len(bonds), np.uint32)
+    # Four steps: random bits; the row i and a slot; the slot's site; the row j. Each has a loop of its own, so that the
+    # bits are made in vector registers, and the processor waits for many slots of a large table at once.
     for bond in range(len(bonds)):
-        counter, bonds[bond] = next_bits(counter)
+        stream, bonds[bond] = splitmix64(stream)
     for bond in range(len(bonds)):
         scaled = (bonds[bond] >> HALF) * np.uint64(rows)
         row = np.uint64(first) + (scaled >> HALF)
@@ -131,9 +137,10 @@ def draw_bonds(
         picks[bond] = slots[slot, np.uint64(_OWN + ((bonds[bond] & LOW_BITS) >= slots[slot, _THRESHOLD]))]
     single_rows = len(site_of) == len(first_rows)
     for bond in range(len(bonds)):
-        row, target = bonds[bond] >> HALF, picks[bond]
+        row = bonds[bond] >> HALF
+        target = picks[bond]
         if target == _TAIL:
-            counter, bits = next_bits(counter)
+            stream, bits = splitmix64(stream)
             owner = site_of[row]
             left = tail_masses[owner] * (bits >> HALF) / 2.0**32
             head = starts[np.uint64(owner) + np.uint64(1)] - starts[owner] - np.uint64(1)
@@ -144,7 +151,7 @@ def draw_bonds(
                     break
         chosen = whole(target) if single_rows else first_rows[target]
         if not single_rows and sizes[target] > 1:
-            counter, bits = next_bits(counter)
+            stream, bits = splitmix64(stream)
             chosen += whole(((bits >> HALF) * np.uint64(rows_seen(sizes, copies, site_of[row], target))) >> HALF)
             if target == site_of[row] and chosen >= first_copy(whole(row), first_rows[target], copies[target]):
                 chosen += copies[target]

@@ -12,11 +12,12 @@ import numpy as np
 
 from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.weights import Weights, observed_fields
-from knnbayes.samplers.labels.bonds import HALF, LOW_BITS, Links, draw_bonds, next_bits
+from knnbayes.samplers.labels.agreement import Labelling
+from knnbayes.samplers.labels.bonds import HALF, LOW_BITS, Links, draw_bonds
 from knnbayes.samplers.labels.cluster import join_agreeing
-from knnbayes.samplers.labels.state import Labelling
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel, whole
+from knnbayes.support.splitmix import splitmix64
 
 _LEAST_AGREEMENT = 1e-12
 """Keeps the logarithm of T finite where nothing known is near."""
@@ -56,26 +57,34 @@ def clamped_sweeps(
 ) -> None:
     """As `counted_sweeps`. Each sweep also adds to `totals` the probabilities with which it drew each missing label."""
     labels, observed, bonds = state.labels, state.observed, state.bonds
-    counter, missing, odds, rate = np.uint64(seed), totals.shape[1], np.zeros(totals.shape), 1.0
+    missing = state.class_count
+    odds = np.zeros(totals.shape)
+    stream = np.uint64(seed)
+    rate = 1.0
     for sweep in range(len(counts)):
-        wanted, summed_out, tried, waiting = counts[sweep], counts[sweep], 0, np.uint64(0)
+        wanted = summed_out = counts[sweep]
+        tried = 0
+        waiting = np.uint64(0)  # Bonds between two missing labels, at the head of `bonds`, not yet joined.
         while wanted > 0:
-            counter, bits = next_bits(counter)
+            stream, bits = splitmix64(stream)
             batch = bonds[np.int64(waiting) :][: np.int64(rate * (wanted + 8))]
             draw_bonds(graph, links, state, whole(0), len(labels), bits, batch)
             for bond in batch:
                 i, j = bond >> HALF, bond & LOW_BITS
-                agrees, bonds[waiting] = labels[i] == labels[j], bond
+                agrees = labels[i] == labels[j]
+                bonds[waiting] = bond
                 waiting += np.uint64(agrees & (observed[i] == missing) & (observed[j] == missing))
-                tried, wanted = tried + 1, wanted - agrees
+                tried += 1
+                wanted -= agrees
                 if wanted == 0:
                     break
             if wanted == 0 or waiting > len(labels):
                 joining = bonds[: np.int64(waiting)]
                 summed_out -= join_agreeing(joining, len(joining), labels, state.parents)[1]
                 waiting = np.uint64(0)
-        attempts[sweep], rate = tried, tried / counts[sweep]
-        counter, bits = next_bits(counter)
+        attempts[sweep] = tried
+        rate = tried / counts[sweep]
+        stream, bits = splitmix64(stream)
         _draw_clusters(state, clamp, summed_out, bits, odds, totals)
         if sweep % between == between // 2:
             for row in range(len(labels)):
@@ -83,15 +92,20 @@ def clamped_sweeps(
 
 
 @kernel
-def _draw_clusters(
-    state: Labelling, clamp: Clamp, power: int, counter: np.uint64, odds: Floats, totals: Floats
-) -> None:
-    """A cluster's row of `odds` first holds its field, and then its probabilities."""
-    labels, observed, parents, sites, fields = state.labels, state.observed, state.parents, state.site_of, clamp.fields
-    classes, agreement = fields.shape[1], clamp.known_agreement
+def _draw_clusters(state: Labelling, clamp: Clamp, power: int, stream: np.uint64, odds: Floats, totals: Floats) -> None:
+    """Draw the label of each cluster of missing labels in turn, and add its probabilities to `totals`:
+
+        p(cluster takes g)  proportional to  (T without the cluster + its coupling to the known rows of g)^power
+
+    A cluster's line of `odds` first holds those couplings, and then the probabilities.
+    """
+    labels, observed, classes, sites, _, parents, _ = state
+    fields = clamp.fields
+    agreement = clamp.known_agreement
     for row in range(len(labels)):
         if observed[row] == classes:
-            root, site = parents[row], sites[row]
+            root = parents[row]
+            site = sites[row]
             agreement += fields[site, labels[row]]
             for label in range(classes):
                 odds[root, label] = fields[site, label] + (odds[root, label] if root != row else 0.0)
@@ -100,24 +114,30 @@ def _draw_clusters(
             continue
         root = parents[row]
         if root == row:
-            rest, top, total = max(agreement - odds[row, labels[row]], _LEAST_AGREEMENT), 0.0, 0.0
+            rest = max(agreement - odds[row, labels[row]], _LEAST_AGREEMENT)
+            top = total = weight = 0.0
             for label in range(classes):
                 top = max(top, odds[row, label])
-            counter, bits = next_bits(counter)
-            uniform, field, weight = (bits >> HALF) / 2.0**32, -1.0, 0.0
+            stream, bits = splitmix64(stream)
+            uniform = (bits >> HALF) / 2.0**32
+            field = -1.0
             for label in range(classes):
                 if odds[row, label] != field:
                     field = odds[row, label]
                     weight = 1.0 if field == top else np.exp(power * np.log((rest + field) / (rest + top)))
                 odds[row, label] = weight
                 total += weight
-                # One uniform number serves a whole reservoir draw, as what is left of it is uniform again.
+                # Each class replaces the choice so far with the chance weight / total. Rescaled to the side on
+                # which it fell, the uniform number is uniform again, and serves the next class.
                 if uniform * total < weight:
-                    labels[row], agreement, uniform = label, rest + field, uniform * total / weight
+                    labels[row] = label
+                    agreement = rest + field
+                    uniform = uniform * total / weight
                 elif weight > 0:
                     uniform = (uniform * total - weight) / (total - weight)
             for label in range(classes):
                 odds[row, label] /= total
-        labels[row], parents[row] = labels[root], row
+        labels[row] = labels[root]
+        parents[row] = row
         for label in range(classes):
             totals[row, label] += odds[root, label]

@@ -9,9 +9,9 @@ so a run that starts with every offer and one that starts with none enclose all 
 import numpy as np
 
 from knnbayes.neighbours.graph import Graph
+from knnbayes.samplers.labels.agreement import Labelling
 from knnbayes.samplers.labels.bonds import HALF, LOW_BITS, Links, draw_bonds, seed_bits
-from knnbayes.samplers.labels.cluster import colour_clusters, join_agreeing
-from knnbayes.samplers.labels.state import Labelling
+from knnbayes.samplers.labels.cluster import join_agreeing, label_clusters
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.compiled import inlined, kernel, whole
 
@@ -24,39 +24,49 @@ _BIRTH, _DEATH, _COIN = range(3)
 @kernel
 def perfect_draw(graph: Graph, links: Links, state: Labelling, beta: float, rng: np.random.Generator) -> bool:
     """Put an exact draw into `state`, or return False if the two runs have not met within the limits."""
-    rows, class_count = len(state.labels), len(state.tally)
-    bonds, lives = np.empty((0, 2), np.uint32), np.empty((0, 3))
-    past, earlier = 0.0, 16.0
+    rows = len(state.labels)
+    bonds = np.empty((0, 2), np.uint32)
+    lives = np.empty((0, 3))
+    past = 0.0
+    earlier = 16.0
     while earlier <= LONGEST_PAST and beta * rows * earlier <= _MOST_OFFERS:
         # Keep every offer drawn so far, and add those that die in the newly opened stretch of the past.
         lasting = rng.poisson(beta * rows) if past == 0 else 0
         count = lasting + rng.poisson(beta * rows * (earlier - past))
-        drawn, new_bonds, new_lives = np.empty(count, np.uint64), np.empty((count, 2), np.uint32), np.empty((count, 3))
+        drawn = np.empty(count, np.uint64)
+        new_bonds = np.empty((count, 2), np.uint32)
+        new_lives = np.empty((count, 3))
         draw_bonds(graph, links, state, whole(0), rows, seed_bits(rng), drawn)
         for bond in range(count):
             new_bonds[bond, 0], new_bonds[bond, 1] = drawn[bond] >> HALF, drawn[bond] & LOW_BITS
             death = 0.0 if bond < lasting else -earlier + (earlier - past) * rng.random()
-            new_lives[bond, _BIRTH], new_lives[bond, _DEATH] = death + np.log1p(-rng.random()), death
-            new_lives[bond, _COIN] = rng.random() * class_count
-        bonds, lives = np.concatenate((bonds, new_bonds)), np.concatenate((lives, new_lives))
-        past, earlier = earlier, 2 * earlier
+            new_lives[bond, _BIRTH] = death + np.log1p(-rng.random())
+            new_lives[bond, _DEATH] = death
+            new_lives[bond, _COIN] = rng.random() * state.class_count
+        bonds = np.concatenate((bonds, new_bonds))
+        lives = np.concatenate((lives, new_lives))
+        past = earlier
+        earlier *= 2
 
         order = np.argsort(lives[:, _BIRTH])
-        upper, lower = _run(bonds, lives, order, rows, past, True), _run(bonds, lives, order, rows, past, False)
+        upper = _surviving_bonds(bonds, lives, order, rows, past, True)
+        lower = _surviving_bonds(bonds, lives, order, rows, past, False)
         if (upper == lower).all():
             standing = np.array([(np.uint64(i) << HALF) | np.uint64(j) for i, j in bonds[upper]], np.uint64)
             state.labels[:] = 0
             join_agreeing(standing, len(standing), state.labels, state.parents)
-            colour_clusters(state.parents, state.labels, class_count, seed_bits(rng))
+            label_clusters(state, None, seed_bits(rng))
             return True
     return False
 
 
 @kernel
-def _run(bonds: Ints, lives: Floats, order: Ints, rows: int, past: float, start_full: bool) -> Flags:
+def _surviving_bonds(bonds: Ints, lives: Floats, order: Ints, rows: int, past: float, start_full: bool) -> Flags:
     """Which bonds stand at time 0, in a run from time `-past`. Each row keeps a linked list of its bonds' ends."""
-    heads, links = np.full(rows, -1), np.empty(2 * len(bonds), np.int64)
-    marks, queue = np.full(rows, -1), np.empty(rows, np.int64)
+    heads = np.full(rows, -1)
+    links = np.empty(2 * len(bonds), np.int64)
+    marks = np.full(rows, -1)
+    queue = np.empty(rows, np.int64)
     standing = np.zeros(len(bonds), np.bool_)
     for bond in order:
         if lives[bond, _BIRTH] < -past:
@@ -66,22 +76,29 @@ def _run(bonds: Ints, lives: Floats, order: Ints, rows: int, past: float, start_
         if taken:
             standing[bond] = lives[bond, _DEATH] == 0
             for side in range(2):
-                links[2 * bond + side], heads[bonds[bond, side]] = heads[bonds[bond, side]], 2 * bond + side
+                links[2 * bond + side] = heads[bonds[bond, side]]
+                heads[bonds[bond, side]] = 2 * bond + side
     return standing
 
 
 @inlined
 def _connected(bond: int, bonds: Ints, lives: Floats, heads: Ints, links: Ints, marks: Ints, queue: Ints) -> bool:
-    """Search outwards from both ends of a bond at its birth, unlinking dead bonds on the way."""
+    """Whether other bonds join the ends of this one at its birth: a breadth-first search from both ends at once.
+
+    Dead bonds are unlinked on the way.
+    """
     for side in range(2):
-        queue[side], marks[bonds[bond, side]] = bonds[bond, side], 2 * bond + side
-    front, back, waiting_first = 0, 2, 1
+        queue[side] = bonds[bond, side]
+        marks[bonds[bond, side]] = 2 * bond + side
+    front, back = 0, 2
+    waiting_first = 1
     while 0 < waiting_first < back - front:
         row = queue[front]
         front += 1
         from_first = marks[row] == 2 * bond
         waiting_first -= from_first
-        previous, end = -1, heads[row]
+        previous = -1
+        end = heads[row]
         while end >= 0:
             if lives[end // 2, _DEATH] < lives[bond, _BIRTH]:
                 if previous < 0:
@@ -89,9 +106,11 @@ def _connected(bond: int, bonds: Ints, lives: Floats, heads: Ints, links: Ints, 
                 else:
                     links[previous] = links[end]
             else:
-                previous, other = end, bonds[end // 2, 1 - end % 2]
+                previous = end
+                other = bonds[end // 2, 1 - end % 2]
                 if marks[other] // 2 != bond:
-                    marks[other], queue[back] = marks[row], other
+                    marks[other] = marks[row]
+                    queue[back] = other
                     back += 1
                     waiting_first += from_first
                 elif marks[other] != marks[row]:

@@ -1,0 +1,319 @@
+"""Chains for the models with intercepts: where they start, and how they learn what to propose.
+
+There are too many parameters for a grid, so no rough posterior is at hand. The chains start near the mode of the
+pseudo-likelihood. While they warm up, they fit a rough posterior of beta and the position to their own draws, and a
+normal one of the intercepts given those.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.neighbours.weights import NEAREST, fields_by_reach, observed_fields
+from knnbayes.samplers.grid import DROP, Curves, Grid, cell_centres, zoom
+from knnbayes.samplers.labels.sampler import LabelSampler
+from knnbayes.samplers.mcmc.chains import Chains, Proposal
+from knnbayes.samplers.mcmc.metropolis import ExactLikelihood, InterceptMoves, PseudoLikelihood
+from knnbayes.samplers.mcmc.relaxation import FEWEST_SWEEPS
+from knnbayes.samplers.pseudo import Peak, reach_cell_count
+from knnbayes.samplers.target import (
+    BETA,
+    FIRST_INTERCEPT,
+    INTERCEPT_SD,
+    POSITION,
+    Box,
+    Target,
+    intercepts_at,
+    reaches_at,
+    widened,
+)
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.memory import check_memory
+from knnbayes.support.regression import fit_softmax
+from knnbayes.support.workers import Workers
+
+_SEARCH_NODES, _PEAK_DROP = 13, 0.01
+_SEARCH_DROP = DROP + 4
+"""Wider than a grid's, as the pseudo-likelihood of k is jagged between the nodes."""
+_START_TEMPERING = 1 / 4
+"""The first reaches are spread twice as widely as their posterior, so that R-hat can see chains that do not mix."""
+_FIRST_BETA = 1.0
+"""Exact chains start no higher. Past the transition, intercepts that are a little wrong give one class every row."""
+_FIRST_WINDOW, _WINDOW_GROWTH, _FEWEST_WINDOWS, _MOST_WINDOWS = 20, 1.3, 3, 12
+_SHORTEST_WINDOW, _FEWEST_DISTINCT = 8, 12
+"""Fewer draws than these are too few to learn from."""
+_SETTLED_SHIFT = 0.5
+"""Warm-up ends when beta and the position move by less than this many standard deviations between windows."""
+_WARM_UP_WALKING, _WALKING, _BLOCK = 0.7, 0.15, 25
+"""The random walk's share of the moves, and the moves after which the other kind has its turn again."""
+_CELLS, _GRID_MARGIN, _CENTRES = 64, 2.5, 400
+"""Of the rough posterior, which goes so many standard deviations beyond the draws."""
+_INFLATION = 1.15
+"""Of the intercepts' standard deviations, as their tails are heavier than a normal's."""
+_RESIDUAL_CORRELATION = 0.3
+"""The intercepts get as many moves of their own as bring their autocorrelation down to this."""
+
+
+class Mode(NamedTuple):
+    """Of the pseudo-likelihood at one reach, times the intercepts' prior."""
+
+    beta: float
+    intercepts: Floats
+    log_density: float
+
+
+class PseudoModes:
+    """Modes of the pseudo-likelihood with intercepts. At one reach it is a multinomial logistic regression."""
+
+    def __init__(self, target: Target, symmetric: bool, workers: Workers) -> None:
+        self.target = target
+        self._symmetric = symmetric
+        self._workers = workers
+        graph = target.graph
+        self._counts = np.eye(target.class_count)[graph.labels] * graph.sizes[:, None]
+        self._known: dict[float, Mode] = {}
+        low, high = target.prior[2:]
+        self._log_ends = (np.log(low + 0.5), np.log(high - 0.5)) if target.rule == NEAREST else (low, high)
+
+    def fields(self, reach: float) -> Floats:
+        target = self.target
+        return observed_fields(target.graph, target.weights_at(reach), target.class_count, self._symmetric)
+
+    def all_fields(self, reaches: Floats) -> Floats:
+        """(reaches, sites, classes)"""
+        graph, rule, class_count, _ = self.target
+        shape = len(reaches), len(graph.sizes), class_count
+        work = f"the fields of {shape[1]:,} rows and {class_count:,} classes at {len(reaches):,} reaches"
+        check_memory(4 * int(np.prod(shape)), work, "narrow the prior of the reach, or leave out --intercepts")
+        fields = fields_by_reach(graph, rule, reaches, class_count, self._symmetric)
+        return np.fromiter(fields, np.dtype((np.float32, shape[1:])), len(reaches))
+
+    def at(self, reach: float) -> Mode:
+        if reach not in self._known:
+            self._known[reach] = self._fit(self.fields(reach))
+        return self._known[reach]
+
+    def _fit(self, fields: Floats) -> Mode:
+        classes = self.target.class_count
+        beta_max = self.target.prior.beta_high
+        # Beta's prior is all but flat. If the mode then lies beyond the bound, a tight prior holds it there.
+        for beta_sd, beta_centre in ((1e3 * beta_max, 0.0), (1e-6 * beta_max, beta_max)):
+            precision = np.diag([beta_sd**-2] + [INTERCEPT_SD**-2] * classes)
+            centre = np.append(beta_centre, np.zeros(classes))
+            mode, loss = fit_softmax(fields[None], self._counts, np.zeros(classes), precision, centre)
+            if mode[0] <= beta_max:
+                break
+        return Mode(min(float(mode[0]), beta_max), mode[1:] - mode[1:].mean(), -loss)
+
+    def reaches(self, log_reaches: Floats) -> Floats:
+        return np.exp(log_reaches).round() if self.target.rule == NEAREST else np.exp(log_reaches)
+
+    def search(self, drop: float = _SEARCH_DROP) -> Curves:
+        """The heights of the modes, as a curve in the log of the reach, around all within `drop` of the highest."""
+
+        def heights(_: Ints, log_reaches: Floats) -> Floats:
+            modes = self._workers.map(self.at, self.reaches(log_reaches[0]).tolist(), "Pseudo-likelihood")
+            return np.array([[mode.log_density for mode in modes]])
+
+        return zoom(heights, 1, self._log_ends, _SEARCH_NODES, drop, filled=1 / 3)
+
+    def peak(self) -> Peak:
+        """The intercepts' prior keeps it finite, and is then taken out of its height."""
+        if self.target.rule == NEAREST:
+            first, last = self.reaches(self.search().ranges(DROP)[0])
+            reaches = np.arange(first, last + 1)
+        else:
+            reaches = self.reaches(self.search(_PEAK_DROP).points[0])
+        reach = max(reaches.tolist(), key=lambda reach: self.at(reach).log_density)
+        mode = self.at(reach)
+        return Peak(
+            mode.beta, reach, mode.log_density + float(mode.intercepts @ mode.intercepts) / (2 * INTERCEPT_SD**2)
+        )
+
+
+class AdaptiveChains(Chains):
+    """`information(point, positions)` is the likelihood's Fisher information in beta, the position and every class's
+    intercept. It takes the derivative by the position as the difference between two `positions`."""
+
+    def __init__(
+        self,
+        target: Target,
+        likelihood: ExactLikelihood | PseudoLikelihood,
+        information: Callable[[Floats, Floats], Floats],
+        starts: Floats,
+        seeds: np.random.SeedSequence,
+        workers: Workers,
+    ) -> None:
+        self._low, self._high = np.reshape(target.prior, (2, 2)).T
+        margins = 1e-4 * (self._high - self._low)
+        starts[:, :FIRST_INTERCEPT] = np.clip(starts[:, :FIRST_INTERCEPT], self._low + margins, self._high - margins)
+        super().__init__(target, likelihood, starts, seeds, workers)
+        self._information = information
+        self._intercept_steps = 1 + target.class_count // 2
+        self._fit_proposals(starts, settled=False)
+
+    def warm_up(self, iterations: int | None) -> tuple[Floats, int]:
+        """Run windows of growing length, and adapt after each. Returns the latest points, and the iterations made.
+
+        Unless `iterations` fixes their total, they go on until the means have stopped moving.
+        """
+        windows = _FIRST_WINDOW * _WINDOW_GROWTH ** np.arange(_MOST_WINDOWS)
+        if iterations is not None:
+            windows = np.diff(np.round(iterations * np.linspace(0, 1, _FEWEST_WINDOWS + 2) ** 2))
+        history = [self._points[:, None]]
+        for number, window in enumerate(windows[windows > 0].astype(np.int64).tolist(), start=1):
+            history.append(self.run(window, f"Warm-up, window {number}"))
+            before, latest = (draws[..., :FIRST_INTERCEPT].reshape(-1, 2) for draws in history[-2:])
+            moving = np.abs(latest.mean(axis=0) - before.mean(axis=0)) >= _SETTLED_SHIFT * latest.std(axis=0)
+            if iterations is None and number >= _FEWEST_WINDOWS and not moving.any():
+                break
+            self.adapt(history[-1], settled=False)
+        draws = np.concatenate(history[-2:], axis=1)
+        self.adapt(draws)
+        return draws.reshape(-1, draws.shape[2]), sum(each.shape[1] for each in history[1:])
+
+    def adapt(self, draws: Floats, settled: bool = True) -> None:
+        """Fit the proposals to (chains, draws, parameters)."""
+        if draws.shape[1] < _SHORTEST_WINDOW:
+            return
+        assert self.intercept_moves
+        residuals = draws[..., FIRST_INTERCEPT:] - draws[..., :FIRST_INTERCEPT] @ self.intercept_moves.slopes.T
+        # 1 - the autocorrelation is half the mean squared step over the variance. Its log grows with the moves made.
+        variances = np.maximum(residuals.var(axis=(0, 1)), np.finfo(float).tiny)
+        correlation = 1 - ((np.diff(residuals, axis=1) ** 2).mean(axis=(0, 1)) / (2 * variances)).min()
+        growth = np.log(_RESIDUAL_CORRELATION) / np.log(np.clip(correlation, 0.05, 0.55))
+        self._intercept_steps = min(math.ceil(self._intercept_steps * growth), 2 * self.target.class_count)
+        self._fit_proposals(draws.reshape(-1, draws.shape[2]), settled)
+
+    def _fit_proposals(self, points: Floats, settled: bool) -> None:
+        """Regress the intercepts a on z = (beta, position), and smooth the draws of z.
+
+        With few draws for the number of classes, the regression leans on Laplace's approximation. If that has the
+        precision P, then a given z has the covariance P_aa^-1 and the slopes -P_aa^-1 P_az.
+        """
+        centre = points.mean(axis=0)
+        z, a = slice(FIRST_INTERCEPT), slice(FIRST_INTERCEPT, None)
+        precision = self._laplace_precision(centre, points[:, POSITION].std())
+        covariance = np.linalg.inv(precision[a, a])
+        slopes = -covariance @ precision[a, z]
+        laplace_z = np.linalg.inv(precision[z, z] + precision[z, a] @ slopes)
+
+        # N independent draws of d parameters give a normal that is off by d^2 / 4N, in Kullback-Leibler divergence.
+        distinct = len(np.unique(points[:, BETA]))
+        weight = distinct / (distinct + len(centre) ** 2 / 4) if distinct > _FEWEST_DISTINCT else 0.0
+        centred = points - centre
+        fitted_slopes = np.linalg.lstsq(centred[:, z], centred[:, a])[0].T
+        residuals = centred[:, a] - centred[:, z] @ fitted_slopes.T
+        slopes = np.ascontiguousarray(weight * fitted_slopes + (1 - weight) * slopes)
+        covariance = weight * residuals.T @ residuals / len(points) + (1 - weight) * covariance
+        root = _INFLATION * np.linalg.cholesky(covariance)
+        mean = centre[a] - slopes @ centre[z]
+        self.intercept_moves = InterceptMoves(mean, slopes, root, np.linalg.inv(root), self._intercept_steps)
+
+        # Draws that are still on their way say little of the posterior's width, and Laplace's says more.
+        laplace_share = 0.1 if settled else 0.7
+        spread = laplace_share * laplace_z + (1 - laplace_share) * np.cov(points[:, z].T, ddof=0)
+        rough = self._kernel_density(points[:, z], spread)
+        self.proposal = Proposal(rough, spread, _WALKING if settled else _WARM_UP_WALKING, _BLOCK)
+
+    def _laplace_precision(self, point: Floats, position_sd: float) -> Floats:
+        """Of a point's parameters. A uniform prior counts as a normal one of the same variance."""
+        step = max(position_sd, 1.0 if self.target.rule == NEAREST else 0.05)
+        inset = 1e-4 * (self._high - self._low)[POSITION]
+        ends = self._low[POSITION] + inset, self._high[POSITION] - inset
+        positions = np.clip(point[POSITION] + np.array([-step, step]), *ends)
+        prior = np.diag([*(12 / (self._high - self._low) ** 2), *[INTERCEPT_SD**-2] * self.target.class_count])
+        # The derivatives of beta, the position and every class's intercept by the point's parameters.
+        unit = np.eye(len(point))
+        jacobian = np.hstack([unit[:, :FIRST_INTERCEPT], intercepts_at(unit)])
+        return jacobian @ (self._information(point, positions) + prior) @ jacobian.T
+
+    def _kernel_density(self, points: Floats, covariance: Floats) -> Grid:
+        """Of beta and position, with Scott's bandwidth. It follows a curved ridge, and a posterior with two modes."""
+        margins = _GRID_MARGIN * np.sqrt(np.diag(covariance))
+        low = np.maximum(points.min(axis=0) - margins, self._low)
+        high = np.minimum(points.max(axis=0) + margins, self._high)
+        box = Box(low[BETA], high[BETA], low[POSITION], high[POSITION])
+        centres = points[evenly_spaced(len(points), _CENTRES)]
+        bandwidth = len(np.unique(centres[:, BETA])) ** (-1 / 6)
+        whitening = np.linalg.inv(bandwidth * np.linalg.cholesky(covariance))
+        cells = np.stack(np.meshgrid(cell_centres(*box[:2], _CELLS), cell_centres(*box[2:], _CELLS), indexing="ij"), -1)
+        cells, centres = (((each - low) @ whitening.T).astype(np.float32) for each in (cells, centres))
+        squares = (cells[..., :1] - centres[:, 0]) ** 2 + (cells[..., 1:] - centres[:, 1]) ** 2
+        # Student's kernel on 6 degrees of freedom, so that no tail is proposed too seldom.
+        return Grid(box, np.log(np.square(np.square(1 / (1 + squares / 6))).sum(axis=-1, dtype=np.float64)))
+
+
+def pseudo_chains(modes: PseudoModes, count: int, seeds: np.random.SeedSequence, workers: Workers) -> AdaptiveChains:
+    """On the pseudo-likelihood, whose fields are worked out once, on cells that cover the posterior of the reach."""
+    target = modes.target
+    starts = _modes_as_starts(modes, count, np.random.default_rng(seeds.spawn(1)[0]))
+    ends = modes.reaches(modes.search().ranges(_SEARCH_DROP)[0])
+    low, high = ends if target.rule == NEAREST else np.log(ends)
+    box = widened(target, target.prior._replace(position_low=low, position_high=high), np.zeros(1))
+    cells = reach_cell_count(target.rule, box.position_high - box.position_low)
+    likelihood = PseudoLikelihood(modes.all_fields(reaches_at(target.rule, cell_centres(*box[2:], cells))))
+    information = partial(_pseudo_information, modes)
+    return AdaptiveChains(target._replace(prior=box), likelihood, information, starts, seeds, workers)
+
+
+def exact_chains(
+    modes: PseudoModes, likelihood: ExactLikelihood, count: int, seeds: np.random.SeedSequence, workers: Workers
+) -> AdaptiveChains:
+    target = modes.target
+    rng = np.random.default_rng(seeds.spawn(1)[0])
+    starts = _modes_as_starts(modes, count, rng)
+    # Below the transition, the mean-field model has the class shares p at the intercepts log p - 2 beta p.
+    starts[:, BETA] = np.minimum(starts[:, BETA], _FIRST_BETA)
+    sizes = np.bincount(target.graph.labels, target.graph.sizes, target.class_count) + 0.5
+    intercepts = np.log(sizes) - 2 * starts[:, [BETA]] * sizes / sizes.sum()
+    starts[:, FIRST_INTERCEPT:] = (intercepts - intercepts.mean(axis=1, keepdims=True))[:, :-1]
+    information = partial(_exact_information, target, rng)
+    return AdaptiveChains(target, likelihood, information, starts, seeds, workers)
+
+
+def _modes_as_starts(modes: PseudoModes, count: int, rng: np.random.Generator) -> Floats:
+    """Points at the modes of reaches that are drawn from a flattened posterior."""
+    (log_reaches,), (heights,) = modes.search()
+    reaches = modes.reaches(log_reaches)
+    positions = reaches if modes.target.rule == NEAREST else log_reaches
+    chances = np.exp(_START_TEMPERING * (heights - heights.max()))
+    starts = []
+    for node in rng.choice(len(reaches), count, p=chances / chances.sum()):
+        mode = modes.at(reaches[node])
+        starts.append([mode.beta, positions[node], *mode.intercepts[:-1]])
+    return np.array(starts)
+
+
+def _pseudo_information(modes: PseudoModes, point: Floats, positions: Floats) -> Floats:
+    """The sum over rows i of the covariance of the derivatives of the logit of g, with g drawn from i's conditional.
+
+    Those are F[i, g] by beta, beta dF[i, g] / d position, and the indicator of g by the intercepts.
+    """
+    fields, before, after = map(modes.fields, reaches_at(modes.target.rule, np.append(point[POSITION], positions)))
+    logits = point[BETA] * fields + intercepts_at(point)
+    chances = np.exp(logits - logits.max(axis=1, keepdims=True))
+    chances /= chances.sum(axis=1, keepdims=True)
+    expected = modes.target.graph.sizes[:, None] * chances
+    derivatives = np.array([fields, point[BETA] * (after - before) / np.ptp(positions)])
+    derivatives -= (chances * derivatives).sum(axis=2, keepdims=True)
+    weighted = expected * derivatives
+    cross = weighted.sum(axis=1)
+    of_intercepts = np.diag(expected.sum(axis=0)) - expected.T @ chances
+    return np.block([[np.tensordot(weighted, derivatives, ([1, 2], [1, 2])), cross], [cross.T, of_intercepts]])
+
+
+def _exact_information(target: Target, rng: np.random.Generator, point: Floats, positions: Floats) -> Floats:
+    """The covariance of S, beta dS / d position and the class counts, over labellings that are drawn at the point."""
+    reach, *sides = reaches_at(target.rule, np.append(point[POSITION], positions))
+    sampler = LabelSampler(target, "cluster", reach, intercepts_at(point))
+    sweeps = np.full(64 + 16 * len(point), 3)
+    sweeps[0] = FEWEST_SWEEPS
+    labellings = sampler.draw(np.full(len(sweeps), point[BETA]), sweeps, rng)
+    own, before, after = sampler.agreements(labellings, *map(target.weights_at, sides))
+    counts = np.array([np.bincount(labels, minlength=target.class_count) for labels in labellings])
+    return np.cov(np.vstack([own, point[BETA] * (after - before) / np.ptp(positions), counts.T]))

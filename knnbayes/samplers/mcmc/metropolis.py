@@ -1,0 +1,397 @@
+"""The one Metropolis-Hastings loop, and the likelihood ratios that it can use.
+
+Write h(w) = beta S(w) + sum over i of intercepts[w_i]. The likelihood of the labels y is exp(h(y)) / Z, whose Z is
+unknown. A prime marks the proposed parameters. An auxiliary labelling w is drawn from the model there, and Z cancels:
+
+    exchange   log ratio = h'(y) - h(y) + h(w) - h'(w)                     Murray, Ghahramani and MacKay
+    moller     log ratio = h'(y) - h(y) + h0(w) - h'(w) + h(v) - h0(v)     Møller, Pettitt, Reeves and Berthelsen
+
+In the exchange algorithm, the terms in w are less noisy when averaged while w is swept through blends of the two
+models: Murray's bridging. In Møller's method, v is a labelling from the model h0 at a fixed plug-in estimate. It is
+drawn afresh before each move. That is a Gibbs step, without which one lucky v can hold the chain for thousands.
+
+The pseudo-likelihood has no Z, so its ratio is the plain one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnbayes.samplers.labels.agreement import (
+    MOST_PACKED_CLASSES,
+    PACKED_COLUMNS,
+    Batch,
+    Labelling,
+    agreement_excesses,
+    empty_batch,
+    observed_labelling,
+    sum_agreements,
+)
+from knnbayes.samplers.labels.bonds import Links, fill_links, links_at
+from knnbayes.samplers.labels.cluster import cluster_sweeps, form_clusters, log_cluster_factor
+from knnbayes.samplers.labels.sampler import LABEL_SAMPLERS, draw_labels
+from knnbayes.samplers.mcmc.jump import Starts, draw_start
+from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, INTERCEPT_SD, POSITION, Box, Target, reach_at, reaches_at
+from knnbayes.support.arrays import Floats
+from knnbayes.support.compiled import inlined, kernel, whole
+
+_BRIDGE_LEVELS = PACKED_COLUMNS - 1
+_SWEEPS_DIVISOR = 4
+"""A quarter of the sweeps that forget the observed labels make the levels of a bridge nearly independent."""
+_CURRENT, _PROPOSED, _PLUG_IN = range(3)
+"""The reaches at which agreements are summed."""
+_Y, _W, _V = range(3)
+"""Columns of the batch of labellings."""
+
+
+class Moves(NamedTuple):
+    """Proposals of beta and position: first those that are independent of the chain, then steps of a random walk."""
+
+    vectors: Floats
+    log_densities: Floats
+    """Of the independent proposals."""
+    log_density_at_start: float
+
+
+class InterceptMoves(NamedTuple):
+    """Given z = (beta, position), the free intercepts are about normal: mean + slopes z + root (standard normals).
+
+    A move of z carries them along by the slopes. It is followed by `steps` moves of the intercepts alone.
+    """
+
+    mean: Floats
+    slopes: Floats
+    root: Floats
+    inverse_root: Floats
+    steps: int
+
+
+class _Workspace(NamedTuple):
+    links: tuple[Links, Links, Links]
+    """For the current and the proposed reach, in either order, and for the plug-in estimate's."""
+    reaches: Floats
+    """At which the links are filled."""
+    state: Labelling
+    batch: Batch
+    sweeps: int
+    plug_in: Floats
+    """Empty for the exchange algorithm."""
+
+
+class ExactLikelihood(NamedTuple):
+    """How the auxiliary labellings are drawn."""
+
+    label_sampler: str
+    sweeps: int
+    plug_in: Floats | None = None
+    """A point, for Møller's method."""
+    starts: Starts | None = None
+    """Without them, the sweeps start from the observed labels."""
+
+    def arguments(self, target: Target, point: Floats) -> tuple[Any, ...]:
+        """The last arguments of `metropolis`, for a chain at this point."""
+        graph, rule, class_count, _ = target
+        plug_in = np.empty(0) if self.plug_in is None else self.plug_in
+        reaches = reaches_at(rule, np.array([point[POSITION], point[POSITION], *plug_in[POSITION : POSITION + 1]]))
+        links = [links_at(graph, rule, reach) for reach in reaches]
+        state = observed_labelling(graph, class_count)
+        batch = empty_batch(graph, class_count, 1 + _BRIDGE_LEVELS)
+        batch.labels[:, _Y] = state.observed
+        workspace = _Workspace((links[0], links[1], links[-1]), reaches, state, batch, self.sweeps, plug_in)
+        return None, workspace, self.starts, *LABEL_SAMPLERS[self.label_sampler]
+
+
+class PseudoLikelihood(NamedTuple):
+    fields: Floats
+    """(cells, sites, classes): `observed_fields` at the centres of cells that divide the prior's range of positions."""
+    sweeps: int = 1
+    """An iteration costs about as much as one sweep."""
+
+    def arguments(self, target: Target, point: Floats) -> tuple[Any, ...]:
+        return self.fields, None, None, None, None
+
+
+@kernel
+def metropolis(
+    target: Target,
+    moves: Moves,
+    intercept_moves: InterceptMoves | None,
+    start: Floats,
+    draws: Floats,
+    rng: np.random.Generator,
+    fields: Floats | None,
+    workspace: _Workspace | None,
+    starts: Starts | None,
+    gibbs: bool | None,
+    perfect: bool | None,
+) -> float:
+    """Fill `draws` with the chain's point after each of `moves`. Returns 0, or the beta at which a perfect draw failed.
+
+    `fields` select the pseudo-likelihood, and `workspace` the exact one. numba drops the branches of what is None.
+    """
+    at = start.copy()
+    new = start.copy()
+    log_density = moves.log_density_at_start
+    log_pseudo = new_log_pseudo = 0.0
+    if fields is not None:
+        log_pseudo = _log_pseudo_likelihood(target, fields, at)
+    steps = 1
+    if intercept_moves is not None:
+        steps += intercept_moves.steps
+
+    for move in range(len(draws)):
+        for step in range(steps):
+            independent = step == 0 and move < len(moves.log_densities)
+            log_p_accept = log_density - moves.log_densities[move] if independent else 0.0
+            for parameter in (BETA, POSITION):
+                change = moves.vectors[move, parameter] if step == 0 else 0.0
+                new[parameter] = change if independent else at[parameter] + change
+            if intercept_moves is not None:
+                log_p_accept += _propose_intercepts(intercept_moves, at, new, step > 0, rng)
+            log_p_accept += _log_prior(target.prior, new) - _log_prior(target.prior, at)
+            if not log_p_accept > -np.inf:
+                continue
+
+            if fields is not None:
+                new_log_pseudo = _log_pseudo_likelihood(target, fields, new)
+                log_p_accept += new_log_pseudo - log_pseudo
+            if workspace is not None:
+                if step == 0:
+                    log_p_accept += _auxiliary_log_ratio(target, workspace, at, new, rng, starts, gibbs, perfect)
+                elif intercept_moves is not None:
+                    log_p_accept += _cluster_log_ratio(target, workspace, at, new, rng, starts, gibbs)
+                if np.isnan(log_p_accept):
+                    return new[BETA]
+            if np.log(rng.random()) < log_p_accept:
+                at, new = new, at
+                log_pseudo = new_log_pseudo
+                if independent:
+                    log_density = moves.log_densities[move]
+        for parameter in range(len(at)):
+            draws[move, parameter] = at[parameter]
+    return 0.0
+
+
+@kernel
+def _propose_intercepts(moves: InterceptMoves, at: Floats, new: Floats, alone: bool, rng: np.random.Generator) -> float:
+    """Fill in the intercepts of `new`, given its beta and position, and return the log Hastings ratio.
+
+    Their standardised residuals u stay as they are, unless they move `alone`. Then u' = r u + s (standard normals), at
+    random either a walk, with r = 1, or a Crank-Nicolson step, with r^2 + s^2 = 1, which is long where u is normal.
+    """
+    free = len(moves.mean)
+    residuals = np.zeros(free)
+    for j in range(free):
+        expected = moves.mean[j] + moves.slopes[j, BETA] * at[BETA] + moves.slopes[j, POSITION] * at[POSITION]
+        for i in range(free):
+            residuals[i] += moves.inverse_root[i, j] * (at[FIRST_INTERCEPT + j] - expected)
+    log_ratio = 0.0
+    if alone:
+        shortest = 1 / np.sqrt(free)
+        walking = rng.random() < 0.5
+        s = shortest * (0.8 + 1.6 * rng.random()) if walking else min(shortest ** (1.5 * rng.random() - 0.5), 1.0)
+        r = 1.0 if walking else np.sqrt(1 - s**2)
+        for i in range(free):
+            old = residuals[i]
+            residuals[i] = r * old + s * rng.standard_normal()
+            log_ratio += 0.0 if walking else (residuals[i] ** 2 - old**2) / 2
+    for i in range(free):
+        value = moves.mean[i] + moves.slopes[i, BETA] * new[BETA] + moves.slopes[i, POSITION] * new[POSITION]
+        for j in range(free):
+            value += moves.root[i, j] * residuals[j]
+        new[FIRST_INTERCEPT + i] = value
+    return log_ratio
+
+
+@kernel
+def _log_prior(box: Box, point: Floats) -> float:
+    """Up to a constant. Independent normal intercepts, less their mean, have the density exp(-|a|^2 / 2 sd^2)."""
+    if not (box.beta_low < point[BETA] < box.beta_high and box.position_low < point[POSITION] < box.position_high):
+        return -np.inf
+    total = squares = 0.0
+    for parameter in range(FIRST_INTERCEPT, len(point)):
+        total += point[parameter]
+        squares += point[parameter] ** 2
+    return -(squares + total**2) / (2 * INTERCEPT_SD**2)
+
+
+@kernel
+def _intercepts(point: Floats, class_count: int) -> Floats:
+    """Every class's, all 0 for a model without them."""
+    intercepts = np.zeros(class_count)
+    for label in range(len(point) - FIRST_INTERCEPT):
+        intercepts[label] = point[FIRST_INTERCEPT + label]
+        intercepts[class_count - 1] -= intercepts[label]
+    return intercepts
+
+
+@kernel
+def _log_pseudo_likelihood(target: Target, all_fields: Floats, point: Floats) -> float:
+    """The sum over rows i of log softmax(intercepts + beta F[i, :])[y_i], with the fields F of the point's cell."""
+    graph, _, class_count, box = target
+    share = (point[POSITION] - box.position_low) / (box.position_high - box.position_low)
+    fields = all_fields[min(int(share * len(all_fields)), len(all_fields) - 1)]
+    intercepts = _intercepts(point, class_count)
+    logits = np.empty(class_count)
+    total = 0.0
+    for site in range(len(fields)):
+        top = -np.inf
+        for label in range(class_count):
+            logits[label] = intercepts[label] + point[BETA] * fields[site, label]
+            top = max(top, logits[label])
+        odds = 0.0
+        for label in range(class_count):
+            odds += 1.0 if logits[label] == top else np.exp(logits[label] - top)
+        total += graph.sizes[site] * (logits[graph.labels[site]] - top - np.log(odds))
+    return total
+
+
+@kernel
+def _auxiliary_log_ratio(
+    target: Target,
+    workspace: _Workspace,
+    at: Floats,
+    new: Floats,
+    rng: np.random.Generator,
+    starts: Starts | None,
+    gibbs: bool | None,
+    perfect: bool | None,
+) -> float:
+    """The log ratio of the exchange algorithm or of Møller's method, as above. NaN if a perfect draw failed."""
+    graph, rule, class_count, _ = target
+    links, reaches, state, batch, sweeps, plug_in = workspace
+    here = 0 if reaches[0] == reach_at(rule, at[POSITION]) else 1
+    reach = reach_at(rule, new[POSITION])
+    there = here if reaches[here] == reach else 1 - here
+    if reaches[there] != reach:
+        reaches[there] = reach
+        fill_links(graph, rule, reach, links[there])
+
+    # Each draw leaves its labelling in a column of the batch: w, and then Møller's v or the levels of the bridge.
+    is_moller = len(plug_in) > 0
+    for column in range(_W, _V + is_moller):
+        point = new if column == _W else plug_in
+        own_links = links[there if column == _W else _PLUG_IN]
+        if not _draw_auxiliary(target, workspace, own_links, point, rng, starts, gibbs, perfect):
+            return np.nan
+        _keep_labels(state, batch, column)
+    levels = _BRIDGE_LEVELS if gibbs is None and perfect is None and not is_moller else 1
+    blend = at.copy()
+    for level in range(1, levels):
+        share = level / levels
+        for parameter in range(len(at)):
+            blend[parameter] = share * at[parameter] + (1 - share) * new[parameter]
+        betas = share * at[BETA], (1 - share) * new[BETA]
+        bridge_sweeps = max(sweeps // _SWEEPS_DIVISOR, 1)
+        cluster_sweeps(
+            graph, (links[here], links[there]), betas, _intercepts(blend, class_count), state, bridge_sweeps, rng
+        )
+        _keep_labels(state, batch, _W + level)
+
+    weightings = links[here].weights, links[there].weights, links[_PLUG_IN if is_moller else here].weights
+    if is_moller:
+        sum_agreements(graph, weightings, state, batch)
+        s = batch.agreements
+        return (
+            new[BETA] * (s[_PROPOSED, _Y] - s[_PROPOSED, _W])
+            - at[BETA] * (s[_CURRENT, _Y] - s[_CURRENT, _V])
+            + plug_in[BETA] * (s[_PLUG_IN, _W] - s[_PLUG_IN, _V])
+            + _intercept_excess(batch, new, class_count, whole(_Y), whole(_W), whole(1))
+            - _intercept_excess(batch, at, class_count, whole(_Y), whole(_V), whole(1))
+            + _intercept_excess(batch, plug_in, class_count, whole(_W), whole(_V), whole(1))
+        )
+
+    # S(y) less the mean of S(w) over the levels, at each reach.
+    if levels == _BRIDGE_LEVELS and len(state.labels) == len(graph.sizes) and class_count <= MOST_PACKED_CLASSES:
+        excess, new_excess = agreement_excesses(graph, weightings[_CURRENT], weightings[_PROPOSED], batch.labels)
+    else:
+        sum_agreements(graph, weightings, state, batch)
+        excess = new_excess = 0.0
+        for column in range(_W, _W + levels):
+            excess += (batch.agreements[_CURRENT, _Y] - batch.agreements[_CURRENT, column]) / levels
+            new_excess += (batch.agreements[_PROPOSED, _Y] - batch.agreements[_PROPOSED, column]) / levels
+    return (
+        new[BETA] * new_excess
+        - at[BETA] * excess
+        + _intercept_excess(batch, new, class_count, whole(_Y), whole(_W), levels)
+        - _intercept_excess(batch, at, class_count, whole(_Y), whole(_W), levels)
+    )
+
+
+@kernel
+def _cluster_log_ratio(
+    target: Target,
+    workspace: _Workspace,
+    at: Floats,
+    new: Floats,
+    rng: np.random.Generator,
+    starts: Starts | None,
+    gibbs: bool | None,
+) -> float:
+    """The exchange algorithm for a move of the intercepts alone, from a to a'. Its auxiliary variable is w's clusters:
+
+        log ratio = sum over i of (a' - a)[y_i] + sum over the clusters, of m rows, of log phi(m, a) - log phi(m, a')
+
+    with phi as in `log_cluster_factor`. That needs no S, and is free of the noise of a large cluster's random label.
+    """
+    graph, rule, class_count, _ = target
+    state = workspace.state
+    links = workspace.links[0 if workspace.reaches[0] == reach_at(rule, at[POSITION]) else 1]
+    _draw_auxiliary(target, workspace, links, new, rng, starts, gibbs, None)
+    form_clusters(graph, (links, links), (at[BETA], 0.0), state, rng)
+
+    intercepts, new_intercepts = _intercepts(at, class_count), _intercepts(new, class_count)
+    rows = len(state.labels)
+    sizes = np.zeros(rows, np.int64)
+    clusters_of_size = np.zeros(rows + 1, np.int64)
+    log_ratio = 0.0
+    for row in range(rows):
+        log_ratio += new_intercepts[state.observed[row]] - intercepts[state.observed[row]]
+        sizes[state.parents[row]] += 1
+        state.parents[row] = row
+    for row in range(rows):
+        clusters_of_size[sizes[row]] += 1
+    for size in range(1, rows + 1):
+        if clusters_of_size[size]:
+            change = log_cluster_factor(float(size), intercepts) - log_cluster_factor(float(size), new_intercepts)
+            log_ratio += clusters_of_size[size] * change
+    return log_ratio
+
+
+@kernel
+def _draw_auxiliary(
+    target: Target,
+    workspace: _Workspace,
+    links: Links,
+    point: Floats,
+    rng: np.random.Generator,
+    starts: Starts | None,
+    gibbs: bool | None,
+    perfect: bool | None,
+) -> bool:
+    """Put a labelling from the model at this point into the workspace's state. False if a perfect draw failed."""
+    state = workspace.state
+    intercepts = _intercepts(point, target.class_count)
+    for row in range(len(state.labels)):
+        state.labels[row] = state.observed[row]
+    if starts is not None:
+        draw_start(starts, point, intercepts, state.labels, rng)
+    return draw_labels(target.graph, links, state, point[BETA], intercepts, workspace.sweeps, rng, gibbs, perfect)
+
+
+@inlined
+def _keep_labels(state: Labelling, batch: Batch, column: int) -> None:
+    for row in range(len(state.labels)):
+        batch.labels[row, column] = state.labels[row]
+
+
+@kernel
+def _intercept_excess(batch: Batch, point: Floats, class_count: int, own: int, first: int, count: int) -> float:
+    """The sum over i of intercepts[w_i] for column `own`, less its mean over `count` columns from `first`."""
+    excess = 0.0
+    if len(point) > FIRST_INTERCEPT:
+        intercepts = _intercepts(point, class_count)
+        for row in range(len(batch.labels)):
+            for column in range(first, first + count):
+                excess += intercepts[batch.labels[row, own]] - intercepts[batch.labels[row, column]]
+    return excess / count

@@ -1,0 +1,103 @@
+"""How many sweeps an auxiliary chain needs, on this graph, to forget the observed labels that it starts from.
+
+The quantity watched is the one in the exchange algorithm's acceptance ratio, beta' S'(w) - beta S(w), for moves from
+the posterior's centre to four probes: at low and high beta, and at a short and a long reach.
+"""
+
+from operator import methodcaller
+from typing import NamedTuple
+
+import numpy as np
+
+from knnbayes.neighbours.weights import Weights
+from knnbayes.samplers.grid import Grid
+from knnbayes.samplers.labels.sampler import LabelSampler
+from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Target, intercepts_at, reaches_at
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.workers import Workers
+
+MOST_SWEEPS = {"cluster": 256, "gibbs": 1024}
+FEWEST_SWEEPS = 12
+"""Drift too small to measure with so few chains still biases a long run, as enumeration shows at 4 sweeps."""
+_FROM_OBSERVED, _FROM_EACH_END = 40, 4
+"""Chains that start from the observed labels, and from each of order and noise."""
+_DRIFT, _GAP = 0.3, 2.0
+"""In standard deviations: the drift that counts as settled, and the gap at which the two ends count as apart."""
+_LEAST_SD = 0.2
+"""A change this small in a log ratio hardly matters, however steady the ratio is."""
+
+
+class Relaxation(NamedTuple):
+    sweeps: int
+    """Twice the number after which the drift had gone, as what is left then shrinks about as much again."""
+    settled: bool
+    """Whether the drift did go, and chains started from order and from noise met."""
+
+
+def probes_of_grid(target: Target, rough: Grid) -> tuple[Floats, Floats]:
+    """The centre, and the probes two standard deviations from it."""
+    centre, sds = rough.moments()
+    bounds = np.reshape(target.prior, (2, 2)) + np.array([1e-9, -1e-9])
+    return centre, np.clip(centre + 2 * sds * np.array([[-1, 0], [1, 0], [0, -1], [0, 1]]), *bounds.T)
+
+
+def probes_of_draws(draws: Floats) -> tuple[Floats, Floats]:
+    """The centre, and as probes the draws at the 2.5% and 97.5% points."""
+    ends = (np.array([0.025, 0.975]) * len(draws)).astype(np.int64)
+    chosen = np.concatenate([np.argsort(draws[:, parameter])[ends] for parameter in (BETA, POSITION)])
+    return draws.mean(axis=0), draws[chosen]
+
+
+class _Probe:
+    def __init__(self, target: Target, label_sampler: str, point: Floats, seed: np.random.SeedSequence) -> None:
+        self._beta = point[BETA]
+        self._rng = np.random.default_rng(seed)
+        reach = reaches_at(target.rule, point[[POSITION]])[0]
+        intercepts = intercepts_at(point) if len(point) > FIRST_INTERCEPT else None
+        self._sampler = LabelSampler(target, label_sampler, reach, intercepts)
+        rows = len(self._sampler.labels)
+        observed = np.tile(self._sampler.labels, (_FROM_OBSERVED, 1))
+        ordered = np.zeros((_FROM_EACH_END, rows), np.int64)
+        noisy = self._rng.integers(target.class_count, size=(_FROM_EACH_END, rows))
+        self._labellings = np.vstack([observed, ordered, noisy])
+        self._history = np.empty((len(self._labellings), 0))
+        """(chains, checks) of the quantity watched."""
+
+    def advance(self, sweeps: Ints, centre_beta: float, centre_weights: Weights) -> tuple[Floats, float]:
+        """The drift that was left at each check so far, and the gap that now lies between the two ends."""
+        checked = []
+        for labelling in self._labellings:
+            self._sampler.labels[:] = labelling
+            checked.append(self._sampler.draw(np.full(len(sweeps), self._beta), sweeps, self._rng))
+            labelling[:] = self._sampler.labels
+        here, at_centre = self._sampler.agreements(np.vstack(checked), centre_weights)
+        watched = self._beta * here - centre_beta * at_centre
+        self._history = np.hstack([self._history, watched.reshape(-1, len(sweeps))])
+
+        observed, ordered, noisy = np.split(self._history, [_FROM_OBSERVED, _FROM_OBSERVED + _FROM_EACH_END])
+        sd = max(observed[:, -2:].std(), _LEAST_SD)
+        drifts = (observed.mean(axis=0) - observed[:, -2:].mean()) / sd
+        gap = abs(ordered[:, -2:].mean() - noisy[:, -2:].mean()) / sd
+        return drifts * np.sign(drifts[:3].sum()), gap
+
+
+def measure_relaxation(
+    target: Target, centre: Floats, points: Floats, label_sampler: str, seeds: np.random.SeedSequence, workers: Workers
+) -> Relaxation:
+    """Run chains at the probes' `points`, doubling their length until they have settled for two thirds of it."""
+    probes = [_Probe(target, label_sampler, *pair) for pair in zip(points, seeds.spawn(len(points)), strict=True)]
+    centre_weights = target.weights_at(reaches_at(target.rule, centre[[POSITION]])[0])
+    most = MOST_SWEEPS[label_sampler]
+    checks = np.empty(0, np.int64)
+    steps = np.diff([0, 2, 3, 4, 6, 8, 12, 16])
+    while True:
+        checks = np.concatenate([checks, checks.max(initial=0) + np.cumsum(steps)])
+        advance = methodcaller("advance", steps, centre[BETA], centre_weights)
+        drifts, gaps = map(np.array, zip(*workers.map(advance, probes, "Measuring the sweeps needed"), strict=True))
+        by_parameter = drifts.reshape(2, 2, -1).mean(axis=1)
+        drifting = np.flatnonzero((by_parameter > _DRIFT).any(axis=0))
+        needed = int(checks[min(drifting[-1] + 1, len(checks) - 1) if len(drifting) else 0])
+        settled = bool(3 * needed <= checks[-1] and gaps.max() < _GAP)
+        if settled or checks[-1] >= 2 * most:
+            return Relaxation(min(max(2 * needed, FEWEST_SWEEPS), most), settled)
+        steps = np.full(2, checks[-1] // 2)

@@ -1,0 +1,158 @@
+"""Z of one part of the graph as a power series in beta, whose coefficients are measured.
+
+    Z(beta, reach) = sum over K of  beta^K / K!  Z_K(reach),      Z_K = sum over labellings w of S(w)^K
+
+K is the number of Swendsen-Wang bonds. Under the distribution S(w)^K / Z_K, two identities link neighbouring nodes of
+a lattice in K and the reach: d log Z_K / dK = E[log S], and along the blend S^(1 - t) S'^t of two reaches,
+d log Z_K / dt = K E[log(S' / S)]. log Z_K is the weighted least-squares fit to all links, from the exact Z_1,
+and to log Z_K itself where an external field has measured that.
+"""
+
+import math
+
+import numpy as np
+
+from knnbayes.samplers.grid import ReachAxis, spline_matrix
+from knnbayes.samplers.lattice import Measured, fit_lattice, trapezium
+from knnbayes.samplers.microcanonical.errors import HYSTERESIS, LINKS, RESAMPLES, SPACING, perturbed
+from knnbayes.samplers.microcanonical.ramps import Measurements, Schedule
+from knnbayes.support.arrays import Floats, Ints
+
+_MEAN = SPACING
+"""The sets of measurements that are fitted are the perturbations of errors.py. The spacing needs no set of its own,
+so the measurements themselves stand in its place."""
+_SINGLE_TERMS = 24
+"""The first terms of the series are summed one by one. Beyond, a term every sqrt(K) stands for its neighbours."""
+_LEAST_SLOPE_VARIANCE, _LEAST_LINK_VARIANCE = 0.02, 1e-3
+"""Floors on the variances of sqrt(K) log S and of K log(S' / S). A few draws that happen to agree would otherwise
+give a link infinite weight."""
+_CHANGE_ERROR, _CHANGE_ERROR_ROWS = 1 / 20, 2.0
+"""A link between reaches has a quadrature error of about the first share of its integrand's change. With few rows, S
+takes few values and the integrand is far from straight, which adds the second over the number of rows."""
+_LAGGING_BINS = 3
+"""Lag is shared by about this many bins in a row, and by all the reaches, so more of them do not average it away."""
+
+
+class Series:
+    def __init__(
+        self,
+        rows: int,
+        class_weights: Floats,
+        axis: ReachAxis,
+        schedule: Schedule,
+        measured: Measurements,
+        rng: np.random.Generator,
+    ) -> None:
+        """`measured` has a first axis for the nodes of `axis`. `class_weights` are exp(intercepts), or else ones."""
+        self.rows = rows
+        self.counts, self.spans = _terms(schedule.edges[-1])
+        self._axis = axis
+        self._edges = schedule.edges.astype(float)
+        self._along_counts = spline_matrix(self._edges, np.maximum(self.counts, 1))
+
+        # With no bonds the labels are independent, which gives Z_0, and Z_1 / Z_0 as their mean agreement.
+        log_z0 = rows * math.log(class_weights.sum())
+        log_mean_agreement = math.log(rows * (class_weights**2).sum() / class_weights.sum() ** 2)
+        signs = rng.choice([-1.0, 1.0], (RESAMPLES, *measured.levels.shape[:2]))
+        from_z1 = measured._replace(levels=measured.levels - log_z0 - log_mean_agreement)
+        self._fits = _fit_links(rows, schedule, from_z1, signs)
+        log_factorials = np.array([math.lgamma(count + 1) for count in self.counts])
+        known = log_z0 + log_mean_agreement * (self.counts > 0) + np.log(self.spans) - log_factorials
+        self.log_coefficients = known + axis.interpolation() @ (self._along_counts @ self._fits[..., _MEAN]).T
+        """(cells, counts): log(Z_K / K!), plus the log of the number of terms that each stands for."""
+
+    def log_z(self, betas: Floats, cells: Ints) -> Floats:
+        """At each beta, in the cell of the reach that broadcasts to it."""
+        terms, log_largest = self._terms_at(betas, cells)
+        return np.log(terms.sum(axis=-1)) + log_largest
+
+    def count_shares(self, betas: Floats, cells: Ints) -> Floats:
+        """(points, counts): the distribution of K under the model at each point."""
+        terms = self._terms_at(betas, cells)[0]
+        return terms / terms.sum(axis=-1, keepdims=True)
+
+    def perturbations(self, shares: Floats, cells: Ints) -> Floats:
+        """(perturbations, points): the changes of log Z where K has these shares, as sum over K of share d log Z_K."""
+
+        def interpolated(along_counts: Floats, across_reaches: Floats) -> Floats:
+            at_nodes = np.tensordot(shares @ along_counts, self._fits, 1)
+            return np.einsum("prf,pr->fp", at_nodes, across_reaches[cells])
+
+        changes = interpolated(self._along_counts, self._axis.interpolation())
+        thinned_counts = spline_matrix(self._edges, np.maximum(self.counts, 1), thinned=True)
+        changes[SPACING] = interpolated(thinned_counts, self._axis.interpolation(thinned=True))[_MEAN] - changes[_MEAN]
+        return changes
+
+    def _terms_at(self, betas: Floats, cells: Ints) -> tuple[Floats, Floats]:
+        """The terms of the series over the largest of them, and the log of that."""
+        logs = np.log(np.maximum(betas, np.finfo(float).tiny))[..., None] * self.counts
+        logs += self.log_coefficients[cells]
+        log_largest = logs.max(axis=-1)
+        logs -= log_largest[..., None]
+        # An exponential that underflows is slow, and these terms add nothing.
+        return np.exp(np.maximum(logs, -60, out=logs), out=logs), log_largest
+
+
+def _terms(most: int) -> tuple[Floats, Floats]:
+    """The values of K at which the series is summed, and how many terms each stands for."""
+    places = np.arange(_SINGLE_TERMS + 2 * math.isqrt(most) + 2.0)
+    beyond = np.maximum(places - _SINGLE_TERMS, 0)
+    counts = places + beyond**2 / 4
+    spans = 1 + beyond / 2
+    return counts[counts <= most], spans[counts <= most]
+
+
+def _sets(values: Floats, signs: Floats) -> Floats:
+    """From (reaches, repeats, directions, ...) to (..., reaches, sets), with the other axes reversed."""
+    sets = perturbed(values, signs)
+    sets[_MEAN] = values.mean(axis=(1, 2))
+    return sets.T
+
+
+def _fit_links(rows: int, schedule: Schedule, measured: Measurements, signs: Floats) -> Floats:
+    """(edges, reaches, sets): log Z_K - log Z_1, and how each perturbation would change it."""
+    reaches, repeats, directions, _, measurements, _ = measured.slopes.shape
+    count = repeats * directions * measurements
+    log_agreements, to_previous, to_next = _sets(measured.slopes.mean(axis=4), signs)
+    log_agreement_variances, previous_variances, next_variances = measured.slopes.var(axis=(1, 2, 4)).T
+    widths = np.diff(schedule.edges)[:, None]
+    centres = schedule.edges[:-1, None] + widths / 2
+
+    # Along K. Whole K make a ramp the trapezium rule in unit steps, whose end correction matters only near K = 1.
+    along = widths[..., None] * log_agreements
+    along[0] += (log_agreements[1] - log_agreements[0]) / (centres[1] - centres[0]) / 12
+    noise = (_of_neighbours(log_agreement_variances * centres) + _LEAST_SLOPE_VARIANCE) / (centres * count)
+    half_gaps = log_agreements[..., HYSTERESIS].mean(axis=1) / 2
+    lags = np.convolve(half_gaps, np.full(_LAGGING_BINS, 1 / _LAGGING_BINS), "same")[:, None]
+    along_precisions = _precisions(widths**2 * noise, _LAGGING_BINS * (widths * lags) ** 2)
+
+    # Across the reaches. The integrand in t is K E[log(S' / S)], and its slope is the variance of K log(S' / S).
+    start, end = to_next[:, :-1], -to_previous[:, 1:]
+    start_slope, end_slope = next_variances[:, :-1], previous_variances[:, 1:]
+    across = (start + end) / 2
+    corrected = trapezium(start[..., _MEAN], end[..., _MEAN], start_slope, end_slope)
+    across[..., LINKS] = corrected - across[..., _MEAN]
+    across[..., _MEAN] = corrected
+    quadrature_errors = (_CHANGE_ERROR + _CHANGE_ERROR_ROWS / rows) * (end - start)[..., _MEAN]
+    noise = (start_slope + end_slope + _LEAST_LINK_VARIANCE) / (4 * count)
+    across_precisions = 1 / _of_neighbours(noise + quadrature_errors**2)
+
+    levels = _sets(measured.levels, signs)
+    noise = measured.levels.var(axis=(1, 2)).mean() / (repeats * directions - 1) + _LEAST_LINK_VARIANCE / count
+    level_precisions = _precisions(np.full(reaches, noise), (levels[:, HYSTERESIS].mean(keepdims=True) / 2) ** 2)
+    return fit_lattice(
+        Measured(along, along_precisions),
+        Measured(across, across_precisions),
+        {schedule.field_edge: Measured(levels, level_precisions)},
+    )
+
+
+def _of_neighbours(variances: Floats) -> Floats:
+    """Each bin's from the bins on both sides. A weight from a link's own draws would bias it, as they are skewed."""
+    padded = np.concatenate([variances[1:2], variances, variances[-2:-1]])
+    return (padded[:-2] + padded[2:]) / 2
+
+
+def _precisions(own: Floats, shared: Floats) -> Floats:
+    """The inverse covariance of measurements that each have an `own` variance, and all have one `shared` error."""
+    return np.linalg.inv(own[..., None] * np.eye(own.shape[-1]) + shared[..., None])
