@@ -10,13 +10,15 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from scipy.stats import rankdata, zscore
 
+from knnbayes.classifiers.auto import boosting
 from knnbayes.classifiers.auto.kernel import KernelMember
+from knnbayes.classifiers.auto.levels import LevelMember
 from knnbayes.classifiers.auto.linear import LinearMember, posterior_mode
 from knnbayes.classifiers.auto.local import LocalMember, Sites
 from knnbayes.metrics import forest, learners
 from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.kernel_ridge import KernelRidge
-from knnbayes.metrics.sparse import sparse_metric
+from knnbayes.metrics.sparse import _replace_by_pulls, sparse_metric, unskew
 from tests.rows import blobs, rows_of, slow_separations
 
 LEARNERS = [
@@ -175,3 +177,66 @@ def test_the_forest_finds_an_interaction_of_thresholds():
     assert metric.separations(leaves, leaves).mean() == pytest.approx(1)
     assert np.mean(rows.labels[separations.argmin(axis=1)] != labels[300:]) < 0.03
     assert set(np.argsort(metric.relevance)[-2:]) == {2, 5}
+
+
+def test_the_sparse_metrics_slopes_are_those_of_its_likelihood():
+    points, labels = blobs(30, 3, 3)
+    sizes, units, shares = np.linspace(0.5, 2, 30), np.arange(30) // 2, np.array([0.2, 0.3, 0.5])
+    squares = (points[:, None] - points) ** 2
+
+    def log_likelihood(weights):
+        votes = (1 + squares @ weights / 8) ** -8 * sizes * (units[:, None] != units)
+        prior = 0.02 * votes.sum(axis=1) + 0.1
+        agreeing = (votes * (labels[:, None] == labels)).sum(axis=1)
+        return np.log((agreeing + prior * shares[labels]) / (votes.sum(axis=1) + prior)).sum()
+
+    pulls = points @ points.T
+    _replace_by_pulls(pulls, labels, units, sizes, shares)
+    slopes = [(log_likelihood(1 + step) - log_likelihood(1 - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
+    np.testing.assert_allclose(np.tensordot(pulls, squares, 2), slopes, rtol=1e-5)
+
+
+def test_unskewing_recovers_a_logarithm_and_leaves_a_normal_alone():
+    points, labels = blobs(2000, 3, gap=0)
+    skewed = np.c_[5 + np.exp(points[:, 0]), -np.exp(points[:, 1]), points[:, 2]]
+    transform = unskew(rows_of(skewed, labels))
+    images = transform.apply(skewed)
+    assert np.abs(np.diag(np.corrcoef(images.T, points.T)[3:])) == pytest.approx(1, abs=0.01)
+    assert (np.diff(transform.apply(np.linspace(-99, 99, 500)[:, None] * np.ones(3)), axis=0) > 0).all()
+
+
+@given(st.integers(0, 10**6))
+def test_the_boosted_split_is_the_best_by_its_formula(seed):
+    rng = np.random.default_rng(seed)
+    bins, nodes = rng.integers(5, size=(3, 40)).astype(np.uint8), rng.integers(4, size=40).astype(np.uint32)
+    derivatives = np.c_[rng.normal(size=40), rng.uniform(0.1, 0.3, 40)]
+
+    def score(leaves):
+        return (np.bincount(leaves, derivatives[:, 0]) ** 2 / (np.bincount(leaves, derivatives[:, 1]) + 1.0)).sum()
+
+    gains = {(a, cut): score(nodes + 4 * (bins[a] > cut)) - score(nodes) for a in range(3) for cut in range(4)}
+    column, cut, gain = boosting._best_split(bins, np.arange(40, dtype=np.uint32), nodes, derivatives, 4, 0, 1.0)
+    assert gain == pytest.approx(max(*gains.values(), 0)) == gains.get((column, cut), 0)
+
+
+def test_boosted_trees_find_an_interaction_and_sum_their_stages():
+    points = np.random.default_rng(0).uniform(size=(1500, 6))
+    labels = (points[:, 2] > 0.4) * (1 + (points[:, 5] < 0.7))
+    rows, queries = rows_of(points[:1000], labels[:1000]), points[1000:]
+    member = boosting.BoostedMember.fit(rows, np.arange(3), np.array([[20.0], [60.0]]), np.array([0.3, 0.6]))
+    np.testing.assert_allclose(member.logits(queries), np.tensordot(member.slopes, member.votes(queries), 1))
+    assert np.mean(member.logits(queries).argmax(axis=1) != labels[1000:]) < 0.03
+    assert member.relevance()[[2, 5]].sum() > 0.9
+
+
+def test_level_effects_are_a_ridge_regression_on_indicators():
+    rng = np.random.default_rng(0)
+    levels, labels = rng.integers(6, size=(90, 2)) * 1.0, rng.integers(3, size=90)
+    rows = replace(rows_of(np.arange(90)[:, None], labels), levels=levels)
+    member = LevelMember.fit(rows, np.arange(3), np.array([[2.0]]), np.ones(1))
+    design = np.c_[np.ones(90), np.eye(6)[levels[:, 0].astype(int)], np.eye(6)[levels[:, 1].astype(int)]]
+    dense = posterior_mode(design, np.eye(3)[labels].T, np.r_[1e-3, np.full(12, 2.0)], np.zeros((3, 13)))
+    logits = member.logits(levels) + np.log(rows.class_shares()) / 2
+    np.testing.assert_allclose(log_softmax(logits, axis=1), log_softmax(design @ dense.T, axis=1), atol=0.03)
+    unseen = member.logits(np.array([[-1, 99], [np.nan, np.nan]]))
+    np.testing.assert_allclose(unseen[0], unseen[1])

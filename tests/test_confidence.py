@@ -1,19 +1,21 @@
-"""The posterior of `auto`: its algebra against slow obvious versions, then what users see of it."""
+"""The intervals of `auto`: its algebra against slow obvious versions, then what users see of it."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
+from scipy.special import expit, softmax
 from scipy.stats import beta
 
 import knnbayes
 from knnbayes.classifiers.auto.dirichlet import DRAW_COUNT, LEAST_SHAPE, dirichlet_draws, lattice
 from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.classifiers.auto.member import Covariance
+from knnbayes.classifiers.auto.predictor import probability_variances, smoothed
 from knnbayes.classifiers.auto.variance import explaining_root
 from knnbayes.uncertainty.intervals import interval_ends
 from tests.rows import blobs, rows_of
@@ -172,3 +174,23 @@ def test_a_long_tail_is_not_wild():
     np.testing.assert_allclose(
         np.sort(prepared.max(axis=0)), np.sort(((points - points.mean(0)) / points.std(0)).max(0))
     )
+
+
+def test_the_variance_of_a_probability_is_that_of_noisy_logits():
+    means = np.array([[0.5, 0.3, 0.2], [0.9, 0.08, 0.02]])
+    noisy = softmax(np.log(means) + 0.1 * np.random.default_rng(0).normal(size=(100_000, 2, 3)), axis=2)
+    assert probability_variances(means, np.full(2, 0.01), 1e12) == pytest.approx(noisy.var(axis=0), rel=0.03)
+    assert probability_variances(means, np.zeros(2), 300) == pytest.approx(means * (1 - means) / 101)
+
+
+def test_the_variance_is_that_of_a_draw_from_the_stack_or_the_normals():
+    rows, queries = rows_of(*blobs(100)), blobs(20, seed=1)[0]
+    both = fit_auto(rows).predictor(rows)
+    mixture = both.spread.mixture
+    stack_alone = replace(both, spread=replace(both.spread, mixture=None))
+    (first, first_variances), (second, second_variances) = stack_alone.moments(queries), mixture.moments(queries)
+    second, weights = smoothed(second, rows, 100), mixture.weights(queries)
+    squares = (1 - weights) * (first_variances + first**2) + weights * (second_variances + second**2)
+    means, variances = both.moments(queries)
+    np.testing.assert_allclose(variances, squares - means**2, atol=1e-12)
+    assert (variances > (1 - weights) * first_variances + weights * second_variances).all()

@@ -55,7 +55,7 @@ def rank_metric(rows: Rows) -> RankMetric:
     orders = np.argsort(points.T, axis=1)
     weights = _feature_weights(points, rows)
 
-    columns = np.sort(np.argsort(-weights.round(12), kind="stable")[:MOST_DIMENSIONS])
+    columns = np.sort(np.argsort(-weights.round(12), kind="stable")[: tuning.MOST_DIMENSIONS])
     at_knots = orders[columns][:, evenly_spaced(len(points), _MOST_KNOTS)], columns[:, None]
     metric = RankMetric("ranks", columns, rows.points[at_knots], points[at_knots] * weights[columns, None], np.empty(0))
     gaps = np.diff(np.sort(metric.apply(rows.points), axis=0), axis=0)
@@ -162,7 +162,7 @@ def principal_axes(points: Floats) -> Floats:
     """Orthonormal columns that span the leading directions of centred points, from the smaller Gram matrix."""
     wide = points.shape[1] > len(points)
     variances, vectors = np.linalg.eigh(points @ points.T if wide else points.T @ points)
-    kept = np.flatnonzero(variances > _NEGLIGIBLE * variances[-1])[-MOST_DIMENSIONS:]
+    kept = np.flatnonzero(variances > _NEGLIGIBLE * variances[-1])[-tuning.MOST_DIMENSIONS :]
     if len(kept) == 0:
         return np.zeros((points.shape[1], 1))
     return points.T @ (vectors[:, kept] / np.sqrt(variances[kept])) if wide else vectors[:, kept]

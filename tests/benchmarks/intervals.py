@@ -23,7 +23,7 @@ PLANTERS = {
     "network": partial(MLPClassifier, (16,), alpha=1.0, learning_rate_init=0.01, max_iter=60, random_state=0),
 }
 UNSEEN = ("sonar", "mnist27", "yeast", "vowel", "breast_cancer_original", "olive9")
-"""No constant of the posterior was chosen with these."""
+"""No constant of the intervals was chosen with these."""
 COHERENCE = ("meat_nir", "oliveoil_nir", "wine", "digits", "sonar", "ionosphere", "vehicle", "purees")
 
 
