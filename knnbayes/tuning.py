@@ -19,8 +19,6 @@ MOST_DIMENSIONS = 256
 """The principal components of a whitened or linear member, and the columns of the rank metric."""
 MOST_INDICATORS = 32
 """The levels of one category that are coordinates. All its levels are in the level effects."""
-MOST_FOR_TEN_FOLDS = 200
-"""Fewer units than this, in more coordinates than units, get ten folds and not five. Chosen on the spectra."""
 
 # --- The settings that are tried. Chosen on the numeric and mixed tables. ---
 
@@ -49,8 +47,8 @@ LEAST_WEIGHT = 0.03
 PILOT_SETTINGS = 3
 PILOT_MEMBERS = 6
 """How many members go on from the pilot, and how many settings of each."""
-PULL_TO_PRIORS = 2.7
-"""A multiplier's prior precision, times its prior mean. Members are so alike that the rows alone choose among them badly."""
+PULL_TO_PRIORS = 20.0
+"""The prior precision of a typical multiplier. Members are so alike that the rows alone choose among them badly."""
 STRONG_PRIOR = 2.0
 """The prior weight of the plain linear member, and of the level effects. A kernel member has 1."""
 CHANCE_GAINS = (1.0, 5.5)

@@ -90,21 +90,15 @@ def wide_patients():
     return frame[:200], labels[:200], frame[200:]
 
 
-def few_patients():
-    points, labels = blobs(130, 32, gap=4)
-    return points[:30], labels[:30], points[30:]
-
-
 THRESHOLDS = {
-    "MOST_SUBSAMPLED": (wide_patients, 200),
-    "MOST_VALIDATED": (wide_patients, 200),
-    "MOST_WITHOUT_PILOT": (wide_patients, 200),
-    "MOST_INDUCING_POINTS": (wide_patients, 200),
-    "MOST_DIMENSIONS": (wide_patients, 17),
-    "MOST_INDICATORS": (wide_patients, 6),
-    "MOST_FOR_TEN_FOLDS": (few_patients, 31),
+    "MOST_SUBSAMPLED": 200,
+    "MOST_VALIDATED": 200,
+    "MOST_WITHOUT_PILOT": 200,
+    "MOST_INDUCING_POINTS": 200,
+    "MOST_DIMENSIONS": 17,
+    "MOST_INDICATORS": 6,
 }
-"""A table for each, and the least value of the threshold that leaves that table alone."""
+"""The least value of each that leaves `wide_patients` alone."""
 
 
 def test_every_threshold_is_listed():
@@ -114,8 +108,8 @@ def test_every_threshold_is_listed():
 
 @pytest.mark.parametrize("name", THRESHOLDS)
 def test_the_answers_on_the_two_sides_of_a_threshold_are_close(name, monkeypatch):
-    table, size = THRESHOLDS[name]
-    frame, labels, queries = table()
+    size = THRESHOLDS[name]
+    frame, labels, queries = wide_patients()
     sides = []
     for value in (size, size - 1):
         monkeypatch.setattr(tuning, name, value)

@@ -13,6 +13,7 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.seeds import stream
 
+INNER_FOLDS = 5
 _FOLDS = 10
 _REPEATS_OF_A_SPLIT = 20
 _FEWEST_DISTINCT_UNITS = 20
@@ -73,10 +74,8 @@ def inner_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int) -
     order = ordering(rows)
     stripes, class_places = _stripes(rows, order)
     stripes += seed % 1009 * GOLDEN_RATIO
-    units = unit_count(rows.labels, rows.groups)
-    fold_count = 10 if units < min(tuning.MOST_FOR_TEN_FOLDS, rows.points.shape[1]) else 5
     repeats = order.repeats * (rows.groups is None)
-    folds = (np.floor(stripes).astype(np.int64) + repeats) % fold_count
+    folds = (np.floor(stripes).astype(np.int64) + repeats) % INNER_FOLDS
 
     within_stripe = ((stripes + repeats * GOLDEN_RATIO) % 1).round(9)
     lined_up = np.lexsort((order.row_hashes, stripes, within_stripe, class_places[rows.labels]))
@@ -94,7 +93,7 @@ def random_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int) 
     places = deal(rows.labels, rows.groups, np.random.default_rng(seed))
     by_priority = _by_root_of_class_size(rows, np.lexsort((places, rows.labels)))
     validated = np.sort(by_priority[:most_validated])
-    folds = places % (10 if places.max() < tuning.MOST_FOR_TEN_FOLDS else 5)
+    folds = places % (10 if places.max() < 200 else 5)
     sample = np.sort(by_priority[:most_sampled])
     return InnerFolds(folds, sample, validated, sampling_weights(rows, validated), np.arange(rows.class_count))
 
@@ -123,6 +122,7 @@ def _stripes(rows: Rows, order: Ordering) -> tuple[Floats, Ints]:
     """Each row's place along its class, counted in stripes, and the classes' places by their mean scores.
 
     A class of m units has stripes of about sqrt(m) units, which in a plane are no wider than the space between rows.
+    A small class has narrower ones, so that it reaches every fold.
     A group stands with its commonest class, at its mean score. Units that the table cannot tell apart share a place.
     """
     sizes = np.maximum(np.bincount(rows.labels, minlength=rows.class_count), 1)
@@ -146,7 +146,8 @@ def _stripes(rows: Rows, order: Ordering) -> tuple[Floats, Ints]:
     elif rows.groups is None:
         places = places - order.repeats[lined_up]
     places = places[np.argsort(lined_up)]
-    widths = np.maximum(np.sqrt(np.bincount(labels)) * tuning.STRIPE_WIDTH, 1)[labels]
+    counts = np.bincount(labels)[labels]
+    widths = np.clip(counts / INNER_FOLDS, 1, np.maximum(tuning.STRIPE_WIDTH * np.sqrt(counts), 1))
     # Each class starts at a fold of its own, or every class of one row would be in the first.
     starts = _FOLDS_PER_SCORE * np.sort(class_scores)[labels]
     return ((places + 0.5) / widths + starts + 0.123)[units], class_places

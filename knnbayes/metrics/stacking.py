@@ -144,7 +144,7 @@ def stack(logits: Floats, priors: Floats, validation: Validation) -> Stack:
     priors = np.maximum(priors / priors.sum(), 1e-9)
     precision = _PULL_TO_SCALE * np.eye(members + len(log_shares))
     # The rows of a group count as about one label, but each is a fresh test of which member errs.
-    pull = tuning.PULL_TO_PRIORS * np.sqrt(min(validation.weights.mean(), 1))
+    pull = tuning.PULL_TO_PRIORS / members * np.sqrt(min(validation.weights.mean(), 1))
     precision[:members, :members] = pull * (np.diag(1 / priors) - 1) + _PULL_TO_SCALE
     centre = np.concatenate([priors, np.zeros(len(log_shares))])
     mode, loss = fit_softmax(logits - means[:, None, :], counts, log_shares, precision, centre)

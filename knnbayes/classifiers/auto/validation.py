@@ -106,7 +106,7 @@ def after_pilot(candidates: list[Candidate], plan: Plan, workers: Workers) -> li
     The pilot learns from three fifths of the folds, and is scored on the rest. What it drops, it drops gradually.
     """
     whole = plan.whole
-    usable = plan.folds % 5 >= 2
+    usable = plan.folds >= 2
     if len(usable) <= tuning.MOST_WITHOUT_PILOT or usable.all() or not usable.any():
         return candidates
     teachers = _part(whole, usable, 2 * tuning.MOST_WITHOUT_PILOT)
