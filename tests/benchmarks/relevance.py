@@ -1,6 +1,8 @@
 """The report's relevance and effects. How often the interval of an added column of noise holds 0, and that of a planted
 strong feature lies above it; how often a rising, a falling and a U-shaped effect come out so; and how much of each
-true curve lies within its band."""
+true curve lies within its band. Parts: auto and knn."""
+
+from itertools import product
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from tests.planted import NAMES, assessed, bands, chance, planted, rises, shapes
 
 TABLES = 50
 MODELS = ("auto", "knn")
+DESIGNS = {"300 rows": (300, 1, 0.0), "300 rows, correlation 0.7": (300, 1, 0.7), "150 groups of 3": (150, 3, 0.0)}
+"""The units, the rows in each, and the correlation of the rising with the falling feature."""
 REAL = ("papers/pima", "papers/wine", "more/vehicle", "more/phoneme", "more/thyroid")
 
 
@@ -46,18 +50,14 @@ def real(settings, table, on_test_table, seed):
 
 
 def main(options):
-    parts = options.part or ["test", "folds"]
-    for on_test_table in [part == "test" for part in parts]:
-        print(f"\n{'On a test table' if on_test_table else 'By cross-validation'}:")
-        heading("design", "model", "noise holds 0", "strong excludes 0", *NAMES[:3], "band covers")
-        for model in MODELS:
-            settings = Settings(model=model)
-            for name, design in {
-                "300 rows": (300, 1, 0.0),
-                "300 rows, correlation 0.7": (300, 1, 0.7),
-                "150 groups of 3": (150, 3, 0.0),
-            }.items():
-                row(name, model, *np.mean([simulated(settings, *design, on_test_table, s) for s in range(TABLES)], 0))
-            tables = [read(options.data / f"{name}.csv") for name in REAL]
-            trials = [real(settings, tables[seed % len(REAL)], on_test_table, seed) for seed in range(TABLES)]
-            row("five real tables", model, *np.mean(trials, axis=0), *"----")
+    tables = [read(options.data / f"{name}.csv") for name in REAL]
+    heading("model", "scored", "design", "noise holds 0", "strong excludes 0", *NAMES[:3], "band covers")
+    for model, on_test_table in product(options.part or MODELS, (True, False)):
+        settings = Settings(model=model)
+        scored = "on a test table" if on_test_table else "in folds"
+        # Ten fits of auto to each table are slow, so it has one simulated design in folds.
+        for name in list(DESIGNS)[: 1 if model == "auto" and not on_test_table else None]:
+            trials = [simulated(settings, *DESIGNS[name], on_test_table, seed) for seed in range(TABLES)]
+            row(model, scored, name, *np.mean(trials, axis=0))
+        trials = [real(settings, tables[seed % len(REAL)], on_test_table, seed) for seed in range(TABLES)]
+        row(model, scored, "five real tables", *np.mean(trials, axis=0), *"----")

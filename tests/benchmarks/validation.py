@@ -1,5 +1,5 @@
 """How often crossval's 95% intervals hold the score that the whole fit has on new rows, and how often two equally good
-models are called different. Then the CPU time of reports, and of leave-one-out."""
+models are called different. Then the CPU time of reports, and of leave-one-out. Parts: knn, auto and cost."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,8 @@ from knnbayes.tables.training import read_training
 from tests.benchmarks.harness import apart, heading, knnbayes_run, read, row, run
 from tests.support import COMMAND
 
-TABLES, NEW_ROWS = 200, 2_000
+TABLES = {"knn": 200, "auto": 100}
+NEW_ROWS = 2_000
 KNN = Settings(model="knn", k_max=30)
 THRESHOLD = 0.25
 COSTS = {"1": {"0": 3}}
@@ -54,7 +55,8 @@ def trial(draw, splits, model, seed, with_twins):
     (points, labels), groups, (new_points, new_labels) = draw(np.random.default_rng(seed))
     training = arrange(read_training(points, labels=labels, groups=groups))
     (found,) = crossval(training, [model], splits, seed, Runner(), costs=COSTS).performances
-    fitted, units = fit_rows(training, np.ones(len(labels), int), model, seed), np.arange(len(new_labels))
+    fitted = fit_rows(training, np.ones(len(labels), int), model, seed)
+    units = np.arange(len(new_labels))
     probabilities = fitted.probabilities(new_points)[:, training.class_codes]
     truth = figures(Performance(new_labels, probabilities, tested_once(units), found.costs, found.positive))
     # A slope has no value where the classes' probabilities do not overlap, and then it makes no claim.
@@ -71,14 +73,14 @@ def trial(draw, splits, model, seed, with_twins):
 
 
 def main(options):
-    parts = options.part or ["coverage", "cost"]
-    if "coverage" in parts:
-        coverage(options)
+    parts = options.part or ["knn", "auto", "cost"]
+    if {"knn", "auto"} & set(parts):
+        coverage(options, parts)
     if "cost" in parts:
         cost(options)
 
 
-def coverage(options):
+def coverage(options, parts):
     designs = {
         "100 rows, 5 folds": (partial(normals, 100, 1, [0.7, 0.3]), Splits(5, 1)),
         "100 rows, 5 splits in half": (partial(normals, 100, 1, [0.7, 0.3]), Splits(1, 5, 50)),
@@ -88,13 +90,18 @@ def coverage(options):
         table = read(options.data / "more" / f"{name}.csv")
         designs[f"150 rows of {name}, 10 folds"] = partial(subsample, table, 150), Splits(10, 1)
     cases = [(name, KNN, *design) for name, design in designs.items()]
-    cases.append((f"{cases[0][0]}, with auto", Settings(), *cases[0][2:]))
+    cases += [
+        ("100 rows, 5 folds, auto", Settings(), *designs["100 rows, 5 folds"]),
+        ("40 groups of 3, 5 folds, auto", Settings(), partial(normals, 40, 3, [0.6, 0.4]), Splits(5, 1)),
+    ]
     heading(
         "design", *FIGURES, "sensitivity", "specificity", "precision", "class auc", "net benefit", "called different"
     )
     for name, model, draw, splits in cases:
-        trials = [trial(draw, splits, model, seed, draw.func is normals) for seed in range(TABLES)]
-        row(name, *np.ma.masked_invalid(trials).mean(axis=0).filled(np.nan))
+        if model.model in parts:
+            with_twins = draw.func is normals and model is KNN
+            trials = [trial(draw, splits, model, seed, with_twins) for seed in range(TABLES[model.model])]
+            row(name, *np.ma.masked_invalid(trials).mean(axis=0).filled(np.nan))
 
 
 def cost(options):
