@@ -26,9 +26,9 @@ _EXACT = (*_SAMPLED, "burn_in", "aux_sampler", "aux_sweeps", "evidence")
 _METHODS = ("exchange", "moller", "path", "pseudo", "microcanonical")
 MODELS = {
     "auto": ModelKind("auto.ensemble:AutoClassifier", (), has_posterior=True),
-    "dnn": ModelKind("potts.family:PottsClassifier", (*_BY_RHO, *_EXACT), _METHODS, has_posterior=True),
-    "bknn": ModelKind("potts.family:PottsClassifier", (*_BY_K, *_EXACT), _METHODS, has_posterior=True),
-    "pknn": ModelKind("potts.family:PottsClassifier", (*_BY_K, *_SAMPLED), ("pseudo",), has_posterior=True),
+    "dnn": ModelKind("potts.classifier:PottsClassifier", (*_BY_RHO, *_EXACT), _METHODS, has_posterior=True),
+    "bknn": ModelKind("potts.classifier:PottsClassifier", (*_BY_K, *_EXACT), _METHODS, has_posterior=True),
+    "pknn": ModelKind("potts.classifier:PottsClassifier", (*_BY_K, *_SAMPLED), ("pseudo",), has_posterior=True),
     "knn": ModelKind("knn:VoteClassifier", (*_BY_K, "calibrate")),
     "logistic": ModelKind("auto.ensemble:LogisticClassifier", ()),
 }

@@ -35,7 +35,7 @@ def agreements(w, labellings):
     return (labellings[:, :, None] == labellings[:, None, :]).reshape(len(labellings), -1) @ w.ravel()
 
 
-def fields(w, labels, classes, symmetric=True):
+def votes(w, labels, classes, symmetric=True):
     return (w + w.T * symmetric) @ np.eye(classes)[labels]
 
 
@@ -43,7 +43,7 @@ def log_likelihoods(w, labels, classes, betas, exact, symmetric=True):
     if exact:
         values, counts = np.unique(agreements(w, all_labellings(len(labels), classes)).round(9), return_counts=True)
         return betas * agreements(w, labels[None])[0] - logsumexp(np.outer(betas, values), b=counts, axis=1)
-    logits = betas[:, None, None] * fields(w, labels, classes, symmetric)
+    logits = betas[:, None, None] * votes(w, labels, classes, symmetric)
     return (logits[:, np.arange(len(labels)), labels] - logsumexp(logits, axis=2)).sum(axis=1)
 
 
@@ -73,7 +73,7 @@ def posterior_with_intercepts(points, labels, queries, rule, reaches, beta_max, 
             log_z = np.log(by_counts @ np.exp(counts @ intercepts.T))
             logs.append(betas[:, None] * agreements(w, labels[None]) + intercepts[:, labels].sum(axis=1) - log_z)
         else:
-            logits = betas[:, None, None, None] * fields(w, labels, classes, symmetric) + intercepts[:, None]
+            logits = betas[:, None, None, None] * votes(w, labels, classes, symmetric) + intercepts[:, None]
             logs.append(log_softmax(logits, axis=3)[:, :, np.arange(len(labels)), labels].sum(axis=2))
     masses = softmax(np.array(logs) + log_prior)
 

@@ -18,7 +18,7 @@ from scipy.special import log_softmax, logsumexp
 import knnbayes
 from knnbayes.classifiers.potts import conditional
 from knnbayes.features.dataset import arrange
-from knnbayes.pipeline.ranking import compare_models, pair_rows
+from knnbayes.pipeline.comparison import compare_models, pair_rows
 from knnbayes.store.hdf5 import load_model, save_model
 from knnbayes.tables.training import read_training
 from tests import naive
@@ -80,7 +80,7 @@ def test_the_stored_conditionals_are_those_of_the_rows_in_the_users_order(tmp_pa
         stored = file["log_likelihood/y"][()]
     errors = []
     for beta, reach, *intercepts, values in zip(*(draws[1] for draws in model.draws.values()), stored[1], strict=True):
-        fields = naive.fields(naive.weights(points, rule, reach), labels, 3, options["model"] != "pknn")
+        fields = naive.votes(naive.weights(points, rule, reach), labels, 3, options["model"] != "pknn")
         errors.append(values - log_softmax(beta * fields + (intercepts or 0), axis=1)[np.arange(30), labels])
     assert np.abs(errors).mean() < (1e-5 if rule == "nearest" else 0.002)
     assert model.summary()["figures"].get("log_likelihood_error", 0) < 0.002

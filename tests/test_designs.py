@@ -14,7 +14,7 @@ import knnbayes
 from knnbayes.estimator import BayesianNeighborsClassifier
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
-from knnbayes.neighbours.weights import GAUSSIAN, NEAREST, observed_fields, weights_at
+from knnbayes.neighbours.weights import GAUSSIAN, NEAREST, observed_votes, weights_at
 from knnbayes.uncertainty.conformal import HeldOut, least_usual
 from knnbayes.uncertainty.novelty import nearest_distances
 from knnbayes.uncertainty.pooling import fit_pool
@@ -52,8 +52,8 @@ def test_a_rows_own_group_is_never_among_its_neighbours(seed, rule, reach):
     )
     weights = weights_at(graph, NEAREST if rule == "nearest" else GAUSSIAN, float(reach))
     slow = naive.weights(rows.points[each], rule, reach, origins=rows.groups[each])
-    fields = observed_fields(graph, weights, 3, True)[graph[-1][each]]
-    assert fields == pytest.approx(naive.fields(slow, rows.labels[each], 3), abs=1e-5)
+    fields = observed_votes(graph, weights, 3, True)[graph[-1][each]]
+    assert fields == pytest.approx(naive.votes(slow, rows.labels[each], 3), abs=1e-5)
     apart = np.where(rows.groups[:, None] == rows.groups, np.inf, cdist(rows.points, rows.points))
     assert nearest_distances(rows, "euclidean") == pytest.approx(apart.min(axis=1))
 

@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 import knnbayes
-from knnbayes.classifiers.potts import joint as reporting
+from knnbayes.classifiers.potts import inference
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
 from knnbayes.neighbours.weights import GAUSSIAN
-from knnbayes.pipeline import together
 from knnbayes.samplers.microcanonical import joint
 from knnbayes.samplers.microcanonical.joint import ClampedRamps
 from knnbayes.samplers.target import Box, Target
@@ -134,7 +133,7 @@ def test_only_the_seed_matters(cli, tiny):
 
 def test_what_has_not_converged_is_reported(cli, tiny, monkeypatch):
     monkeypatch.setattr(joint, "_SWEEPS", (1, 1))
-    monkeypatch.setattr(reporting, "_MOST_ERROR", 0.002)
+    monkeypatch.setattr(inference, "_MOST_LABEL_ERROR", 0.002)
     monkeypatch.setattr(joint, "_BUDGET", 0)
     said = cli("predict", tiny, QUERY, "--joint", "--seed", 1).err
     assert "Warning: The labels have not converged" in said and "Warning: The posterior did not settle" in said
@@ -152,5 +151,5 @@ def test_what_it_cannot_do_is_refused(refused, models, tiny, monkeypatch):
         assert f"{option.split('=')[0]} rests on" in refused("predict", tiny, QUERY, "--joint", option)
     for name in ("knn", "pknn"):
         assert "no joint distribution" in refused("predict", models(name), SAMPLES / "test.csv", "--joint")
-    monkeypatch.setattr(together, "MOST_ROWS", 17)
+    monkeypatch.setattr("knnbayes.pipeline.joint.MOST_ROWS", 17)
     assert "at most 17 rows in all, but the model has 14, and the table 4" in refused("predict", tiny, QUERY, "--joint")

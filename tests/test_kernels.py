@@ -14,14 +14,14 @@ from knnbayes.classifiers.knn import VoteClassifier
 from knnbayes.classifiers.protocol import Job
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import build_graph
-from knnbayes.neighbours.joining import Joiner
-from knnbayes.neighbours.search import Balls, Searcher
+from knnbayes.neighbours.new_points import NewPoints
+from knnbayes.neighbours.search import ReverseSearcher, Searcher
 from knnbayes.neighbours.weights import (
     KERNELS,
     NEAREST,
-    fields_by_reach,
     observed_agreement,
-    observed_fields,
+    observed_votes,
+    votes_by_reach,
     weights_at,
 )
 from knnbayes.samplers.labels.agreement import agreement_excesses, agreements, observed_labelling
@@ -52,34 +52,36 @@ def reach_for(rule, size):
 
 
 @given(seeds, st.sampled_from(list(RULES)), st.integers(1, 8), metrics, st.booleans())
-def test_fields_and_agreement(seed, rule, size, metric, symmetric):
+def test_votes_and_agreement(seed, rule, size, metric, symmetric):
     rows, reach = small_rows(seed), reach_for(rule, size)
     graph = build_graph(rows, metric, size if rule == "nearest" else 9)
     w, labels, origins = dense(rows, rule, reach, metric)
     weights = weights_at(graph, RULES[rule], reach)
-    fields = observed_fields(graph, weights, 3, symmetric)[graph.site_of_row[origins]]
-    assert fields == pytest.approx(naive.fields(w, labels, 3, symmetric), abs=1e-5)
+    votes = observed_votes(graph, weights, 3, symmetric)[graph.site_of_row[origins]]
+    assert votes == pytest.approx(naive.votes(w, labels, 3, symmetric), abs=1e-5)
     assert observed_agreement(graph, weights, 3) == pytest.approx(naive.agreements(w, labels[None])[0], abs=1e-4)
 
 
 @given(seeds, st.sets(st.integers(1, 14), min_size=1, max_size=3), st.booleans())
-def test_running_fields_over_k(seed, chosen, symmetric):
+def test_running_votes_over_k(seed, chosen, symmetric):
     rows, reaches = small_rows(seed, 20), np.array(sorted(chosen), float)
     graph = build_graph(rows, "euclidean", max(chosen))
-    for k, fields in zip(reaches, fields_by_reach(graph, NEAREST, reaches, 3, symmetric), strict=True):
+    for k, votes in zip(reaches, votes_by_reach(graph, NEAREST, reaches, 3, symmetric), strict=True):
         w, labels, origins = dense(rows, "nearest", k)
-        assert fields[graph.site_of_row[origins]] == pytest.approx(naive.fields(w, labels, 3, symmetric))
+        assert votes[graph.site_of_row[origins]] == pytest.approx(naive.votes(w, labels, 3, symmetric))
 
 
 @given(seeds, st.sampled_from(list(RULES)), st.integers(1, 9), metrics)
 def test_a_new_point_is_joined_as_if_the_graph_were_built_with_it(seed, rule, size, metric):
     rows, reach = small_rows(seed), reach_for(rule, size)
     listed, queries = size if rule == "nearest" else 9, np.random.default_rng(seed).integers(-2, 8, (4, 2)) / 2
-    joiner = Joiner(rows, build_graph(rows, metric, listed), metric, listed, RULES[rule], np.array([reach]), True)
+    new_points = NewPoints(
+        rows, build_graph(rows, metric, listed), metric, listed, RULES[rule], np.array([reach]), True
+    )
     origins = np.repeat(np.arange(9), rows.copies)
-    for query, fields in zip(queries, joiner.fields(queries)[:, 0], strict=True):
+    for query, votes in zip(queries, new_points.votes(queries)[:, 0], strict=True):
         w = naive.weights(np.vstack([rows.points[origins], query]), rule, reach, metric, [*origins, -1])
-        assert fields == pytest.approx((w + w.T)[-1, :-1] @ np.eye(3)[rows.labels[origins]], abs=1e-5)
+        assert votes == pytest.approx((w + w.T)[-1, :-1] @ np.eye(3)[rows.labels[origins]], abs=1e-5)
 
 
 @given(seeds)
@@ -87,7 +89,7 @@ def test_leave_one_out_error_at_every_k(seed):
     rows = small_rows(seed)
     for k, error in enumerate(VoteClassifier.fit(Job(rows, Settings(model="knn", k_max=8), 0)).errors, start=1):
         w, labels, _ = dense(rows, "nearest", k)
-        votes = naive.fields(w, labels, 3, False).round(9)
+        votes = naive.votes(w, labels, 3, False).round(9)
         winners = votes == votes.max(axis=1, keepdims=True)
         assert error == pytest.approx(1 - (winners[np.arange(len(labels)), labels] / winners.sum(axis=1)).mean())
 
@@ -116,7 +118,7 @@ def test_the_points_that_reach_a_query_are_found(metric, count):
     rng = np.random.default_rng(1)
     points, queries = (rng.integers(12, size=(size, 3)).astype(float) for size in (count, 50))
     radii = rng.choice([0, 1, 2, 2.2, 5, np.inf], count)
-    lists = Balls(points, radii, metric, 0.0).reaching(queries)
+    lists = ReverseSearcher(points, radii, metric, 0.0).reaching(queries)
     query, point = np.nonzero(cdist(queries, points, metric.replace("manhattan", "cityblock")) <= radii)
     assert np.array_equal(lists.neighbours, point) and np.array_equal(np.diff(lists.offsets), np.bincount(query))
 

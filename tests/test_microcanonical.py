@@ -121,20 +121,20 @@ def test_ramps_and_the_field_measure_the_moments_of_s():
 
 
 @given(st.integers(0, 10**6), st.integers(1, 4), st.integers(0, 5))
-def test_the_lattice_is_fitted_by_least_squares(seed, reaches, anchor):
+def test_the_lattice_is_fitted_by_least_squares(seed, reaches, level_edge):
     rng, bins = np.random.default_rng(seed), 5
-    rises, shifts, anchors = (
+    rises, shifts, levels = (
         rng.normal(size=(*shape, 1)) for shape in ((bins, reaches), (bins, reaches - 1), (reaches,))
     )
     rise_weights, shift_weights = rng.random((bins, reaches)) + 0.1, rng.random((bins, reaches - 1)) + 0.1
     nodes = np.eye((bins + 1) * reaches).reshape(bins + 1, reaches, -1)[..., reaches:]
-    links = [np.diff(nodes, axis=0), np.diff(nodes[1:] + nodes[:-1], axis=1) / 2, nodes[anchor][None]]
+    links = [np.diff(nodes, axis=0), np.diff(nodes[1:] + nodes[:-1], axis=1) / 2, nodes[level_edge][None]]
     design = np.vstack([link.reshape(-1, bins * reaches) for link in links])
     roots = np.sqrt(np.concatenate([rise_weights, shift_weights, np.full(reaches, 2.0)], axis=None))
-    wanted = np.linalg.lstsq(roots[:, None] * design, roots * np.concatenate([rises, shifts, anchors], axis=None))[0]
+    wanted = np.linalg.lstsq(roots[:, None] * design, roots * np.concatenate([rises, shifts, levels], axis=None))[0]
     unit = np.eye(reaches)
     along = Measured(rises, rise_weights[..., None] * unit)
-    found = fit_lattice(along, Measured(shifts, shift_weights), {anchor: Measured(anchors, 2 * unit)})
+    found = fit_lattice(along, Measured(shifts, shift_weights), {level_edge: Measured(levels, 2 * unit)})
     assert found[1:].ravel() == pytest.approx(wanted, abs=1e-8)
 
 

@@ -11,13 +11,13 @@ import numpy as np
 from knnbayes.api.arguments import Data, checked_settings, labelled_table, name_or_values, workers_for
 from knnbayes.pipeline.batches import joined
 from knnbayes.pipeline.check import TableCheck, check_table, warn_of
-from knnbayes.pipeline.describe import stamp_of, summarise
 from knnbayes.pipeline.fit import build_model, check_several_classes
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.predict import Forecaster
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Prediction
 from knnbayes.pipeline.suggest import suggest_rows
+from knnbayes.pipeline.summary import stamp_of, summarise
 from knnbayes.settings import Settings, check_texts, resolve_seed
 from knnbayes.store.hdf5 import identified, load_model, save_model
 from knnbayes.studies import bootstrap as bootstrapping

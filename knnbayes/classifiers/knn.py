@@ -15,14 +15,15 @@ from knnbayes.classifiers.potts.prior import k_range
 from knnbayes.classifiers.protocol import Classifier, Job, distance_of
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import Graph, graph_record, restore_graph, rows_seen
-from knnbayes.neighbours.joining import Joiner
-from knnbayes.neighbours.weights import NEAREST, observed_fields, weights_at
+from knnbayes.neighbours.new_points import NewPoints
+from knnbayes.neighbours.weights import NEAREST, observed_votes, weights_at
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.compiled import kernel
 from knnbayes.support.regression import fit_softmax
 
-_SLOPE_SD, _INTERCEPT_SD = 10.0, 5.0
+_SLOPE_SD = 10.0
+_INTERCEPT_SD = 5.0
 _LEAST_SLOPE = 0.01
 _POINTS_PER_BLOCK = 128
 
@@ -45,7 +46,9 @@ class VoteClassifier(Classifier):
     @classmethod
     def fit_with_shares(cls, job: Job, start: Floats | None = None) -> tuple[Self, Floats]:
         """Also each site's leave-one-out shares. `start`, a guess at the slope and the intercepts, only saves time."""
-        rows, findings, (k_min, k_max) = job.rows, job.findings, k_range(job.settings, job.rows)
+        rows = job.rows
+        findings = job.findings
+        (k_min, k_max) = k_range(job.settings, job.rows)
         graph = job.graph(k_max, bytes_per_entry=40)
         errors = _left_out_errors(graph, rows.class_count, k_max)
         k = k_min + int(np.argmin(errors[k_min - 1 :].round(12)))
@@ -55,14 +58,15 @@ class VoteClassifier(Classifier):
         if k_min < k == k_max < rows.copies.sum() - 1:
             findings.warnings.append(f"The best k is the largest that was tried, {k}. To try more, raise --k-max.")
         shares = _left_out_shares(graph, k, rows.class_count)
-        slope, intercepts = (
-            _calibration(job, graph, shares, start) if job.settings.calibrate else (None, np.zeros(rows.class_count))
-        )
+        slope = None
+        intercepts = np.zeros(rows.class_count)
+        if job.settings.calibrate:
+            slope, intercepts = _calibration(job, graph, shares, start)
         return cls(k, distance_of(job.settings), graph, errors, slope, intercepts), shares
 
     def predictor(self, rows: Rows) -> "VotePredictor":
-        joiner = Joiner(rows, self.graph, self.metric, self.k, NEAREST, np.array([float(self.k)]), False)
-        return VotePredictor(self, joiner)
+        new_points = NewPoints(rows, self.graph, self.metric, self.k, NEAREST, np.array([float(self.k)]), False)
+        return VotePredictor(self, new_points)
 
     def calibrated(self, shares: Floats) -> Floats:
         return shares if self.slope is None else softmax(self.intercepts + self.slope * shares, axis=1)
@@ -72,10 +76,10 @@ class VoteClassifier(Classifier):
 
     def errors_by_k(self, rows: Rows, points: Floats, labels: Ints) -> Floats:
         """The majority vote's error on these labelled points at k = 1, 2, ... Level classes share the win."""
-        joiner = Joiner(rows, self.graph, self.metric, 0, NEAREST, np.arange(1.0, len(self.errors) + 1), False)
+        new_points = NewPoints(rows, self.graph, self.metric, 0, NEAREST, np.arange(1.0, len(self.errors) + 1), False)
         credit = np.zeros(len(self.errors))
         for start in range(0, len(points), _POINTS_PER_BLOCK):
-            shares = joiner.fields(points[start : start + _POINTS_PER_BLOCK])
+            shares = new_points.votes(points[start : start + _POINTS_PER_BLOCK])
             winners = shares > shares.max(axis=2, keepdims=True) - 1e-9
             right = winners[np.arange(len(shares)), :, labels[start : start + _POINTS_PER_BLOCK]]
             credit += (right / winners.sum(axis=2)).sum(axis=0)
@@ -105,19 +109,20 @@ class VoteClassifier(Classifier):
 @dataclass(frozen=True)
 class VotePredictor:
     classifier: VoteClassifier
-    joiner: Joiner
+    new_points: NewPoints
 
     def probabilities(self, queries: Floats) -> Floats:
-        return self.classifier.calibrated(self.joiner.fields(queries)[:, 0])
+        return self.classifier.calibrated(self.new_points.votes(queries)[:, 0])
 
     def influence(self, queries: Floats) -> Floats:
-        return self.joiner.influence(queries, np.ones(1))
+        return self.new_points.influence(queries, np.ones(1))
 
     def draws(self, queries: Floats) -> Floats:
         return self.probabilities(queries)[..., None]
 
 
 def _calibration(job: Job, graph: Graph, shares: Floats, start: Floats | None) -> tuple[float, Floats]:
+    """The slope and the intercepts of the module's regression, at their posterior mode under normal priors."""
     classes = job.rows.class_count
     counts = (graph.labels[:, None] == np.arange(classes)) * graph.sizes[:, None] * 1.0
     precision = np.diag([_SLOPE_SD**-2] + [_INTERCEPT_SD**-2] * classes)
@@ -130,42 +135,65 @@ def _calibration(job: Job, graph: Graph, shares: Floats, start: Floats | None) -
 
 
 def _left_out_shares(graph: Graph, k: int, class_count: int) -> Floats:
-    return observed_fields(graph, weights_at(graph, NEAREST, float(k)), class_count, False)
+    """(sites, classes): each class's share of the k nearest other rows."""
+    return observed_votes(graph, weights_at(graph, NEAREST, float(k)), class_count, False)
 
 
 @kernel
 def _left_out_errors(graph: Graph, class_count: int, k_max: int) -> Floats:
-    """One walk down each list serves every k. Rows level with the k-th share its place, and level classes the win."""
+    """The leave-one-out error of the majority vote at k = 1, ..., k_max, from one walk down each row's list.
+
+    A row's error is 1 if another class has more votes than its own, and 1 - 1 / m if its own is one of m that lead.
+    Where r rows tie in distance for the last t places, each has t / r of a vote.
+    """
     offsets, neighbours, distances, labels, sizes, copies, _ = graph
-    errors, votes, level = np.zeros(k_max), np.empty(class_count, np.int64), np.zeros(class_count, np.int64)
-    shared_win, one = 1 - 1 / np.arange(class_count + 1), np.uint64(1)
+    errors = np.zeros(k_max)
+    votes = np.empty(class_count, np.int64)
+    tied_votes = np.zeros(class_count, np.int64)
+    shared_win = 1 - 1 / np.arange(class_count + 1)
+    one = np.uint64(1)
     for site in range(len(sizes)):
-        entry, stop, own = np.uint64(offsets[site]), np.uint64(offsets[site + 1]), np.uint64(labels[site])
-        votes[:], counted, top, at_top = 0, 0, 0, class_count
+        entry = np.uint64(offsets[site])
+        stop = np.uint64(offsets[site + 1])
+        own = np.uint64(labels[site])
+        votes[:] = 0
+        counted = 0
+        most_votes = 0
+        leaders = class_count
         while counted < k_max and entry < stop:
-            alone = entry + one == stop or distances[entry + one] != distances[entry]
-            if alone and sizes[neighbours[entry]] == 1:
+            untied = entry + one == stop or distances[entry + one] != distances[entry]
+            if untied and sizes[neighbours[entry]] == 1:
                 # The usual step: one more vote, which can only tie with the lead or take it.
                 label = np.uint64(labels[neighbours[entry]])
                 votes[label] += 1
-                at_top, top = at_top * (votes[label] <= top) + (votes[label] >= top), max(top, votes[label])
-                errors[counted] += sizes[site] * (1.0 if votes[own] < top else shared_win[at_top])
-                entry, counted = entry + one, counted + 1
+                leaders = leaders * (votes[label] <= most_votes) + (votes[label] >= most_votes)
+                most_votes = max(most_votes, votes[label])
+                errors[counted] += sizes[site] * (1.0 if votes[own] < most_votes else shared_win[leaders])
+                entry += one
+                counted += 1
                 continue
-            start, level_rows = entry, 0
+
+            # A run of rows at one distance. Leads are multiplied by its length, which keeps them whole numbers.
+            start = entry
+            tied_rows = 0
             while entry < stop and distances[entry] == distances[start]:
                 seen = rows_seen(sizes, copies, site, neighbours[entry])
-                level[labels[neighbours[entry]]] += seen
-                entry, level_rows = entry + one, level_rows + seen
-            for taken in range(1, min(level_rows, k_max - counted) + 1):
+                tied_votes[labels[neighbours[entry]]] += seen
+                tied_rows += seen
+                entry += one
+            for taken in range(1, min(tied_rows, k_max - counted) + 1):
                 ahead = equal = 0
                 for rival in range(class_count):
-                    lead = (votes[rival] - votes[own]) * level_rows + (level[rival] - level[own]) * taken
-                    ahead, equal = ahead + (lead > 0), equal + (lead == 0)
+                    lead = (votes[rival] - votes[own]) * tied_rows + (tied_votes[rival] - tied_votes[own]) * taken
+                    ahead += lead > 0
+                    equal += lead == 0
                 errors[counted + taken - 1] += sizes[site] * (1.0 if ahead else shared_win[equal])
-            counted, top, at_top = counted + level_rows, 0, 0
+            counted += tied_rows
+            most_votes = leaders = 0
             for rival in range(class_count):
-                votes[rival], level[rival] = votes[rival] + level[rival], 0
-                at_top, top = at_top * (votes[rival] <= top) + (votes[rival] >= top), max(top, votes[rival])
-        errors[counted:] += sizes[site] * (1.0 if votes[own] < top else shared_win[at_top])
+                votes[rival] += tied_votes[rival]
+                tied_votes[rival] = 0
+                leaders = leaders * (votes[rival] <= most_votes) + (votes[rival] >= most_votes)
+                most_votes = max(most_votes, votes[rival])
+        errors[counted:] += sizes[site] * (1.0 if votes[own] < most_votes else shared_win[leaders])
     return errors / sizes.sum()

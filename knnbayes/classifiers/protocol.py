@@ -125,7 +125,7 @@ class Classifier(ABC):
         """The distribution over all labellings of the rows, if the model is one."""
         return None
 
-    def fill_in(self, job: Job, figures: dict[str, float]) -> Floats:
+    def joint_probabilities(self, job: Job, figures: dict[str, float]) -> Floats:
         """(rows, classes), under the joint distribution of the job's rows, whose last class stands for a missing label.
 
         `figures` are those of the fit.

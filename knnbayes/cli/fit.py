@@ -47,9 +47,8 @@ def fit(
 
     table = read_training(train, reading.table_format(), reading.roles(), reading.missing)
 
-    from knnbayes.pipeline.describe import classifier_summary, held_out_scores, held_out_sentences
     from knnbayes.pipeline.fit import build_model
-    from knnbayes.pipeline.posterior import parameter_sentences
+    from knnbayes.pipeline.summary import classifier_summary, held_out_scores, held_out_sentences, parameter_sentences
     from knnbayes.store.hdf5 import save_model
 
     with common.workers() as workers:

@@ -30,7 +30,7 @@ def plot(
     check_share("--level", level)
 
     from knnbayes.pipeline.fit import check_several_classes
-    from knnbayes.plots.posterior_figure import plot_model
+    from knnbayes.plots.model_figure import plot_model
     from knnbayes.store.hdf5 import load_model
 
     model = load_model(model_file)

@@ -61,8 +61,8 @@ def predict(
 
     from knnbayes.cli.answers import Answers
     from knnbayes.pipeline.check import TableCheck
-    from knnbayes.pipeline.describe import stamp_of
     from knnbayes.pipeline.predict import Forecaster
+    from knnbayes.pipeline.summary import stamp_of
     from knnbayes.store.hdf5 import load_model
     from knnbayes.support.yamlfile import read_mapping
     from knnbayes.uncertainty.costs import COSTS_LAYOUT

@@ -44,8 +44,8 @@ def summary(
     kind = _output_kind(output, format, several=len(model_file) > 1)
     check_outputs([output], [*model_file, common.config])
 
-    from knnbayes.pipeline.describe import summarise
-    from knnbayes.pipeline.ranking import compare_models
+    from knnbayes.pipeline.comparison import compare_models
+    from knnbayes.pipeline.summary import summarise
     from knnbayes.store.hdf5 import load_model
 
     models = [load_model(path) for path in model_file]
@@ -118,7 +118,7 @@ def _print_comparison(rows: list[dict[str, Any]], out: _Printer) -> None:
 
 
 def _print_model(model: "StoredModel", facts: dict[str, Any], out: _Printer) -> None:
-    from knnbayes.pipeline.describe import held_out_sentences
+    from knnbayes.pipeline.summary import held_out_sentences
 
     classes = [f"{name} ({rows:,})" for name, rows in zip(facts["classes"], facts["class_rows"], strict=True)]
     out.line(f"Model {facts['model']}, method {facts['method']}, seed {facts['seed']}")

@@ -75,7 +75,8 @@ def graph_record(graph: Graph) -> Record:
 def restore_graph(record: Record, rows: Rows) -> Graph:
     """Raises ValueError unless compiled code can follow every index of the graph."""
     sites = _sites_of(rows)
-    labels, sizes = rows.labels[representatives(sites)].astype(np.int64), np.bincount(sites)
+    labels = rows.labels[representatives(sites)].astype(np.int64)
+    sizes = np.bincount(sites)
     lists = [record[name] for name in ("offsets", "neighbours", "distances")]
     graph = Graph(lists[0], lists[1], lists[2], labels, sizes, np.ones_like(sizes), sites)
     if not (
@@ -93,6 +94,7 @@ def restore_graph(record: Record, rows: Rows) -> Graph:
 
 
 def _sites_of(rows: Rows) -> Ints:
+    """Each row's site. The rows come sorted, so those with one point and label form a run."""
     run = site_of_each_row(rows.points) * rows.class_count + rows.labels
     run = np.cumsum(np.diff(run, prepend=run[0]) != 0)
     kinds = rows.copies if rows.groups is None else rows.groups  # A group's rows all have the same copies.
@@ -119,14 +121,17 @@ def _drop_own_group(offsets: Ints, neighbours: Ints, distances: Floats, groups: 
             if kept - offsets[site] >= most and distances[entry] > distances[kept - 1]:
                 break
             if groups[neighbours[entry]] != groups[site] or own[site]:
-                neighbours[kept], distances[kept] = neighbours[entry], distances[entry]
+                neighbours[kept] = neighbours[entry]
+                distances[kept] = distances[entry]
                 kept += 1
-        start, offsets[site + 1] = offsets[site + 1], kept
+        start = offsets[site + 1]
+        offsets[site + 1] = kept
     return kept
 
 
 @kernel
 def _lists_are_sound(graph: Graph) -> bool:
+    """Whether every list has finite, rising distances, and no single row lists itself."""
     for site in range(len(graph.sizes)):
         previous = 0.0
         for entry in range(graph.offsets[site], graph.offsets[site + 1]):

@@ -14,8 +14,10 @@ from knnbayes.support.workers import INLINE, Workers
 _PAIRS_PER_BLOCK = 1 << 20
 _RELATIVE_TIE = 1e-10
 _MOST_ENTRIES = 400_000_000
-_SHELF_RATIO, _SMALLEST_SHELF = 1.3, 4
-"""Radii within this ratio are searched together, as are all those this many times below the median."""
+_RADIUS_RATIO = 1.3
+"""Points whose radii lie within this ratio share a tree."""
+_SMALL_RADIUS_DIVISOR = 4
+"""So do all whose radii lie below the median divided by this."""
 _QUERIES_PER_TREE = 1024
 
 
@@ -54,7 +56,8 @@ class Searcher:
         reordered = self._tree and len(queries) * pairs_per_query > _PAIRS_PER_BLOCK
         order = _tree_of(queries).indices if reordered else slice(None)
         blocks = list(self._blocks(queries[order], pairs_per_query))
-        parts, entries = [], 0
+        parts = []
+        entries = 0
         for part in workers.map(lambda block: self._nearest_block(block, count, width), blocks, "Finding neighbours"):
             parts.append(part)
             entries += len(part.neighbours)
@@ -72,7 +75,8 @@ class Searcher:
 
     def _pair_distances(self, queries: Floats, query: Ints, point: Ints) -> Floats:
         sums = np.empty(len(query))
-        (_sum_gaps if self._manhattan else _sum_squares)(queries, self._points, query, point, sums)
+        fill = _sum_absolute_differences if self._manhattan else _sum_squared_differences
+        fill(queries, self._points, query, point, sums)
         return sums if self._manhattan else np.sqrt(sums, out=sums)
 
     def _blocks(self, queries: Floats, pairs_per_query: int) -> Iterator[Floats]:
@@ -93,8 +97,10 @@ class Searcher:
         lengths[unsure] = np.diff(wider.offsets)
         from_wider = np.repeat(unsure, lengths)
         merged = _lists(lengths, np.empty(len(from_wider), np.uint32), np.empty(len(from_wider)))
-        merged.neighbours[from_wider], merged.neighbours[~from_wider] = wider.neighbours, neighbours[kept]
-        merged.distances[from_wider], merged.distances[~from_wider] = wider.distances, distances[kept]
+        merged.neighbours[from_wider] = wider.neighbours
+        merged.neighbours[~from_wider] = neighbours[kept]
+        merged.distances[from_wider] = wider.distances
+        merged.distances[~from_wider] = distances[kept]
         return merged
 
     def _candidates(self, queries: Floats, width: int) -> tuple[Ints, Floats, Floats]:
@@ -125,7 +131,7 @@ class Searcher:
         return _euclidean_bounds(centred @ self._columns, np.einsum("ij,ij->i", centred, centred), self._squares, keep)
 
 
-class Balls(Searcher):
+class ReverseSearcher(Searcher):
     """Also finds the points that reach a query, where each point has a radius of its own."""
 
     def __init__(self, points: Floats, radii: Floats, metric: str, resolution: float) -> None:
@@ -133,16 +139,20 @@ class Balls(Searcher):
         self._radii = radii * (1 + _RELATIVE_TIE) + resolution
 
     @cached_property
-    def _shelves(self) -> list[tuple[Ints, Any, float]]:
+    def _trees_by_radius(self) -> list[tuple[Ints, Any, float]]:
         """Points of about the same radius, their tree, and the largest of their radii, with room for rounding."""
-        least = max(float(np.median(self._radii)) / _SMALLEST_SHELF, np.finfo(float).tiny)
-        grades = np.floor(np.log(np.maximum(self._radii, least)) / np.log(_SHELF_RATIO))
-        shelves = [np.flatnonzero(grades == grade) for grade in np.unique(grades)]
-        return [(s, _tree_of(self._points[s]), self._radii[s].max() * (1 + _RELATIVE_TIE)) for s in shelves]
+        least = max(float(np.median(self._radii)) / _SMALL_RADIUS_DIVISOR, np.finfo(float).tiny)
+        grades = np.floor(np.log(np.maximum(self._radii, least)) / np.log(_RADIUS_RATIO))
+        trees = []
+        for grade in np.unique(grades):
+            members = np.flatnonzero(grades == grade)
+            trees.append((members, _tree_of(self._points[members]), self._radii[members].max() * (1 + _RELATIVE_TIE)))
+        return trees
 
     def reaching(self, queries: Floats) -> NeighbourLists:
         """For each query, the points whose balls hold it, in the order of the points."""
-        by_tree, parts = _suits_a_tree(self._points), []
+        by_tree = _suits_a_tree(self._points)
+        parts = []
         for block in self._blocks(queries, _PAIRS_PER_BLOCK // _QUERIES_PER_TREE if by_tree else len(self._points)):
             if by_tree:
                 pairs = self._pairs_by_tree(block)
@@ -155,8 +165,9 @@ class Balls(Searcher):
         return _joined(parts)
 
     def _pairs_by_tree(self, queries: Floats) -> Ints:
-        own, pairs = _tree_of(queries, leaf_size=1), []
-        for members, tree, radius in self._shelves:
+        own = _tree_of(queries, leaf_size=1)
+        pairs = []
+        for members, tree, radius in self._trees_by_radius:
             found = own.sparse_distance_matrix(tree, radius, 1 if self._manhattan else 2, output_type="ndarray")
             pairs.append(found["i"] * len(self._points) + members[found["j"]])
         return np.sort(np.concatenate(pairs))
@@ -188,13 +199,16 @@ def _unshuffled(parts: list[NeighbourLists], order: Ints) -> NeighbourLists:
     """Join the lists of the queries `order`, into the order of the queries. The parts are used up, to save memory."""
     lengths = np.empty(len(order), np.int64)
     lengths[order] = np.concatenate([np.diff(part.offsets) for part in parts])
-    offsets, stop = np.concatenate([[0], np.cumsum(lengths)]), len(order)
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    stop = len(order)
     lists = NeighbourLists(offsets, np.empty(offsets[-1], np.uint32), np.empty(offsets[-1]))
     while parts:
         part = parts.pop()
         queries = order[stop - len(part.offsets) + 1 : stop]
         entries = list_entries(offsets[queries], lengths[queries])
-        lists.neighbours[entries], lists.distances[entries], stop = part.neighbours, part.distances, stop - len(queries)
+        lists.neighbours[entries] = part.neighbours
+        lists.distances[entries] = part.distances
+        stop -= len(queries)
     return lists
 
 
@@ -226,18 +240,22 @@ def snap_ties(distances: Floats, count: int, resolution: float) -> Ints:
 
 
 @kernel
-def _sum_squares(queries: Floats, points: Floats, query: Ints, point: Ints, sums: Floats) -> None:
+def _sum_squared_differences(queries: Floats, points: Floats, query: Ints, point: Ints, sums: Floats) -> None:
     for pair in range(len(sums)):
-        i, j, total = query[pair], point[pair], 0.0
+        i = query[pair]
+        j = point[pair]
+        total = 0.0
         for axis in range(points.shape[1]):
             total += (queries[i, axis] - points[j, axis]) ** 2
         sums[pair] = total
 
 
 @kernel
-def _sum_gaps(queries: Floats, points: Floats, query: Ints, point: Ints, sums: Floats) -> None:
+def _sum_absolute_differences(queries: Floats, points: Floats, query: Ints, point: Ints, sums: Floats) -> None:
     for pair in range(len(sums)):
-        i, j, total = query[pair], point[pair], 0.0
+        i = query[pair]
+        j = point[pair]
+        total = 0.0
         for axis in range(points.shape[1]):
             total += abs(queries[i, axis] - points[j, axis])
         sums[pair] = total
@@ -245,6 +263,7 @@ def _sum_gaps(queries: Floats, points: Floats, query: Ints, point: Ints, sums: F
 
 @kernel
 def _euclidean_bounds(products: Floats, query_squares: Floats, squares: Floats, keep: float) -> Floats:
+    """Overwrite the products q . p with keep (|q|^2 + |p|^2) - 2 q . p, which is |q - p|^2 when `keep` is 1."""
     for i in range(len(products)):
         for j in range(len(squares)):
             products[i, j] = keep * (query_squares[i] + squares[j]) - 2 * products[i, j]
@@ -266,7 +285,8 @@ def manhattan_distances(points: Floats, columns: Floats) -> Floats:
 
 def _smallest(bounds: Floats, width: int) -> tuple[Ints, Floats]:
     """The columns of each row's `width` smallest values, and the value that follows them in order."""
-    values, columns = np.full((len(bounds), width + 2), np.inf), np.zeros((len(bounds), width + 2), np.int64)
+    values = np.full((len(bounds), width + 2), np.inf)
+    columns = np.zeros((len(bounds), width + 2), np.int64)
     values[:, -1] = -np.inf
     _fill_heaps(bounds, values, columns)
     return columns[:, 1:-1], values[:, 0]
@@ -275,17 +295,22 @@ def _smallest(bounds: Floats, width: int) -> tuple[Ints, Floats]:
 @kernel
 def _fill_heaps(bounds: Floats, values: Floats, columns: Ints) -> None:
     """A heap holds a row's smallest values so far, with its largest on top, so most columns cost one comparison."""
-    one, last = np.uint64(1), np.uint64(values.shape[1] - 2)
+    one = np.uint64(1)
+    last = np.uint64(values.shape[1] - 2)
     for i in range(len(bounds)):
         top = values[i, 0]
         for j in range(bounds.shape[1]):
             if bounds[i, j] < top:
-                place, child = np.uint64(0), one
+                place = np.uint64(0)
+                child = one
                 while child <= last:
                     child += np.uint64(values[i, child + one] > values[i, child])
                     if values[i, child] <= bounds[i, j]:
                         break
-                    values[i, place], columns[i, place] = values[i, child], columns[i, child]
-                    place, child = child, child + child + one
-                values[i, place], columns[i, place] = bounds[i, j], j
+                    values[i, place] = values[i, child]
+                    columns[i, place] = columns[i, child]
+                    place = child
+                    child = child + child + one
+                values[i, place] = bounds[i, j]
+                columns[i, place] = j
                 top = values[i, 0]

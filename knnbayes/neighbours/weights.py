@@ -47,6 +47,7 @@ class Counts(NamedTuple):
 
 @inlined
 def log_kernel(rule: int, reach: float, distance: float) -> float:
+    """The log of exp(-d^2 / 2 rho^2), of exp(-d / rho), or of a step from 1 to 1e-10 at d = rho."""
     if rule == GAUSSIAN:
         return -0.5 * (distance / reach) ** 2
     if rule == EXPONENTIAL:
@@ -66,7 +67,10 @@ def horizon(rule: int, reach: float, nearest: float) -> float:
 
 @inlined
 def _decay(x: float) -> float:
-    """exp(x) for x in [-15, 0], to within 1e-10. Unlike the library's, it compiles to vector instructions."""
+    """exp(x) for x in [-15, 0], to within 1e-10: the Taylor series of exp(x / 32), squared five times.
+
+    Unlike the library's, it compiles to vector instructions.
+    """
     t = (x if x > -20.0 else -20.0) * (1 / 32)
     u = t * t
     tail = (1 / 720 + t * (1 / 5040)) + u * (1 / 40320 + t * (1 / 362880))
@@ -80,21 +84,28 @@ def _decay(x: float) -> float:
 
 @kernel
 def weigh_lists(lists: NeighbourLists, counts: Counts, rule: int, reach: float, weights: Weights) -> None:
-    """Fill `weights` for lists of sites.
+    """Fill `weights` for lists of sites: W[i, j] = kernel(d(i, j)) / its sum over j, or 1 / k for the k nearest.
 
     Under NEAREST, the rows that tie for the last of the k places divide what is left equally. Indices are unsigned,
     since a test for negative ones would keep the loops from being vectorised.
     """
     offsets, neighbours, distances = lists
     shares, ends, log_totals = weights
-    (sizes, copies, single_rows, own), one = counts, np.uint64(1)
-    square_factor, factor = (rule == GAUSSIAN) * 0.5 / reach**2, (rule == EXPONENTIAL) / reach
+    (sizes, copies, single_rows, own) = counts
+    one = np.uint64(1)
+    square_factor = (rule == GAUSSIAN) * 0.5 / reach**2
+    factor = (rule == EXPONENTIAL) / reach
     for index in range(len(ends)):
-        start, stop, source = np.uint64(offsets[index]), np.uint64(offsets[index + 1]), index if own else -1
-        end, total, first = start, 0.0, distances[start]
+        start = np.uint64(offsets[index])
+        stop = np.uint64(offsets[index + 1])
+        source = index if own else -1
+        end = start
+        total = 0.0
+        first = distances[start]
         if rule == NEAREST:
             while total < reach and end < stop:
-                level_from, level_rows = end, 0
+                level_from = end
+                level_rows = 0
                 while end < stop and distances[end] == distances[level_from]:
                     level_rows += rows_seen(sizes, copies, source, neighbours[end])
                     shares[end] = 1.0
@@ -104,11 +115,14 @@ def weigh_lists(lists: NeighbourLists, counts: Counts, rule: int, reach: float, 
                         shares[entry] = (reach - total) / level_rows
                 total = min(total + level_rows, reach)
         else:
-            limit, span = horizon(rule, reach, first), stop - start
+            # Bisect for the last entry within the horizon.
+            limit = horizon(rule, reach, first)
+            span = stop - start
             while span > one:
                 end += (span >> one) * np.uint64(distances[end + (span >> one)] <= limit)
                 span -= span >> one
             end += one
+            # Each kernel is taken over that of the nearest entry, so that a far row's do not all underflow.
             for entry in range(start, end):
                 shares[entry] = _decay(
                     (first - distances[entry]) * (factor + square_factor * (first + distances[entry]))
@@ -117,7 +131,9 @@ def weigh_lists(lists: NeighbourLists, counts: Counts, rule: int, reach: float, 
             if not single_rows:
                 for entry in range(start, end):
                     total += shares[entry] * (rows_seen(sizes, copies, source, neighbours[entry]) - 1)
-        ends[index], log_totals[index], scale = end, np.log(total) + log_kernel(rule, reach, first), 1 / total
+        ends[index] = end
+        log_totals[index] = np.log(total) + log_kernel(rule, reach, first)
+        scale = 1 / total
         for entry in range(start, end):
             shares[entry] *= scale
 
@@ -146,21 +162,25 @@ def weights_at(graph: Graph, rule: int, reach: float, reused: Weights | None = N
     return weights
 
 
-def observed_fields(graph: Graph, weights: Weights, class_count: int, symmetric: bool) -> Floats:
-    """F[u, g] = sum over j of J[i, j] [y_j = g], for a row i of site u. J is W + W' if symmetric, else W."""
-    fields = np.zeros((len(graph.sizes), class_count))
-    _add_fields(graph, weights, symmetric, fields, np.zeros((class_count, _TURNS)))
-    return fields
+def observed_votes(graph: Graph, weights: Weights, class_count: int, symmetric: bool) -> Floats:
+    """The weighted vote for class g at a row i of site u: F[u, g] = sum over j of J[i, j] [y_j = g].
+
+    The coupling J is W + W' if symmetric, else W.
+    """
+    votes = np.zeros((len(graph.sizes), class_count))
+    _add_votes(graph, weights, symmetric, votes, np.zeros((class_count, _TURNS)))
+    return votes
 
 
 def observed_agreement(graph: Graph, weights: Weights, class_count: int) -> float:
-    """S(y) = sum over i of F[i, y_i], where F are the `observed_fields` of W alone."""
-    fields = observed_fields(graph, weights, class_count, False)
-    return float(graph.sizes @ fields[np.arange(len(fields)), graph.labels])
+    """S(y) = sum over i of F[i, y_i], where F are the `observed_votes` of W alone."""
+    votes = observed_votes(graph, weights, class_count, False)
+    return float(graph.sizes @ votes[np.arange(len(votes)), graph.labels])
 
 
 @kernel
-def _add_fields(graph: Graph, weights: Weights, symmetric: bool, fields: Floats, partial: Floats) -> None:
+def _add_votes(graph: Graph, weights: Weights, symmetric: bool, votes: Floats, partial: Floats) -> None:
+    """Add the `observed_votes` to `votes`. `partial` is (classes, _TURNS) zeros, and is left so."""
     offsets, neighbours, _, labels, sizes, copies, _ = graph
     shares, ends, _ = weights
     for source in range(len(sizes)):
@@ -170,15 +190,15 @@ def _add_fields(graph: Graph, weights: Weights, symmetric: bool, fields: Floats,
             own = copies[source] if target == source else 0
             partial[np.uint64(labels[target]), entry % np.uint64(_TURNS)] += shares[entry] * (sizes[target] - own)
             if symmetric:
-                fields[target, label] += shares[entry] * (sizes[source] - own)
+                votes[target, label] += shares[entry] * (sizes[source] - own)
         for other in range(len(partial)):
             for turn in range(_TURNS):
-                fields[source, other] += partial[other, turn]
+                votes[source, other] += partial[other, turn]
                 partial[other, turn] = 0.0
 
 
-def fields_by_reach(graph: Graph, rule: int, reaches: Floats, class_count: int, symmetric: bool) -> Iterator[Floats]:
-    """`observed_fields` at each of some rising reaches.
+def votes_by_reach(graph: Graph, rule: int, reaches: Floats, class_count: int, symmetric: bool) -> Iterator[Floats]:
+    """`observed_votes` at each of some rising reaches.
 
     Those of k are a running mean over the first k places, so long as every list has that many.
     """
@@ -186,10 +206,12 @@ def fields_by_reach(graph: Graph, rule: int, reaches: Floats, class_count: int, 
         weights = None
         for reach in reaches:
             weights = weights_at(graph, rule, reach, weights)
-            yield observed_fields(graph, weights, class_count, symmetric)
+            yield observed_votes(graph, weights, class_count, symmetric)
         return
-    sums, places = np.zeros((len(graph.sizes), class_count)), 0
-    cursors, taken = graph.offsets[:-1].copy(), np.zeros(len(graph.sizes), np.int64)
+    sums = np.zeros((len(graph.sizes), class_count))
+    places = 0
+    cursors = graph.offsets[:-1].copy()
+    taken = np.zeros(len(graph.sizes), np.int64)
     for k in map(round, reaches):
         _add_places(graph, k - places, symmetric, cursors, taken, sums)
         places = k
@@ -204,7 +226,9 @@ def _add_places(graph: Graph, count: int, symmetric: bool, cursors: Ints, taken:
     """
     offsets, neighbours, distances, labels, sizes, copies, _ = graph
     for source in range(len(sizes)):
-        left, label, stop = count, np.uint64(labels[source]), np.uint64(offsets[source + 1])
+        left = count
+        label = np.uint64(labels[source])
+        stop = np.uint64(offsets[source + 1])
         while left:
             start = end = np.uint64(cursors[source])
             rows = 0
@@ -218,12 +242,15 @@ def _add_places(graph: Graph, count: int, symmetric: bool, cursors: Ints, taken:
                 sums[source, np.uint64(labels[target])] += places / rows * (sizes[target] - own)
                 if symmetric:
                     sums[target, label] += places / rows * (sizes[source] - own)
-            left, taken[source] = left - places, taken[source] + places
+            left -= places
+            taken[source] += places
             if taken[source] == rows:
-                cursors[source], taken[source] = end, 0
+                cursors[source] = end
+                taken[source] = 0
 
 
 def log_kernels(rule: int, reach: float | Floats, distances: Floats) -> Floats:
+    """`log_kernel` for arrays."""
     if rule == GAUSSIAN:
         return -0.5 * (distances / reach) ** 2
     return -distances / reach if rule == EXPONENTIAL else np.where(distances <= reach, 0.0, _LOG_BEYOND_STEP)

@@ -17,8 +17,8 @@ from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.spectral import class_contrast
 from knnbayes.pipeline.completions import completed_values
-from knnbayes.pipeline.describe import feature_relevance
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.summary import feature_relevance
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.workers import Workers
 

@@ -11,13 +11,13 @@ from knnbayes.classifiers.bundle import Fitted
 from knnbayes.pipeline.batches import Cases, by_group, joined, numbered, single_rows
 from knnbayes.pipeline.check import TableCheck, warn_of
 from knnbayes.pipeline.contributions import Attribution
+from knnbayes.pipeline.joint import check_joint, joint_probabilities
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.novelty import Screen, Screening
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Contributions, Prediction, first_best, plain_prediction
 from knnbayes.pipeline.sets import set_members, warn_of_weak_sets
-from knnbayes.pipeline.together import check_joint, joint_probabilities
 from knnbayes.settings import check_posterior
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError

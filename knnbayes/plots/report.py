@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from knnbayes.pipeline.describe import held_out_sentences, summarise
+from knnbayes.pipeline.summary import held_out_sentences, summarise
 from knnbayes.plots.canvas import embedded
 from knnbayes.plots.feature_figure import draw_effect, draw_spectrum
+from knnbayes.plots.model_figure import draw_errors, draw_parameter
 from knnbayes.plots.plane import Plane, draw_rows, plane_of
-from knnbayes.plots.posterior_figure import draw_errors, draw_parameter
 from knnbayes.plots.validation_figure import draw_decisions, draw_precision, draw_reliability, draw_roc
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.cautions import pitfalls

@@ -18,6 +18,7 @@ _MOST_ZOOMS = 16
 
 
 def cell_centres(low: float, high: float, cells: int) -> Floats:
+    """Of so many equal cells between `low` and `high`."""
     return low + (np.arange(cells) + 0.5) * (high - low) / cells
 
 
@@ -29,6 +30,7 @@ class Grid(NamedTuple):
     """(beta cells, position cells), up to a constant."""
 
     def masses(self) -> Floats:
+        """The probability of each cell."""
         density = np.exp(self.log_density - self.log_density.max())
         return density / density.sum()
 
@@ -96,6 +98,7 @@ class Curves(NamedTuple):
         return np.clip(np.column_stack([before, after]), 0, last)
 
     def ranges(self, drop: float) -> Floats:
+        """(curves, 2): the values of the variable at the `enclosing` points."""
         return np.take_along_axis(self.points, self.enclosing(drop), 1)
 
 
@@ -178,6 +181,7 @@ def _whole_geometric(first: float, last: float, count: int) -> Floats:
 
 
 def every_other(size: int) -> Ints:
+    """The even indices below `size`, and the last."""
     return np.unique([*range(0, size, 2), size - 1])
 
 

@@ -22,23 +22,32 @@ _BETA_NODES, _REACH_NODES = 17, 21
 """About two nodes to a standard deviation. The counts are odd, so that every other node spans the same box."""
 _CELLS = 128
 """Along each axis of the grid: at least ten to a posterior standard deviation."""
-_SETTLING_SWEEPS, _MEASUREMENTS, _SWEEPS_BETWEEN = 10, 10, 4
-"""What one pass spends at each node."""
+_MEASUREMENTS = 10
+"""By one pass at each node."""
+_SWEEPS_BETWEEN = 4
+_SETTLING_SWEEPS = 10
+"""Before a node's first measurement."""
 _FIRST_SETTLING_SWEEPS = 30
 """A pass starts far from equilibrium, so its first node has these too."""
-_FEWEST_ROUNDS, _MOST_ROUNDS = 4, 24
-"""Four are the fewest whose spread says something about the error."""
+_FEWEST_ROUNDS = 4
+"""The fewest whose spread says something about the error."""
+_MOST_ROUNDS = 24
 _ERROR_SOUGHT = 0.04
 """In posterior standard deviations: less than the Monte Carlo error of 400 effective draws."""
-_DROP, _MARGIN = 9.0, 0.1
-"""The lattice covers all that lies within the first of the rough posterior's highest log density. That may be a little
-misplaced, so the lattice is wider by the second share on each side."""
-_LEAST_VARIANCE, _LEAST_BLEND_VARIANCE, _LEAST_LINK_VARIANCE = 1.0, 0.1, 1e-4
-"""Floors on the variance of S, on that of beta (S' - S) for each unit of beta, and on a link's. A few draws that
-happen to agree would otherwise give a link infinite weight."""
-_CURVATURE_ERROR, _CHANGE_ERROR = 1 / 2, 1 / 10
-"""A link's quadrature error is taken as this share of the correction to the trapezium rule along beta, and of the
-integrand's change between reaches. Links across a jump then count for little."""
+_DROP = 9.0
+"""The lattice covers all that lies within this of the rough posterior's highest log density."""
+_MARGIN = 0.1
+"""The rough posterior may be a little misplaced, so the lattice is wider by this share on each side."""
+_LEAST_VARIANCE = 1.0
+"""A floor on the variance of S. A few draws that happen to agree would otherwise give a link infinite weight."""
+_LEAST_BLEND_VARIANCE = 0.1
+"""The same for the variance of beta (S' - S), for each unit of beta."""
+_LEAST_LINK_VARIANCE = 1e-4
+"""The same at beta = 0."""
+_CURVATURE_ERROR = 1 / 2
+"""Along beta, a link's quadrature error is taken as this share of the correction to the trapezium rule."""
+_CHANGE_ERROR = 1 / 10
+"""Between reaches, it is this share of the integrand's change. Links across a jump then count for little."""
 _FLAT_PRECISION = 1e-6
 
 
@@ -78,6 +87,7 @@ def path_posterior(
 
 
 def _worst(shifts: Floats, sds: Floats) -> float:
+    """The largest shift of a parameter's mean, in its standard deviations."""
     return float(np.max(np.abs(shifts) / sds))
 
 
@@ -98,6 +108,7 @@ class _Lattice:
         return np.stack(list(workers.map(lambda task: self._measure_reach(*task), tasks, stage)), axis=3)
 
     def _measure_reach(self, node: int, seed: np.random.SeedSequence) -> Floats:
+        """(passes, measurements, betas, 3): one reach's part of `measure`, as beta falls and as it rises."""
         rng = np.random.default_rng(seed)
         own, *sides = self._axis.with_neighbours(node)
         sampler = LabelSampler(self._target, self._label_sampler, own)
@@ -112,7 +123,10 @@ class _Lattice:
         return np.array(passes)
 
     def posterior(self, measured: Floats, thinned: bool = False) -> Grid:
-        """If `thinned`, log Z is interpolated from every other node, to show what the spacing costs."""
+        """log L = beta S(y) - log Z, interpolated from the lattice to a fine grid.
+
+        If `thinned`, every other node is left out, to show what the spacing costs.
+        """
         samples = measured.reshape(-1, *measured.shape[-3:])
         means = samples.mean(axis=0)
         log_z = self._log_z(means, samples.var(axis=0), len(samples))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.neighbours.weights import NEAREST, fields_by_reach
+from knnbayes.neighbours.weights import NEAREST, votes_by_reach
 from knnbayes.samplers.grid import DROP, ROUGH_RULES, Curves, Grid, cell_centres, zoom
 from knnbayes.samplers.target import Box, Target, reaches_at
 from knnbayes.support.arrays import Floats, Ints
@@ -24,9 +24,11 @@ _DROP_AT_PEAK = 0.001
 _ENTRIES_PER_TASK, _FEWEST_TASKS = 20_000_000, 4
 _FEWEST_K_PER_TASK = 8
 """A task's first k is summed from nothing, and each further one adds only a place."""
-_FIELDS_AT_ONCE = 500_000
-_SITES_PER_LOG, _MOST_FACTORS = 16, 4
-"""A logarithm is slow, so one serves the product of this many sites' sums, each taken up to so many times."""
+_VOTES_AT_ONCE = 500_000
+_SITES_PER_LOG = 16
+"""A logarithm is slow, so one serves the product of this many sites' sums."""
+_MOST_FACTORS = 4
+"""A site with more rows takes its own logarithm, lest the product overflow."""
 
 
 class Peak(NamedTuple):
@@ -70,6 +72,7 @@ def reaches_near_peak(target: Target, symmetric: bool, workers: Workers) -> Floa
 
 
 def _reaches_around(position: float, span: float, target: Target) -> Floats:
+    """Nine values of rho, evenly spaced in log rho within `span` of a position, and inside the prior."""
     return np.exp(np.clip(position + np.linspace(-span, span, 9), *target.prior[2:]))
 
 
@@ -83,6 +86,7 @@ def _search_rho(target: Target, symmetric: bool, workers: Workers) -> Curves:
 
 
 def find_peak(target: Target, symmetric: bool, reaches: Floats, workers: Workers) -> Peak:
+    """The beta and the reach of the highest pseudo-likelihood. A smooth kernel is refined between the `reaches`."""
     curves = _beta_curves(target, symmetric, reaches, workers, _DROP_AT_PEAK)
     heights = curves.values.max(axis=1)
     best = int(heights.argmax())
@@ -100,22 +104,22 @@ def find_peak(target: Target, symmetric: bool, reaches: Floats, workers: Workers
 def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Workers, drop: float = DROP) -> Curves:
     """For each reach, log PL as a curve in beta around its peak."""
     graph, rule, class_count, prior = target
-    reaches_at_once = max(_FIELDS_AT_ONCE // (len(graph.sizes) * class_count), 1)
+    reaches_at_once = max(_VOTES_AT_ONCE // (len(graph.sizes) * class_count), 1)
 
-    def zoom_on(fields: Floats) -> Curves:
+    def zoom_on(votes: Floats) -> Curves:
         def log_density(chosen: Ints, betas: Floats) -> Floats:
             values = np.zeros_like(betas)
             _add_log_pseudo_likelihoods(
-                graph.sizes, graph.labels, fields, chosen, betas, values, *np.ones((2, _BETA_NODES))
+                graph.sizes, graph.labels, votes, chosen, betas, values, *np.ones((2, _BETA_NODES))
             )
             return values
 
-        return zoom(log_density, len(fields), (0.0, prior.beta_high), _BETA_NODES, drop)
+        return zoom(log_density, len(votes), (0.0, prior.beta_high), _BETA_NODES, drop)
 
     def task(some: Floats) -> list[Curves]:
-        fields = fields_by_reach(graph, rule, some, class_count, symmetric)
+        votes = votes_by_reach(graph, rule, some, class_count, symmetric)
         batches = range(0, len(some), reaches_at_once)
-        return [zoom_on(np.array(list(islice(fields, reaches_at_once)))) for _ in batches]
+        return [zoom_on(np.array(list(islice(votes, reaches_at_once)))) for _ in batches]
 
     size = min(_ENTRIES_PER_TASK // len(graph.distances), len(reaches) // _FEWEST_TASKS)
     size = max(size, _FEWEST_K_PER_TASK if rule == NEAREST else 2)
@@ -130,14 +134,14 @@ def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Work
 def _add_log_pseudo_likelihoods(
     sizes: Ints,
     labels: Ints,
-    all_fields: Floats,
+    all_votes: Floats,
     chosen: Ints,
     betas: Floats,
     out: Floats,
     sums: Floats,
     products: Floats,
 ) -> None:
-    """Add to out[c, b] the log PL of the fields F = all_fields[chosen[c]] at betas[c, b], as
+    """Add to out[c, b] the log PL of the votes F = all_votes[chosen[c]] at betas[c, b], as
 
         -sum over sites u of  sizes[u] (beta (T[u] - F[u, y_u]) + log sum over g of exp(beta (F[u, g] - T[u])))
 
@@ -146,22 +150,22 @@ def _add_log_pseudo_likelihoods(
     """
     nodes = betas.shape[1]
     for curve in range(len(chosen)):
-        fields = all_fields[chosen[curve]]
+        votes = all_votes[chosen[curve]]
         values = out[curve]
         low = betas[curve, 0]
         step = (betas[curve, nodes - 1] - low) / (nodes - 1)
         shortfall = 0.0
-        for site in range(len(fields)):
+        for site in range(len(votes)):
             top = 0
-            for label in range(fields.shape[1]):
-                if fields[site, label] > fields[site, top]:
+            for label in range(votes.shape[1]):
+                if votes[site, label] > votes[site, top]:
                     top = label
-            shortfall += sizes[site] * (fields[site, top] - fields[site, labels[site]])
+            shortfall += sizes[site] * (votes[site, top] - votes[site, labels[site]])
             for node in range(nodes):
                 sums[node] = 1.0
-            for label in range(fields.shape[1]):
+            for label in range(votes.shape[1]):
                 if label != top:
-                    gap = fields[site, label] - fields[site, top]
+                    gap = votes[site, label] - votes[site, top]
                     term = np.exp(low * gap)
                     ratio = np.exp(step * gap)
                     for node in range(nodes):
@@ -176,7 +180,7 @@ def _add_log_pseudo_likelihoods(
             else:
                 for node in range(nodes):
                     values[node] -= sizes[site] * np.log(sums[node])
-            if (site + 1) % _SITES_PER_LOG == 0 or site == len(fields) - 1:
+            if (site + 1) % _SITES_PER_LOG == 0 or site == len(votes) - 1:
                 for node in range(nodes):
                     values[node] -= np.log(products[node])
                     products[node] = 1.0

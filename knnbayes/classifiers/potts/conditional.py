@@ -3,7 +3,7 @@
     p(y_i = g | the other labels) = softmax over g of  intercepts[g] + beta F[i, g]
     F[i, g] = sum over j of J[i, j] [y_j = g]
 
-The fields F are exact at every k that was drawn. In rho they are interpolated between quantiles of the draws.
+The votes F are exact at every k that was drawn. In rho they are interpolated between quantiles of the draws.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,20 +15,23 @@ import numpy as np
 from knnbayes.classifiers.protocol import Findings
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.neighbours.graph import Graph
-from knnbayes.neighbours.joining import Joiner
-from knnbayes.neighbours.weights import NEAREST, STEP, observed_fields, weights_at
+from knnbayes.neighbours.new_points import NewPoints
+from knnbayes.neighbours.weights import NEAREST, STEP, observed_votes, weights_at
 from knnbayes.support.arrays import Floats, Ints
 
 MOST_VALUES = 8_000_000
 """Of the pointwise log likelihood: 32 MB of the model file, or 2,000 rows at the default number of draws."""
-_RHO_NODES, _MOST_DRAWS = 24, 2_000
-_PREDICTED_CELLS_PER_BLOCK, _POINTWISE_CELLS_PER_BLOCK = 1_000_000, 200_000
+_RHO_NODES = 24
+_MOST_DRAWS = 2_000
+_PREDICTED_CELLS_PER_BLOCK = 1_000_000
+_POINTWISE_CELLS_PER_BLOCK = 200_000
 _LEAST_EXPONENT = -30.0
 """Smaller terms add nothing in single precision, and are slow where they underflow."""
-_FEW_ROWS, _REFINEMENT = 200, 4
-"""Few rows leave the reach uncertain, so the pointwise log likelihood takes more nodes. They also make each cheap."""
+_FEW_ROWS = 200
+_REFINEMENT = 4
+"""Few rows leave the reach uncertain, so their pointwise log likelihood takes this many times the nodes."""
 _PROBES = 4
-"""Draws at which its interpolation is checked."""
+"""Draws at which the interpolation of the pointwise log likelihood is checked."""
 
 
 class Draws(NamedTuple):
@@ -58,7 +61,7 @@ class Posterior:
 
 
 def reach_nodes(reaches: Floats, rule: int, refinement: int = 1) -> tuple[Floats, Floats]:
-    """The reaches at which fields are worked out, and each draw's place among them, as a fractional index."""
+    """The reaches at which votes are worked out, and each draw's place among them, as a fractional index."""
     nodes = np.unique(reaches)
     node_count = refinement * _RHO_NODES * (4 if rule == STEP else 1)
     if rule != NEAREST and len(nodes) > node_count:
@@ -70,12 +73,17 @@ class PottsPredictor:
     """A new point's conditional, with the point added to the graph. `refinement` multiplies the draws and the nodes."""
 
     def __init__(
-        self, posterior: Posterior, rule: int, joiner_at: Callable[[Floats], Joiner], classes: int, refinement: int
+        self,
+        posterior: Posterior,
+        rule: int,
+        new_points_at: Callable[[Floats], NewPoints],
+        classes: int,
+        refinement: int,
     ) -> None:
         self._betas, reaches, self._intercepts = posterior.thinned(refinement * _MOST_DRAWS)
         nodes, self._places = reach_nodes(reaches, rule, refinement)
         self._node_weights = np.bincount(np.round(self._places).astype(int), self._betas, len(nodes)).astype(float)
-        self._joiner = joiner_at(nodes)
+        self._new_points = new_points_at(nodes)
         self._block = max(_PREDICTED_CELLS_PER_BLOCK // (len(reaches) * classes + _MOST_DRAWS), 1)
 
     def probabilities(self, queries: Floats) -> Floats:
@@ -85,16 +93,17 @@ class PottsPredictor:
         return np.concatenate(list(self._conditionals(queries)))
 
     def influence(self, queries: Floats) -> Floats:
-        return self._joiner.influence(queries, self._node_weights)
+        return self._new_points.influence(queries, self._node_weights)
 
     def _conditionals(self, queries: Floats) -> Iterator[Floats]:
         """Blocks of (queries, classes, draws)."""
-        below, above = np.floor(self._places).astype(np.int64), np.ceil(self._places).astype(np.int64)
+        below = np.floor(self._places).astype(np.int64)
+        above = np.ceil(self._places).astype(np.int64)
         upper_betas = self._betas * (self._places - below)
         for start in range(0, max(len(queries), 1), self._block):
-            fields = self._joiner.fields(queries[start : start + self._block]).swapaxes(1, 2)
-            logits = fields.take(below, axis=2) * (self._betas - upper_betas)
-            logits += fields.take(above, axis=2) * upper_betas
+            votes = self._new_points.votes(queries[start : start + self._block]).swapaxes(1, 2)
+            logits = votes.take(below, axis=2) * (self._betas - upper_betas)
+            logits += votes.take(above, axis=2) * upper_betas
             if self._intercepts is not None:
                 logits += self._intercepts.T
             yield softmax_in_place(logits)
@@ -126,13 +135,13 @@ def pointwise_log_likelihood(
         )
         return None
 
-    def field_gaps(reach: float) -> Floats:
+    def vote_gaps(reach: float) -> Floats:
         """(classes, rows): F[i, g] - F[i, y_i]."""
-        fields = observed_fields(graph, weights_at(graph, rule, reach), class_count, symmetric)[sites].T
-        return np.ascontiguousarray(fields - fields[labels, np.arange(len(sites))], np.float32)
+        votes = observed_votes(graph, weights_at(graph, rule, reach), class_count, symmetric)[sites].T
+        return np.ascontiguousarray(votes - votes[labels, np.arange(len(sites))], np.float32)
 
     def log_conditionals(gaps: Floats, draws: Ints) -> Floats:
-        """-log sum over g of exp(logit of g - logit of y_i), from beta times the field gaps, which it overwrites."""
+        """-log sum over g of exp(logit of g - logit of y_i), from beta times the vote gaps, which it overwrites."""
         if intercepts is not None:
             gaps += intercepts[draws, :, None] - intercepts[draws][:, None, labels]
         top = gaps.max(axis=1)
@@ -142,7 +151,7 @@ def pointwise_log_likelihood(
     nodes, places = reach_nodes(reaches, rule, _REFINEMENT if len(sites) <= _FEW_ROWS else 1)
     below = places.astype(int)
     blends = (betas * np.array([1 - places + below, places - below])).T.astype(np.float32)
-    gaps_at_nodes = [field_gaps(node) for node in nodes]
+    gaps_at_nodes = [vote_gaps(node) for node in nodes]
     values = np.empty((len(betas), len(sites)), np.float32)
     for node in range(len(nodes)):
         draws = np.flatnonzero(below == node)
@@ -151,6 +160,6 @@ def pointwise_log_likelihood(
             values[block] = log_conditionals(np.tensordot(blends[block], pair, 1), block)
     if len(between := np.flatnonzero(places > below)):
         between = between[evenly_spaced(len(between), _PROBES)]
-        exact = log_conditionals(np.array([betas[draw] * field_gaps(reaches[draw]) for draw in between]), between)
+        exact = log_conditionals(np.array([betas[draw] * vote_gaps(reaches[draw]) for draw in between]), between)
         findings.figures["log_likelihood_error"] = float(np.abs(values[between] - exact).mean())
     return values.reshape(*posterior.beta.shape, -1)

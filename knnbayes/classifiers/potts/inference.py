@@ -22,6 +22,7 @@ from knnbayes.samplers.mcmc.relaxation import (
     probes_of_grid,
 )
 from knnbayes.samplers.microcanonical.errors import Errors
+from knnbayes.samplers.microcanonical.joint import Imputation, PartlyLabelled, impute
 from knnbayes.samplers.microcanonical.rounds import Microcanonical
 from knnbayes.samplers.microcanonical.separated import try_separated
 from knnbayes.samplers.path import PathEstimate, path_posterior
@@ -30,13 +31,23 @@ from knnbayes.samplers.target import BETA, POSITION, Target, reaches_at
 from knnbayes.support.arrays import Floats
 
 CHAIN_METHODS = ("exchange", "moller")
-_CHAINS, _BURN_IN, _DRAWS = 4, 50, 1_000
-"""The last is for each chain: of draws from a grid, and the most that are kept of a model with intercepts."""
-_MOST_PATH_ERROR, _MOST_HYSTERESIS = 0.2, 0.25
-_SLOW_SWEEPS, _SWEEPS_WITHIN_PHASE = 64, 24
-"""With intercepts, a need for more than the first is taken as the mark of the jump."""
+_CHAINS = 4
+_BURN_IN = 50
+_DRAWS = 1_000
+"""For each chain: the draws from a grid, and the most that are kept of a model with intercepts."""
+_MOST_PATH_ERROR = 0.2
+_MOST_HYSTERESIS = 0.25
+"""Both in posterior standard deviations. More draws a warning."""
+_SLOW_SWEEPS = 64
+"""With intercepts, a need for more sweeps than this is taken as the mark of the jump from disorder to order."""
+_SWEEPS_WITHIN_PHASE = 24
+"""Enough for an auxiliary labelling that starts on the right side of the jump."""
 _MOST_NAMED = 3
+"""Parameters that get a warning of their own when they have not converged."""
 _MUCH_OF_THE_AGREEMENT = 0.4
+"""--intercepts is advised where the class shares give this share of the agreement above chance."""
+_MOST_LABEL_ERROR = 0.5 / LEAST_ESS**0.5
+"""The error of a probability of one half, from the fewest effective draws that a fit accepts."""
 
 
 def reach_name(rule: int) -> str:
@@ -65,14 +76,16 @@ def sample_posterior(target: Target, job: Job, intercept_names: list[str]) -> Fl
         job.findings.notes.append(f"k is constant at {values['k'].flat[0]:.0f}.")
     if job.settings.intercepts or job.findings.method in CHAIN_METHODS:
         _diagnose_chains(values, job.findings)
-    check_bounds(target, draws, job.findings)
+    _check_bounds(target, draws, job.findings)
     if job.thorough and not job.settings.intercepts:
         _check_class_shares(target, draws, job.findings)
     return draws
 
 
 def _sample_without_intercepts(target: Target, job: Job, seeds: np.random.SeedSequence) -> Floats:
-    settings, findings, workers = job.settings, job.findings, job.workers
+    settings = job.settings
+    findings = job.findings
+    workers = job.workers
     method = findings.method
     symmetric = settings.model != "pknn"
     evidence = job.thorough and settings.evidence
@@ -90,7 +103,7 @@ def _sample_without_intercepts(target: Target, job: Job, seeds: np.random.SeedSe
     else:
         if method == "microcanonical":
             posterior, errors = exact.posterior()
-            record_log_z_errors(errors, findings)
+            _record_log_z_errors(errors, findings)
         elif method == "path":
             label_sampler = settings.aux_sampler or "cluster"
             estimate = path_posterior(
@@ -106,7 +119,9 @@ def _sample_without_intercepts(target: Target, job: Job, seeds: np.random.SeedSe
 
 
 def _run_chains(target: Target, rough: Grid, job: Job, seeds: np.random.SeedSequence) -> Floats:
-    settings, findings = job.settings, job.findings
+    """(chains, draws, 2) by the exchange algorithm or Møller's method, with proposals from a rough posterior."""
+    settings = job.settings
+    findings = job.findings
     label_sampler = settings.aux_sampler or "cluster"
     centre, probes = probes_of_grid(target, rough)
     sweeps = 1
@@ -125,7 +140,9 @@ def _run_chains(target: Target, rough: Grid, job: Job, seeds: np.random.SeedSequ
 
 
 def _sample_with_intercepts(target: Target, job: Job, seeds: np.random.SeedSequence) -> Floats:
-    settings, findings, workers = job.settings, job.findings, job.workers
+    settings = job.settings
+    findings = job.findings
+    workers = job.workers
     modes = PseudoModes(target, settings.model != "pknn", workers)
     if job.thorough:
         _record_peak(modes.peak(), findings)
@@ -160,13 +177,14 @@ def _sample_with_intercepts(target: Target, job: Job, seeds: np.random.SeedSeque
     findings.figures["burn_in"] = burn_in
     draws = chains.run(settings.draws) if settings.draws else chains.run_until_converged(_DRAWS, chains.adapt)
     if jump:
-        record_log_z_errors(jump.errors(draws.reshape(-1, draws.shape[-1])), findings)
+        _record_log_z_errors(jump.errors(draws.reshape(-1, draws.shape[-1])), findings)
     return draws
 
 
 def _choose_sweeps(relaxation: Relaxation, job: Job) -> int:
-    """For each auxiliary labelling."""
-    settings, findings = job.settings, job.findings
+    """The sweeps for each auxiliary labelling: as given, or as measured. Warns where they may be too few."""
+    settings = job.settings
+    findings = job.findings
     needed = relaxation.sweeps
     sweeps = settings.aux_sweeps or needed
     findings.figures.update(aux_sweeps=sweeps, aux_sweeps_needed=needed)
@@ -189,7 +207,7 @@ def _record_peak(peak: Peak, findings: Findings) -> None:
     findings.figures.update(mple_beta=peak.beta, mple_reach=peak.reach, mple_log=peak.log_pseudo_likelihood)
 
 
-def record_log_z_errors(errors: Errors, findings: Findings) -> None:
+def _record_log_z_errors(errors: Errors, findings: Findings) -> None:
     findings.figures.update(path_error=errors.total, path_hysteresis=errors.hysteresis)
     findings.notes.append(f"The error of log Z moves the posterior by about {errors.total:.2f} standard deviations.")
     if errors.total > _MOST_PATH_ERROR:
@@ -243,10 +261,11 @@ def _diagnose_chains(values: dict[str, Floats], findings: Findings) -> None:
         findings.warnings.append(f"Nor have {len(failing) - _MOST_NAMED:,} of the other parameters: see summary.")
 
 
-def check_bounds(target: Target, draws: Floats, findings: Findings) -> None:
+def _check_bounds(target: Target, draws: Floats, findings: Findings) -> None:
     """Warn if over 2.5% of the draws lie within a quarter of a standard deviation of a bound that the user can move."""
     prior = target.prior
-    betas, positions = draws[..., BETA], draws[..., POSITION]
+    betas = draws[..., BETA]
+    positions = draws[..., POSITION]
     bounds = [("beta", betas, prior.beta_high, prior.beta_high, "raise --beta-max")]
     if target.rule != NEAREST:
         bounds.append(("rho", positions, prior.position_high, np.exp(prior.position_high), "raise --rho-max"))
@@ -281,4 +300,45 @@ def _check_class_shares(target: Target, draws: Floats, findings: Findings) -> No
             f"Unequal class shares alone could account for much of beta: neighbours agree {observed:.0%} of the time, "
             f"and would {shuffled:.0%} with the labels shuffled, where beta = 0 expects {1 / classes:.0%}. "
             "Add --intercepts, so that beta measures only what the neighbours explain."
+        )
+
+
+def sample_jointly(target: Target, job: Job) -> tuple[Floats, Floats]:
+    """`predict --joint`: new rows share one graph and one Z with the training rows, and their labels are missing.
+
+    Gives draws of beta and position, and the (sites, classes) probabilities. Diagnostics go into the job's findings.
+    """
+    findings = job.findings
+    seeds = np.random.SeedSequence(job.seed)
+    rounds = PartlyLabelled(target, seeds, job.workers)
+    posterior, errors = rounds.posterior()
+    _record_log_z_errors(errors, findings)
+    if rounds.gave_up:
+        findings.warnings.append(
+            "The posterior did not settle in the work allowed, as can happen with many classes and few labels. "
+            "Compare another --seed, or predict fewer rows together."
+        )
+    draws = posterior.draw(np.random.default_rng(seeds), _CHAINS * _DRAWS)[None]
+    _check_bounds(target, draws, findings)
+    for name, each in zip(("beta", reach_name(target.rule)), parameter_values(target.rule, draws), strict=True):
+        if error := grid_mcse(each, findings.figures):
+            findings.notes.append(f"{name} = {each.mean():.4g} ± {each.std():.2g} (Monte Carlo error {error:.2g})")
+    imputation = impute(target, rounds.estimate, seeds, job.workers)
+    _diagnose_labels(imputation, target, findings)
+    return draws, imputation.probabilities
+
+
+def _diagnose_labels(imputation: Imputation, target: Target, findings: Findings) -> None:
+    """Report the largest error of a joint probability, and warn of rows on which independent runs disagree."""
+    missing = target.graph.labels == target.class_count
+    largest = max(imputation.errors[missing].max(), 0.001)
+    findings.notes.append(
+        f"The Monte Carlo error of a probability is at most about {largest:.3f}. That is the largest standard error, "
+        "with that of log Z."
+    )
+    errors = imputation.sweep_errors.max(axis=1) * missing
+    if stuck := int(target.graph.sizes[errors > _MOST_LABEL_ERROR].sum()):
+        findings.warnings.append(
+            f"The labels have not converged: independent runs disagree on {stuck:,} of the rows, whose probabilities "
+            f"may be off by {2 * errors.max():.2f} or more. Compare another --seed, or predict without --joint."
         )

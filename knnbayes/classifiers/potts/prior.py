@@ -17,7 +17,7 @@ _SMALLEST_RHO = {GAUSSIAN: 0.05, EXPONENTIAL: 0.01, STEP: 0.5}
 
 
 def k_range(settings: Settings, rows: Rows) -> tuple[int, int]:
-    """A fold or a resample can have fewer rows than the k that was asked for. All of them are then neighbours."""
+    """The least and the greatest k. A fold or a resample with fewer rows than the k asked for uses them all."""
     count = int(rows.copies.sum())
     if settings.k:
         return min(settings.k, count), min(settings.k, count)
@@ -26,6 +26,7 @@ def k_range(settings: Settings, rows: Rows) -> tuple[int, int]:
 
 
 def _largest_group(rows: Rows) -> int:
+    """Its rows, with every copy counted."""
     return 1 if rows.groups is None else int(np.bincount(rows.groups, rows.copies).max())
 
 
@@ -43,6 +44,7 @@ def default_prior(settings: Settings, rows: Rows, graph: Graph, rule: int) -> Bo
 
 
 def stored_prior(settings: Settings, figures: dict[str, float], rule: int) -> Box:
+    """The prior of a fitted model, from the bounds among its figures."""
     if rule != NEAREST:
         return prior_box(rule, figures["beta_max"], figures["rho_min"], figures["rho_max"])
     return prior_box(rule, figures["beta_max"], figures["k_max"] if settings.k else 1, figures["k_max"])
@@ -58,9 +60,11 @@ def null_log_evidence(class_sizes: Floats) -> float:
 
 
 def _rho_range(settings: Settings, graph: Graph, rule: int) -> tuple[float, float]:
+    """From a share of the median distance to the nearest different row, to the median distance of the furthest kept."""
     farthest = graph.distances[graph.offsets[1:] - 1]
     apart = farthest > 0
-    low, high = 0.1, 1.0
+    low = 0.1
+    high = 1.0
     if apart.any():
         nearest = np.minimum.reduceat(np.where(graph.distances > 0, graph.distances, np.inf), graph.offsets[:-1])
         low = _SMALLEST_RHO[rule] * float(np.median(nearest[apart]))

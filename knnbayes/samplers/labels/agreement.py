@@ -156,6 +156,7 @@ def sum_agreements(graph: Graph, weightings: Weightings, state: Labelling, batch
 
 @inlined
 def _tally_sites(sizes: Ints, site_of: Ints, batch: Batch) -> None:
+    """For each labelling of the batch, fill in the sites' labels, and the class counts of sites with several rows."""
     for line in range(len(batch.tallies)):
         for column in range(batch.labels.shape[1]):
             batch.tallies[line, column] = 0

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.graph import Graph
-from knnbayes.neighbours.weights import Weights, observed_fields
+from knnbayes.neighbours.weights import Weights, observed_votes
 from knnbayes.samplers.labels.agreement import Labelling
 from knnbayes.samplers.labels.bonds import HALF, LOW_BITS, Links, draw_bonds
 from knnbayes.samplers.labels.cluster import join_agreeing
@@ -26,7 +26,7 @@ _LEAST_AGREEMENT = 1e-12
 class Clamp(NamedTuple):
     """What the known labels do at one reach. In the graph, a missing label is one more class after the last."""
 
-    fields: Floats
+    votes: Floats
     """(sites, classes): each row's coupling to the known rows of each class."""
     known_agreement: float
     """The part of S that lies between two known rows."""
@@ -35,11 +35,12 @@ class Clamp(NamedTuple):
 
 
 def clamp_at(graph: Graph, weights: Weights, class_count: int) -> Clamp:
-    fields = np.ascontiguousarray(observed_fields(graph, weights, class_count + 1, True)[:, :-1])
+    """A pair of rows with a missing label agrees in 1 / G of the ways of filling in, which gives the mean of S."""
+    votes = np.ascontiguousarray(observed_votes(graph, weights, class_count + 1, True)[:, :-1])
     known = np.flatnonzero(graph.labels < class_count)
-    agreement = graph.sizes[known] @ fields[known, graph.labels[known]] / 2
-    open_weight = graph.sizes.sum() - graph.sizes[known] @ fields[known].sum(axis=1) / 2
-    return Clamp(fields, float(agreement), float(agreement + open_weight / class_count))
+    agreement = graph.sizes[known] @ votes[known, graph.labels[known]] / 2
+    open_weight = graph.sizes.sum() - graph.sizes[known] @ votes[known].sum(axis=1) / 2
+    return Clamp(votes, float(agreement), float(agreement + open_weight / class_count))
 
 
 @kernel
@@ -100,15 +101,15 @@ def _draw_clusters(state: Labelling, clamp: Clamp, power: int, stream: np.uint64
     A cluster's line of `odds` first holds those couplings, and then the probabilities.
     """
     labels, observed, classes, sites, _, parents, _ = state
-    fields = clamp.fields
+    votes = clamp.votes
     agreement = clamp.known_agreement
     for row in range(len(labels)):
         if observed[row] == classes:
             root = parents[row]
             site = sites[row]
-            agreement += fields[site, labels[row]]
+            agreement += votes[site, labels[row]]
             for label in range(classes):
-                odds[root, label] = fields[site, label] + (odds[root, label] if root != row else 0.0)
+                odds[root, label] = votes[site, label] + (odds[root, label] if root != row else 0.0)
     for row in range(len(labels)):
         if observed[row] != classes:
             continue
@@ -120,18 +121,18 @@ def _draw_clusters(state: Labelling, clamp: Clamp, power: int, stream: np.uint64
                 top = max(top, odds[row, label])
             stream, bits = splitmix64(stream)
             uniform = (bits >> HALF) / 2.0**32
-            field = -1.0
+            vote = -1.0
             for label in range(classes):
-                if odds[row, label] != field:
-                    field = odds[row, label]
-                    weight = 1.0 if field == top else np.exp(power * np.log((rest + field) / (rest + top)))
+                if odds[row, label] != vote:
+                    vote = odds[row, label]
+                    weight = 1.0 if vote == top else np.exp(power * np.log((rest + vote) / (rest + top)))
                 odds[row, label] = weight
                 total += weight
                 # Each class replaces the choice so far with the chance weight / total. Rescaled to the side on
                 # which it fell, the uniform number is uniform again, and serves the next class.
                 if uniform * total < weight:
                     labels[row] = label
-                    agreement = rest + field
+                    agreement = rest + vote
                     uniform = uniform * total / weight
                 elif weight > 0:
                     uniform = (uniform * total - weight) / (total - weight)

@@ -104,6 +104,7 @@ def _label_roots(state: Labelling, intercepts: Floats, stream: np.uint64) -> Non
 
 @inlined
 def _fill_cumulative_odds(cumulative: Floats, line: int, size: int, intercepts: Floats) -> None:
+    """cumulative[line, g] = sum over h <= g of exp(size intercepts[h]), over the largest term."""
     top = intercepts[0]
     for intercept in intercepts:
         top = max(top, intercept)

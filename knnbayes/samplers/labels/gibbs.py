@@ -27,12 +27,12 @@ def gibbs_sweeps(
     sites = len(first_rows)
     offsets, others, couplings = _couplings(graph, weights)
     own_couplings = np.zeros(sites)
-    fields = np.zeros((sites, class_count))
+    votes = np.zeros((sites, class_count))
     for row in range(len(labels)):
         site = site_of[row]
         own_couplings[site] = 0.0
         for entry in range(offsets[site], offsets[site + 1]):
-            fields[others[entry], labels[row]] += couplings[entry]
+            votes[others[entry], labels[row]] += couplings[entry]
             own_couplings[site] += couplings[entry] * (others[entry] == site)
 
     odds = np.empty(class_count)
@@ -41,7 +41,7 @@ def gibbs_sweeps(
             site = site_of[row]
             old = labels[row]
             for label in range(class_count):
-                odds[label] = fields[site, label]
+                odds[label] = votes[site, label]
             first = first_copy(row, first_rows[site], graph.copies[site])
             for copy in range(first, first + graph.copies[site]):
                 odds[labels[copy]] -= own_couplings[site]
@@ -65,8 +65,8 @@ def gibbs_sweeps(
             if new != old:
                 labels[row] = new
                 for entry in range(offsets[site], offsets[site + 1]):
-                    fields[others[entry], old] -= couplings[entry]
-                    fields[others[entry], new] += couplings[entry]
+                    votes[others[entry], old] -= couplings[entry]
+                    votes[others[entry], new] += couplings[entry]
 
 
 @kernel

@@ -22,7 +22,10 @@ _TEMPERING = 0.8
 """Moves out of the tails are the noisiest. Proposing the tails a little too often makes up for that."""
 _WALK_SCALES = (0.4, 2.5)
 """In standard deviations. No one scale suits every posterior, and a mixture needs no tuning."""
-_WALKING_SHARE, _LONGEST_BLOCK = 0.03, 1_000
+_WALKING_SHARE = 0.03
+"""The random walk's share of the moves."""
+_LONGEST_BLOCK = 1_000
+"""Moves after which the independent proposals have their turn again."""
 
 
 class Proposal:

@@ -73,6 +73,7 @@ def _variances(chains: Floats) -> tuple[float, float]:
 
 
 def _rhat(chains: Floats) -> float:
+    """sqrt(the overall variance / the variance within chains)"""
     within, overall = _variances(chains)
     return np.sqrt(overall / within)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.features.splits import evenly_spaced
-from knnbayes.neighbours.weights import NEAREST, fields_by_reach, observed_fields
+from knnbayes.neighbours.weights import NEAREST, observed_votes, votes_by_reach
 from knnbayes.samplers.grid import DROP, Curves, Grid, cell_centres, zoom
 from knnbayes.samplers.labels.sampler import LabelSampler
 from knnbayes.samplers.mcmc.chains import Chains, Proposal
@@ -48,10 +48,17 @@ _SHORTEST_WINDOW, _FEWEST_DISTINCT = 8, 12
 """Fewer draws than these are too few to learn from."""
 _SETTLED_SHIFT = 0.5
 """Warm-up ends when beta and the position move by less than this many standard deviations between windows."""
-_WARM_UP_WALKING, _WALKING, _BLOCK = 0.7, 0.15, 25
-"""The random walk's share of the moves, and the moves after which the other kind has its turn again."""
-_CELLS, _GRID_MARGIN, _CENTRES = 64, 2.5, 400
-"""Of the rough posterior, which goes so many standard deviations beyond the draws."""
+_WARM_UP_WALKING = 0.7
+_WALKING = 0.15
+"""The random walk's share of the moves, during the warm-up and after it."""
+_BLOCK = 25
+"""Moves after which the independent proposals have their turn again."""
+_CELLS = 64
+"""Along each axis of the rough posterior."""
+_GRID_MARGIN = 2.5
+"""The rough posterior goes this many standard deviations beyond the draws."""
+_CENTRES = 400
+"""The most draws that its kernel density estimate uses."""
 _INFLATION = 1.15
 """Of the intercepts' standard deviations, as their tails are heavier than a normal's."""
 _RESIDUAL_CORRELATION = 0.3
@@ -79,32 +86,33 @@ class PseudoModes:
         low, high = target.prior[2:]
         self._log_ends = (np.log(low + 0.5), np.log(high - 0.5)) if target.rule == NEAREST else (low, high)
 
-    def fields(self, reach: float) -> Floats:
+    def votes(self, reach: float) -> Floats:
         target = self.target
-        return observed_fields(target.graph, target.weights_at(reach), target.class_count, self._symmetric)
+        return observed_votes(target.graph, target.weights_at(reach), target.class_count, self._symmetric)
 
-    def all_fields(self, reaches: Floats) -> Floats:
+    def all_votes(self, reaches: Floats) -> Floats:
         """(reaches, sites, classes)"""
         graph, rule, class_count, _ = self.target
         shape = len(reaches), len(graph.sizes), class_count
-        work = f"the fields of {shape[1]:,} rows and {class_count:,} classes at {len(reaches):,} reaches"
+        work = f"the votes of {shape[1]:,} rows and {class_count:,} classes at {len(reaches):,} reaches"
         check_memory(4 * int(np.prod(shape)), work, "narrow the prior of the reach, or leave out --intercepts")
-        fields = fields_by_reach(graph, rule, reaches, class_count, self._symmetric)
-        return np.fromiter(fields, np.dtype((np.float32, shape[1:])), len(reaches))
+        votes = votes_by_reach(graph, rule, reaches, class_count, self._symmetric)
+        return np.fromiter(votes, np.dtype((np.float32, shape[1:])), len(reaches))
 
     def at(self, reach: float) -> Mode:
         if reach not in self._known:
-            self._known[reach] = self._fit(self.fields(reach))
+            self._known[reach] = self._fit(self.votes(reach))
         return self._known[reach]
 
-    def _fit(self, fields: Floats) -> Mode:
+    def _fit(self, votes: Floats) -> Mode:
+        """Maximise the pseudo-likelihood of these votes, times the prior, over beta and the intercepts."""
         classes = self.target.class_count
         beta_max = self.target.prior.beta_high
         # Beta's prior is all but flat. If the mode then lies beyond the bound, a tight prior holds it there.
         for beta_sd, beta_centre in ((1e3 * beta_max, 0.0), (1e-6 * beta_max, beta_max)):
             precision = np.diag([beta_sd**-2] + [INTERCEPT_SD**-2] * classes)
             centre = np.append(beta_centre, np.zeros(classes))
-            mode, loss = fit_softmax(fields[None], self._counts, np.zeros(classes), precision, centre)
+            mode, loss = fit_softmax(votes[None], self._counts, np.zeros(classes), precision, centre)
             if mode[0] <= beta_max:
                 break
         return Mode(min(float(mode[0]), beta_max), mode[1:] - mode[1:].mean(), -loss)
@@ -249,14 +257,14 @@ class AdaptiveChains(Chains):
 
 
 def pseudo_chains(modes: PseudoModes, count: int, seeds: np.random.SeedSequence, workers: Workers) -> AdaptiveChains:
-    """On the pseudo-likelihood, whose fields are worked out once, on cells that cover the posterior of the reach."""
+    """On the pseudo-likelihood, whose votes are worked out once, on cells that cover the posterior of the reach."""
     target = modes.target
     starts = _modes_as_starts(modes, count, np.random.default_rng(seeds.spawn(1)[0]))
     ends = modes.reaches(modes.search().ranges(_SEARCH_DROP)[0])
     low, high = ends if target.rule == NEAREST else np.log(ends)
     box = widened(target, target.prior._replace(position_low=low, position_high=high), np.zeros(1))
     cells = reach_cell_count(target.rule, box.position_high - box.position_low)
-    likelihood = PseudoLikelihood(modes.all_fields(reaches_at(target.rule, cell_centres(*box[2:], cells))))
+    likelihood = PseudoLikelihood(modes.all_votes(reaches_at(target.rule, cell_centres(*box[2:], cells))))
     information = partial(_pseudo_information, modes)
     return AdaptiveChains(target._replace(prior=box), likelihood, information, starts, seeds, workers)
 
@@ -264,6 +272,7 @@ def pseudo_chains(modes: PseudoModes, count: int, seeds: np.random.SeedSequence,
 def exact_chains(
     modes: PseudoModes, likelihood: ExactLikelihood, count: int, seeds: np.random.SeedSequence, workers: Workers
 ) -> AdaptiveChains:
+    """On the exact likelihood. They start at the pseudo-likelihood's reaches, with a beta below the transition."""
     target = modes.target
     rng = np.random.default_rng(seeds.spawn(1)[0])
     starts = _modes_as_starts(modes, count, rng)
@@ -294,12 +303,12 @@ def _pseudo_information(modes: PseudoModes, point: Floats, positions: Floats) ->
 
     Those are F[i, g] by beta, beta dF[i, g] / d position, and the indicator of g by the intercepts.
     """
-    fields, before, after = map(modes.fields, reaches_at(modes.target.rule, np.append(point[POSITION], positions)))
-    logits = point[BETA] * fields + intercepts_at(point)
+    votes, before, after = map(modes.votes, reaches_at(modes.target.rule, np.append(point[POSITION], positions)))
+    logits = point[BETA] * votes + intercepts_at(point)
     chances = np.exp(logits - logits.max(axis=1, keepdims=True))
     chances /= chances.sum(axis=1, keepdims=True)
     expected = modes.target.graph.sizes[:, None] * chances
-    derivatives = np.array([fields, point[BETA] * (after - before) / np.ptp(positions)])
+    derivatives = np.array([votes, point[BETA] * (after - before) / np.ptp(positions)])
     derivatives -= (chances * derivatives).sum(axis=2, keepdims=True)
     weighted = expected * derivatives
     cross = weighted.sum(axis=1)

@@ -30,12 +30,16 @@ from knnbayes.support.compiled import kernel
 from knnbayes.support.workers import Workers
 
 _REACH_NODES, _REACH_CELLS, _BINS, _PACE = 7, 128, 48, Pace(measurements=4, sweeps_between=16)
-_TASKS, _REPEATS = 14, 2
-"""With fewer reaches, each is measured by more tasks."""
-_KEPT, _SWEEPS_BETWEEN_KEPT = 48, 3
+_TASKS = 14
+"""Over all the reaches, so that with fewer reaches each is measured more often."""
+_REPEATS = 2
+_KEPT = 48
 """Labellings at each K."""
-_MARGIN, _BETA_HEADROOM = 0.25, 1.3
-"""Beyond the range of the warm-up's draws."""
+_SWEEPS_BETWEEN_KEPT = 3
+_MARGIN = 0.25
+"""The reaches go this share of their range beyond the warm-up's draws."""
+_BETA_HEADROOM = 1.3
+"""Beta goes to this multiple of the warm-up's highest."""
 
 
 class Starts(NamedTuple):
@@ -108,6 +112,7 @@ class Jump:
         return Ramps(self._target._replace(graph=graph), reaches, seed, self._reference)
 
     def _series(self, graph: Graph, beta_high: float) -> Series:
+        """Run ramps at the reference intercepts on one part of the graph, and fit its series for Z."""
         rows = int(graph.sizes.sum())
         nodes = len(self._axis.nodes)
         schedule = even_schedule(_BINS, most_bonds(rows, beta_high))._replace(turn=0)

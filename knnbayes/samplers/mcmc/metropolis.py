@@ -102,13 +102,13 @@ class ExactLikelihood(NamedTuple):
 
 
 class PseudoLikelihood(NamedTuple):
-    fields: Floats
-    """(cells, sites, classes): `observed_fields` at the centres of cells that divide the prior's range of positions."""
+    votes: Floats
+    """(cells, sites, classes): `observed_votes` at the centres of cells that divide the prior's range of positions."""
     sweeps: int = 1
     """An iteration costs about as much as one sweep."""
 
     def arguments(self, target: Target, point: Floats) -> tuple[Any, ...]:
-        return self.fields, None, None, None, None
+        return self.votes, None, None, None, None
 
 
 @kernel
@@ -119,7 +119,7 @@ def metropolis(
     start: Floats,
     draws: Floats,
     rng: np.random.Generator,
-    fields: Floats | None,
+    votes: Floats | None,
     workspace: _Workspace | None,
     starts: Starts | None,
     gibbs: bool | None,
@@ -127,14 +127,14 @@ def metropolis(
 ) -> float:
     """Fill `draws` with the chain's point after each of `moves`. Returns 0, or the beta at which a perfect draw failed.
 
-    `fields` select the pseudo-likelihood, and `workspace` the exact one. numba drops the branches of what is None.
+    `votes` select the pseudo-likelihood, and `workspace` the exact one. numba drops the branches of what is None.
     """
     at = start.copy()
     new = start.copy()
     log_density = moves.log_density_at_start
     log_pseudo = new_log_pseudo = 0.0
-    if fields is not None:
-        log_pseudo = _log_pseudo_likelihood(target, fields, at)
+    if votes is not None:
+        log_pseudo = _log_pseudo_likelihood(target, votes, at)
     steps = 1
     if intercept_moves is not None:
         steps += intercept_moves.steps
@@ -152,8 +152,8 @@ def metropolis(
             if not log_p_accept > -np.inf:
                 continue
 
-            if fields is not None:
-                new_log_pseudo = _log_pseudo_likelihood(target, fields, new)
+            if votes is not None:
+                new_log_pseudo = _log_pseudo_likelihood(target, votes, new)
                 log_p_accept += new_log_pseudo - log_pseudo
             if workspace is not None:
                 if step == 0:
@@ -226,18 +226,18 @@ def _intercepts(point: Floats, class_count: int) -> Floats:
 
 
 @kernel
-def _log_pseudo_likelihood(target: Target, all_fields: Floats, point: Floats) -> float:
-    """The sum over rows i of log softmax(intercepts + beta F[i, :])[y_i], with the fields F of the point's cell."""
+def _log_pseudo_likelihood(target: Target, all_votes: Floats, point: Floats) -> float:
+    """The sum over rows i of log softmax(intercepts + beta F[i, :])[y_i], with the votes F of the point's cell."""
     graph, _, class_count, box = target
     share = (point[POSITION] - box.position_low) / (box.position_high - box.position_low)
-    fields = all_fields[min(int(share * len(all_fields)), len(all_fields) - 1)]
+    votes = all_votes[min(int(share * len(all_votes)), len(all_votes) - 1)]
     intercepts = _intercepts(point, class_count)
     logits = np.empty(class_count)
     total = 0.0
-    for site in range(len(fields)):
+    for site in range(len(votes)):
         top = -np.inf
         for label in range(class_count):
-            logits[label] = intercepts[label] + point[BETA] * fields[site, label]
+            logits[label] = intercepts[label] + point[BETA] * votes[site, label]
             top = max(top, logits[label])
         odds = 0.0
         for label in range(class_count):

@@ -19,10 +19,14 @@ from knnbayes.support.workers import Workers
 MOST_SWEEPS = {"cluster": 256, "gibbs": 1024}
 FEWEST_SWEEPS = 12
 """Drift too small to measure with so few chains still biases a long run, as enumeration shows at 4 sweeps."""
-_FROM_OBSERVED, _FROM_EACH_END = 40, 4
-"""Chains that start from the observed labels, and from each of order and noise."""
-_DRIFT, _GAP = 0.3, 2.0
-"""In standard deviations: the drift that counts as settled, and the gap at which the two ends count as apart."""
+_FROM_OBSERVED = 40
+"""Chains that start from the observed labels."""
+_FROM_EACH_END = 4
+"""Chains that start from one label everywhere, and as many from random labels."""
+_DRIFT = 0.3
+"""The drift that counts as settled, in standard deviations."""
+_GAP = 2.0
+"""The gap at which chains from order and from noise count as apart, in standard deviations."""
 _LEAST_SD = 0.2
 """A change this small in a log ratio hardly matters, however steady the ratio is."""
 

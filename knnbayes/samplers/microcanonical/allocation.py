@@ -20,13 +20,16 @@ _NEAR = 3.0
 """In the square root of K: six standard deviations of a Poisson count."""
 _TAIL = 0.002
 """Ramps turn just below this quantile of the posterior's K."""
-_DIP, _LEAST_PEAK = 0.2, 1e-3
-"""K has two modes, disorder and order, if its density falls to the first share of a peak on either side. A peak counts
-if it has the second share of the highest."""
+_DIP = 0.2
+"""K has two modes, disorder and order, if its density falls to this share of a peak on either side."""
+_LEAST_PEAK = 1e-3
+"""A peak counts if it has this share of the highest."""
 _GAP_SHARE = 0.25
 """Once the external field has measured the ordered mode, ramps between the modes need only get across."""
-_FEWEST_ROWS, _MOST_PARTS = 16, 32
-"""Sweeps carry a smaller part across its jump unaided, and each part costs a lattice. The rest are pooled."""
+_FEWEST_ROWS = 16
+"""Sweeps carry a smaller part of the graph across its jump unaided, so such parts are pooled."""
+_MOST_PARTS = 32
+"""Each part costs a lattice."""
 
 
 def most_bonds(rows: int, beta: float) -> int:
@@ -112,6 +115,7 @@ def connected_parts(target: Target, reaches: Floats) -> tuple[list[Graph], Ints]
 
 
 def _subgraph(graph: Graph, sites: Ints, ends: Ints) -> Graph:
+    """The graph of these sites, whose lists stop at `ends` and hold no other site."""
     lengths = ends[sites] - graph.offsets[sites]
     entries = list_entries(graph.offsets[sites], lengths)
     return graph._replace(

@@ -12,15 +12,24 @@ import numpy as np
 from knnbayes.samplers.microcanonical.ramps import FALLING, RISING
 from knnbayes.support.arrays import Floats
 
-HYSTERESIS, SPACING, LINKS, FIRST_RESAMPLE = range(4)
-"""Rising ramps less falling ones; leaving out every other node; the end correction of the links between reaches; and
-then resamples of the repeats' residuals."""
+HYSTERESIS = 0
+"""The rising ramps less the falling ones."""
+SPACING = 1
+"""Leaving out every other node."""
+LINKS = 2
+"""The end correction to the trapezium rule, in the links between reaches."""
+FIRST_RESAMPLE = 3
+"""From here on come bootstrap resamples of the repeats' residuals."""
 RESAMPLES = 32
 """They give the Monte Carlo error to about an eighth."""
 POINTS = 256
 """Draws from the posterior at which perturbations are worked out."""
-_LAG_SHARE, _INTERPOLATION_SHARE, _LINK_SHARE = 1 / 8, 1 / 4, 1 / 2
-"""The error that is left, as a share of each of the first three perturbations. Tables with a known Z show these."""
+_LAG_SHARE = 1 / 8
+"""The error that is left, as a share of the HYSTERESIS perturbation. Tables with a known Z show these three shares."""
+_INTERPOLATION_SHARE = 1 / 4
+"""The same for SPACING."""
+_LINK_SHARE = 1 / 2
+"""The same for LINKS."""
 
 
 class Errors(NamedTuple):
@@ -50,8 +59,10 @@ class Goal(NamedTuple):
     """Where the error sought would not come cheaply."""
 
 
-POSTERIOR_GOAL, EVIDENCE_GOAL = Goal(0.05, 0.08), Goal(0.01, 0.15)
-"""In posterior standard deviations, where 0.05 is the Monte Carlo error of 400 effective draws, and in log units."""
+POSTERIOR_GOAL = Goal(0.05, 0.08)
+"""In posterior standard deviations, where 0.05 is the Monte Carlo error of 400 effective draws."""
+EVIDENCE_GOAL = Goal(0.01, 0.15)
+"""In log units."""
 
 
 def perturbed(values: Floats, signs: Floats) -> Floats:
@@ -92,6 +103,7 @@ def total_errors(shifts: Floats) -> Floats:
 
 
 def _by_source(shifts: Floats) -> Floats:
+    """The three fields of `Errors`, from the shifts that the perturbations cause along the first axis."""
     monte_carlo = np.sqrt((shifts[FIRST_RESAMPLE:] ** 2).mean(axis=0) + (_LINK_SHARE * shifts[LINKS]) ** 2)
     return np.array([monte_carlo, np.abs(shifts[HYSTERESIS]), np.abs(shifts[SPACING])])
 

@@ -31,11 +31,19 @@ _UNRESOLVED = 0.5
 """With this error from the spacing of the reaches, in standard deviations, a peak may be the spline's overshoot."""
 _FLAT_NODES, _FLAT_MEASUREMENTS = 21, 3
 """With few labels the reaches span the whole prior, and the likelihood falls off a cliff where two classes merge."""
-_STRATA, _RUNS, _QUARTILES = 32, 4, 4
-_FIRST_ROW_SWEEPS, _SWEEPS = 15_000, (16, 100)
-"""In each direction a quartile of K first gets this many sweeps times rows, within these numbers of sweeps."""
-_ERROR_SOUGHT, _GROWTH, _MOST_ROUNDS = 0.015, 3, 3
-"""While a probability's error is larger, the runs are made again, longer."""
+_STRATA = 32
+"""Of the reach's posterior."""
+_RUNS = 4
+"""Independent runs in each stratum."""
+_QUARTILES = 4
+_FIRST_ROW_SWEEPS = 15_000
+"""In each direction, a quartile of K first gets this many sweeps times rows."""
+_SWEEPS = (16, 100)
+"""The fewest and the most sweeps that this may come to."""
+_ERROR_SOUGHT = 0.015
+"""While a probability's error is larger, the runs are made again, `_GROWTH` times as long."""
+_GROWTH = 3
+_MOST_ROUNDS = 3
 
 
 class ClampedRamps(Ramps):
@@ -48,7 +56,7 @@ class ClampedRamps(Ramps):
         self._totals = np.zeros((len(state.labels), target.class_count))
         """To which every sweep adds its probabilities."""
         # Each missing label follows the known ones near it, so that some pair agrees and a first bond can be made.
-        favourites = self._clamp.fields.argmax(axis=1)[state.site_of]
+        favourites = self._clamp.votes.argmax(axis=1)[state.site_of]
         state.labels[:] = np.where(state.observed < target.class_count, state.observed, favourites)
 
     def run(self, schedule: Schedule, pace: Pace, repeats: int) -> Measurements:
@@ -255,6 +263,7 @@ def _strata(masses: Floats) -> tuple[Ints, Floats]:
 
 
 def _stratum(estimate: Estimate, cell: int) -> _Stratum:
+    """The posterior of K in one cell of the reach, p(K) = sum over beta of p(beta) p(K | beta), and its divisions."""
     *free_parts, clamped = estimate.parts
     betas = estimate.posterior.axes()[0]
     cells = np.full(len(betas), cell)

@@ -71,6 +71,7 @@ class Ramps:
         self._has_neighbours = np.ptp(reaches) > 0
 
     def run(self, schedule: Schedule, pace: Pace, repeats: int) -> Measurements:
+        """Make so many repeats of a falling and a rising ramp, and of the external field if the schedule has it."""
         slopes = np.array([self._fall_and_rise(schedule, pace) for _ in range(repeats)])
         levels = np.zeros((repeats, 2))
         if schedule.field_edge:
@@ -145,5 +146,8 @@ class Ramps:
 
 
 def _digamma(counts: Ints) -> Floats:
-    """To within 0.001 at 1, and 1e-6 from 9 on. It spares a small fit the import of SciPy's."""
+    """digamma(n) ~ log(n + 1/2) + 1 / (24 (n + 1/2)^2) - 1 / n, to within 0.001 at 1, and 1e-6 from 9 on.
+
+    It spares a small fit the import of SciPy's.
+    """
     return np.log(counts + 0.5) + 1 / (24 * (counts + 0.5) ** 2) - 1 / counts

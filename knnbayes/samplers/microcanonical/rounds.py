@@ -61,21 +61,27 @@ _FEWEST_TASKS = 8
 """With few reaches each is measured several times, for the error's sake and the threads'."""
 _EVIDENCE_SLOWING = 3
 """Lag that cancels between two values of beta stays in the evidence, so its ramps are at least this much slower."""
-_TRIFLING_ATTEMPTS, _CHEAP_ATTEMPTS, _DEAR_ATTEMPTS, _MOST_ATTEMPTS = 2e7, 1e8, 1e9, 6e9
-"""Attempts to make a bond in one round: about a fifth of a second's work, a second's, ten seconds', and a minute's."""
+_TRIFLING_ATTEMPTS = 2e7
+"""A round's work is counted in attempts to make a bond. These take about a fifth of a second."""
+_CHEAP_ATTEMPTS = 1e8
+_DEAR_ATTEMPTS = 1e9
+_MOST_ATTEMPTS = 6e9
 _NEAR_MISS = 1.25
 """A dear round that comes this near its goal is not done again."""
 _SAFETY = 1.2
 """A round grows by this much more than its error predicts, as that is itself uncertain."""
-_MOST_EXTENSION, _MOST_GROWTH = 4, 12
-"""Up to the first, a round grows by more repeats. Beyond, slower ramps are worth starting again for."""
+_MOST_EXTENSION = 4
+"""Up to this factor, a round grows by more repeats. Beyond, it is better to start again with slower ramps."""
+_MOST_GROWTH = 12
 _MOST_ROUNDS = 10
 _CUT_OFF_SPACING = 4.0
 """If the last round still cuts the posterior off, this makes its stated error at least 1, which draws a warning."""
 _FOCUS_TEMPERING = 0.5
 """Sweeps go where a posterior that is wider than the last one would need them, as that was itself uncertain."""
-_KEPT_DROP, _NEEDED_DROP = 10.0, 6.0
-"""A round covers all that lay within the first of the highest log density, and must not cut into the second."""
+_KEPT_DROP = 10.0
+"""A round covers all that lay within this of the highest log density in the round before."""
+_NEEDED_DROP = 6.0
+"""A round is done again if its box cuts off anything within this of the highest log density."""
 _MOST_ZOOM, _MARGIN = 4, 0.1
 """Sparse nodes can misplace the posterior, so the range of reaches shrinks at most four times and keeps a margin."""
 _SETTLED_WIDTH = 0.55
@@ -115,6 +121,7 @@ class Estimate:
         self.posterior = Grid(box, log_likelihoods)
 
     def errors(self, of_evidence: bool = False) -> Errors:
+        """What the errors of log Z do to the posterior, or to the log evidence."""
         betas, cells = self.draw()
         changes = np.sum([part.perturbations(part.count_shares(betas, cells), cells) for part in self.parts], axis=0)
         changes[SPACING] -= betas * (self._axis.observed(thinned=True) - self._observed)[cells]
@@ -231,6 +238,7 @@ class Microcanonical:
         return any(between_modes(part.count_shares(*draws) / part.spans).any() for part in self.estimate.parts)
 
     def _design(self, plan: _Plan, last: Estimate | None) -> Round:
+        """A round of this size. Its sweeps are focused on the `last` posterior, if there is one."""
         axis = ReachAxis(self._target, self.box, plan.reach_nodes, plan.reach_cells, self._observed)
         graphs = self._graphs(axis)
         sizes = [int(graph.sizes.sum()) for graph in graphs]
@@ -303,5 +311,8 @@ def by_node(results: list[Measurements], nodes: int) -> Measurements:
 
 
 def _growth(errors: Errors, wanted: float) -> float:
-    """How many times more sweeps should bring the error down to what is wanted."""
+    """How many times more sweeps should bring the error down to what is wanted.
+
+    The Monte Carlo error falls as 1 / sqrt(sweeps), and the lag as 1 / sweeps.
+    """
     return _SAFETY * ((errors.monte_carlo / wanted) ** 2 + errors.lag / wanted)

@@ -34,21 +34,32 @@ from knnbayes.samplers.target import Box, Target, reaches_at
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.workers import Workers
 
-_FEWEST_CLASSES, _MOST_DISAGREEMENT, _MOST_BETA = 5, 20.0, 40.0
-"""The method is tried where S(y) comes within the second of the number of rows. More makes the field's path noisy."""
-_EDGE, _MOST_MASS_AT_EDGE, _HOPELESS_MASS = 0.1, 0.002, 0.5
+_FEWEST_CLASSES = 5
+_MOST_DISAGREEMENT = 20.0
+"""The method is tried where S(y) comes within this of the number of rows. More makes the measurements noisy."""
+_MOST_BETA = 40.0
+_EDGE = 0.1
 """The posterior must have died away within this much of the jump's beta."""
+_MOST_MASS_AT_EDGE = 0.002
+_HOPELESS_MASS = 0.5
+"""With this mass at the edge, the method gives up before the posterior is resolved."""
 _MOST_FIRST_ERROR = 0.4
 """In posterior standard deviations, after the first repeats. Noisier tables need the links between reaches."""
 _BETA_CELL, _RHO_CELLS = 0.02, 1024
 _FIRST_NODES, _MOST_NODES = 9, 64
-_FEWEST_REPEATS, _MOST_REPEATS = 16, 64
-"""The first over all the nodes, so that their spread shows the error. The second at each."""
-_MOST_MASS, _MOST_UNRESOLVED_MASS = 1 / 6, 1 / 25
-"""A gap between nodes is halved if it may hold the first share of the posterior, or is unsure of the second."""
+_FEWEST_REPEATS = 16
+"""Over all the nodes, so that their spread shows the error."""
+_MOST_REPEATS = 64
+"""At each node."""
+_MOST_MASS = 1 / 6
+"""A gap between nodes is halved if it may hold this share of the posterior."""
+_MOST_UNRESOLVED_MASS = 1 / 25
+"""It is also halved if the mass that it holds is uncertain by this share."""
 _FIELD_SWEEPS = 160
-_BETA_RATIO, _SWEEPS = 1.04, 4
-"""Between the steps of beta, and of each kind at a step."""
+_BETA_RATIO = 1.04
+"""Between one step of beta and the next."""
+_SWEEPS = 4
+"""Cluster sweeps at each step, and as many Gibbs sweeps."""
 _TURNING_DROP = 7.0
 """Beta turns back when log L has fallen this far, before a clump can lose its order."""
 _LIVE_DROP = 6.0
@@ -210,6 +221,7 @@ class Separated:
         return Grid(self._box, log_likelihoods.T @ _linear_weights(nodes, np.arange(len(self._reaches))))
 
     def _mass_at_edge(self) -> float:
+        """The posterior probability of a beta within `_EDGE` of the jump."""
         return float(self._grid().masses()[self._betas < self._box.beta_low + _EDGE].sum())
 
     def _heights(self) -> tuple[Ints, Floats]:
@@ -219,6 +231,7 @@ class Separated:
         return nodes, np.exp(logs - logs.max())
 
     def _live_nodes(self) -> Ints:
+        """Those whose marginal log density is within `_LIVE_DROP` of the highest."""
         nodes, heights = self._heights()
         return nodes[heights > math.exp(-_LIVE_DROP)]
 
@@ -233,6 +246,7 @@ class Separated:
         return (nodes[:-1] + widths // 2)[wide & (widths > 1)]
 
     def _errors(self, of_evidence: bool) -> Errors:
+        """What the repeats' noise and the nodes' spacing do to the posterior, or to the log evidence."""
         grid = self._grid()
         flat_cells = self._rng.choice(grid.log_density.size, POINTS, p=grid.masses().ravel())
         rows, cells = np.unravel_index(flat_cells, grid.log_density.shape)

@@ -23,12 +23,14 @@ _MEAN = SPACING
 so the measurements themselves stand in its place."""
 _SINGLE_TERMS = 24
 """The first terms of the series are summed one by one. Beyond, a term every sqrt(K) stands for its neighbours."""
-_LEAST_SLOPE_VARIANCE, _LEAST_LINK_VARIANCE = 0.02, 1e-3
-"""Floors on the variances of sqrt(K) log S and of K log(S' / S). A few draws that happen to agree would otherwise
-give a link infinite weight."""
-_CHANGE_ERROR, _CHANGE_ERROR_ROWS = 1 / 20, 2.0
-"""A link between reaches has a quadrature error of about the first share of its integrand's change. With few rows, S
-takes few values and the integrand is far from straight, which adds the second over the number of rows."""
+_LEAST_SLOPE_VARIANCE = 0.02
+"""A floor on the variance of sqrt(K) log S. A few draws that happen to agree would give a link infinite weight."""
+_LEAST_LINK_VARIANCE = 1e-3
+"""The same for K log(S' / S)."""
+_CHANGE_ERROR = 1 / 20
+"""A link between reaches has a quadrature error of about this share of its integrand's change."""
+_CHANGE_ERROR_ROWS = 2.0
+"""With few rows the integrand is far from straight, which adds this over the number of rows to that share."""
 _LAGGING_BINS = 3
 """Lag is shared by about this many bins in a row, and by all the reaches, so more of them do not average it away."""
 

@@ -6,15 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from knnbayes.classifiers.potts.conditional import Posterior, PottsPredictor, pointwise_log_likelihood, softmax_in_place
-from knnbayes.classifiers.potts.inference import grid_mcse, reach_name, sample_posterior, stored_name
-from knnbayes.classifiers.potts.joint import sample_jointly
+from knnbayes.classifiers.potts.inference import grid_mcse, reach_name, sample_jointly, sample_posterior, stored_name
 from knnbayes.classifiers.potts.prior import default_prior, k_range, kernel_neighbours, stored_prior
 from knnbayes.classifiers.protocol import Classifier, Findings, Job, distance_of
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import Graph, graph_record, representatives, restore_graph
-from knnbayes.neighbours.joining import Joiner
+from knnbayes.neighbours.new_points import NewPoints
 from knnbayes.neighbours.search import Searcher
-from knnbayes.neighbours.weights import KERNELS, NEAREST, log_kernels, observed_fields, weights_at
+from knnbayes.neighbours.weights import KERNELS, NEAREST, log_kernels, observed_votes, weights_at
 from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Box, Target, intercepts_at, reaches_at
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints, Record
@@ -25,7 +24,8 @@ _PROBES = 48
 """Points at which the error of the predictions is measured. Four times as many rows measure the lost weight."""
 _TOLERATED = 0.01
 _HELD_OUT_DRAWS = 32
-_PSEUDO_BYTES, _EXACT_BYTES = 40, 160
+_PSEUDO_BYTES = 40
+_EXACT_BYTES = 160
 """The memory that a fit needs for each neighbour of each row."""
 
 
@@ -44,7 +44,9 @@ class PottsClassifier(Classifier):
 
     @classmethod
     def fit(cls, job: Job) -> Self:
-        rows, settings, findings = job.rows, job.settings, job.findings
+        rows = job.rows
+        settings = job.settings
+        findings = job.findings
         rule = _rule(settings)
         findings.method = _choose_method(job)
         list_length = k_range(settings, rows)[1] if rule == NEAREST else kernel_neighbours(settings, rows)
@@ -68,10 +70,10 @@ class PottsClassifier(Classifier):
         return classifier
 
     def predictor(self, rows: Rows, refinement: int = 1) -> PottsPredictor:
-        def joiner_at(reaches: Floats) -> Joiner:
-            return Joiner(rows, self.graph, self.metric, self.list_length, self.rule, reaches, self.symmetric)
+        def new_points_at(reaches: Floats) -> NewPoints:
+            return NewPoints(rows, self.graph, self.metric, self.list_length, self.rule, reaches, self.symmetric)
 
-        return PottsPredictor(self.posterior, self.rule, joiner_at, rows.class_count, refinement)
+        return PottsPredictor(self.posterior, self.rule, new_points_at, rows.class_count, refinement)
 
     def held_out(self, rows: Rows, chosen: Ints) -> Floats:
         """Each chosen row's conditional given the others."""
@@ -79,10 +81,10 @@ class PottsClassifier(Classifier):
         sites = self.graph.site_of_row[chosen]
         total = np.zeros((len(chosen), rows.class_count))
         for draw, (beta, reach) in enumerate(zip(betas, reaches, strict=True)):
-            fields = observed_fields(
+            votes = observed_votes(
                 self.graph, weights_at(self.graph, self.rule, reach), rows.class_count, self.symmetric
             )
-            total += softmax_in_place(beta * fields[sites] + (0 if intercepts is None else intercepts[draw]))
+            total += softmax_in_place(beta * votes[sites] + (0 if intercepts is None else intercepts[draw]))
         return total / len(betas)
 
     def parameter_draws(self) -> dict[str, np.ndarray]:
@@ -99,7 +101,7 @@ class PottsClassifier(Classifier):
     def joint_distribution(self, rows: Rows) -> Target | None:
         return Target(self.graph, self.rule, rows.class_count, Box(0.0, 0.0, 0.0, 0.0)) if self.symmetric else None
 
-    def fill_in(self, job: Job, figures: dict[str, float]) -> Floats:
+    def joint_probabilities(self, job: Job, figures: dict[str, float]) -> Floats:
         list_length = self.list_length if self.rule == NEAREST else kernel_neighbours(job.settings, job.rows)
         graph = job.graph(list_length, _EXACT_BYTES)
         prior = stored_prior(job.settings, figures, self.rule)
@@ -155,14 +157,16 @@ class PottsClassifier(Classifier):
     def restore(cls, record: Record, rows: Rows, settings: Settings) -> Self:
         rule = _rule(settings)
         list_length = int(record["graph"]["list_length"])
-        beta, reach = record["posterior"]["beta"], record["posterior"][reach_name(rule)]
+        beta = record["posterior"]["beta"]
+        reach = record["posterior"][reach_name(rule)]
         least, most = (1, len(rows.labels)) if rule == NEAREST else (1e-300, 1e101)
         shaped = beta.ndim == 2 and beta.size and beta.shape == reach.shape
         if not (
             list_length > 0 and shaped and ((beta >= 0) & (beta < 1e101) & (reach >= least) & (reach <= most)).all()
         ):
             raise ValueError("its draws do not fit its model")
-        codes, intercepts = {}, None
+        codes = {}
+        intercepts = None
         if settings.intercepts:
             codes = dict(zip(record["intercepts"]["names"], record["intercepts"]["classes"].tolist(), strict=True))
             by_code = sorted(codes, key=codes.__getitem__)
@@ -180,6 +184,7 @@ def _rule(settings: Settings) -> int:
 
 
 def _posterior(rule: int, draws: Floats) -> Posterior:
+    """From (chain, draw, parameter) points, whose reach is still a position."""
     reaches = reaches_at(rule, draws[..., POSITION])
     return Posterior(
         beta=np.ascontiguousarray(draws[..., BETA]),
@@ -212,7 +217,7 @@ def _choose_method(job: Job) -> str:
 
 
 def _measure_approximations(classifier: PottsClassifier, job: Job) -> None:
-    """Those of a truncated graph, and of predicting from a thinned posterior."""
+    """Measure the errors of a truncated graph and of predicting from a thinned posterior, and report them."""
     findings = job.findings
     kept = classifier.list_length
     if classifier.rule != NEAREST and kept + 1 < len(classifier.graph.sizes):

@@ -6,7 +6,7 @@ import numpy as np
 
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import Graph, representatives, rows_seen
-from knnbayes.neighbours.search import Balls, NeighbourLists, tied
+from knnbayes.neighbours.search import NeighbourLists, ReverseSearcher, tied
 from knnbayes.neighbours.weights import (
     NEAREST,
     NEGLIGIBLE,
@@ -32,7 +32,7 @@ class _Rule(NamedTuple):
     resolution: float
 
 
-class _Tally(NamedTuple):
+class _Totals(NamedTuple):
     """A coupling at reach r to site u is scaled by `scales[r]`, and added to the query's cell for r and u."""
 
     out: Floats
@@ -41,30 +41,35 @@ class _Tally(NamedTuple):
     scales: Floats
 
 
-class Joiner:
+class NewPoints:
     """Couplings of new points at each of several reaches. Each point is added alone."""
 
     def __init__(
         self, rows: Rows, graph: Graph, metric: str, listed: int, rule: int, reaches: Floats, symmetric: bool
     ) -> None:
-        self._graph, self._class_count = graph, rows.class_count
+        self._graph = graph
+        self._class_count = rows.class_count
         self._listed = int(reaches.max()) if rule == NEAREST else listed + 1
-        self._counts, self._symmetric, weights = counts_of(graph, own=False), symmetric, None
+        self._counts = counts_of(graph, own=False)
+        self._symmetric = symmetric
+        weights = None
         log_totals = np.empty((0 if rule == NEAREST else len(reaches), len(graph.sizes)))
         for node in range(len(log_totals)):
             weights = weights_at(graph, rule, reaches[node], weights)
             log_totals[node] = weights.log_totals
         self._rule = _Rule(rule, reaches, log_totals, float(rows.resolution))
         radii = _radii(graph, rule, reaches.max(), complete=listed + 1 >= len(graph.sizes))
-        self._searcher = Balls(rows.points[representatives(graph.site_of_row)], radii, metric, rows.resolution)
-
-    def fields(self, queries: Floats) -> Floats:
-        """(queries, reaches, classes): the coupling to all the rows of each class."""
-        fields = np.zeros((len(queries), len(self._rule.reaches), self._class_count))
-        self._accumulate(
-            queries, _Tally(fields, self._graph.labels, np.arange(fields.shape[1]), np.ones(fields.shape[1]))
+        self._searcher = ReverseSearcher(
+            rows.points[representatives(graph.site_of_row)], radii, metric, rows.resolution
         )
-        return fields
+
+    def votes(self, queries: Floats) -> Floats:
+        """(queries, reaches, classes): the coupling to all the rows of each class."""
+        votes = np.zeros((len(queries), len(self._rule.reaches), self._class_count))
+        self._accumulate(
+            queries, _Totals(votes, self._graph.labels, np.arange(votes.shape[1]), np.ones(votes.shape[1]))
+        )
+        return votes
 
     def influence(self, queries: Floats, reach_weights: Floats) -> Any:
         """Sparse (queries, rows): each row's share of the coupling, averaged over the reaches with these weights."""
@@ -74,12 +79,12 @@ class Joiner:
         sites = len(graph.sizes)
         # One dense buffer serves every block. Only the cells of listed sites are read, and cleared again.
         buffer = np.zeros((min(len(queries), _BUFFERED_CELLS // sites + 1), 1, sites))
-        tally = _Tally(buffer, np.arange(sites), np.zeros(len(reach_weights), np.int64), reach_weights)
+        totals = _Totals(buffer, np.arange(sites), np.zeros(len(reach_weights), np.int64), reach_weights)
         parts = [csr_array((0, sites))]
         for start in range(0, len(queries), max(len(buffer), 1)):
             block = queries[start : start + len(buffer)]
             couplings = csr_array((len(block), sites))
-            for lists in self._accumulate(block, tally._replace(out=buffer[: len(block)])):
+            for lists in self._accumulate(block, totals._replace(out=buffer[: len(block)])):
                 cells = np.repeat(np.arange(len(block)), np.diff(lists.offsets)), 0, lists.neighbours
                 couplings += csr_array((buffer[cells], lists.neighbours, lists.offsets), couplings.shape)
                 buffer[cells] = 0
@@ -90,24 +95,25 @@ class Joiner:
         shares.data /= np.repeat(shares.sum(axis=1), np.diff(shares.indptr))
         return shares
 
-    def _accumulate(self, queries: Floats, tally: _Tally) -> list[NeighbourLists]:
-        """Gives the lists of the sites that it added to."""
+    def _accumulate(self, queries: Floats, totals: _Totals) -> list[NeighbourLists]:
+        """Add the queries' couplings at every reach to `totals`. Gives the lists of the sites that it added to."""
         nearest = self._searcher.nearest(queries, self._listed)
         weights = empty_weights(nearest)
         for node, reach in enumerate(self._rule.reaches):
             weigh_lists(nearest, self._counts, self._rule.rule, reach, weights)
-            _add_forward(self._graph.sizes, nearest, weights, node, tally)
+            _add_forward(self._graph.sizes, nearest, weights, node, totals)
         if not self._symmetric:
             return [nearest]
         reaching = self._searcher.reaching(queries)
         add_reverse = _add_reverse_ranks if self._rule.rule == NEAREST else _add_reverse_kernels
-        add_reverse(self._graph, self._rule, reaching, tally)
+        add_reverse(self._graph, self._rule, reaching, totals)
         return [nearest, reaching]
 
 
 def _radii(graph: Graph, rule: int, reach: float, complete: bool) -> Floats:
     """How near a new point must be to each site, to get any of its weight."""
-    starts, stops = graph.offsets[:-1], graph.offsets[1:]
+    starts = graph.offsets[:-1]
+    stops = graph.offsets[1:]
     radii = np.full(len(starts), np.inf) if complete else graph.distances[stops - 1]
     if rule == NEAREST:
         places = starts + int(reach)
@@ -123,9 +129,11 @@ def _cut_at_horizons(radii: Floats, rule: int, reach: float, nearest: Floats) ->
 
 
 @kernel
-def _add_forward(sizes: Ints, lists: NeighbourLists, weights: Weights, node: int, tally: _Tally) -> None:
-    out, column_of_site, row_of_reach, scales = tally
-    row, scale = np.uint64(row_of_reach[node]), scales[node]
+def _add_forward(sizes: Ints, lists: NeighbourLists, weights: Weights, node: int, totals: _Totals) -> None:
+    """Add W[new, j], each new point's own `weights` at the reach numbered `node`."""
+    out, column_of_site, row_of_reach, scales = totals
+    row = np.uint64(row_of_reach[node])
+    scale = scales[node]
     for query in range(len(out)):
         for entry in range(np.uint64(lists.offsets[query]), np.uint64(weights.ends[query])):
             site = lists.neighbours[entry]
@@ -133,12 +141,15 @@ def _add_forward(sizes: Ints, lists: NeighbourLists, weights: Weights, node: int
 
 
 @kernel
-def _add_reverse_kernels(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally) -> None:
-    out, column_of_site, row_of_reach, scales = tally
-    reaches, log_totals = rule.reaches, rule.log_totals
+def _add_reverse_kernels(graph: Graph, rule: _Rule, lists: NeighbourLists, totals: _Totals) -> None:
+    """Add W[j, new] = kernel(d) / (kernel(d) + the kernel sum of j's list), at each rho."""
+    out, column_of_site, row_of_reach, scales = totals
+    reaches = rule.reaches
+    log_totals = rule.log_totals
     for query in range(len(out)):
         for entry in range(lists.offsets[query], lists.offsets[query + 1]):
-            site, distance = lists.neighbours[entry], lists.distances[entry]
+            site = lists.neighbours[entry]
+            distance = lists.distances[entry]
             for node in range(len(reaches)):
                 log_odds_against = log_totals[node, site] - log_kernel(rule.rule, reaches[node], distance)
                 if log_odds_against < NEGLIGIBLE:
@@ -147,8 +158,9 @@ def _add_reverse_kernels(graph: Graph, rule: _Rule, lists: NeighbourLists, tally
 
 
 @kernel
-def _add_reverse_ranks(graph: Graph, rule: _Rule, lists: NeighbourLists, tally: _Tally) -> None:
-    out, column_of_site, row_of_reach, scales = tally
+def _add_reverse_ranks(graph: Graph, rule: _Rule, lists: NeighbourLists, totals: _Totals) -> None:
+    """Add W[j, new] at each k: the places of j that nearer rows leave, shared with tied rows, at most 1, over k."""
+    out, column_of_site, row_of_reach, scales = totals
     reaches = rule.reaches
     for query in range(len(out)):
         for entry in range(lists.offsets[query], lists.offsets[query + 1]):

@@ -49,7 +49,8 @@ def _reweighted(
     model: StoredModel, draws: dict[str, Floats], name: str, old: list[float], new: list[float]
 ) -> dict[str, Any]:
     kept = (draws[name] >= new[0]) & (draws[name] <= new[1])
-    old_edges, new_edges = _edges(name, old), _edges(name, new)
+    old_edges = _edges(name, old)
+    new_edges = _edges(name, new)
     ess = model.fitted.findings.figures.get(f"ess_{name}", len(kept))
     if reason := _why_unsound(np.log(draws[name]) if name == "rho" else draws[name], kept, ess, old_edges, new_edges):
         return dict.fromkeys(("means", "shifts", "log_evidence_change")) | {"unsound": reason}

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.pipeline.describe import classifier_summary, summarise
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.summary import classifier_summary, summarise
 from knnbayes.plots.canvas import COLOURS, canvas, look, printable
 from knnbayes.plots.feature_figure import draw_spectrum
 from knnbayes.plots.plane import draw_maps

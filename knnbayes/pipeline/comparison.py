@@ -10,8 +10,8 @@ import numpy as np
 from knnbayes.features.dataset import Training
 from knnbayes.pipeline.build import check_several_classes
 from knnbayes.pipeline.model import StoredModel
-from knnbayes.pipeline.posterior import null_log_evidence
 from knnbayes.pipeline.results import losses
+from knnbayes.pipeline.summary import null_log_evidence
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 

@@ -58,7 +58,7 @@ def joint_probabilities(model: StoredModel, block: QueryBlock, seed: int, worker
             f"Joint prediction with seed {seed}: beta and the reach are inferred again, on {len(rows.labels):,} rows."
         )
         job = Job(rows, model.settings, seed, workers)
-        probabilities[~alone] = fitted.classifier.fill_in(job, fitted.findings.figures)[places]
+        probabilities[~alone] = fitted.classifier.joint_probabilities(job, fitted.findings.figures)[places]
         announce(job.findings)
     return probabilities
 
