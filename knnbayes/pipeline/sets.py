@@ -17,20 +17,22 @@ _MOST_NAMED = 5
 
 
 def set_members(fitted: Fitted, values: Floats, probabilities: Floats, thresholds: Floats) -> Flags:
-    """(rows, class codes): which classes are in each row's set.
+    """(rows, class codes): which classes are in each row's set. Several lines of `thresholds` add a first axis.
 
     The thresholds t suit whole rows. A row with gaps has flatter probabilities, which would too often miss them. So it
     also gets class g if, were g its class, it would more likely than not have got it when whole:
 
         sum over completions j of p_j(g) [p_j(g) >= t_g]  >=  half the sum of p_j(g).
     """
-    members = probabilities >= thresholds
-    for rows, completed in completed_values(fitted, values):
+    members = probabilities >= thresholds[..., None, :]
+    lacks_a_class = np.flatnonzero(~members.reshape(-1, *probabilities.shape).all(axis=(0, 2)))
+    for places, completed in completed_values(fitted, values[lacks_a_class]):
+        rows = lacks_a_class[places]
         each = fitted.probabilities(completed.reshape(-1, values.shape[1])).reshape(len(rows), COMPLETIONS, -1)
         # The row's own probabilities may also follow other class shares, or what a gap says of the class.
         each = (each + 1e-100) * (probabilities[rows] + 1e-100)[:, None] / (each + 1e-100).mean(axis=1, keepdims=True)
-        when_whole = each / each.sum(axis=2, keepdims=True) >= thresholds
-        members[rows] |= (each * when_whole).sum(axis=1) >= each.sum(axis=1) / 2
+        when_whole = each / each.sum(axis=2, keepdims=True) >= thresholds[..., None, None, :]
+        members[..., rows, :] |= (each * when_whole).sum(axis=-2) >= each.sum(axis=1) / 2
     return members
 
 

@@ -311,8 +311,8 @@ def _sets(fitted: Fitted, rows: Ints, held_out: Floats, values: Floats, probabil
     units = rows if training.groups is None else training.groups[rows]
     calibration = HeldOut(held_out, training.labels[rows], units, np.ones(len(rows)))
     thresholds = [set_thresholds(calibration, SET_LEVEL, by_class) for by_class in (False, True)]
-    sets = [set_members(fitted, values, probabilities, each) for each in thresholds]
-    return np.stack(sets, axis=1)[..., training.class_codes]
+    sets = set_members(fitted, values, probabilities, np.array(thresholds))
+    return sets.swapaxes(0, 1)[..., training.class_codes]
 
 
 def _logistic(settings: Settings) -> Settings | None:
