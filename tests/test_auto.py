@@ -13,7 +13,7 @@ from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.features.splits import inner_folds
 from knnbayes.metrics import learners
-from knnbayes.metrics.selection import learn_metric
+from knnbayes.metrics.learned_metric import learn_metric
 from knnbayes.settings import Settings
 from knnbayes.support.workers import Workers
 from tests.rows import blobs, rows_of, slow_separations

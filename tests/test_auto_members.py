@@ -15,8 +15,8 @@ from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.levels import LevelMember
 from knnbayes.classifiers.auto.linear import LinearMember, posterior_mode
 from knnbayes.classifiers.auto.local import LocalMember, Sites
+from knnbayes.features.rows import independence
 from knnbayes.metrics import forest, learners
-from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.kernel_ridge import KernelRidge
 from knnbayes.metrics.sparse import _replace_by_pulls, sparse_metric, unskew
 from tests.rows import blobs, rows_of, slow_separations
@@ -82,7 +82,7 @@ def test_both_manhattan_paths_match_the_formula():
     points, labels = blobs(400, 30)
     metric = learners.rank_metric(rows_of(points, labels))
     for queries in (points[:5], points):
-        fast = metric.separations(metric.apply(queries), metric.apply(points))
+        fast = metric.squared_distances(metric.apply(queries), metric.apply(points))
         np.testing.assert_allclose(fast, slow_separations(metric, queries, points), atol=1e-12)
     assert fast.mean() == pytest.approx(1)
 
@@ -172,9 +172,9 @@ def test_the_forest_finds_an_interaction_of_thresholds():
     rows = rows_of(points[:300], labels[:300])
     metric = forest.forest_metric(rows)
     leaves, queries = metric.apply(rows.points), metric.apply(points[300:])
-    separations = metric.separations(queries, leaves)
+    separations = metric.squared_distances(queries, leaves)
     np.testing.assert_allclose(separations, metric.scale * (queries[:, None] != leaves).sum(axis=2))
-    assert metric.separations(leaves, leaves).mean() == pytest.approx(1)
+    assert metric.squared_distances(leaves, leaves).mean() == pytest.approx(1)
     assert np.mean(rows.labels[separations.argmin(axis=1)] != labels[300:]) < 0.03
     assert set(np.argsort(metric.relevance)[-2:]) == {2, 5}
 

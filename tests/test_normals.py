@@ -6,9 +6,9 @@ from scipy.special import expit, softmax
 from scipy.stats import multivariate_normal
 
 from knnbayes import tuning
+from knnbayes.classifiers.auto.cross_validation import make_plan
 from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.classifiers.auto.mixture import fit_mixture, mixture_weight, run_em
-from knnbayes.classifiers.auto.validation import make_plan
 from tests.rows import blobs, rows_of
 
 

@@ -17,7 +17,7 @@ from knnbayes import Settings
 from knnbayes.features.dataset import arrange
 from knnbayes.features.preprocessing import fit_preprocessing
 from knnbayes.features.spectrum import Spectrum, find_spectrum
-from knnbayes.metrics.lenses import make_lens
+from knnbayes.metrics.filter_bank import gaussian_filter_bank
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.settings import STEPS
 from knnbayes.support.errors import InputError
@@ -195,7 +195,7 @@ def test_a_column_beside_the_spectrum_is_heard():
 def test_a_lens_is_a_weighted_mean_or_a_least_squares_slope():
     curve, count = spectra(1, wavelengths=HOLED)[0], len(HOLED)
     spectrum = Spectrum(np.arange(count), HOLED, np.zeros(count), np.ones(count), False)
-    levels, slopes = (make_lens(spectrum, 3.0, takes_slope=slope) for slope in (False, True))
+    levels, slopes = (gaussian_filter_bank(spectrum, 3.0, takes_slope=slope) for slope in (False, True))
     for taps, weights, level, slope in zip(
         levels.taps, levels.weights, *levels.apply(curve), *slopes.apply(curve), strict=True
     ):

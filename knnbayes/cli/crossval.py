@@ -23,7 +23,7 @@ from knnbayes.cli.options import (
 from knnbayes.cli.output import check_outputs, console, rich_table, write_results
 from knnbayes.plots.canvas import check_plot_file
 from knnbayes.settings import MODELS, Settings, either, settings_for_each
-from knnbayes.store.kinds import is_hdf5
+from knnbayes.store.signature import is_hdf5
 from knnbayes.support.errors import InputError
 from knnbayes.support.wording import quoted
 

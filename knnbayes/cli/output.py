@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from knnbayes.cli.console import visible
 from knnbayes.cli.options import TableOutput
-from knnbayes.store.kinds import is_hdf5, is_model
+from knnbayes.store.signature import is_hdf5, is_model
 from knnbayes.support.atomic import is_stream, replacing
 from knnbayes.support.errors import InputError
 from knnbayes.tables.options import writer_for

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from knnbayes import tuning
+from knnbayes.features.credibility import credibility_by_count
 from knnbayes.features.dataset import Training
 from knnbayes.features.preprocessing import Preprocessing, fit_preprocessing
-from knnbayes.features.rarity import credibility_by_count
 from knnbayes.features.rows import Rows
 from knnbayes.features.spectrum import Spectrum
 from knnbayes.settings import Settings

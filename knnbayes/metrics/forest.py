@@ -44,7 +44,7 @@ class ForestMetric:
         """(points, trees): the leaves."""
         return _leaves(np.ascontiguousarray(points, np.float64), self.columns, self.cuts)
 
-    def separations(self, first: Floats, second: Floats) -> Floats:
+    def squared_distances(self, first: Floats, second: Floats) -> Floats:
         return _partings(np.ascontiguousarray(first), np.ascontiguousarray(second.T), self.scale)
 
     def check(self, coordinates: int) -> None:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from knnbayes.features.rows import Rows
-from knnbayes.metrics.dependence import label_correlation
+from knnbayes.features.rows import Rows, label_correlation
 from knnbayes.support.arrays import Floats
 
 _MOST_SHARED_NOISE = 0.9

@@ -6,14 +6,12 @@ import numpy as np
 
 from knnbayes import tuning
 from knnbayes.features.ordering import mean_ranks
-from knnbayes.features.rows import Rows
+from knnbayes.features.rows import Rows, independence
 from knnbayes.features.splits import evenly_spaced
-from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.kernel_ridge import KernelRidge, cauchy_kernel, centred_labels
 from knnbayes.metrics.maps import ClassMetric, LinearMetric, RankMetric, squared_distances
 from knnbayes.support.arrays import Floats, Ints
 
-MOST_DIMENSIONS = tuning.MOST_DIMENSIONS
 _MOST_KNOTS = 128
 _RELEVANCE_STEPS = 2
 _ROWS_FOR_RELEVANCE = 800
@@ -172,3 +170,11 @@ def to_unit_spread(metric: LinearMetric, points: Floats, copies: Ints) -> Linear
     """The metric, scaled so that the mean squared distance between two of the centred points is 1."""
     mean_distance = 2 * np.average((metric.apply(points) ** 2).sum(axis=1), weights=copies)
     return replace(metric, scales=metric.scales / np.sqrt(mean_distance or 1.0))
+
+
+def class_contrast(rows: Rows) -> Floats:
+    """The share of each coordinate's variance that lies between the classes."""
+    centred = rows.points - np.average(rows.points, axis=0, weights=rows.copies)
+    members = (rows.labels == np.unique(rows.labels)[:, None]) * rows.copies
+    between = ((members @ centred) ** 2 / members.sum(axis=1, keepdims=True)).sum(axis=0)
+    return between * (np.ptp(rows.points, axis=0) > 0) / np.maximum(rows.copies @ centred**2, 1e-300)

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from knnbayes.metrics.filter_bank import FilterBank
 from knnbayes.metrics.forest import ForestMetric
-from knnbayes.metrics.lenses import Lens
 from knnbayes.neighbours.search import manhattan_distances
 from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
 
@@ -37,7 +37,7 @@ class LinearMetric:
             scaled = np.clip((points - self.centre) * self.scales, -_FARTHEST, _FARTHEST)
         return scaled if self.axes is None else scaled @ self.axes
 
-    def separations(self, first: Floats, second: Floats) -> Floats:
+    def squared_distances(self, first: Floats, second: Floats) -> Floats:
         """Squared distances between two sets of mapped points."""
         return squared_distances(first, second)
 
@@ -69,7 +69,7 @@ class RankMetric:
             mapped[:, place] = np.interp(points[:, column], self.knots[place], self.ranks[place])
         return mapped
 
-    def separations(self, first: Floats, second: Floats) -> Floats:
+    def squared_distances(self, first: Floats, second: Floats) -> Floats:
         """Manhattan distances between two sets of mapped points."""
         columns = np.ascontiguousarray(second.T)
         if len(first) * columns.size >= _FEWEST_TERMS_FOR_KERNEL:
@@ -121,7 +121,7 @@ class ClassMetric:
             squares[block] = self.precisions * squared_distances(mapped, self.means) - along_axes
         return np.sqrt(np.maximum(squares, 0)) - self.centre
 
-    def separations(self, first: Floats, second: Floats) -> Floats:
+    def squared_distances(self, first: Floats, second: Floats) -> Floats:
         """Squared distances between two sets of mapped points."""
         return squared_distances(first, second)
 
@@ -138,10 +138,10 @@ class ClassMetric:
 
 @dataclass(frozen=True)
 class SpectralMetric:
-    """Another metric, between the standardised bands that a lens makes of a spectrum."""
+    """Another metric, between the standardised bands that a filter bank makes of a spectrum."""
 
     name: str
-    lens: Lens
+    filters: FilterBank
     centre: Floats
     scales: Floats
     inner: LinearMetric | RankMetric | ClassMetric | ForestMetric
@@ -152,16 +152,16 @@ class SpectralMetric:
         return self.inner.is_spatial
 
     def apply(self, points: Floats) -> Floats:
-        return self.inner.apply((self.lens.apply(points) - self.centre) * self.scales)
+        return self.inner.apply((self.filters.apply(points) - self.centre) * self.scales)
 
-    def separations(self, first: Floats, second: Floats) -> Floats:
-        return self.inner.separations(first, second)
+    def squared_distances(self, first: Floats, second: Floats) -> Floats:
+        return self.inner.squared_distances(first, second)
 
     def check(self, coordinates: int) -> None:
-        self.lens.check(coordinates)
-        self.inner.check(len(self.lens.taps))
+        self.filters.check(coordinates)
+        self.inner.check(len(self.filters.taps))
         for values in (self.centre, self.scales):
-            require_numbers(values, (len(self.lens.taps),), f"the {self.name} metric")
+            require_numbers(values, (len(self.filters.taps),), f"the {self.name} metric")
         require_numbers(self.relevance, (coordinates,), f"the {self.name} metric")
 
 
@@ -202,7 +202,7 @@ class TransformedMetric:
     def apply(self, points: Floats) -> Floats:
         return self.inner.apply(self.transform.apply(points))
 
-    def separations(self, first: Floats, second: Floats) -> Floats:
+    def squared_distances(self, first: Floats, second: Floats) -> Floats:
         return squared_distances(first, second)
 
     def check(self, coordinates: int) -> None:
@@ -219,16 +219,17 @@ _STORED: dict[str, tuple[Any, tuple[str, ...]]] = {
     "spectral": (SpectralMetric, ("name", "lens", "centre", "scales", "inner", "relevance")),
     "transformed": (TransformedMetric, ("name", "transform", "inner")),
     "unskew": (Unskew, ("medians", "curvatures", "bends")),
-    "lens": (Lens, ("coordinates", "centres", "units", "snv", "taps", "weights")),
+    "lens": (FilterBank, ("coordinates", "centres", "units", "snv", "taps", "weights")),
     "forest": (ForestMetric, ("name", "coordinates", "cuts", "scale", "relevance")),
 }
 """Each kind's name in a model file, its class, and the names there of its fields."""
 
 
-def metric_record(metric: Metric | Lens | Unskew) -> Record:
+def metric_record(metric: Metric | FilterBank | Unskew) -> Record:
     kind, names = next((kind, names) for kind, (cls, names) in _STORED.items() if cls is type(metric))
     parts = (
-        metric_record(part) if isinstance(part, Metric | Lens | Unskew) else part for part in vars(metric).values()
+        metric_record(part) if isinstance(part, Metric | FilterBank | Unskew) else part
+        for part in vars(metric).values()
     )
     return {"kind": kind, **dict(zip(names, parts, strict=True))}
 

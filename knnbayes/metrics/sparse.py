@@ -4,8 +4,7 @@ import numpy as np
 
 from knnbayes import tuning
 from knnbayes.features.ordering import mean_ranks
-from knnbayes.features.rows import Rows
-from knnbayes.metrics.dependence import independence
+from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.learners import normalised, to_unit_spread
 from knnbayes.metrics.maps import LinearMetric, TransformedMetric, Unskew
 from knnbayes.support.arrays import Floats, Ints

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.metrics.spectral import class_contrast
+from knnbayes.metrics.learners import class_contrast
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.support.arrays import Floats
 from knnbayes.tables.wavelengths import stretch_starts, wavelengths_of

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.support.arrays import Floats, Ints
 

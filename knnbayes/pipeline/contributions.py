@@ -15,7 +15,7 @@ import numpy as np
 
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.features.splits import evenly_spaced
-from knnbayes.metrics.spectral import class_contrast
+from knnbayes.metrics.learners import class_contrast
 from knnbayes.pipeline.completions import completed_values
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.summary import feature_relevance

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.pipeline.batches import Cases
 from knnbayes.pipeline.completions import completed_points

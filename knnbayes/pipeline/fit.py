@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from knnbayes import tuning
-from knnbayes.classifiers.bundle import Fitted, mapped
+from knnbayes.classifiers.fitted import Fitted, mapped
 from knnbayes.classifiers.one_class import OneClass
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
 from knnbayes.features.dataset import Training
@@ -165,7 +165,7 @@ def fit_rows(
         findings.notes.append(spectrum_note(training.schema, preparation.preprocessing))
     metric = None
     if settings.metric == "learned":
-        from knnbayes.metrics.selection import MOST_ROWS, learn_metric
+        from knnbayes.metrics.learned_metric import MOST_ROWS, learn_metric
 
         workers.report("Learning the metric", 0, 1)
         metric = learn_metric(rows, seed)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.pipeline.batches import Cases, by_group, joined, numbered, single_rows
 from knnbayes.pipeline.check import TableCheck, warn_of
 from knnbayes.pipeline.contributions import Attribution

@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.pipeline.completions import completed_values
 from knnbayes.support.arrays import Flags, Floats

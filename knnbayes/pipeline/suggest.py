@@ -151,4 +151,4 @@ def _separations(points: Floats, metrics: Sequence[tuple[float, Metric]]) -> Ite
     yield 1 - _LEARNED_SHARE * bool(metrics), squared_distances(centred, centred)
     for share, metric in metrics:
         mapped = metric.apply(points)
-        yield _LEARNED_SHARE * share, metric.separations(mapped, mapped)
+        yield _LEARNED_SHARE * share, metric.squared_distances(mapped, mapped)

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from knnbayes.classifiers.bundle import Fitted, mapped
+from knnbayes.classifiers.fitted import Fitted, mapped
 from knnbayes.classifiers.one_class import OneClass
 from knnbayes.classifiers.protocol import Findings, classifier_of
 from knnbayes.features.dataset import Training

@@ -11,8 +11,8 @@ import numpy as np
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.store.contents import DRAW_GROUPS, model_record, restore_model
 from knnbayes.store.format1 import migrate, read_format1
-from knnbayes.store.kinds import FORMAT_NAME, HDF5_SIGNATURE
 from knnbayes.store.records import ChecksumError, checksum_of, read_record, write_record
+from knnbayes.store.signature import FORMAT_NAME, HDF5_SIGNATURE
 from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError
 from knnbayes.version import __version__

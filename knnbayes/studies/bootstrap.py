@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.classifiers.protocol import distance_of
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import resample

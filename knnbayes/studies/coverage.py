@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.dataset import Training, arrange
 from knnbayes.pipeline.fit import check_trainable, fit_rows
 from knnbayes.settings import Settings, check_choice, check_number, check_posterior, check_share, settings_for_each

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.classifiers.knn import VoteClassifier
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import Splits, deal, unit_count

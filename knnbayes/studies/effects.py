@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.calibration import Band
 from knnbayes.studies.performance import Performance

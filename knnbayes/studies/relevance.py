@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.dataset import Training
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.pipeline.completions import completed_values

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.splits import evenly_spaced, plan_splits
 from knnbayes.pipeline.batches import joined, numbered
 from knnbayes.pipeline.check import Finding, check_table, warn_of

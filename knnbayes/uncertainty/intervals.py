@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knnbayes.classifiers.bundle import Fitted
+from knnbayes.classifiers.fitted import Fitted
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of
 from knnbayes.features.preparation import fit_preparation
 from knnbayes.settings import Settings

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from knnbayes import tuning
 from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.features.spectrum import Spectrum
 from knnbayes.features.splits import evenly_spaced, inner_folds, random_folds
@@ -135,7 +136,7 @@ class _Mahalanobis:
         moved = self.transform(points)
         return moved - (moved @ self.axes.T * (1 - self.factors)) @ self.axes
 
-    def separations(self, first: Floats, second: Floats) -> Floats:
+    def squared_distances(self, first: Floats, second: Floats) -> Floats:
         return squared_distances(first, second)
 
 
@@ -178,7 +179,7 @@ class _Distances:
         self._reference_count = len(reference)
         self._centre = sample.mean(axis=0)
         _, singular_values, axes = np.linalg.svd(sample - self._centre, full_matrices=False)
-        most_axes = min(len(sample) // 2, learners.MOST_DIMENSIONS)
+        most_axes = min(len(sample) // 2, tuning.MOST_DIMENSIONS)
         self._axes = axes[singular_values > 1e-8 * singular_values[0]][:most_axes]
         self._variance = (singular_values**2).sum() / len(sample) or 1.0
 
@@ -189,7 +190,7 @@ class _Distances:
         nearest = min(_NEAREST, self._reference_count)
         for block in (slice(start, start + step) for start in range(0, len(points), step)):
             for place, (metric, reference) in enumerate(self._metrics):
-                distances = metric.separations(metric.apply(points[block]), reference)
+                distances = metric.squared_distances(metric.apply(points[block]), reference)
                 if units:
                     distances[units[0][block, None] == units[1]] = distances.max()
                 squares[block, place] = np.partition(distances, nearest - 1, axis=1)[:, :nearest].mean(axis=1)

@@ -11,8 +11,7 @@ import numpy as np
 from knnbayes import tuning
 from knnbayes.classifiers.auto.member import Covariance, Member
 from knnbayes.features.ordering import coordinate_order, is_in_bag, ordering, row_phases
-from knnbayes.features.rows import Rows
-from knnbayes.metrics.dependence import independence
+from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.forest import binned
 from knnbayes.metrics.learners import normalised
 from knnbayes.metrics.maps import TransformedMetric

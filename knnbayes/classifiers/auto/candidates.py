@@ -11,9 +11,8 @@ from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.levels import LevelMember
 from knnbayes.classifiers.auto.linear import LinearMember
 from knnbayes.classifiers.auto.local import LocalMember
-from knnbayes.features.rows import Rows
+from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics import learners
-from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.forest import forest_metric
 from knnbayes.metrics.maps import Metric
 from knnbayes.metrics.sparse import sparse_metric, unskewed_metric

@@ -37,7 +37,7 @@ class KernelMember(MetricMember):
         sample = rows.subset(subsample)
         points = metric.apply(sample.points)
         targets = centred_labels(sample)
-        system = KernelRidge(metric.separations(points, points), sample)
+        system = KernelRidge(metric.squared_distances(points, points), sample)
         coefficients = np.array([system.solve(length_scale, ridge, targets) for length_scale, ridge in settings])
         return cls(slopes, metric, settings[:, 0].copy(), settings[:, 1].copy(), subsample, points, coefficients)
 
@@ -58,7 +58,7 @@ class KernelMember(MetricMember):
         votes = np.empty((len(self.slopes), len(queries), self.coefficients.shape[2]))
         size = max(_PAIRS_PER_BLOCK // len(self.subsample), 1)
         for block in (slice(start, start + size) for start in range(0, len(queries), size)):
-            distances = self.metric.separations(self.metric.apply(queries[block]), self.points)
+            distances = self.metric.squared_distances(self.metric.apply(queries[block]), self.points)
             for length_scale in set(self.length_scales.tolist()):
                 alike = self.length_scales == length_scale
                 votes[alike, block] = cauchy_kernel(distances, length_scale) @ self.coefficients[alike]
@@ -75,7 +75,7 @@ class KernelMember(MetricMember):
     def row_weights(self, rows: Rows, queries: Floats) -> Floats:
         if not self._inverses:
             self._inverses.update(self._summed_inverses(rows))
-        distances = self.metric.separations(self.metric.apply(queries), self.points)
+        distances = self.metric.squared_distances(self.metric.apply(queries), self.points)
         weights = np.zeros((len(queries), len(rows.labels)))
         weights[:, self.subsample] = sum(
             cauchy_kernel(distances, length_scale) @ inverse for length_scale, inverse in self._inverses.items()
@@ -83,7 +83,7 @@ class KernelMember(MetricMember):
         return weights
 
     def _summed_inverses(self, rows: Rows) -> dict[float, Floats]:
-        system = KernelRidge(self.metric.separations(self.points, self.points), rows.subset(self.subsample))
+        system = KernelRidge(self.metric.squared_distances(self.points, self.points), rows.subset(self.subsample))
         inverses: dict[float, Floats] = {}
         for length_scale, ridge, slope in zip(self.length_scales, self.ridges, self.slopes, strict=True):
             inverses[length_scale] = inverses.get(length_scale, 0.0) + slope * system.inverse(length_scale, ridge)

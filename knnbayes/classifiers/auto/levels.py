@@ -10,8 +10,7 @@ import numpy as np
 
 from knnbayes.classifiers.auto.linear import posterior_mode
 from knnbayes.classifiers.auto.member import Member
-from knnbayes.features.rows import Rows
-from knnbayes.metrics.dependence import independence
+from knnbayes.features.rows import Rows, independence
 from knnbayes.support.arrays import Floats, Ints, Record, require_numbers
 
 

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from knnbayes.classifiers.auto.member import Covariance, MetricMember, stored_fields
-from knnbayes.features.rows import Rows
-from knnbayes.metrics.dependence import independence
+from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.learners import normalised, principal_axes
 from knnbayes.metrics.maps import Metric
 from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers

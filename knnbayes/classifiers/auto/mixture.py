@@ -13,9 +13,8 @@ import numpy as np
 from scipy.special import expit, gammaln, ndtr, softmax
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.validation import Plan, TrainingSet
-from knnbayes.features.rows import Rows
-from knnbayes.metrics.dependence import independence
+from knnbayes.classifiers.auto.cross_validation import Plan, TrainingSet
+from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.maps import LinearMetric, TransformedMetric, metric_record, restore_metric
 from knnbayes.metrics.sparse import sparse_metric
 from knnbayes.support.arrays import Floats, Ints, Record, require_numbers

@@ -11,8 +11,7 @@ import numpy as np
 
 from knnbayes import tuning
 from knnbayes.classifiers.auto.member import Covariance, Member
-from knnbayes.features.rows import Rows
-from knnbayes.metrics.dependence import independence
+from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.stacking import Stack
 from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
 

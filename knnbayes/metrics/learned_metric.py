@@ -6,15 +6,12 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from knnbayes.features.rows import Rows
+from knnbayes.features.rows import Rows, independence
 from knnbayes.features.splits import inner_folds
-from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.learners import plain_metric, weighted_metric, whitened_metric
 from knnbayes.metrics.maps import LinearMetric, squared_distances
 from knnbayes.metrics.stacking import Validation, calibrate
 from knnbayes.support.arrays import Floats
-
-__all__ = ["MOST_ROWS", "LinearMetric", "learn_metric"]
 
 MOST_ROWS = 1500
 """A larger table's metric is learned from a sample of this many rows."""

@@ -10,9 +10,8 @@ from knnbayes.classifiers.auto.boosting import boosted_metric
 from knnbayes.classifiers.auto.candidates import Candidate, local_candidates
 from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.classifiers.auto.member import Member
-from knnbayes.features.rows import Rows
+from knnbayes.features.rows import Rows, independence
 from knnbayes.features.splits import evenly_spaced, inner_folds, sampling_weights
-from knnbayes.metrics.dependence import independence
 from knnbayes.metrics.maps import Metric
 from knnbayes.metrics.stacking import Blend, Validation, blend, calibrate, stack
 from knnbayes.support.arrays import Flags, Floats, Ints

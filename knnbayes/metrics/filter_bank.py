@@ -15,7 +15,7 @@ _NARROWEST, _REACH = 0.8, 3.0
 
 
 @dataclass(frozen=True)
-class Lens:
+class FilterBank:
     """Band b is the sum over t of `weights[b, t] * spectrum[taps[b, t]]`."""
 
     coordinates: Ints
@@ -52,7 +52,9 @@ class Lens:
         return csr_array((entries.ravel(), self.taps.ravel(), starts), (len(entries), len(self.coordinates)))
 
 
-def make_lens(spectrum: Spectrum, deviation: float, takes_snv: bool = False, takes_slope: bool = False) -> Lens:
+def gaussian_filter_bank(
+    spectrum: Spectrum, deviation: float, takes_snv: bool = False, takes_slope: bool = False
+) -> FilterBank:
     """Gaussian bands, one standard `deviation` apart, which is in columns. None reaches over a hole.
 
     A slope is that of the weighted least-squares line, so a constant has none, even at the ends.
@@ -68,4 +70,4 @@ def make_lens(spectrum: Spectrum, deviation: float, takes_snv: bool = False, tak
     weights /= weights.sum(axis=1, keepdims=True)
     if takes_slope:
         weights *= offsets - weights @ offsets[:, None]
-    return Lens(spectrum.coordinates, spectrum.centres, spectrum.units, takes_snv, taps, weights)
+    return FilterBank(spectrum.coordinates, spectrum.centres, spectrum.units, takes_snv, taps, weights)
