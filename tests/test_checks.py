@@ -215,13 +215,18 @@ def test_leaks_are_named(cli, command, case, more, words):
         assert float(result.rows[0]["error"]) > 0.3
 
 
-@pytest.mark.parametrize("form", ["text", "slips", "several codes", "blank", "mostly blank", "filled"])
+@pytest.mark.parametrize(
+    "form", ["text", "slips", "gaps", "several codes", "stages", "blank", "mostly blank", "often blank", "filled"]
+)
 def test_other_forms_of_a_copied_label(caplog, form):
     table, labels = patients(200, 0)
     ill, turn = labels == "ill", np.arange(200)
     table["leak"] = {
         "text": np.where(ill, "I", "W"),
         "slips": 1.0 * (ill ^ (turn < 3)),
+        "gaps": np.where(turn % 4 == 0, np.nan, ill),
+        "stages": ill * (1 + turn % 4),
+        "often blank": np.where(ill & (turn % 3 == 0), np.nan, table["age"]),
         "several codes": 10.0 * (turn % 3) + ill,
         "blank": np.where(ill, np.nan, table["age"]),
         "mostly blank": np.where(ill & (turn % 4 > 0), None, table["scan"]),
@@ -229,6 +234,36 @@ def test_other_forms_of_a_copied_label(caplog, form):
     }[form]
     (warning,) = warnings_of(caplog, table, labels)
     assert "'leak'" in warning and "--drop" in warning
+
+
+def test_an_indicator_for_each_class_is_a_leak_and_a_trait_of_one_class_is_not(caplog):
+    table = patients(120, 0)[0]
+    labels = np.arange(120) % 4
+    indicators = {f"is_{label}": 1 * (labels == label) for label in (1, 2, 3)}
+    (warning,) = warnings_of(caplog, table.assign(**indicators), labels)
+    assert "'is_1', 'is_2', 'is_3'" in warning
+    assert warnings_of(caplog, table.assign(is_1=indicators["is_1"]), labels) == []
+
+
+@pytest.mark.parametrize(("rows", "is_warned"), [(10, False), (18, True)])
+def test_gaps_that_follow_the_label_of_a_small_table_must_beat_chance(caplog, rows, is_warned):
+    points, _ = blobs(rows)
+    labels = np.arange(rows) % 2
+    points[labels == 1, 0] = np.nan
+    assert any("has gaps in" in warning for warning in warnings_of(caplog, points, labels)) == is_warned
+
+
+def test_equal_rows_are_copies_if_most_rows_repeat_or_their_labels_agree(caplog):
+    def are_copies(rows, labels):
+        return any("repeat others" in warning for warning in warnings_of(caplog, points[rows], labels))
+
+    points = np.random.default_rng(0).normal(size=(200, 6))
+    labels = np.arange(200) % 2
+    few = np.tile(np.arange(15), 5)
+    some = np.r_[np.arange(200), np.arange(30)]
+    assert are_copies(few, labels[few])
+    assert are_copies(some, labels[some] ^ (np.arange(230) >= 224))
+    assert not are_copies(some, labels[some] ^ (np.arange(230) >= 215))
 
 
 def test_a_measurement_that_separates_the_classes_is_no_leak(caplog):
@@ -243,7 +278,8 @@ def test_a_measurement_that_separates_the_classes_is_no_leak(caplog):
 def test_spellings_of_a_group():
     assert len({spelling_key(name) for name in ("P01", "p01", "P-1", " p 001")}) == 1
     assert len({spelling_key(name) for name in ("7", "007", "7.0")}) == 1
-    different = ("1-11", "11-1", "111", "-111", "A", "A+", "10", "1", "1.5", "?", "!")
+    assert len({spelling_key(name) for name in ("McLean", "Mc Lean", "McLéan")}) == 1
+    different = ("राम", "रमा", "か", "が", "1-11", "11-1", "111", "-111", "A", "A+", "10", "1", "1.5", "?", "!")
     assert len(set(map(spelling_key, different))) == len(different)
 
 

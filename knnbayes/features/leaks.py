@@ -18,8 +18,14 @@ _SLIPS = 0.07
 """A copy of the label may make this share of the errors that guessing makes."""
 _STRAY_GAPS = 0.03
 """The share of gaps in the other classes, over that in the one."""
-_FALSE_ALARMS = 1e-4
-_PARTS_OF_A_NAME = re.compile(r"(\d+)(?:\.0+$)?|([^\W\d_]+|^-|[+*'#])")
+_LEAST_MARKED = 0.25
+"""The share of a class that its own gaps must reach."""
+_FALSE_ALARMS = 1e-3
+"""Over all the columns and classes."""
+_LETTER = r"[^\W\d_]|[\u0900-\u1cff]"
+"""With the vowel signs of the scripts of South and Southeast Asia, which are no letters to `re`."""
+_PARTS_OF_A_NAME = re.compile(rf"(\d+)(?:\.0+$)?|((?:{_LETTER})+|^-|[+*'#])")
+_ACCENTS = re.compile(r"[\u0300-\u036f]")
 
 
 def missing_cells(schema: Schema, values: Floats) -> Flags:
@@ -29,56 +35,98 @@ def missing_cells(schema: Schema, values: Floats) -> Flags:
 
 
 def label_copies(training: Training) -> list[int]:
-    """The features that are the label recoded: a few codes, each of one class, which tell all the classes apart.
-
-    A measurement that separates the classes has more values than there are classes, and each class has one run of them.
-    """
+    """The features that are the label recoded, in one column of a few codes or in an indicator for each class."""
     values, labels = _independent_rows(training)
-    guessing_errors = len(labels) - np.bincount(labels).max()
-    if len(labels) < _FEWEST_UNITS or guessing_errors < _UNITS_PER_CODE:
+    if len(labels) < _FEWEST_UNITS:
         return []
-    cells = np.nan_to_num(values, nan=np.inf)
+    gaps = missing_cells(training.schema, values)
+    cells = np.where(gaps, np.inf, values)
     ordered = np.sort(cells, axis=0)
     code_counts = 1 + (ordered[1:] != ordered[:-1]).sum(axis=0)
-    found = []
+    found = set(_class_indicators(cells, np.flatnonzero(code_counts == 2), labels))
     for column in np.flatnonzero(code_counts * _UNITS_PER_CODE <= len(labels)).tolist():
-        codes, places = np.unique(cells[:, column], return_inverse=True)
-        counts = np.zeros((len(codes), training.class_count), int)
-        np.add.at(counts, (places, labels), 1)
-        # A code that occurs once would be a guess if its row were held out.
-        errors = len(labels) - counts.max(axis=1)[counts.sum(axis=1) > 1].sum()
-        classes = counts.argmax(axis=1)[np.isfinite(codes)]
-        runs = 1 + np.count_nonzero(np.diff(classes))
-        is_measurement = runs <= training.class_count < len(classes) and not training.schema.features[column].categories
-        if errors <= _SLIPS * guessing_errors and not is_measurement:
-            found.append(column)
-    return found
+        is_number = not training.schema.features[column].categories
+        known = ~gaps[:, column]
+        # A gap may be one of the codes, or a row where the code was not written down.
+        if _gives_the_class(cells[:, column], labels, is_number) or (
+            0.5 <= known.mean() < 1 and _gives_the_class(cells[known, column], labels[known], is_number)
+        ):
+            found.add(column)
+    return sorted(found)
+
+
+def _gives_the_class(cells: Floats, labels: Ints, is_number: bool) -> bool:
+    """Whether each code belongs to one class, so that the codes tell all the classes apart. A gap is infinite.
+
+    A measurement may do so too. It varies within every class, and each class has one run of its values.
+    """
+    class_sizes = np.bincount(labels)
+    guessing_errors = len(labels) - class_sizes.max()
+    codes, places = np.unique(cells, return_inverse=True)
+    counts = np.zeros((len(codes), len(class_sizes)), int)
+    np.add.at(counts, (places, labels), 1)
+    # A code that occurs once would be a guess if its row were held out.
+    errors = len(labels) - counts.max(axis=1)[counts.sum(axis=1) > 1].sum()
+    if guessing_errors < _UNITS_PER_CODE or errors > _SLIPS * guessing_errors:
+        return False
+    class_of_code = counts.argmax(axis=1)[np.isfinite(codes)]
+    runs = 1 + np.count_nonzero(np.diff(class_of_code))
+    codes_by_class = np.unique(class_of_code, return_counts=True)[1]
+    is_measurement = is_number and runs == len(codes_by_class) and codes_by_class.min() > 1
+    return not is_measurement
+
+
+def _class_indicators(cells: Floats, two_valued: Ints, labels: Ints) -> list[int]:
+    """The columns that each mark exactly one class, if every class but at most one has such a column.
+
+    One alone is no leak: only birds have feathers.
+    """
+    classes, sizes = np.unique(labels, return_counts=True)
+    if len(classes) < 3 or np.median(sizes) < _UNITS_PER_CODE:
+        return []
+    by_class = []
+    for label in classes:
+        own = labels == label
+        is_marked = cells[:, two_valued] == cells[own.argmax(), two_valued]
+        by_class.append(two_valued[(is_marked == own[:, None]).all(axis=0)])
+    classes_without = sum(not len(columns) for columns in by_class)
+    return np.concatenate(by_class).tolist() if classes_without <= 1 else []
 
 
 def gaps_of_one_class(training: Training) -> list[tuple[int, int, bool]]:
-    """(feature, class code, whether blank) where most of one class is blank, or filled in, and hardly any other row."""
+    """(feature, class code, whether blank) where much of one class is blank, or filled in, and hardly any other row."""
     values, labels = _independent_rows(training)
     gaps = missing_cells(training.schema, values)
+    tests = gaps.shape[1] * training.class_count
     found: dict[int, tuple[int, int, bool]] = {}
     for is_blank, cells in ((True, gaps), (False, ~gaps)):
         for label in np.unique(labels).tolist():
-            for column in np.flatnonzero(_marks_out(cells, labels == label)).tolist():
+            for column in np.flatnonzero(_marks_out(cells, labels == label, tests)).tolist():
                 found.setdefault(column, (column, label, is_blank))
     return sorted(found.values())
 
 
-def _marks_out(cells: Flags, own: Flags) -> Flags:
-    """For each column, whether it marks at least half of the `own` rows and hardly any other."""
+def _marks_out(cells: Flags, own: Flags, tests: int) -> Flags:
+    """For each column, whether it marks many of the `own` rows and hardly any other, beyond chance.
+
+    Were the marks placed at random, i of them among the c own rows and o among the r others would have the
+    hypergeometric probability C(c, i) C(r, o) / C(c + r, i + o), which for so few o is about Fisher's p-value.
+    """
     if own.all():
         return np.zeros(cells.shape[1], bool)
-    inside = cells[own].mean(axis=0)
-    outside = cells[~own].mean(axis=0)
-    # By chance, m marks all fall in a class of share s with probability s^m, and u unmarked cells all outside it
-    # with (1 - s)^u. The second counts only if every cell of the class is marked.
-    log_chance_of_marks = cells[own].sum(axis=0) * np.log(own.mean())
-    log_chance_of_the_rest = (inside == 1) * (~own).sum() * np.log(1 - own.mean())
-    is_significant = np.minimum(log_chance_of_marks, log_chance_of_the_rest) < np.log(_FALSE_ALARMS / cells.shape[1])
-    return (inside >= 0.5) & (outside <= _STRAY_GAPS * inside) & is_significant
+    log_factorials = np.cumsum(np.log(np.maximum(np.arange(len(own) + 1), 1)))
+
+    def log_choose(total: int, chosen: Ints) -> Floats:
+        return log_factorials[total] - log_factorials[chosen] - log_factorials[total - chosen]
+
+    own_rows = int(own.sum())
+    other_rows = len(own) - own_rows
+    inside = cells[own].sum(axis=0)
+    outside = cells[~own].sum(axis=0)
+    log_chance = log_choose(own_rows, inside) + log_choose(other_rows, outside) - log_choose(len(own), inside + outside)
+    is_marked = inside / own_rows >= _LEAST_MARKED
+    is_exclusive = outside / other_rows <= _STRAY_GAPS * inside / own_rows
+    return is_marked & is_exclusive & (log_chance < np.log(_FALSE_ALARMS / tests))
 
 
 def _independent_rows(training: Training) -> tuple[Floats, Ints]:
@@ -91,9 +139,11 @@ def _independent_rows(training: Training) -> tuple[Floats, Ints]:
 
 
 def spelling_key(name: str) -> str:
-    """The same for P01, p01 and P-1, and for 7, 007 and 7.0."""
-    parts = _PARTS_OF_A_NAME.findall(unicodedata.normalize("NFKC", name).casefold())
-    return " ".join(word or digits.lstrip("0") or "0" for digits, word in parts) or name
+    """The same for P01, p01 and P-1, for 7, 007 and 7.0, and for Mc Lean and McLéan."""
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", name)).casefold()
+    parts = _PARTS_OF_A_NAME.findall(unicodedata.normalize("NFKC", plain))
+    # Numbers are kept apart, so that 1-11 is not 11-1.
+    return "".join(word or f"({digits.lstrip('0')})" for digits, word in parts) or name
 
 
 def lookalike_names(names: Iterable[str]) -> list[tuple[str, str]]:

@@ -9,6 +9,8 @@ from knnbayes.support.arrays import Floats, Ints
 
 _FEWEST_DISTINCT_ROWS = 20
 """The chance that so many counts are all even is one in a million."""
+_FEWEST_GROUPS = 10
+"""Fewer distinct rows are a design, and too few to hold out."""
 _MOST_TIMES_WRITTEN = 3
 """A small design with more replicates of every cell is likelier than a table written out so often."""
 _FEWEST_REPEATS = 5
@@ -16,6 +18,8 @@ _TIMES_CHANCE = 5
 """A full factorial design repeats up to four times the cells that shuffling it does."""
 _LEAST_KAPPA = 0.6
 """Cohen's kappa. Copies have one label, but for slips. Different cases that look alike often have not."""
+_LEAST_KAPPA_WITHOUT_CHANCE = 0.4
+"""The same, in a table so varied that no row would repeat by chance."""
 
 _PROBES = 200
 _FEWEST_PROBES = 20
@@ -52,26 +56,35 @@ def chance_of_equal_rows(values: Floats) -> float:
 
 
 def find_copies(training: Training) -> Ints | None:
-    """A group for each row and its copies, if the rows repeat more than chance explains."""
+    """A group for each row and its copies, if the rows repeat more than chance explains.
+
+    A site is a set of equal rows, and a run is a site's rows of one class. The training order keeps each together.
+    """
     cells = np.nan_to_num(training.values, nan=np.inf)
     sites = site_of_each_row(cells)
     runs = np.cumsum(np.diff(sites * training.class_count + training.labels, prepend=-1) != 0) - 1
     run_sizes = np.bincount(runs)
-    if len(run_sizes) < _FEWEST_DISTINCT_ROWS:
+    if sites.max() + 1 < _FEWEST_GROUPS and len(run_sizes) < _FEWEST_DISTINCT_ROWS:
         return None
+    has_many_runs = len(run_sizes) >= _FEWEST_DISTINCT_ROWS
     repeated = np.count_nonzero(np.bincount(sites) > 1)
     if repeated >= _FEWEST_REPEATS and repeated > (when_shuffled := _repeated(_shuffled(cells))):
         by_chance = _chance_repeats(cells[np.diff(sites, prepend=-1) > 0])
-        # Where no row repeats by chance, equal rows are copies whatever their labels.
-        are_copies = when_shuffled + by_chance == 0 or _copies_agree(sites, runs, training.labels)
+        kappa = _kappa_of_equal_rows(sites, runs, training.labels)
+        if when_shuffled + by_chance:
+            are_copies = has_many_runs and kappa >= _LEAST_KAPPA
+        else:
+            most_rows_repeat = 2 * repeated > sites.max()
+            are_copies = most_rows_repeat or kappa >= _LEAST_KAPPA_WITHOUT_CHANCE
         if are_copies and repeated >= _TIMES_CHANCE * by_chance + _FEWEST_REPEATS:
             return sites
+    # The whole table may have been written out several times.
     times = np.gcd.reduce(run_sizes)
-    return np.arange(len(runs)) // times if 1 < times <= _MOST_TIMES_WRITTEN else None
+    return np.arange(len(runs)) // times if has_many_runs and 1 < times <= _MOST_TIMES_WRITTEN else None
 
 
-def _copies_agree(sites: Ints, runs: Ints, labels: Ints) -> bool:
-    """Whether two equal rows differ in class far less often than any two do. A run is a site's rows of one class."""
+def _kappa_of_equal_rows(sites: Ints, runs: Ints, labels: Ints) -> float:
+    """Cohen's kappa: 1 - P(two equal rows differ in class) / P(any two rows do)."""
     site_sizes = np.bincount(sites)
     run_sizes = np.bincount(runs)
     site_of_run = sites[np.diff(runs, prepend=-1) > 0]
@@ -79,7 +92,7 @@ def _copies_agree(sites: Ints, runs: Ints, labels: Ints) -> bool:
     repeated = site_sizes > 1
     agreement = np.mean(agreeing_pairs[repeated] / (site_sizes * (site_sizes - 1))[repeated])
     shares = np.bincount(labels) / len(labels)
-    return bool(1 - agreement <= (1 - _LEAST_KAPPA) * (1 - shares @ shares))
+    return float(1 - (1 - agreement) / ((1 - shares @ shares) or 1.0))
 
 
 def _chance_repeats(distinct: Floats) -> int:
