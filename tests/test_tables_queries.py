@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from knnbayes.tables import grid
-from knnbayes.tables.files import opening, text
+from knnbayes.tables.files import text
 from knnbayes.tables.queries import read_queries
 from tests.test_tables_support import CLEAN, HEADER, ROWS, files_fixture, refusal  # noqa: F401
 
@@ -118,7 +118,7 @@ def test_a_header_alone_gives_one_empty_block(files):
 def test_memory_does_not_grow_with_the_rows(files, monkeypatch, pack):
     monkeypatch.setattr(text, "HEAD_BYTES", 4096)
     monkeypatch.setattr(grid, "BLOCK_ROWS", 100)
-    monkeypatch.setattr(opening, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(text, "SAMPLE_ROWS", 20)
     schema = files.train(CLEAN).schema
 
     def peak(repeats):

@@ -13,6 +13,7 @@ from knnbayes.features.rows import Rows
 from knnbayes.features.spectrum import Spectrum
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Flags, Floats, Ints, Record
+from knnbayes.support.outliers import distance_before_jump
 from knnbayes.support.wording import listed
 
 _NUMBER = -1
@@ -253,13 +254,11 @@ def no_limits(coordinates: int) -> Floats:
 
 
 def _limits(cells: Floats, medians: Floats) -> Floats:
-    """One cell of -9999 would set its column's scale, and leave all the other rows alike. A long tail has no jump."""
-    distances = np.sort(np.abs(cells - medians), axis=0)[::-1]
-    outer = distances[: len(cells) // (_TAME_PER_WILD + 1) + 1]
-    wild_counts = np.arange(1, len(outer))[:, None]
-    jumps = (outer[:-1] > _WILD_JUMP * outer[1:]) & (wild_counts * (_TAME_PER_WILD + 1) <= (distances > 0).sum(axis=0))
-    reach = _WILD_LIMIT * np.where(jumps, outer[1:], np.inf).min(axis=0, initial=np.inf)
-    limits = medians + np.outer([-1, 1], reach)
+    """One cell of -9999 would set its column's scale, and leave all the other rows alike."""
+    distances = np.abs(cells - medians)
+    most_wild = (distances > 0).sum(axis=0) // (_TAME_PER_WILD + 1)
+    radius = _WILD_LIMIT * distance_before_jump(distances, _WILD_JUMP, most_wild)
+    limits = medians + np.outer([-1, 1], radius)
     return np.where([cells.min(axis=0) < limits[0], cells.max(axis=0) > limits[1]], limits, no_limits(len(medians)))
 
 

@@ -25,8 +25,6 @@ STATISTICS = TOTALS | {"sd", "std", "stdev", "std dev", "se", "sem", "cv", "n", 
 STATISTICS |= {"standard deviation", "standard error", "st dev", "stddev", "std error", "variance", "range", "iqr"}
 """The names of rows that sum up a table. Those not in `TOTALS` may as well name a person or a place."""
 ID_ENDING = re.compile(r"[ _.\-](?i:id)$|[a-z](?:Id|ID)$|^(?i:id)[ _.\-]")
-
-
 BLOCK_ROWS = 4096
 BLOCK_CELLS = 500_000
 
@@ -133,7 +131,8 @@ class Grid:
 
     def whole(self) -> Block:
         """All rows. Text is held in one array, which takes a quarter of the memory of Python's strings."""
-        blocks, rows = [], 0
+        blocks = []
+        rows = 0
         for lines, columns in self.blocks:
             rows += len(lines)
             limits.check_size(rows, len(columns), self.source)

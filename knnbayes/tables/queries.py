@@ -79,6 +79,7 @@ class _BlockReader:
         self._numeric = [at for at, each in features.items() if not (each.categories or each.is_date)]
         self._levels = [at for at, each in features.items() if each.categories[:1] == ("",)]
         self._ticks = [at for at, each in features.items() if each.is_ticks]
+        self._has_several_classes = len(schema.classes) > 1
         self._spectrum = list(schema.spectrum)
         self._ranges = np.array([[-np.inf], [np.inf]])
         self._gaps = 0
@@ -88,14 +89,15 @@ class _BlockReader:
 
     def expect(self, training_values: Floats) -> None:
         columns = training_values[:: 1 + len(training_values) // _ROWS_FOR_RANGES, self._numeric].T
-        ranges = [plausible_range(column) for column in columns]
-        self._ranges = np.reshape(ranges, (-1, 2)).T
+        self._ranges = np.reshape([plausible_range(column) for column in columns], (-1, 2)).T
 
     def read(self, block: Block) -> QueryBlock:
-        match, (lines, columns) = self._match, block
+        match = self._match
+        lines, columns = block
         values = np.empty((len(lines), len(match.features)))
         numeric = [match.features[position] for position in self._numeric]
-        values[:, self._numeric] = numbers = self._numbers(block, numeric)
+        numbers = self._numbers(block, numeric)
+        values[:, self._numeric] = numbers
         wild = (numbers < self._ranges[0]) | (numbers > self._ranges[1])
         # A whole spectrum that lies far out has an offset or a gain, and no code for a gap.
         in_spectrum = np.isin(self._numeric, self._spectrum)
@@ -106,23 +108,23 @@ class _BlockReader:
             values[:, self._spectrum] = match.regridding.apply(self._numbers(block, match.regridding.columns.tolist()))
         for position, codebook in self._codebooks.items():
             values[:, position] = self._codes(codebook, columns[match.features[position]], lines)
-        for position, day_first in self._day_first.items():
-            cells = texts(columns[index := match.features[position]])
-            locate = partial(self._place, lines, [index])
-            if day_first is None:
-                self._day_first[position] = day_first = day_comes_first(cells)
-            values[:, position] = read_dates(cells, day_first, self._cells.gaps, locate)
+        for position in self._day_first:
+            cells = texts(columns[match.features[position]])
+            if self._day_first[position] is None:
+                self._day_first[position] = day_comes_first(cells)
+            locate = partial(self._place, lines, [match.features[position]])
+            values[:, position] = read_dates(cells, self._day_first[position], self._cells.gaps, locate)
         self._count_gaps(values, lines)
         labels = None
         if match.label is not None:
             codes = self._codes(self._classes, columns[match.label], lines)
             labels = np.select([np.isnan(codes), codes == UNSEEN], [NO_LABEL, UNSEEN_CLASS], codes).astype(np.int64)
-        ids, groups = block.cells(match.id), block.cells(match.group)
+        groups = block.cells(match.group)
         if groups is not None:
             groups = tuple("" if group in self._cells.gaps else group for group in groups)
         kept = {name: list(texts(columns[index])) for name, index in self._kept.items()}
         id_column = None if match.id is None else self._grid.id_name(match.id)
-        return QueryBlock(values, id_column, ids, labels, groups, lines, kept)
+        return QueryBlock(values, id_column, block.cells(match.id), labels, groups, lines, kept)
 
     def _place(self, lines: Ints, indices: Sequence[int], cell: int) -> str:
         """Of a cell among those of several columns, laid end to end."""
@@ -185,6 +187,7 @@ class _BlockReader:
             if codebook.respelt:
                 pairs = [f"{quoted(cell)} as {quoted(known)}" for cell, known in list(codebook.respelt.items())[:4]]
                 log.info(f"{source}: {subject} differs from training in case or spelling: reading {', '.join(pairs)}")
-            if (rows := self._unseen[codebook]).count:
+            # A one-class model is there to be shown other classes.
+            if (rows := self._unseen[codebook]).count and (codebook is not self._classes or self._has_several_classes):
                 examples = f"{listed(codebook.unseen)} ({rows.places})"
                 log.warning(f"{source}: {subject} {has} that training never saw in {rows.counted}: {examples}")

@@ -135,7 +135,8 @@ def _with_columns(
             if role == "label" and all(isinstance(value, str) for value in np.ravel(np.asarray(values, object))):
                 roles = replace(roles, categorical=(*roles.categorical, name))
             grid = replace(grid, header=(*grid.header, name))
-            table, roles = Block(table.lines, [*table.columns, column]), replace(roles, **{role: name})  # type: ignore[arg-type]
+            table = Block(table.lines, [*table.columns, column])
+            roles = replace(roles, **{role: name})  # type: ignore[arg-type]
     return grid, table, roles
 
 
@@ -178,8 +179,8 @@ def _rows_to_keep(
     gaps = np.isnan(values)
     levels = [position for position, feature in enumerate(features) if feature.categories[:1] == ("",)]
     if missing != "impute":
-        doubtful = [position for position in levels if not features[position].is_ticks]
-        gaps[:, doubtful] = values[:, doubtful] == 0
+        not_ticks = [position for position in levels if not features[position].is_ticks]
+        gaps[:, not_ticks] = values[:, not_ticks] == 0
     elif levels:
         names = listed(features[position].name for position in levels)
         cells = counted(int((values[:, levels] == 0).sum()), "missing value")

@@ -14,6 +14,7 @@ from knnbayes.tables.schema import Schema
 
 _NUMBER = re.compile(r"(?:(?<![^\W_])-)?[0-9]{1,15}(?:[.,][0-9]+)?(?:[eE][+-][0-9]{1,2}(?![0-9]))?")
 """A hyphen after a letter or a digit joins words, and is no minus sign."""
+_NOT_A_WORD = re.compile(r"[\W_]")
 _STEPS_IN_A_HOLE = 4.0
 """A step so many times those beside it is a band that was cut out, or the space between two detectors."""
 _COARSEST = 4.0
@@ -39,9 +40,8 @@ def axes_of(names: Sequence[str]) -> list[Axis]:
     families: defaultdict[tuple[str, str], list[tuple[float, int]]] = defaultdict(list)
     for place, name in enumerate(names):
         for number in _NUMBER.finditer(name):
-            before, after = (
-                re.sub(r"[\W_]", "", part).casefold() for part in (name[: number.start()], name[number.end() :])
-            )
+            before = _NOT_A_WORD.sub("", name[: number.start()]).casefold()
+            after = _NOT_A_WORD.sub("", name[number.end() :]).casefold()
             families[before, after].append((float(number[0].replace(",", ".")), place))
     axes = []
     for wording, members in sorted(families.items(), key=lambda family: (-len(family[1]), family[0])):
@@ -73,7 +73,8 @@ def stretch_starts(wavelengths: Floats) -> Ints:
 
 def bridged(spectra: Floats, wavelengths: Floats) -> Floats:
     """With straight lines across each row's gaps. A row without values stays so."""
-    spectra, gaps = spectra.copy(), np.isnan(spectra)
+    gaps = np.isnan(spectra)
+    spectra = spectra.copy()
     for row in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)):
         spectra[row] = np.interp(wavelengths, wavelengths[~gaps[row]], spectra[row, ~gaps[row]])
     return spectra

@@ -128,8 +128,9 @@ def _workbook(blocks: Iterable[Columns], xlsxwriter: Any, name: str) -> bytes:
     content = io.BytesIO()
     workbook = xlsxwriter.Workbook(content, {"in_memory": True})
     workbook.set_properties({"created": datetime(2000, 1, 1)})
-    sheet, place = workbook.add_worksheet(), 0
+    sheet = workbook.add_worksheet()
     sheet.freeze_panes(1, 0)
+    place = 0
     for block in blocks:
         limits.SHEET_COLUMNS.check(len(block), name)
         for row in [tuple(block)] * (place == 0) + list(_rows(block)):

@@ -97,15 +97,16 @@ def has_label(cells: Sequence[str], gaps: Gaps, subject: str, are_as_given: bool
     if own and len(distinct - absent - own) > 1:  # With --na 0, the classes 0 and 1 are still classes.
         log.warning(f"{subject}: rows labelled {listed(sorted(own))} are taken as unlabelled, as --na says")
         absent = absent | own
-    if doubtful := sorted((distinct & (GAPS | DOT_GAPS)) - absent):
-        log.warning(f"{subject}: {listed(doubtful)} is taken as a class; empty the cell if a row has no label")
+    if like_gaps := sorted((distinct & (GAPS | DOT_GAPS)) - absent):
+        log.warning(f"{subject}: {listed(like_gaps)} is taken as a class; empty the cell if a row has no label")
     if distinct.isdisjoint(absent):
         return np.ones(len(cells), dtype=bool)
     return np.array([cell not in absent for cell in cells], dtype=bool)
 
 
 def check_not_continuous(cells: Sequence[str], subject: str, is_in_memory: bool) -> None:
-    distinct, rows = set(cells), len(cells)
+    distinct = set(cells)
+    rows = len(cells)
     count = len(distinct)
     if all(map(is_number, distinct)):
         kind = "continuous"

@@ -88,9 +88,8 @@ def _local_time(match: re.Match[str], day_first: bool) -> datetime | None:
     """dateutil is given neither zone nor short year: it would read them by the machine's own zone and calendar."""
     text = match.string[: match.start("zone")] if match["zone"] else match.string
     if match["short_year"]:
-        text = (
-            f"{text[: match.start('short_year')]}{full_year(int(match['short_year']))}{text[match.end('short_year') :]}"
-        )
+        start, end = match.span("short_year")
+        text = f"{text[:start]}{full_year(int(match['short_year']))}{text[end:]}"
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     from dateutil.parser import parse

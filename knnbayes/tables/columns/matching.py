@@ -15,7 +15,7 @@ from knnbayes.tables.wavelengths import Regridding, plan_regridding
 
 log = logging.getLogger(__name__)
 
-ROWS_TO_TRUST_NUMERIC_LABELS = 10
+_ROWS_TO_RULE_OUT_CHANCE = 10
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Match:
 def _locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[str], source: str) -> dict[str, int]:
     """Where the wanted names are. A looser spelling counts only if it cannot mean another, or one of the `others`."""
     found: dict[str, int] = {}
-    lacking, free = {*wanted, *others}, dict(enumerate(names))
+    lacking = {*wanted, *others}
+    free = dict(enumerate(names))
     for key in (str, r_name, name_key):
         places: defaultdict[str, list[int]] = defaultdict(list)
         for index, name in free.items():
@@ -168,7 +169,7 @@ def _choose(matches: list[Match], schema: Schema, sample: Sequence[Sequence[str]
 
     labelled = [match for match in matches if match.label is not None and holds_classes(match.label)]
     unlabelled = [match for match in matches if match.label is None]
-    may_be_chance = len(sample[0]) < ROWS_TO_TRUST_NUMERIC_LABELS and all(map(is_number, schema.classes))
+    may_be_chance = len(sample[0]) < _ROWS_TO_RULE_OUT_CHANCE and all(map(is_number, schema.classes))
     likely = labelled + unlabelled if may_be_chance else labelled or unlabelled
     if not likely or any(match.features != likely[0].features for match in likely):
         raise InputError(

@@ -14,6 +14,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
+from knnbayes.support.outliers import distance_before_jump
 from knnbayes.support.wording import RowTally, counted, quoted
 from knnbayes.tables.grid import Column, Grid, is_typed, texts
 from knnbayes.tables.limits import LARGEST_MAGNITUDE
@@ -132,12 +133,12 @@ def plausible_range(values: Floats) -> tuple[float, float]:
     if len(distinct) < 2 or len(values) < _FEWEST_ROWS_TO_JUDGE:
         return -np.inf, np.inf
     middle = distinct[len(distinct) // 2]
-    outer = np.sort(np.abs(distinct - middle))[max(2, 3 * len(distinct) // 4) - 1 :]
-    jumps = np.flatnonzero(outer[1:] > _WILD_FACTOR * outer[:-1])
-    radius = _WILD_FACTOR * outer[jumps[0] if len(jumps) else -1]
+    distances = np.abs(distinct - middle)
+    most_wild = len(distinct) - max(2, 3 * len(distinct) // 4)
+    radius = _WILD_FACTOR * min(distance_before_jump(distances, _WILD_FACTOR, most_wild), distances.max())
     # A few levels that each hold many rows, such as doses of 0, 1 and 10, are a design.
     if len(distinct) < _FEWEST_ROWS_TO_JUDGE and np.mean(np.abs(values - middle) > radius) > 1 / (2 * len(distinct)):
-        radius = _WILD_FACTOR * outer[-1]
+        radius = _WILD_FACTOR * distances.max()
     return middle - radius, middle + radius
 
 
@@ -149,7 +150,8 @@ class CellReader:
         self.gaps = Gaps(table_format.na)
         self.decimal = table_format.decimal or ("." if grid.has_types else None)
         self._has_warned = False
-        self._bound_count, self._first_bound = 0, ""
+        self._bound_count = 0
+        self._first_bound = ""
         self._wild: dict[int, tuple[str, RowTally]] = {}
 
     def learn_decimal(self, cells: Sequence[str]) -> None:
@@ -175,7 +177,8 @@ class CellReader:
             if self.gaps.numbers:
                 plain[np.isin(plain, self.gaps.numbers)] = np.nan
             return Readings(plain, *np.zeros((2, len(plain)), dtype=bool))
-        mark, is_gap = self.decimal or ".", self.gaps.among_numbers
+        mark = self.decimal or "."
+        is_gap = self.gaps.among_numbers
         meanings = {cell: math.nan if is_gap(cell) else parse_number(cell, mark) for cell in dict.fromkeys(cells)}
         odd = {cell: parse_bound(cell, mark) for cell, value in meanings.items() if value is None}
         numbers = {cell: math.nan if value is None else value for cell, value in (meanings | odd).items()}
@@ -204,11 +207,11 @@ class CellReader:
             match = _EITHER_MARK.fullmatch(cell)
             if not match or (self._has_warned and match[1] == ".") or not is_reading(cell):
                 continue
-            doubt = f"{locate(cell)}: {quoted(cell)} may hold a decimal mark or a thousands separator"
+            ambiguity = f"{locate(cell)}: {quoted(cell)} may hold a decimal mark or a thousands separator"
             if match[1] == "," or self.grid.separator == ";":
-                raise InputError(f"{doubt}: name the decimal mark with --decimal point or --decimal comma")
+                raise InputError(f"{ambiguity}: name the decimal mark with --decimal point or --decimal comma")
             if self.grid.separator == "\t":
-                log.warning(f"{doubt}; it is read as a decimal point, unless you give --decimal comma")
+                log.warning(f"{ambiguity}; it is read as a decimal point, unless you give --decimal comma")
             self._has_warned = True
 
     def accept(self, readings: Readings, column: Column, locate: Locate, remedy: str) -> Floats:

@@ -210,7 +210,8 @@ class FeatureFinder:
         self.features[index] = Feature(self.grid.names[index]), values
 
     def _take_text(self, index: int, cells: Sequence[str], locate: Locate) -> None:
-        name, spellings = self.grid.names[index], dict.fromkeys(cells)
+        name = self.grid.names[index]
+        spellings = dict.fromkeys(cells)
         subject = f"{self.grid.source}: column {quoted(name)}"
         if not (distinct := self.reader.gaps.others(spellings)):
             return self._noted["empty"].append(index)
@@ -232,7 +233,8 @@ class FeatureFinder:
 
     def _are_categories(self, index: int, distinct: list[str], subject: str) -> bool:
         """Dates are not, nor is text that differs on every row, or in a longer table on nearly every row."""
-        rows, some = len(self.table.lines), distinct[:100]
+        rows = len(self.table.lines)
+        some = distinct[:100]
         is_id = len(distinct) == rows or (rows >= _ROWS_TO_RULE_OUT_CHANCE and len(distinct) > _NEARLY_ALL * rows)
         are_compound = 2 * sum(bool(_SEVERAL_NUMBERS.fullmatch(cell)) for cell in some) > len(some)
         if has_dates := are_dates(distinct):

@@ -37,10 +37,8 @@ def arff_grid(lines: Iterable[str], source: str) -> Grid:
         raise
     except (arff.ArffException, ValueError, IndexError, OverflowError) as error:
         place = f", line {error.line}" if hasattr(error, "line") else ""
-        remedy = (
-            "check that each attribute has a name and a type, and each row a fitting value for each, with no weight"
-        )
-        raise InputError(f"{source}{place} cannot be read as ARFF: {remedy}") from None
+        remedy = "check that each attribute has a name and a type, and each row a fitting value for each"
+        raise InputError(f"{source}{place} cannot be read as ARFF: {remedy}, with no weight") from None
     names, kinds = zip(*content["attributes"], strict=True) if content["attributes"] else ((), ())
     cells = np.array(content["data"], object).reshape(len(content["data"]), len(names))
     for index, pattern in enumerate(date_formats):
@@ -57,9 +55,8 @@ def _plain_arff(lines: Iterable[str], date_formats: list[str]) -> Iterator[str]:
         line = _ARFF_COMMENT.sub(r"\1", line).strip()
         if match := _ARFF_ATTRIBUTE.fullmatch(line):
             kind = match["type"].lower()
-            date_formats.append(
-                re.sub(r"""^(['"])(.*)\1$""", r"\2", match["rest"]).replace("\\", "") * (kind == "date")
-            )
+            unquoted = re.sub(r"""^(['"])(.*)\1$""", r"\2", match["rest"]).replace("\\", "")
+            date_formats.append(unquoted if kind == "date" else "")
             kind = {"date": "string", "integer": "real", "": match["rest"]}.get(kind, kind)
             yield f"@attribute {match['name']} {kind}"
         elif line.startswith(("@", "%", "{")):

@@ -27,9 +27,8 @@ def typed_column(column: Any, name: str = "") -> np.ndarray:
     if type(column).__module__.startswith("pyarrow"):
         column = _from_arrow(column)
     if np.ma.is_masked(column):
-        column = np.where(
-            np.ma.getmaskarray(column), _objects(None), _objects(typed_column(np.ma.getdata(column), name))
-        )
+        unmasked = _objects(typed_column(np.ma.getdata(column), name))
+        column = np.where(np.ma.getmaskarray(column), _objects(None), unmasked)
     array = np.asarray(column) if hasattr(column, "dtype") else np.array(column, object)
     if array.ndim != 1 or array.dtype.kind in "cV":
         raise InputError(f"column {quoted(name)} must hold one real number or one text for each row")
@@ -83,9 +82,8 @@ def _from_arrow(column: Any) -> Any:
     kind = column.type
     if arrow.types.is_time(kind):
         return column.cast(arrow.string()).to_pylist()
-    if arrow.types.is_floating(kind) or arrow.types.is_timestamp(kind) or arrow.types.is_duration(kind):
-        return column.to_numpy(zero_copy_only=False)
-    if arrow.types.is_integer(kind) and not column.null_count:
+    has_nan = arrow.types.is_floating(kind) or arrow.types.is_timestamp(kind) or arrow.types.is_duration(kind)
+    if has_nan or (arrow.types.is_integer(kind) and not column.null_count):
         return column.to_numpy(zero_copy_only=False)
     return np.fromiter(column.to_pylist(), object, len(column))
 
@@ -122,9 +120,8 @@ def _arrow_header(schema: Any) -> tuple[tuple[str, ...], Declared]:
     names = [*schema.names, *(level["name"] for level in ranges)]
     ids = (*map(names.index, stored), *range(len(schema.names), len(names)))
     # Parquet keeps a categorical of numbers as plain numbers, so only pandas' own notes tell.
-    noted = {
-        entry.get("field_name"): entry["pandas_type"] for entry in (schema.pandas_metadata or {}).get("columns", [])
-    }
+    entries = (schema.pandas_metadata or {}).get("columns", [])
+    noted = {entry.get("field_name"): entry["pandas_type"] for entry in entries}
     factors = _factors(f"{field.type} {noted.get(field.name)}" for field in schema)
     return tuple(map(plain_text, names)), Declared(ids=ids, factors=factors)
 

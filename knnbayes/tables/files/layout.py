@@ -166,7 +166,8 @@ class Sample:
 
     def has_lone_text(self, cells: list[str]) -> bool:
         """Whether a row's text is the only one that is not repeated, in every column of categories."""
-        others, verdicts = self.others(cells), []
+        others = self.others(cells)
+        verdicts = []
         for index in set(range(self.used_width)) - self.number_columns:
             counts = Counter(other[index] for other in others)
             if len(counts) > 1 and min(counts.values()) >= 3:
@@ -294,8 +295,8 @@ def _is_header_of_numbers(sample: Sample, line: int, cells: list[str], source: s
         log.warning(f"{source}: line {line} is taken as a header of numbers; say so with --header, or give --no-header")
         return True
     if sample.expected.is_training and sample.has_lone_text(cells):
-        doubt = f"{source}, line {line} may be a header of numbers or the first row of data"
-        raise InputError(f"{doubt}: say which with --header or --no-header")
+        ambiguity = f"{source}, line {line} may be a header of numbers or the first row of data"
+        raise InputError(f"{ambiguity}: say which with --header or --no-header")
     return False
 
 
@@ -343,8 +344,8 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
 
 
 def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: str) -> list[str]:
-    (line, first), last_line = heading[0], heading[-1][0]
-    body = [row for number, row in sample.rows if number > last_line and len(row) == sample.width and row != first]
+    line, first = heading[0]
+    body = [row for number, row in sample.rows if number > heading[-1][0] and len(row) == sample.width and row != first]
     used_width = max((len(trimmed(row)) for row in body), default=0)
     names = [" ".join(cell.split()) for cell in cells]
     if names[0][:1] == "#" and names[0][1:2].isalpha():
@@ -401,7 +402,8 @@ def data_rows(
                     yield _fitted((earlier[0], earlier[1] or [""] * width), layout, separator, source)
                 else:
                     empty += 1
-            held, footer_lines = [], 0
+            held = []
+            footer_lines = 0
             yield row if len(cells) == width else _fitted(row, layout, separator, source)
     empty += 0 if expected.is_training else len(held) - footer_lines
     for count, kind in ((repeats, "repeated header"), (comments, "comment line"), (empty, "empty row")):

@@ -14,14 +14,12 @@ from knnbayes.tables import limits
 from knnbayes.tables.files.declarations import ORANGE_GAPS, arff_grid, orange_prefixes, orange_rows
 from knnbayes.tables.files.frames import PARQUET_SIGNATURE, memory_grid, parquet_grid
 from knnbayes.tables.files.layout import Expected, data_rows, find_layout, transposed
-from knnbayes.tables.files.text import Row, Source, open_source, read_lines, split_rows
+from knnbayes.tables.files.text import SAMPLE_ROWS, Row, Source, open_source, read_lines, split_rows, take_sample
 from knnbayes.tables.files.workbooks import WORKBOOK_SIGNATURES, workbook_rows
 from knnbayes.tables.grid import Block, Declared, Grid, block_rows, texts
 from knnbayes.tables.options import TableFormat
 
-SAMPLE_ROWS = 1000
 SAMPLE_CELLS = 50_000
-_FEWEST_SAMPLE_ROWS = 6
 
 
 @contextmanager
@@ -44,7 +42,7 @@ def _grid(source: Source, table_format: TableFormat, expected: Expected) -> Grid
     # Only training tables are held whole, so only their size is limited.
     lines = read_lines(source, table_format.encoding, limits.TRAINING_TEXT if expected.is_training else None)
     start = []
-    for line in islice(lines, SAMPLE_ROWS * 10):
+    for line in islice(lines, 10 * SAMPLE_ROWS):
         start.append(line)
         if line.strip() and not line.lstrip().startswith("%"):
             break
@@ -72,7 +70,8 @@ def _laid_out(
     if table_format.transpose:
         rows = transposed(rows, separator, source)
         row_word = "column"
-    sample = _take_sample(rows, source)
+    sample = take_sample(rows, lambda row: len(row[1]) * any(row[1]), SAMPLE_CELLS, source)
+    limits.COLUMNS.check(max((len(cells) for _, cells in sample), default=0), source)
     has_header = table_format.header
     has_own_prefixes = any("#" in key for key in expected.name_keys)
     orange = has_header is not False and (orange_rows(sample) or (not has_own_prefixes and orange_prefixes(sample)))
@@ -93,24 +92,11 @@ def _laid_out(
     )
 
 
-def _take_sample(rows: Iterator[Row], source: str) -> list[Row]:
-    sample: list[Row] = []
-    filled = cells = 0
-    for row in rows:
-        limits.COLUMNS.check(len(row[1]), source)
-        sample.append(row)
-        limits.BLANK_RUN.check(len(sample) - filled - 1, source)
-        if any(row[1]):
-            filled, cells = filled + 1, cells + len(row[1])
-        if filled >= SAMPLE_ROWS or (cells > SAMPLE_CELLS and filled >= _FEWEST_SAMPLE_ROWS):
-            break
-    return sample
-
-
 def _blocks(rows: Iterator[Row], width: int) -> Iterator[Block]:
     """Each row's list is let go at once, as thousands of them would keep the garbage collector busy."""
     for first in rows:
-        lines, cells = [first[0]], first[1].copy()
+        lines = [first[0]]
+        cells = first[1].copy()
         for line, more in islice(rows, block_rows(width) - 1):
             lines.append(line)
             cells += more

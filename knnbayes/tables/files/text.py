@@ -9,12 +9,12 @@ import sys
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
 import chardet
 
@@ -44,10 +44,13 @@ FOREIGN_SIGNATURES = {
 }
 Row = tuple[int, list[str]]
 """The line that a row starts on, and its cells without their padding."""
+Item = TypeVar("Item")
 
-SAMPLE_LINES = 1000
+SAMPLE_ROWS = 1000
+_FEWEST_SAMPLE_ROWS = 6
 SAMPLE_CHARACTERS = 500_000
-_BATCH_LINES, _BATCH_CHARACTERS = 250, 100_000
+_BATCH_LINES = 250
+_BATCH_CHARACTERS = 100_000
 _QUOTE_AND_PADDING = '" \t\v\f\x1c\x1d\x1e\x1f'
 _WIDE_SPACE = "  "
 """The separator of aligned columns whose cells hold single spaces."""
@@ -69,7 +72,8 @@ class _Replay(io.RawIOBase):
     """A stream that cannot seek, with the bytes already taken from it put back in front."""
 
     def __init__(self, head: bytes, rest: BinaryIO) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+        self._head = io.BytesIO(head)
+        self._rest = rest
 
     def readable(self) -> bool:
         return True
@@ -158,13 +162,14 @@ def clean_text(text: str) -> str:
 def read_lines(source: Source, encoding: str | None, size_limit: limits.Limit | None) -> Iterator[str]:
     encoding = encoding or _encoding(source)
     text = io.TextIOWrapper(source.stream, encoding=encoding, newline=None)
-    longest, number, size = limits.LINE_LENGTH.most, 0, 0
+    number = 0
+    size = 0
     try:
-        while chunk := text.read(CHUNK_CHARACTERS) + text.readline(longest + 1):
+        while chunk := text.read(CHUNK_CHARACTERS) + text.readline(limits.LINE_LENGTH.most + 1):
             size += len(chunk)
             if size_limit:
                 size_limit.check(size, source.name)
-            if len(chunk) > longest:
+            if len(chunk) > limits.LINE_LENGTH.most:
                 for line_number, line in enumerate(chunk.split("\n"), number + 1):
                     limits.LINE_LENGTH.check(len(line), f"{source.name}, line {line_number}")
             lines = io.StringIO(clean_text(chunk)).readlines()
@@ -226,17 +231,24 @@ def _only_wide_gaps_separate(lines: list[str]) -> bool:
     return len(widths) == 1 and widths != {1} and len({len(line.split()) for line in lines}) > 1
 
 
+def take_sample(items: Iterator[Item], size_of: Callable[[Item], int], most_size: int, source: str) -> list[Item]:
+    """The first lines or rows, up to a count or a total size. A blank one has the size 0, and is not counted."""
+    sample = []
+    filled = 0
+    size = 0
+    for item in items:
+        sample.append(item)
+        filled += size_of(item) > 0
+        size += size_of(item)
+        limits.BLANK_RUN.check(len(sample) - filled, source)
+        if filled >= SAMPLE_ROWS or (size > most_size and filled >= _FEWEST_SAMPLE_ROWS):
+            break
+    return sample
+
+
 def split_rows(lines: Iterator[str], separator: str | None, source: str) -> tuple[str, Iterator[Row]]:
     """The separator, and the rows. A blank line is one empty cell."""
-    sample: list[str] = []
-    size = filled = 0
-    for line in lines:
-        sample.append(line)
-        size += len(line)
-        filled += not line.isspace()
-        limits.BLANK_RUN.check(len(sample) - filled, source)
-        if filled >= SAMPLE_LINES or (size > SAMPLE_CHARACTERS and filled >= 4):
-            break
+    sample = take_sample(lines, lambda line: len(line.strip()), SAMPLE_CHARACTERS, source)
     _check_is_table("".join(sample)[:10_000], source)
     if sample and (declared := _SEPARATOR_LINE.fullmatch(sample[0])):
         separator = separator or declared[1].replace('"', ",")
@@ -272,11 +284,13 @@ def _batches(lines: Iterator[str], separator: str, source: str) -> Iterator[Iter
 
 def _parsed(lines: Iterable[str], start: int, end: int, separator: str, source: str) -> tuple[list[Row], int]:
     """The rows that begin before line `end`, and the line after them."""
-    reader, before, rows = _reader(lines, separator), start - 1, []
+    reader = _reader(lines, separator)
+    first_line = start
+    rows = []
     try:
         while start < end:
             cells = next(reader)
-            after = before + reader.line_num + 1
+            after = first_line + reader.line_num
             if after > start + 1 and _has_swallowed_rows(cells, separator):
                 raise csv.Error
             rows.append((start, list(map(str.strip, cells)) or [""]))

@@ -68,7 +68,8 @@ def _named(names: list[str], wanted: str, source: str) -> str:
 
 def _cells(sheet: Any, errors: list[tuple[bytes, bytes, bytes]]) -> list[list[Any]]:
     """A merged cell's value fills its range among the data. In a title or a header it stands once, as in CSV."""
-    rows, (top, left) = sheet.to_python(), sheet.start
+    rows = sheet.to_python()
+    top, left = sheet.start
     for letters, number, error in errors:
         rows[int(number) - 1 - top][_column_number(letters) - 1 - left] = error.decode()
     has_number = cache(lambda row: any(is_number(plain_text(cell)) for cell in rows[row]))
@@ -104,7 +105,8 @@ def _scan(xml: Iterator[bytes], source: str) -> tuple[list[tuple[bytes, bytes, b
     It loads the rectangle around a sheet's values, so one value far from the table could take all memory. That is
     found from the cells themselves: the size that a sheet declares takes in colours, and may be absent.
     """
-    errors, letters = [], {b"A"}
+    errors = []
+    letters = {b"A"}
     last_row = filled = hidden_rows = 0
     for text in xml:
         if cells := _CELL_WITH_VALUE.findall(text):
