@@ -26,7 +26,10 @@ def predict(
     table: QueryTable,
     interval: Annotated[
         Literal["confidence", "posterior"] | None,
-        option("Bounds on each probability. confidence allows for the noise in the training rows; posterior does not."),
+        option(
+            "Bounds on each probability. confidence allows for the noise in the training rows, and a named model's "
+            "posterior does not. auto gives both as a calibrated spread about its estimate, which is no posterior."
+        ),
     ] = None,
     level: Level = 0.95,
     sets: Annotated[bool, option("Add the set of plausible classes.", "--sets")] = False,

@@ -16,9 +16,11 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 
 COMPLETIONS = 32
 _MOST_DONORS = 1000
-_SHARE_OF_DONORS, _FEWEST_DONORS = 0.2, 8
+_SHARE_OF_DONORS = 0.2
 """So many of the nearest are used."""
-_MOST_COMPONENTS, _ROWS_PER_COMPONENT = 64, 4
+_FEWEST_DONORS = 8
+_MOST_COMPONENTS = 64
+_ROWS_PER_COMPONENT = 4
 _LEAST_NOISE = 1e-4
 """The variance outside the components, in standardised units. Collinear columns have none of their own."""
 _FARTHEST = 1e6
@@ -49,7 +51,8 @@ class Donors:
         count = min(_MOST_COMPONENTS, len(points) // _ROWS_PER_COMPONENT + 1, len(axes))
         self._noise = max(variances[count:].sum() / max(points.shape[1] - count, 1), _LEAST_NOISE)
         self._loadings = axes[:count].T * np.sqrt(np.maximum(variances[:count] - self._noise, 0))
-        self._products, self._scores = self._loadings.T @ self._loadings, self._points @ self._loadings
+        self._products = self._loadings.T @ self._loadings
+        self._scores = self._points @ self._loadings
 
     def completions(self, values: Floats) -> Floats:
         """(rows, completions, features), equally likely. A gap that no donor can fill stays a gap."""
@@ -63,12 +66,18 @@ class Donors:
         return completed
 
     def _fillings(self, points: Floats, gaps: Flags) -> Floats:
-        """(points, completions, gaps)."""
+        """(points, completions, gaps).
+
+        With loadings W and noise variance s, the hidden coordinates h are expected from the observed ones o at
+
+            W_h (W_o' W_o + s I)^-1 W_o' x_o.
+        """
         preparation = self._preparation
         hidden = gaps[preparation.sources]
         lacking = np.isnan(self._values[:, gaps]).sum(axis=1)
         donors = np.flatnonzero(lacking <= np.sort(lacking)[:_FEWEST_DONORS][-1])
-        loadings, held = self._loadings[hidden], self._points[np.ix_(donors, hidden)]
+        loadings = self._loadings[hidden]
+        held = self._points[np.ix_(donors, hidden)]
         information = self._products - loadings.T @ loadings + self._noise * np.eye(loadings.shape[1])
         regression = np.linalg.solve(information, loadings.T)
         expected = points[:, ~hidden] @ self._loadings[~hidden] @ regression
@@ -76,7 +85,8 @@ class Donors:
 
         # Donors lined up by class and residual are sampled evenly, which is far less noisy than at random.
         order = np.lexsort(((held - of_donors).sum(axis=1).round(6), self._classes[donors]))
-        donors, of_donors = donors[order], of_donors[order]
+        donors = donors[order]
+        of_donors = of_donors[order]
         count = min(max(int(_SHARE_OF_DONORS * len(donors)), _FEWEST_DONORS), len(donors))
         numbers = preparation.numbers()[hidden] & (preparation.factors[hidden] > 0)
         columns = np.flatnonzero(gaps).searchsorted(preparation.sources[hidden][numbers])

@@ -16,8 +16,10 @@ _MOST_BANDS = 5
 
 def describe_spectrum(model: StoredModel, relevance: dict[str, float] | None) -> dict[str, Any] | None:
     """`relevance` is that of each feature, if the model learned any. Otherwise the curve describes the table."""
-    training, preparation = model.training, model.fitted.preparation
-    schema, columns = training.schema, list(training.schema.spectrum)
+    training = model.training
+    preparation = model.fitted.preparation
+    schema = training.schema
+    columns = list(schema.spectrum)
     if not columns:
         return None
     if relevance is None:

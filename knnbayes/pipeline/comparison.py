@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from knnbayes.features.dataset import Training
-from knnbayes.pipeline.build import check_several_classes
+from knnbayes.pipeline.fit import check_several_classes
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import losses
 from knnbayes.pipeline.summary import null_log_evidence

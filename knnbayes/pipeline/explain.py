@@ -31,7 +31,8 @@ def explain(model: StoredModel, cases: Cases, count: int) -> Explanation:
     rows, weights, totals = map(np.concatenate, zip(*parts, strict=True))
     ids = np.array(training.row_names(rows.ravel()), object).reshape(rows.shape)
     classes = np.array(training.schema.classes, object)[labels[rows]]
-    ids[weights == 0] = classes[weights == 0] = None
+    ids[weights == 0] = None
+    classes[weights == 0] = None
     return Explanation(ids=ids, classes=classes, weights=weights, class_weights=totals)
 
 

@@ -25,7 +25,7 @@ def set_members(fitted: Fitted, values: Floats, probabilities: Floats, threshold
         sum over completions j of p_j(g) [p_j(g) >= t_g]  >=  half the sum of p_j(g).
     """
     members = probabilities >= thresholds[..., None, :]
-    lacks_a_class = np.flatnonzero(~members.reshape(-1, *probabilities.shape).all(axis=(0, 2)))
+    lacks_a_class = np.flatnonzero((probabilities < np.atleast_2d(thresholds).max(axis=0)).any(axis=1))
     for places, completed in completed_values(fitted, values[lacks_a_class]):
         rows = lacks_a_class[places]
         each = fitted.probabilities(completed.reshape(-1, values.shape[1])).reshape(len(rows), COMPLETIONS, -1)

@@ -1,13 +1,13 @@
 """`suggest`: the rows, or whole groups, of a table whose labels would teach a model most.
 
-Which labels would teach most: a greedy I-optimal design for a Gaussian field of log odds.
-
-With C the field's covariance given the labels so far, a label at i lowers the variance at j by
+The choice is a greedy I-optimal design for a Gaussian process on the log odds. With C its covariance given the labels
+so far, a label at row i lowers the variance at row j by
 
     C[i, j]^2 / (C[i, i] + 1 / information[i]).
 
-A row's gain sums that over the rows j, weighted by how doubtful they are. So a row gains little if it is an outlier, if
-its doubt is of the kind that many labels nearby have failed to remove, or if a row like it is already in the batch.
+A row's gain sums that over the rows j, each weighted by its uncertainty: 1 less the margin between its two likeliest
+classes. So a row gains little if it is an outlier, if the classes still overlap among many labelled rows nearby, or if
+a row like it is already in the batch.
 """
 
 import logging
@@ -30,11 +30,13 @@ from knnbayes.uncertainty.pooling import mean_by_unit
 
 log = logging.getLogger(__name__)
 
-_MOST_SUGGESTED, _MOST_CANDIDATES, _MOST_LABELLED = 1_000, 2_000, 1_500
+_MOST_SUGGESTED = 1_000
+_MOST_CANDIDATES = 2_000
+_MOST_LABELLED = 1_500
 _ROWS_AT_ONCE = 4_096
 
-_REACH = 0.15
-"""Of the kernel 1 / (1 + separation / reach), in median separations: it spans a row's near neighbours."""
+_SQUARED_LENGTH_SCALE = 0.15
+"""l^2 of the Cauchy kernel 1 / (1 + d^2 / l^2), as a share of the median d^2: it spans a row's near neighbours."""
 _LEARNED_SHARE = 0.7
 """Of the kernel. Plain distance keeps the rest, as a metric learned from few labels overlooks features."""
 _PRIOR_VARIANCE = 30.0
@@ -65,22 +67,29 @@ def suggestions(model: StoredModel, blocks: Iterable[QueryBlock], count: int) ->
 def suggest_rows(model: StoredModel, table: QueryBlock, count: int) -> tuple[Ints, Floats]:
     """Positions in the table, best first, and their gains. With groups, `count` is of groups."""
     check_number("--count", count, int, 1, _MOST_SUGGESTED)
-    fitted, rows = model.fitted, _unlabelled(table)
+    fitted = model.fitted
+    rows = _unlabelled(table)
     if not len(rows):
         return rows, np.empty(0)
     if (column := model.training.schema.group) and table.groups is None:
         log.warning(f"The table lacks the group column {quoted(column)}, so single rows are suggested.")
     units = np.arange(len(rows)) if table.groups is None else numbered([table.groups[row] for row in rows])
-    noun, values = "row" if table.groups is None else "group", table.values[rows]
+    noun = "row" if table.groups is None else "group"
+    values = table.values[rows]
 
-    doubt, information = doubts(mean_by_unit(single_rows(values).means(fitted.probabilities, _ROWS_AT_ONCE), units))
-    # A row of gaps is doubtful, and its label would still teach nothing.
-    doubt *= mean_by_unit(np.isfinite(values).mean(axis=1), units)
-    if count > len(doubt):
-        log.info(f"The table has only {counted(len(doubt), noun)} to suggest.")
-    if len(doubt) > _MOST_CANDIDATES:
-        log.info(f"The batch is chosen among the {_MOST_CANDIDATES:,} most doubtful of {counted(len(doubt), noun)}.")
-    shortlist = np.sort(np.argsort(-doubt, kind="stable")[:_MOST_CANDIDATES])
+    probabilities = mean_by_unit(single_rows(values).means(fitted.probabilities, _ROWS_AT_ONCE), units)
+    runner_up, likeliest = np.sort(probabilities, axis=1)[:, -2:].T
+    # Fisher's information in a label, about the log odds of those two classes.
+    information = likeliest * runner_up + _LEAST_INFORMATION
+    uncertainty = 1 - (likeliest - runner_up)
+    # A row of gaps is uncertain, and its label would still teach nothing.
+    uncertainty *= mean_by_unit(np.isfinite(values).mean(axis=1), units)
+    available = counted(len(uncertainty), noun)
+    if count > len(uncertainty):
+        log.info(f"The table has only {available} to suggest.")
+    if len(uncertainty) > _MOST_CANDIDATES:
+        log.info(f"The batch is chosen among the {_MOST_CANDIDATES:,} most uncertain of {available}.")
+    shortlist = np.sort(np.argsort(-uncertainty, kind="stable")[:_MOST_CANDIDATES])
     listed = np.isin(units, shortlist)
     points = mean_by_unit(fitted.preparation.apply(values[listed]), np.searchsorted(shortlist, units[listed]))
 
@@ -90,7 +99,7 @@ def suggest_rows(model: StoredModel, table: QueryBlock, count: int) -> tuple[Int
     labelled = labelled[evenly_spaced(len(labelled), _MOST_LABELLED)]
     metrics = [(1.0, fitted.learned_metric)] if fitted.learned_metric else fitted.classifier.learned_metrics()
     chosen, gains = choose_batch(
-        labelled, points, metrics, doubt[shortlist], information[shortlist], min(count, len(points))
+        labelled, points, metrics, uncertainty[shortlist], information[shortlist], min(count, len(points))
     )
     members = [rows[units == unit] for unit in shortlist[chosen]]
     return np.concatenate(members), np.repeat(gains, list(map(len, members)))
@@ -105,17 +114,11 @@ def _unlabelled(table: QueryBlock) -> Ints:
     return np.arange(len(table.values))
 
 
-def doubts(probabilities: Floats) -> tuple[Floats, Floats]:
-    """How near each row's two likeliest classes are, from 0 to 1, and its label's information on their log odds."""
-    second, first = np.sort(probabilities, axis=1)[:, -2:].T
-    return 1 - (first - second), first * second + _LEAST_INFORMATION
-
-
 def choose_batch(
     labelled: Floats,
     points: Floats,
     metrics: Sequence[tuple[float, Metric]],
-    doubt: Floats,
+    uncertainty: Floats,
     information: Floats,
     count: int,
 ) -> tuple[Ints, Floats]:
@@ -123,30 +126,44 @@ def choose_batch(
 
     `metrics` are those that the model learned, each after its share.
     """
-    known, everything = len(labelled), np.vstack([labelled, points])
-    prior = np.zeros((len(everything), len(everything)))
-    for share, separations in _separations(everything, metrics):
-        reach = _REACH * (np.median(separations[separations > 0]) if separations.any() else 1.0)
-        prior += share * _PRIOR_VARIANCE / (1 + separations / reach)
-    noisy = prior[:known, :known] + np.eye(known) / _LABELLED_INFORMATION
-    covariance = prior[known:, known:] - prior[known:, :known] @ np.linalg.solve(noisy, prior[:known, known:])
-    total, chosen, gains = doubt @ np.diag(covariance) or 1.0, np.empty(count, np.int64), np.empty(count)
-    # A copy of a chosen row waits until every different row has been taken.
-    is_copy, taken = np.zeros(len(points), bool), np.zeros(len(points), bool)
+    covariance = _posterior_covariance(labelled, points, metrics)
+    total_variance = uncertainty @ np.diag(covariance) or 1.0
+    chosen = np.empty(count, np.int64)
+    gains = np.empty(count)
+    is_taken = np.zeros(len(points), bool)
+    is_copy = np.zeros(len(points), bool)
     for turn in range(count):
-        variances = np.diag(covariance) + 1 / information
-        # The field stands in for the model, so a row that the model is sure of is discounted once more.
-        gain = doubt * (doubt @ covariance**2) / variances / total * ~is_copy
-        best = chosen[turn] = np.argmax(np.where(taken, -2, gain - is_copy))
-        gains[turn], taken[best] = gain[best], True
+        label_variances = np.diag(covariance) + 1 / information
+        # The Gaussian process only stands in for the model, so a row that the model is sure of is discounted again.
+        gain = uncertainty * (uncertainty @ covariance**2) / label_variances / total_variance
+        gain[is_copy] = 0
+        # A copy of a chosen row waits until every different row has been taken.
+        best = np.argmax(np.select([is_taken, is_copy], [-2, -1], gain))
+        chosen[turn] = best
+        gains[turn] = gain[best]
+        is_taken[best] = True
         is_copy |= (points == points[best]).all(axis=1)
-        covariance -= np.outer(covariance[best], covariance[best] / variances[best])
+        covariance -= np.outer(covariance[best], covariance[best] / label_variances[best])
     order = np.argsort(-gains, kind="stable")
     return chosen[order], gains[order]
 
 
-def _separations(points: Floats, metrics: Sequence[tuple[float, Metric]]) -> Iterator[tuple[float, Floats]]:
-    """Each metric's share of the kernel, and its separations between the points."""
+def _posterior_covariance(labelled: Floats, points: Floats, metrics: Sequence[tuple[float, Metric]]) -> Floats:
+    """K_pp - K_pl (K_ll + I / information)^-1 K_lp, for the prior covariance K of the points p and labelled rows l."""
+    known = len(labelled)
+    everything = np.vstack([labelled, points])
+    prior = np.zeros((len(everything), len(everything)))
+    for share, squares in _squared_distances_by_metric(everything, metrics):
+        typical = np.median(squares[squares > 0]) if squares.any() else 1.0
+        prior += share * _PRIOR_VARIANCE / (1 + squares / (_SQUARED_LENGTH_SCALE * typical))
+    noisy = prior[:known, :known] + np.eye(known) / _LABELLED_INFORMATION
+    return prior[known:, known:] - prior[known:, :known] @ np.linalg.solve(noisy, prior[:known, known:])
+
+
+def _squared_distances_by_metric(
+    points: Floats, metrics: Sequence[tuple[float, Metric]]
+) -> Iterator[tuple[float, Floats]]:
+    """The share of the kernel, and the squared distances between the points: plain first, then in each metric."""
     centred = points - np.median(points, axis=0)
     yield 1 - _LEARNED_SHARE * bool(metrics), squared_distances(centred, centred)
     for share, metric in metrics:

@@ -1,1 +1,1 @@
-"""Intervals, the bootstrap, prediction sets and novelty."""
+"""Intervals, conformal thresholds, novelty, tests of dataset shift, pooling, class shares and costs."""

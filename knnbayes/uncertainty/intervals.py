@@ -38,10 +38,14 @@ def interval_model(fitted: Fitted, interval: str, workers: Workers = INLINE) -> 
 
 def interval_ends(draws: Floats, level: float) -> Floats:
     """(2, rows, classes): the central quantiles. Each draw stands at the middle of its share of the distribution."""
-    ordered, count = np.sort(draws, axis=2), draws.shape[2]
+    ordered = np.sort(draws, axis=2)
+    count = draws.shape[2]
     place = max((1 - level) / 2 * count - 0.5, 0.0)
-    outer, inner, part = int(place), min(int(place) + 1, count - 1), place % 1
-    return np.moveaxis((1 - part) * ordered[..., [outer, -1 - outer]] + part * ordered[..., [inner, -1 - inner]], 2, 0)
+    outer = int(place)
+    inner = min(outer + 1, count - 1)
+    fraction = place % 1
+    ends = (1 - fraction) * ordered[..., [outer, -1 - outer]] + fraction * ordered[..., [inner, -1 - inner]]
+    return np.moveaxis(ends, 2, 0)
 
 
 def interval_bounds(model: Fitted, values: Floats, level: float) -> Floats:

@@ -29,7 +29,7 @@ class Shares:
     units: Floats
 
     def with_at_least(self, units: Floats | float) -> "Shares":
-        """Trust a small class as if it had so many units. One with none stays unknown."""
+        """Count a small class as having so many units. One with none stays unknown."""
         return Shares(self.shares, np.where(self.units > 0, np.maximum(self.units, units), 0))
 
 
