@@ -4,13 +4,16 @@ import html
 import re
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import typer
 
+from knnbayes.classifiers.auto.ensemble import _RULES
 from knnbayes.cli.app import app
+from knnbayes.plots.report import member_kinds
 from knnbayes.store.hdf5 import load_model
 from knnbayes.studies.provenance import fit_command
 from tests.support import BROWSER, ROOT, SAMPLES, blobs, browser_page, write_table
@@ -36,7 +39,7 @@ def test_a_test_table_is_scored_as_predict_scores_it(cli, models, model):
     truth = np.loadtxt(SAMPLES / "test.csv", str, delimiter=",", skiprows=1)[:, -1]
     covered = np.mean([label in row["set"] for label, row in zip(truth, answers.rows, strict=True) if label == "1"])
     assert f" 1 {covered:.1%} " in section(page, "sets") and "0.50" in section(page, "thresholds")
-    assert ("R-hat" in section(page, "posterior")) == (model == "dnn")
+    assert ("Monte Carlo error" in section(page, "fit")) == (model == "dnn") and "R-hat" not in section(page, "fit")
 
 
 def test_the_page_repeats_crossval_and_its_own_commands_make_it_again(cli):
@@ -73,12 +76,32 @@ def test_the_summary_says_what_to_beware_of(cli):
     )
 
 
+def test_the_methods_name_the_members_of_auto_and_claim_no_posterior_for_it(cli, models):
+    member = SimpleNamespace(metric=SimpleNamespace(name="plain"), neighbour_count=40)
+    names = [rule.name.fget(member) for rule in _RULES.values()]
+    assert len(member_kinds([*names, "normals"])) == len(names) + 1
+
+    cli("report", models("auto"), "--test", SAMPLES / "test.csv")
+    shares = cli("summary", models("auto"), "--format", "json").json["metric_shares"]
+    methods = section("auto.html", "methods")
+    assert "kernel ridge regression" in methods and "boosted" not in methods
+    assert ("mixture discriminant" in methods) == ("normals" in shares)
+    assert "posterior" not in Path("auto.html").read_text()
+
+
 def test_warnings_about_the_training_table_are_repeated(cli):
     points, labels = blobs(40)
     points[7, 0] = -9999
     cli("fit", write_table("t.csv", points, labels), "--model", "knn", "-q")
     cli("report", "t.knn.h5", "--test", write_table("q.csv", *blobs(20, seed=1)))
     assert "-9999" in Path("t.knn.html").read_text().split('id="warnings"')[1].split("</section>")[0]
+
+
+def test_chains_have_their_diagnostics_and_intercepts_their_lines(cli):
+    options = "--model", "bknn", "--method", "exchange", "--intercepts", "--draws", 50, "--burn-in", 20, "--k-max", 3
+    cli("fit", write_table("t.csv", *blobs(30)), *options, "--seed", 1)
+    cli("report", "t.bknn.h5", "--test", write_table("q.csv", *blobs(20, seed=1)))
+    assert "R-hat" in section("t.bknn.html", "fit") and "intercept_b" in section("t.bknn.html", "fit")
 
 
 def test_overconfidence_is_named(cli):
@@ -162,6 +185,7 @@ def test_an_outside_table_is_judged_by_its_own_shares_and_set_beside_the_trainin
     assert "on another scale" in said and "on another scale" in beside
     assert f"{share:.1%}" in beside and "30.0%" in beside
     assert f"east {(outside['ward'] == 'east').sum()} rows" in section("r.html", "subgroups")
+    assert "averaged over 32 imputations" in section("r.html", "methods")
     assert "called yes whenever" in section("r.html", "thresholds")
     whole, half = re.findall(
         r"(?:summed over classes. 0 is best|the line above) (\S+)", section("r.html", "performance")

@@ -44,15 +44,15 @@ def crossval(
     column or each row's value, and alone it implies `per_subgroup`.
     """
     listed = [models] if isinstance(models, Settings | str) else models or [Settings()]
-    entrants = [checked_settings(each) for each in listed]
-    if len({(each.na, each.numeric, each.categorical, each.transpose) for each in entrants}) > 1:
+    compared = [checked_settings(each) for each in listed]
+    if len({(each.na, each.numeric, each.categorical, each.transpose) for each in compared}) > 1:
         raise InputError("the models share one table: give them the same na, numeric, categorical and transpose")
     if per_subgroup and subgroup is None:
         raise InputError("per_subgroup needs subgroup: the name of a column, or each row's value")
     if sum(map(bool, [per_class, subgroup is not None, learning_curve])) > 1:
         raise InputError("crossval returns one table: ask for only one of per_class, subgroup and learning_curve")
 
-    table = labelled_table(data, labels, groups, entrants[0])
+    table = labelled_table(data, labels, groups, compared[0])
     training, design = study_design(table)
     announce(design)
     subgroups = None if subgroup is None else _subgroups(subgroup, table, training)
@@ -60,7 +60,7 @@ def crossval(
     with one_blas_thread():
         comparison = study.crossval(
             training,
-            entrants,
+            compared,
             splits,
             resolve_seed(seed),
             Runner(workers_for(jobs)),

@@ -47,11 +47,10 @@ class ComparingCommand(Command):
         given = TyperCommand(self.name, params=list(parts.values())).make_parser(ctx).parse_args(list(args))[0]
         for part in single:
             if len(set(given.get(part.name or "", ()))) > 1 and not ctx.resilient_parsing:
+                hint = ", or see --learning-curve" if str(part.name).startswith("train_") else ""
                 raise InputError(
                     f"{part.opts[0]} is given twice, but takes one value for all the models: run {self.name} once "
-                    "for each value, with the same --seed for the same folds"
-                    + ", or see --learning-curve"
-                    * str(part.name).startswith("train_")
+                    f"for each value, with the same --seed for the same folds{hint}"
                 )
         return super().parse_args(ctx, args)
 

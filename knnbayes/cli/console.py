@@ -37,7 +37,8 @@ def say(text: str) -> None:
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        say(prefix + record.getMessage())
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def _design(panel: Any, study: Coverage, scenario: Scenario) -> None:
     dots = points.scatter(*_first_two(study.points), 14, study.truth[:, -1], cmap="cividis", vmin=0, vmax=1)
     panel.colorbar(dots, ax=points, label=f"True probability of {printable(study.classes[-1])}")
     for axes, title in ((rows, "One training table"), (points, "The test points")):
-        axes.set(title=title, xlabel="x1", ylabel="x2" * (study.points.shape[1] > 1))
+        axes.set(title=title, xlabel="x1", ylabel="x2" if study.points.shape[1] > 1 else "")
 
 
 def _first_two(values: np.ndarray) -> np.ndarray:

@@ -12,9 +12,11 @@ from knnbayes.tables.wavelengths import stretch_starts
 
 _MOST_IN_RUG = 200
 _MARGIN = 0.34
+"""In inches: the room for an axis's title."""
 _LETTER = 0.07
-"""In inches: the room for an axis's title, and for one letter."""
-_ENDS = (0.1, 0.2, 0.4, 0.6, 1.0)
+"""In inches: the room for one letter."""
+_ENDS = (0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
+"""Where a scale of probability may end."""
 _DASHES = ("-", "--", ":", "-.")
 
 

@@ -124,7 +124,8 @@ def _scatter(axes: Any, plane: Plane, labels: Ints, class_count: int) -> list[An
 
 def _whole_space(panel: Any, both: Any, plane: Plane, model: StoredModel, level: float) -> None:
     classes = model.training.schema.classes
-    low, high = np.nanmin(plane.places, axis=0), np.nanmax(plane.places, axis=0)
+    low = np.nanmin(plane.places, axis=0)
+    high = np.nanmax(plane.places, axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 1)
     across, up = np.linspace(low - margin, high + margin, _GRID).T
     places = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)

@@ -1,6 +1,6 @@
 """The report: an assessment and its pictures, set in templates/report.html as one page that needs no other file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.pipeline.summary import held_out_sentences, summarise
 from knnbayes.plots.canvas import embedded
 from knnbayes.plots.feature_figure import draw_effect, draw_spectrum
@@ -15,7 +16,7 @@ from knnbayes.plots.model_figure import draw_errors, draw_parameter
 from knnbayes.plots.plane import Plane, draw_rows, plane_of
 from knnbayes.plots.validation_figure import draw_decisions, draw_precision, draw_reliability, draw_roc
 from knnbayes.store.checkpoint import Outcome
-from knnbayes.studies.cautions import pitfalls
+from knnbayes.studies.cautions import cautions_for
 from knnbayes.studies.estimates import Estimate
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.provenance import chosen_settings, fit_command, report_command, table_facts
@@ -39,7 +40,15 @@ _STRIP = (3.5, 2.0)
 _LARGE = (4.9, 4.4)
 _WIDE = (5.6, 3.6)
 """These sizes are in inches. A phone shows one of the narrow ones at its true size, and a sheet of paper two."""
-
+_KERNEL_MEMBERS = "kernel ridge regression of the class indicators, in learned metrics"
+_OTHER_MEMBERS = {
+    ", nearest": "local kernel ridge regression, among each row's nearest neighbours",
+    ", linear": "ridge logistic regression",
+    "level effects": "random effects for categories with many levels",
+    "boosted trees": "gradient-boosted trees",
+    "normals": "mixture discriminant analysis, averaged with the stack",
+}
+"""What `auto`'s members are, by the words in their names. A kernel member has its metric's name alone."""
 
 _Drawing = tuple[Callable[[Any], Any], tuple[float, float]]
 """A function that draws on a figure, and the figure's size."""
@@ -74,7 +83,7 @@ def report_page(
     )
     templates.filters |= {"counted": counted, "number": _number, "percent": _percent, "score": _score}
     templates.filters |= {"rough": partial(_score, decimals=2), "cell_of": _cell_of}
-    cautions = pitfalls(assessment)
+    cautions = cautions_for(assessment)
     shown = {*cautions, *(finding["message"] for finding in (assessment.test.findings if assessment.test else ()))}
     all_warnings = dict.fromkeys([*model.reading_warnings, *facts["warnings"], *warnings])
     return templates.get_template("report.html").render(
@@ -86,7 +95,7 @@ def report_page(
         file_name=file_name,
         pictures=pictures,
         plane=plane,
-        pitfalls=cautions,
+        cautions=cautions,
         warnings=[warning for warning in all_warnings if warning not in shown],
         confusions=_commonest_mistakes(performance.confusion()),
         thresholds=_threshold_rates(performance),
@@ -98,10 +107,18 @@ def report_page(
         held_out=held_out_sentences(facts["held_out"]),
         commands=[fit_command(model, file_name), report_command(assessment, file_name, test_reading)],
         chosen={"model": model.settings.model, "scale": model.settings.scale} | chosen_settings(model.settings),
+        member_kinds=member_kinds(facts["metric_shares"] or ()),
+        completions=COMPLETIONS if model.fitted.preparation.integrates_gaps else None,
         version=__version__,
         set_level=SET_LEVEL,
         glaring_odds=GLARING_ODDS,
     )
+
+
+def member_kinds(names: Iterable[str]) -> list[str]:
+    """The methods that these members of `auto` use, in the words of a paper."""
+    used = {next((kind for words, kind in _OTHER_MEMBERS.items() if words in name), _KERNEL_MEMBERS) for name in names}
+    return [kind for kind in (_KERNEL_MEMBERS, *_OTHER_MEMBERS.values()) if kind in used]
 
 
 def _drawings(assessment: Assessment, plane: Plane, facts: dict[str, Any]) -> dict[str, _Drawing]:

@@ -49,7 +49,7 @@ def _draw_learning_curve(panel: Any, comparison: Comparison) -> None:
     axes = panel.subplots()
     sizes = list(comparison.by_size)
     for number, title in enumerate(comparison.titles):
-        brier, _, lower, upper = np.transpose([entrants[number].brier() for entrants in comparison.by_size.values()])
+        brier, _, lower, upper = np.transpose([models[number].brier() for models in comparison.by_size.values()])
         axes.fill_between(sizes, lower, upper, color=look(number)["color"], **_BAND)
         axes.plot(sizes, brier, label=title, markersize=4, **look(number))
     axes.set(xlabel="Training rows", ylabel="Held-out Brier score", title="Learning curve", xlim=0, ylim=0)
@@ -98,7 +98,7 @@ def draw_decisions(
     axes.plot(thresholds, of_all, color="0.35", linewidth=0.9, linestyle="--", label="Treat all")
     axes.axhline(0, color="black", linewidth=0.9, linestyle=":", label="Treat none")
     axes.set(xlabel=f"Threshold probability of {printable(classes[performance.positive])}", ylabel="Net benefit")
-    axes.set(xlim=(0, thresholds[-1]), ylim=(-0.2 * share, 1.4 * share))
+    axes.set(xlim=(0, thresholds[-1]), ylim=(-0.2 * share, 1.2 * max(upper.max(), 1.1 * share)))
     axes.legend(loc="upper right", ncols=2, handlelength=1.5, columnspacing=1, labelspacing=0.3, borderaxespad=0)
 
 

@@ -47,7 +47,8 @@ class Calibration:
         It has no finite value unless the probabilities of the two outcomes overlap.
         """
         logits = self._logits(_LEAST_PROBABILITY)
-        events, others = logits[self.happened].round(9), logits[~self.happened].round(9)
+        events = logits[self.happened].round(9)
+        others = logits[~self.happened].round(9)
         if not self._has_both_outcomes() or events.min() >= others.max() or events.max() <= others.min():
             return UNDEFINED
         terms = np.column_stack([np.ones_like(logits), logits - logits.mean()])
@@ -61,8 +62,12 @@ class Calibration:
         return self._regression(np.ones((len(logits), 1)), logits).estimate(np.ones(1))
 
     def observed_over_expected(self) -> Estimate:
-        """(sum of y) / (sum of p), which is 1 at best. The interval is symmetric in its logarithm."""
-        observed, expected = self.happened.sum(), self.stated.sum()
+        """(sum of y) / (sum of p), which is 1 at best. The interval is symmetric in its logarithm.
+
+        The influence of case i on that logarithm is y[i] / (sum of y) - p[i] / (sum of p).
+        """
+        observed = self.happened.sum()
+        expected = self.stated.sum()
         if expected <= 0:
             return UNDEFINED
         if not self._has_both_outcomes():
@@ -119,7 +124,8 @@ class Calibration:
             fitted = expit(offsets + terms @ coefficients)
             covariance = np.linalg.pinv((terms.T * (fitted * (1 - fitted))) @ terms + prior, hermitian=True)
             gradient = (self.happened - fitted) @ terms - prior @ coefficients
-            step, before = covariance @ gradient, loss(coefficients)
+            step = covariance @ gradient
+            before = loss(coefficients)
             if step @ gradient < _TOLERANCE * (1 + before):
                 break
             step /= max(np.abs(terms @ step).mean() / _LONGEST_STEP, 1)

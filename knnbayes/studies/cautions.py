@@ -17,7 +17,7 @@ _VISIBLE_GAP = 0.01
 _DIFFERENCES = {"scale": "another scale", "gaps": "far more gaps", "categories": "new categories", "drift": "drift"}
 
 
-def pitfalls(assessment: Assessment) -> list[str]:
+def cautions_for(assessment: Assessment) -> list[str]:
     subjects = _leaks, _guessing, _test_table, _calibration, _classes, _sets, _subgroups, _sizes
     return [sentence for about in subjects for sentence in about(assessment)]
 
@@ -88,11 +88,12 @@ def _calibration(assessment: Assessment) -> Iterator[str]:
 
 def _classes(assessment: Assessment) -> Iterator[str]:
     found = np.array([each["sensitivity"].value for each in assessment.performance.by_class])
-    if weak := int(np.sum(found < _WEAK_SENSITIVITY)):
-        weakest = np.nanargmin(found)
-        others = f", and under {_WEAK_SENSITIVITY:.0%} of {counted(weak - 1, 'other class', 'other classes')}"
-        name = _class_names(assessment)[weakest]
-        yield f"The model finds only {found[weakest]:.0%} of the class {quoted(name)}{others if weak > 1 else ''}."
+    weak = [label for label in np.argsort(found, kind="stable") if found[label] < _WEAK_SENSITIVITY]
+    shares = [f"{found[label]:.0%} of the class {quoted(_class_names(assessment)[label])}" for label in weak[:2]]
+    if len(weak) > 2:
+        shares[1] = f"under {_WEAK_SENSITIVITY:.0%} of {len(weak) - 1:,} other classes"
+    if weak:
+        yield f"The model finds only {', and '.join(shares)}."
 
 
 def _sets(assessment: Assessment) -> Iterator[str]:

@@ -64,7 +64,8 @@ class Pace:
 
     def measure(self, finished: int) -> tuple[float, float] | None:
         """The seconds that a task takes, at least, and a thread's share of a core. None while it is too soon."""
-        now, cpu = time.monotonic(), time.process_time()
+        now = time.monotonic()
+        cpu = time.process_time()
         if self._start is None:
             if now >= self._starts_at:
                 self._start = now, cpu, finished

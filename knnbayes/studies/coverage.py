@@ -99,7 +99,10 @@ class Coverage:
     """(repeats, estimators, 3, points, classes): the estimate, and the lower and upper ends."""
 
     def by_point(self) -> dict[str, Floats]:
-        """Means over the repeats, each (estimators, points, classes)."""
+        """Means over the repeats, each (estimators, points, classes).
+
+        The interval score, of which less is better, is length + 2 / (1 - level) * the distance to a truth outside.
+        """
         estimates, lower, upper = np.moveaxis(self.results, 2, 0)
         missed_by = np.maximum(lower - self.truth, 0) + np.maximum(self.truth - upper, 0)
         return {

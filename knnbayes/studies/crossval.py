@@ -116,23 +116,23 @@ class Comparison:
     training: Training
     splits: Splits
     names: list[tuple[str, str]]
-    """The model and the method of each entrant."""
+    """Each model's name and method."""
     rows: Ints
     split_numbers: Ints
     by_size: dict[int, list[Performance]]
-    """Of each entrant, by the mean number of rows that it was trained on, in rising order."""
+    """Of each model, by the mean number of rows that it was trained on, in rising order."""
     errors_by_k: Floats | None
     first_outcomes: list[Outcome]
-    """Of the first entrant on each split, with what the probe measured."""
+    """Of the first model on each split, with what the probe measured."""
 
     @property
     def performances(self) -> list[Performance]:
-        """Of each entrant, trained on all that the splits allow."""
+        """Of each model, trained on all that the splits allow."""
         return self.by_size[max(self.by_size)]
 
     @property
     def titles(self) -> list[str]:
-        """What to call the entrants in a sentence or a legend."""
+        """What to call the models in a sentence or a legend."""
         models = [model for model, _ in self.names]
         return [model if models.count(model) == 1 else f"{model}:{method}" for model, method in self.names]
 
@@ -141,44 +141,45 @@ class Comparison:
         return _figures(self.performances)
 
     def scores(self) -> Columns:
-        return self._entrants(1) | _score_columns(self.figures)
+        return self._name_columns(1) | _score_columns(self.figures)
 
     def subgroup_figures(self, subgroups: Subgroups) -> tuple[Columns, Figures]:
         """The columns that name each line, and its figures. Guessing and the best model are the subgroup's own."""
         codes = subgroups.codes[self.rows]
         tested = np.unique(codes)
-        parts = [_figures([entrant.subset(codes == code) for entrant in self.performances]) for code in tested]
-        entrants = range(len(self.names))
-        figures = {name: [part[name][entrant] for entrant in entrants for part in parts] for name in parts[0]}
+        parts = [_figures([model.subset(codes == code) for model in self.performances]) for code in tested]
+        models = len(self.names)
+        figures = {name: [part[name][place] for place in range(models) for part in parts] for name in parts[0]}
         lines = {
-            "subgroup": np.tile(np.array(subgroups.names, object)[tested], len(entrants)),
-            "rows": np.tile(np.bincount(subgroups.codes[np.unique(self.rows)])[tested], len(entrants)),
+            "subgroup": np.tile(np.array(subgroups.names, object)[tested], models),
+            "rows": np.tile(np.bincount(subgroups.codes[np.unique(self.rows)])[tested], models),
         }
-        return self._entrants(len(tested)) | lines, figures
+        return self._name_columns(len(tested)) | lines, figures
 
     def per_subgroup(self, subgroups: Subgroups) -> Columns:
         lines, figures = self.subgroup_figures(subgroups)
         return lines | _score_columns(figures)
 
     def learning_curve(self) -> Columns:
-        lines = [entrants[place] for place in range(len(self.names)) for entrants in self.by_size.values()]
+        lines = [models[place] for place in range(len(self.names)) for models in self.by_size.values()]
         figures = {"error": [each.error() for each in lines], "brier": [each.brier() for each in lines]}
         sizes = {"rows": np.tile(list(self.by_size), len(self.names))}
-        return self._entrants(len(self.by_size)) | sizes | _spelt_out(figures, "value", "lower", "upper")
+        return self._name_columns(len(self.by_size)) | sizes | _spelt_out(figures, "value", "lower", "upper")
 
     def per_class(self) -> Columns:
         classes = self.training.schema.classes
-        found = [figures for entrant in self.performances for figures in entrant.by_class]
+        found = [figures for model in self.performances for figures in model.by_class]
         sizes = np.bincount(self.training.schema_labels[np.unique(self.rows)], minlength=len(classes))
         tested = {"class": np.array(classes * len(self.names), object), "rows": np.tile(sizes, len(self.names))}
         figures = {name: [each[name] for each in found] for name in found[0]}
-        return self._entrants(len(classes)) | tested | _spelt_out(figures, "value", "lower", "upper")
+        return self._name_columns(len(classes)) | tested | _spelt_out(figures, "value", "lower", "upper")
 
     def verdict(self) -> str:
-        """Whether the best entrant is clearly better than the next, which for a lone entrant is guessing."""
-        field = sorted(zip(self.titles, self.performances, strict=True), key=lambda pair: pair[1].brier().value)
-        field.append(("guessing", self.performances[0].guessing()))
-        (winner, best), (rival, second) = field[:2]
+        """Whether the best model is clearly better than the next, which for a lone model is guessing."""
+        ranked = sorted(zip(self.titles, self.performances, strict=True), key=lambda pair: pair[1].brier().value)
+        ranked.append(("guessing", self.performances[0].guessing()))
+        winner, best = ranked[0]
+        rival, second = ranked[1]
         gap = second.brier_gap(best)
         return (
             f"{winner} is {'clearly' if gap.lower > 0 else 'not clearly'} better than {rival}: its Brier score is "
@@ -190,7 +191,7 @@ class Comparison:
         classes = self.training.schema.classes
         counts = np.vstack([each.confusion() for each in self.performances])
         predicted = {f"predicted_{name}": counts[:, place] for place, name in enumerate(classes)}
-        return self._entrants(len(classes)) | {"truth": classes * len(self.names)} | predicted
+        return self._name_columns(len(classes)) | {"truth": classes * len(self.names)} | predicted
 
     def predictions(self, table: LabelledTable | None = None) -> Columns:
         """With the columns that were kept from the table."""
@@ -208,7 +209,7 @@ class Comparison:
         labels = np.concatenate([names[each.predicted[order]] for each in self.performances])
         stacked = np.concatenate([each.probabilities[order] for each in self.performances])
         prediction = Prediction(classes=classes, labels=labels, probabilities=stacked)
-        before = self._entrants(len(order)) | cases
+        before = self._name_columns(len(order)) | cases
         after = {"truth": truth} | prediction.columns()
         kept: Columns = {}
         if table is not None:
@@ -220,7 +221,8 @@ class Comparison:
         assert self.errors_by_k is not None
         return {"k": np.arange(1, len(self.errors_by_k) + 1), "error": self.errors_by_k}
 
-    def _entrants(self, times: int) -> Columns:
+    def _name_columns(self, times: int) -> Columns:
+        """The columns `model` and `method`, for a table with so many lines for each model."""
         models, methods = np.repeat(np.array(self.names, object), times, axis=0).T
         return {"model": models, "method": methods}
 
@@ -302,17 +304,17 @@ def _mean_errors_by_k(outcomes: list[Outcome]) -> Floats:
     return np.average([outcome["errors"][:length] for outcome in outcomes], axis=0, weights=sizes)
 
 
-def _figures(entrants: list[Performance]) -> Figures:
-    """In the order of the columns."""
-    figures = {name: [getattr(entrant, name)() for entrant in entrants] for name in _OWN_FIGURES}
-    best = entrants[int(np.argmin([brier.value for brier in figures["brier"]]))]
-    guess = entrants[0].guessing()
-    figures["chance_error"] = [guess.error()] * len(entrants)
-    figures["chance_brier"] = [guess.brier()] * len(entrants)
-    figures["brier_gap"] = [entrant.brier_gap(best) for entrant in entrants]
+def _figures(models: list[Performance]) -> Figures:
+    """Each figure for each model, in the order of the columns."""
+    figures = {name: [getattr(model, name)() for model in models] for name in _OWN_FIGURES}
+    best = models[int(np.argmin([brier.value for brier in figures["brier"]]))]
+    guess = models[0].guessing()
+    figures["chance_error"] = [guess.error()] * len(models)
+    figures["chance_brier"] = [guess.brier()] * len(models)
+    figures["brier_gap"] = [model.brier_gap(best) for model in models]
     if best.costs is not None:
-        figures["cost"] = [entrant.cost() for entrant in entrants]
-    return figures | {name: [getattr(entrant, name)() for entrant in entrants] for name in CALIBRATION_FIGURES}
+        figures["cost"] = [model.cost() for model in models]
+    return figures | {name: [getattr(model, name)() for model in models] for name in CALIBRATION_FIGURES}
 
 
 def _score_columns(figures: Figures) -> Columns:
@@ -336,5 +338,7 @@ def _spelt_out(figures: Figures, *parts: str) -> Columns:
 def _k_curve_settings(models: list[Settings]) -> Settings:
     metric = next((settings.metric for settings in models if settings.metric), None)
     k_max = next((settings.k_max for settings in models if settings.k_max and settings.model.endswith("knn")), None)
-    scale, preprocess = models[0].scale, models[0].preprocess
-    return Settings(model="knn", scale=scale, metric=metric, k_max=k_max, calibrate=False, preprocess=preprocess)
+    first = models[0]
+    return Settings(
+        model="knn", scale=first.scale, metric=metric, k_max=k_max, calibrate=False, preprocess=first.preprocess
+    )

@@ -75,7 +75,7 @@ def effects(
     middles = ((np.arange(count) + 0.5) * len(rows) / count).astype(np.int64)
     background = completed_once(fitted, values[by_probability[middles]])
 
-    weights = [_nearness(values[:, block.columns[0]], grid, held_out.design.unit_count) for block, grid in drawn]
+    weights = [_kernel_weights(values[:, block.columns[0]], grid, held_out.design.unit_count) for block, grid in drawn]
     settings = [_block_values(values, block, grid) for block, grid in drawn]
     task = _PartialDependence(fitted, background, tuple(block.columns for block, _ in drawn), tuple(settings), seed)
     found = []
@@ -114,17 +114,16 @@ def _grid(feature: Feature, values: Floats) -> Grid:
     levels, counts = np.unique(known, return_counts=True)
     if feature.categories or len(levels) <= _MOST_LEVELS:
         commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        return Grid(
-            np.sort(levels[commonest[counts[commonest] >= _FEWEST_ROWS_AT_A_LEVEL]]), True, np.empty(0, np.int64)
-        )
+        drawn = commonest[counts[commonest] >= _FEWEST_ROWS_AT_A_LEVEL]
+        return Grid(np.sort(levels[drawn]), is_levels=True, after_holes=np.empty(0, np.int64))
     points = np.quantile(known, _QUANTILES, method="inverted_cdf")
     inside = levels[(points[0] <= levels) & (levels <= points[-1])]
     holes = np.flatnonzero(np.diff(inside) > _HOLE * np.ptp(points))
     points = np.unique([*points, *inside[holes], *inside[holes + 1]])
-    return Grid(points, False, points.searchsorted(inside[holes + 1]))
+    return Grid(points, is_levels=False, after_holes=points.searchsorted(inside[holes + 1]))
 
 
-def _nearness(values: Floats, grid: Grid, units: int) -> Floats:
+def _kernel_weights(values: Floats, grid: Grid, units: int) -> Floats:
     """(points, rows): weights that sum to 1, on the rows at each level or else near each point."""
     weights = (values == grid.points[:, None]).astype(np.float64)
     if not grid.is_levels:
@@ -153,10 +152,8 @@ def _classes_to_draw(probabilities: Floats, held_out: Performance) -> list[int]:
     return sorted(np.argsort(-moves, kind="stable")[:_MOST_CLASSES].tolist())
 
 
-def _band(
-    grid: Grid, nearness: Floats, correlation: float, outcome: Outcome, held_out: Performance, label: int
-) -> Band:
-    """With weights w = nearness[v], held-out probabilities p, and residuals e = y - p:
+def _band(grid: Grid, kernel: Floats, correlation: float, outcome: Outcome, held_out: Performance, label: int) -> Band:
+    """With the rows' weights w = kernel[v], held-out probabilities p, and residuals e = y - p:
 
         curve[v]    = mean of p + mean over the background of (probability at v - own probability)
         centre[v]   = curve[v] + sum of w e
@@ -171,18 +168,17 @@ def _band(
     changes = at_points - outcome["own"][:, label]
     curve = np.clip(stated.mean() + changes.mean(axis=1), 0, 1)
 
-    misfits = nearness @ residuals
-    units = np.array([design.effective_units(weights) for weights in nearness])
+    misfits = kernel @ residuals
+    units = np.array([design.effective_units(weights) for weights in kernel])
     sandwich = [
-        design.variance(weights * (residuals - misfit)) for weights, misfit in zip(nearness, misfits, strict=True)
+        design.variance(weights * (residuals - misfit)) for weights, misfit in zip(kernel, misfits, strict=True)
     ]
-    binomial = (at_points * (1 - at_points)).mean(axis=1) * (nearness**2).sum(axis=1)
+    binomial = (at_points * (1 - at_points)).mean(axis=1) * (kernel**2).sum(axis=1)
     inflation = 1 / (1 - min(abs(correlation), STRONG_CORRELATION) ** 2)
     sampled = changes.shape[1]
     from_background = changes.var(axis=1) / sampled * (1 - sampled / len(stated))
-    margins = stdtrit(np.maximum(units - 1, 1), 0.975) * np.sqrt(
-        inflation * np.fmax(sandwich, binomial) + from_background
-    )
-    return Band(
-        grid.points, curve, np.clip(curve + misfits - margins, 0, curve), np.clip(curve + misfits + margins, curve, 1)
-    )
+    variances = inflation * np.fmax(sandwich, binomial) + from_background
+    margins = stdtrit(np.maximum(units - 1, 1), 0.975) * np.sqrt(variances)
+    lower = np.clip(curve + misfits - margins, 0, curve)
+    upper = np.clip(curve + misfits + margins, curve, 1)
+    return Band(grid.points, curve, lower, upper)

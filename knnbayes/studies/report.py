@@ -60,7 +60,7 @@ class TestTable(NamedTuple):
 
 
 class Suspect(NamedTuple):
-    """A training row whose label is doubted, or the first of several in a group. Classes are in the schema's order."""
+    """A training row that may be mislabelled, or the first of several in a group. Classes are in the schema's order."""
 
     name: str
     rows: int
@@ -142,9 +142,11 @@ class Assessment:
         means = mean_by_unit(self.held_out[in_file], owners)
         labels = training.schema_labels[rows[firsts]]
         odds = means[np.arange(len(labels)), labels] / means.max(axis=1)
-        doubted = np.argsort(odds, kind="stable")[: min(np.count_nonzero(odds < 1), most)]
-        names = training.row_names(rows[firsts[doubted]])
-        return list(map(Suspect, names, sizes[doubted], labels[doubted], first_best(means[doubted]), means[doubted]))
+        suspected = np.argsort(odds, kind="stable")[: min(np.count_nonzero(odds < 1), most)]
+        names = training.row_names(rows[firsts[suspected]])
+        return list(
+            map(Suspect, names, sizes[suspected], labels[suspected], first_best(means[suspected]), means[suspected])
+        )
 
     def glaring_labels(self) -> tuple[int, float]:
         """How many labels face glaring odds, and how many would if every label and probability were right."""
@@ -162,8 +164,8 @@ def assess_by_crossval(
     swaps = _swaps(model, training.values, training.labels, _WORK_ON_SWAPS_IN_FOLDS, seed)
     probe = _FoldProbe(swaps, model.held_out_rows, model.held_out)
     simple = _logistic(model.settings)
-    entrants = [model.settings, simple] if simple else [model.settings]
-    comparison = crossval(training, entrants, splits, seed, runner, positive=positive, probe=probe)
+    compared = [model.settings, simple] if simple else [model.settings]
+    comparison = crossval(training, compared, splits, seed, runner, positive=positive, probe=probe)
 
     performance = comparison.performances[0]
     rows = comparison.rows
@@ -268,14 +270,16 @@ class _FoldProbe:
         With a learned metric that would take five more fits. There the saved model's held-out probabilities are from
         folds as well, and so they serve.
         """
-        rows, held_out = self.held_out_rows, self.held_out
-        if not fitted.learned_metric:
+        if fitted.learned_metric:
+            rows = self.held_out_rows
+            held_out = self.held_out
+        else:
             chosen = evenly_spaced(len(fitted.used), _MOST_ROWS_FOR_SETS)
-            rows, held_out = fitted.used[chosen], fitted.classifier.held_out(fitted.mapped_rows, chosen)
+            rows = fitted.used[chosen]
+            held_out = fitted.classifier.held_out(fitted.mapped_rows, chosen)
         values = fitted.training.values[tested]
-        return {"sets": _sets(fitted, rows, held_out, values, fitted.probabilities(values))} | self.swaps(
-            fitted, tested
-        )
+        sets = _sets(fitted, rows, held_out, values, fitted.probabilities(values))
+        return {"sets": sets} | self.swaps(fitted, tested)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,9 @@ from knnbayes.tables.limits import ROWS
 from knnbayes.tables.queries import read_queries
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
 
-_TEST_POINTS, _CLEAREST = 160, 0.95
+_TEST_POINTS = 160
+_CLEAREST = 0.95
+"""The highest true probability that a class may have at a drawn test point."""
 _ROWS_PER_BLOCK = 20_000
 _RIPLEY_LEVELS = (0.05, 0.15, 0.3, 0.45, 0.55, 0.7, 0.85, 0.95)
 _RIPLEY = {
@@ -58,14 +60,17 @@ class Scenario:
         rng = np.random.default_rng(seed)
         for start in range(0, self.rows, _ROWS_PER_BLOCK):
             table = self.sample(rng, min(_ROWS_PER_BLOCK, self.rows - start))
-            columns = dict(
-                zip(self.schema.columns, [*table.values.T, np.array(self.classes, object)[table.labels]], strict=True)
-            )
+            labels = np.array(self.classes, object)[table.labels]
+            columns = dict(zip(self.schema.columns, [*table.values.T, labels], strict=True))
             if with_truth:
                 columns |= {f"p_{name}": p for name, p in zip(self.classes, self.truth(table.values).T, strict=True)}
             yield columns
 
     def truth(self, points: Floats) -> Floats:
+        """(points, classes), by Bayes' rule. P(g | x) is proportional to the sum over class g's components c of
+
+        shares[c] / det(roots[c]) * exp(-|roots[c]⁻¹ (x - means[c])|² / 2).
+        """
         log_densities = [
             np.log(share)
             - np.log(np.diag(root)).sum()
@@ -124,7 +129,8 @@ def _ripley_grid(scenario: Scenario) -> Floats:
 
 def _parse(content: dict[str, Any]) -> Scenario:
     _check_keys(content, ("rows", "classes", "points"), "the scenario")
-    classes, rows = content.get("classes"), str(content.get("rows") or 250)
+    classes = content.get("classes")
+    rows = str(content.get("rows") or 250)
     if not isinstance(classes, dict) or len(classes) < 2:
         raise InputError("`classes` must name at least two classes, each with its share, variance and means")
     parts = [_parse_class(name, entry, 1 / len(classes)) for name, entry in classes.items()]

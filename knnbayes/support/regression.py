@@ -26,36 +26,46 @@ def fit_softmax(
     The search for it begins at `start`, or else at the centre.
     """
     # Classes come before rows, as NumPy sums slowly along a short last axis.
-    scores, counts = np.ascontiguousarray(scores.swapaxes(1, 2)), np.ascontiguousarray(counts.T)
-    slopes, size, weights = len(scores), len(precision), counts.sum(axis=0)
+    scores = np.ascontiguousarray(scores.swapaxes(1, 2))
+    counts = np.ascontiguousarray(counts.T)
+    slopes = len(scores)
+    size = len(precision)
+    row_totals = counts.sum(axis=0)
 
     def evaluate(values: Floats) -> tuple[float, Floats]:
+        """The negative log posterior, and the (classes, rows) probabilities."""
         levels = offsets + values[slopes:] if size > slopes else offsets
         logs = np.einsum("m,mgi->gi", values[:slopes], scores) + levels[:, None]
         logs -= logs.max(axis=0)  # SciPy's log_softmax takes several times as long on arrays this small.
         logs -= np.log(np.exp(logs).sum(axis=0))
         return float((values - centre) @ precision @ (values - centre) / 2 - np.vdot(counts, logs)), np.exp(logs)
 
-    values, floors = (
-        np.zeros(size) + (centre if start is None else start),
-        np.where(np.arange(size) < slopes, 0, -np.inf),
-    )
-    loss, chances = evaluate(values)
+    values = np.zeros(size) + (centre if start is None else start)
+    floors = np.where(np.arange(size) < slopes, 0, -np.inf)
+    loss, probabilities = evaluate(values)
     for _ in range(_MOST_STEPS):
-        expected, centred = chances * weights, scores - (scores * chances).sum(axis=1, keepdims=True)
-        weighted, gradient, hessian = centred * expected, precision @ (values - centre), precision.copy()
+        # The gradient is expected less observed, and the Hessian a covariance, of the scores and the class indicators.
+        expected = probabilities * row_totals
+        centred = scores - (scores * probabilities).sum(axis=1, keepdims=True)
+        weighted = centred * expected
+        gradient = precision @ (values - centre)
+        hessian = precision.copy()
         gradient[:slopes] -= np.einsum("mgi,gi->m", centred, counts)
         hessian[:slopes, :slopes] += weighted.reshape(slopes, -1) @ centred.reshape(slopes, -1).T
         if size > slopes:
             gradient[slopes:] += (expected - counts).sum(axis=1)
             hessian[:slopes, slopes:] += weighted.sum(axis=2)
             hessian[slopes:, :slopes] = hessian[:slopes, slopes:].T
-            hessian[slopes:, slopes:] += np.diag(expected.sum(axis=1)) - expected @ chances.T
-        free, step = (values > floors) | (gradient < 0), np.zeros(size)
+            hessian[slopes:, slopes:] += np.diag(expected.sum(axis=1)) - expected @ probabilities.T
+
+        # Projected Newton: a slope at 0 that would go lower stays out of the step, which is halved until it helps.
+        free = (values > floors) | (gradient < 0)
+        step = np.zeros(size)
         step[free] = np.linalg.solve(hessian[free][:, free], gradient[free])
         if step @ gradient < _TOLERANCE * (1 + loss):
             return np.maximum(values - step, floors), loss
         while (trial := evaluate(np.maximum(values - step, floors)))[0] > loss:
             step /= 2
-        values, (loss, chances) = np.maximum(values - step, floors), trial
+        values = np.maximum(values - step, floors)
+        loss, probabilities = trial
     return values, loss

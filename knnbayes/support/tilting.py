@@ -5,7 +5,8 @@ import numpy as np
 from knnbayes.support.arrays import Floats
 from knnbayes.support.compiled import kernel
 
-_MOST_TILTS, _TILT_TOLERANCE = 500, 1e-10
+_MOST_TILTS = 500
+_TILT_TOLERANCE = 1e-10
 
 
 def tilted(draws: Floats, means: Floats) -> Floats:
@@ -16,9 +17,16 @@ def tilted(draws: Floats, means: Floats) -> Floats:
 
 @kernel
 def _sinkhorn(draws: Floats, means: Floats) -> None:
-    """Rescale the draws and the classes in turn. The classes come last, so their means are exact."""
+    """Rescale the draws and the classes in turn. The classes come last, so their means are exact.
+
+    With d = one point's (classes, draws), each round takes
+
+        d[g, j]     <-  factors[g] d[g, j] / (sum over classes h of factors[h] d[h, j])
+        factors[g]  <-  means[g] / (mean over draws j of d[g, j]).
+    """
     classes, count = draws.shape[1:]
-    factors, inverses = np.empty(classes), np.empty(count)
+    factors = np.empty(classes)
+    inverses = np.empty(count)
     for point in range(len(draws)):
         own = draws[point]
         factors[:] = 1.0

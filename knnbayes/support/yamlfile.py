@@ -7,7 +7,8 @@ import yaml
 
 from knnbayes.support.errors import InputError
 
-_MOST_BYTES, _MOST_VALUES = 10_000_000, 2_000_000
+_MOST_BYTES = 10_000_000
+_MOST_VALUES = 2_000_000
 
 
 def read_mapping(path: Path, expected: str) -> dict[str, Any]:
