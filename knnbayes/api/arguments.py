@@ -36,7 +36,8 @@ def name_or_values(column: Any) -> tuple[str | None, Any]:
 def labelled_table(data: Data, labels: Any, groups: Any, settings: Settings) -> LabelledTable:
     if labels is None and isinstance(data, np.ndarray | list):
         raise InputError("labels must be each row's class: an array has only features")
-    (label, labels), (group, groups) = name_or_values(labels), name_or_values(groups)
+    (label, labels) = name_or_values(labels)
+    (group, groups) = name_or_values(groups)
     table_format = TableFormat(transpose=settings.transpose, na=settings.na or ())
     roles = ColumnRoles(label, categorical=settings.categorical or (), group=group, numeric=settings.numeric or ())
     table = read_training(data, table_format, roles, labels=labels, groups=groups)

@@ -45,7 +45,8 @@ class Training:
 
     def check(self) -> None:
         """Raise ValueError unless the parts fit one another."""
-        rows, features = len(self.labels), len(self.schema.features)
+        rows = len(self.labels)
+        features = len(self.schema.features)
         if not (
             self.values.shape == (rows, features)
             and self.labels.shape == self.row_numbers.shape == (rows,)
@@ -62,7 +63,8 @@ class Training:
 
 def arrange(table: LabelledTable) -> Training:
     values = np.asarray(table.values, dtype=np.float64) + 0.0  # turns -0.0 into 0.0
-    features, class_count = table.schema.features, len(table.schema.classes)
+    features = table.schema.features
+    class_count = len(table.schema.classes)
     contents = np.sort(np.nan_to_num(values.T, nan=np.inf), axis=1)
     column_order = np.array(sorted(range(len(features)), key=lambda c: (contents[c].tobytes(), features[c].name)))
 

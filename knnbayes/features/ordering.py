@@ -134,9 +134,12 @@ def scrambled(key: np.uint64) -> np.uint64:
 @kernel
 def _refined(ranks: Ints, labels: Ints, groups: Ints, copies: Ints, class_count: int) -> tuple[Ints, Ints, Ints]:
     """Sums of scrambled keys stand for sets, as they ignore order."""
-    rows, columns, classes = copies.copy(), np.zeros(len(ranks), np.uint64), np.zeros(class_count, np.uint64)
+    rows = copies.copy()
+    columns = np.zeros(len(ranks), np.uint64)
+    classes = np.zeros(class_count, np.uint64)
     for _ in range(_ROUNDS):
-        cells, of_groups = np.zeros(len(rows), np.uint64), np.zeros(len(rows), np.uint64)
+        cells = np.zeros(len(rows), np.uint64)
+        of_groups = np.zeros(len(rows), np.uint64)
         for column in range(len(ranks)):
             key = np.uint64(0)
             for row in range(len(rows)):

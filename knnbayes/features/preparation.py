@@ -22,10 +22,13 @@ _MOST_LEVELS_OF_A_NAMED_MODEL = 1000
 """The papers' models give each of so many levels an indicator."""
 _QUARTERS = (0.25, 0.5, 0.75)
 _NORMAL_IQR = 1.3489795
-_LARGEST_COORDINATE, _SMALLEST_SPREAD = 1e100, 1e-300
+_LARGEST_COORDINATE = 1e100
+_SMALLEST_SPREAD = 1e-300
 _FALSE_FLAGS = 0.1
 """The chance that some column gets a flag when gaps fall at random. A flag of a few rows only teaches who they are."""
-_WILD_JUMP, _TAME_PER_WILD, _WILD_LIMIT = tuning.WILD_JUMP, 9, 2.0
+_WILD_JUMP = tuning.WILD_JUMP
+_TAME_PER_WILD = 9
+_WILD_LIMIT = 2.0
 """A cell is wild beyond a jump by the first factor in the distance from the median, if so many other cells differ from
 the median for each wild one. It is then pulled in to the last factor times the distance of the furthest tame cell."""
 
@@ -101,7 +104,8 @@ class Preparation:
     def spectrum(self) -> Spectrum | None:
         if self.preprocessing is None:
             return None
-        numbers, steps = np.flatnonzero(self.numbers()), self.preprocessing
+        numbers = np.flatnonzero(self.numbers())
+        steps = self.preprocessing
         by_feature = numbers[np.argsort(self.sources[numbers])]
         coordinates = by_feature[self.sources[by_feature].searchsorted(steps.columns)]
         units = 1 / np.where(self.factors > 0, self.factors, np.inf)[coordinates]
@@ -199,9 +203,11 @@ def _telling_gaps(training: Training, used: Ints) -> Ints:
     gaps = np.isnan(training.values)[used][:, training.column_order]
     # One flag stands for a spectrum.
     tested = gaps.any(axis=0) & ~gaps.all(axis=0) & ~np.isin(training.column_order, training.schema.spectrum[1:])
-    groups, labels = training.groups_of(used), np.unique(training.labels[used], return_inverse=True)[1]
+    groups = training.groups_of(used)
+    labels = np.unique(training.labels[used], return_inverse=True)[1]
     weights = np.ones(len(used)) if groups is None else 1 / np.bincount(groups)[groups]
-    sizes, counts = np.bincount(labels, weights)[:, None], np.zeros((labels.max() + 1, tested.sum()))
+    sizes = np.bincount(labels, weights)[:, None]
+    counts = np.zeros((labels.max() + 1, tested.sum()))
     np.add.at(counts, labels, weights[:, None] * gaps[:, tested])
     rates = counts.sum(axis=0) / sizes.sum()
     statistics = ((counts - sizes * rates) ** 2 / sizes).sum(axis=0) / (rates * (1 - rates))
@@ -214,7 +220,8 @@ def _fit(
     """`flagged` is None for a named model, whose unscaled values are left just as they are."""
     sources, categories = _coordinates(training, values, most_levels)
     if flagged is not None:
-        sources, categories = np.append(sources, flagged), np.append(categories, np.full(len(flagged), _GAP_FLAG))
+        sources = np.append(sources, flagged)
+        categories = np.append(categories, np.full(len(flagged), _GAP_FLAG))
     numbers = categories == _NUMBER
 
     cells = _spread(values, sources, categories)
@@ -230,7 +237,8 @@ def _fit(
         limits[:, numbers] = _limits(cells[:, numbers], median[numbers])
         np.clip(cells, *limits, out=cells)
 
-    centres, factors = np.zeros(len(sources)), np.ones(len(sources))
+    centres = np.zeros(len(sources))
+    factors = np.ones(len(sources))
     if scale != "none":
         units = np.ldexp(1.0, np.frexp(np.ptp(cells, axis=0))[1])  # Exact, and keeps the squares within range.
         spreads = (cells / units).std(axis=0) * units
@@ -303,7 +311,8 @@ def _blank_the_incredible(cells: Floats, sources: Ints, categories: Ints, credib
 
 def _spread(values: Floats, sources: Ints, categories: Ints, gaps: Flags | None = None) -> Floats:
     cells = values[:, sources]
-    indicators, flags = categories >= 0, categories == _GAP_FLAG
+    indicators = categories >= 0
+    flags = categories == _GAP_FLAG
     if indicators.any():
         codes = cells[:, indicators]
         cells[:, indicators] = np.where(np.isnan(codes), np.nan, codes == categories[indicators])
@@ -313,7 +322,8 @@ def _spread(values: Floats, sources: Ints, categories: Ints, gaps: Flags | None 
 
 def _quartiles(cells: Floats, known: Ints) -> Floats:
     """Of each column's values, and 0 for a column with none. NumPy skips gaps a column at a time, which is slow."""
-    quartiles, gappy = np.quantile(cells, _QUARTERS, axis=0), (known > 0) & (known < len(cells))
+    quartiles = np.quantile(cells, _QUARTERS, axis=0)
+    gappy = (known > 0) & (known < len(cells))
     if gappy.any():
         quartiles[:, gappy] = np.nanquantile(cells[:, gappy], _QUARTERS, axis=0)
     return np.nan_to_num(quartiles)

@@ -13,9 +13,13 @@ from knnbayes.tables.schema import Schema
 from knnbayes.tables.wavelengths import bridged, stretch_starts, wavelengths_of
 
 _DERIVATIVES = {"smooth": 0, "derivative1": 1, "derivative2": 2}
-_DEGREE, _HALF_WINDOWS, _COLUMNS_PER_HALF_WINDOW = 2, (2, 7), 30
+_DEGREE = 2
+_HALF_WINDOWS = (2, 7)
+_COLUMNS_PER_HALF_WINDOW = 30
 """Savitzky and Golay's filter fits a parabola to 5 to 15 columns: the usual widths, the wider on finer grids."""
-_MOST_SHAPES, _ROWS_PER_SHAPE, _MOST_ROWS_FOR_SHAPES = 20, 3, 200
+_MOST_SHAPES = 20
+_ROWS_PER_SHAPE = 3
+_MOST_ROWS_FOR_SHAPES = 200
 _LEAST_NOISE = 1e-10
 """In the variance of a whole spectrum."""
 _ROUNDING = 1e-12
@@ -55,7 +59,8 @@ class Preprocessing:
         values, gaps = values.copy(), np.isnan(values[:, self.columns])
         ridge = np.diag(np.arange(len(self.shapes)) >= 2)
         for row in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)):
-            spectrum, known = values[row, self.columns], self.shapes[:, ~gaps[row]]
+            spectrum = values[row, self.columns]
+            known = self.shapes[:, ~gaps[row]]
             blend = np.linalg.lstsq(np.vstack([known.T, ridge]), np.append(spectrum[~gaps[row]], 0 * ridge[0]))[0]
             fitted = blend @ self.shapes
             filling = fitted + bridged((spectrum - fitted)[None], self.wavelengths)[0]
@@ -108,7 +113,8 @@ def fit_preprocessing(schema: Schema, values: Floats, settings: Settings) -> Pre
     steps = preprocessing_steps(settings)
     if not (schema.spectrum and (steps or (settings.model == "auto" and settings.preprocess is None))):
         return None
-    columns, wavelengths = np.array(schema.spectrum), wavelengths_of(schema)
+    columns = np.array(schema.spectrum)
+    wavelengths = wavelengths_of(schema)
     measured = values[~np.isnan(values[:, columns]).all(axis=1)]
     shapes = _shapes(measured[:: 1 + len(measured) // _MOST_ROWS_FOR_SHAPES, columns], wavelengths)
     window = filter_window(len(columns))
@@ -125,7 +131,8 @@ def filter_window(columns: int) -> int:
 
 
 def spectrum_note(schema: Schema, preprocessing: Preprocessing) -> str:
-    columns, steps = preprocessing.columns, preprocessing.steps
+    columns = preprocessing.columns
+    steps = preprocessing.steps
     first, last = (quoted(schema.features[place].name) for place in columns[[0, -1]])
     found = f"The {len(columns):,} columns from {first} to {last} vary smoothly, so they are taken as a spectrum"
     if not steps:
@@ -166,7 +173,8 @@ def _shapes(spectra: Floats, wavelengths: Floats) -> Floats:
     if len(spectra) == 0:
         return constant
     mean = spectra.mean(axis=0)
-    centred, count = spectra - mean, min(_MOST_SHAPES, len(spectra) // _ROWS_PER_SHAPE, len(mean) // _ROWS_PER_SHAPE)
+    centred = spectra - mean
+    count = min(_MOST_SHAPES, len(spectra) // _ROWS_PER_SHAPE, len(mean) // _ROWS_PER_SHAPE)
     squares, scores = np.linalg.eigh(centred @ centred.T)
     noise = max(squares[: len(squares) - count].sum() / centred.size, _LEAST_NOISE)
     return np.vstack([constant, mean, scores[:, len(squares) - count :].T @ centred / np.sqrt(len(spectra) * noise)])

@@ -77,8 +77,10 @@ def label_correlation(rows: Rows) -> float:
     if rows.groups is None:
         return 0.0
     _, cells = np.unique(rows.groups * rows.class_count + rows.labels, return_counts=True)
-    sizes, shares = np.bincount(rows.groups), np.bincount(rows.labels) / len(rows.labels)
-    pairs, chance = sizes @ (sizes - 1), shares @ shares
+    sizes = np.bincount(rows.groups)
+    shares = np.bincount(rows.labels) / len(rows.labels)
+    pairs = sizes @ (sizes - 1)
+    chance = shares @ shares
     if pairs == 0 or chance == 1:
         return 0.0
     return max(float((cells @ (cells - 1) / pairs - chance) / (1 - chance)), 0.0)

@@ -12,13 +12,15 @@ from knnbayes.tables.wavelengths import axes_of, bridged, stretch_starts
 FEWEST_COLUMNS = 16
 """A shorter run is hardly wider than a filter."""
 _MOST_ROWS = 200
-_SMOOTH, _SMOOTH_WITHOUT_NUMBERS = 0.3, 0.05
+_SMOOTH = 0.3
+_SMOOTH_WITHOUT_NUMBERS = 0.05
 """Bounds on `_roughness`. Where only their places suggest an order, columns have more to prove."""
 _LEAST_WAVELENGTH = 100
 """Numbers that rise by 1 from below this only count the columns, whatever those hold."""
 _STEADY_SLOPES = 0.5
 """The correlation of successive slopes: near 1 along a curve, 0 across a jump, and -0.5 in noise."""
-_JUMP, _RELATED = 10.0, 0.5
+_JUMP = 10.0
+_RELATED = 0.5
 """Neighbours belong to different things if they differ by so many usual steps, and correlate less than this."""
 
 

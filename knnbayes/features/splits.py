@@ -190,7 +190,9 @@ def plan_splits(
     train_fraction: float | None,
     train_size: int | None,
 ) -> Splits:
-    rows, units, noun = len(labels), unit_count(labels, groups), "rows" if groups is None else "groups"
+    rows = len(labels)
+    units = unit_count(labels, groups)
+    noun = "rows" if groups is None else "groups"
     if sum(choice is not None for choice in (folds, train_fraction, train_size)) > 1:
         raise InputError("give only one of --folds, --train-fraction and --train-size")
     if units < 3:

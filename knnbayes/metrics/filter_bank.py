@@ -10,7 +10,8 @@ from knnbayes.features.spectrum import Spectrum
 from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.tables.wavelengths import stretch_starts
 
-_NARROWEST, _REACH = 0.8, 3.0
+_NARROWEST = 0.8
+_REACH = 3.0
 """A band's least standard deviation, in columns, and how many of them it extends to either side."""
 
 
@@ -59,9 +60,11 @@ def gaussian_filter_bank(
 
     A slope is that of the weighted least-squares line, so a constant has none, even at the ends.
     """
-    count, starts = len(spectrum.coordinates), stretch_starts(spectrum.wavelengths)
+    count = len(spectrum.coordinates)
+    starts = stretch_starts(spectrum.wavelengths)
     deviation = max(deviation, _NARROWEST)
-    stretches, reach = np.searchsorted(starts, np.arange(count), side="right"), int(np.ceil(_REACH * deviation))
+    stretches = np.searchsorted(starts, np.arange(count), side="right")
+    reach = int(np.ceil(_REACH * deviation))
     middles = np.linspace(0, count - 1, int(count / max(deviation, 1))).round().astype(np.int64)[:, None]
     offsets = np.arange(-reach, reach + 1)
     taps = np.clip(middles + offsets, 0, count - 1)

@@ -14,7 +14,8 @@ from knnbayes.features.rows import Rows
 from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.support.compiled import kernel
 
-_TREES, _DEPTH = 64, 7
+_TREES = 64
+_DEPTH = 7
 """A leaf's number, and a count of trees, each fit in one byte."""
 _SPLITS = 2**_DEPTH
 """Node u has the children 2u and 2u + 1, and the root is 1."""
@@ -101,7 +102,8 @@ def _fill_bins(columns: Floats, ranks: Floats, orders: Ints, bins: Ints, edges: 
             distinct += ranks[column, order[place]] > ranks[column, order[place - 1]]
         used = 0
         for place in range(1, len(order)):
-            below, above = order[place - 1], order[place]
+            below = order[place - 1]
+            above = order[place]
             differs = ranks[column, above] > ranks[column, below]
             if differs and (distinct <= most or int(ranks[column, above] * most) > int(ranks[column, below] * most)):
                 step = columns[column, above] - columns[column, below]
@@ -116,11 +118,15 @@ def _grow(
 ) -> tuple[Ints, Ints, Floats]:
     """Each node's column, the last bin of its first child, and the fall in impurity. Whole counts tie exactly."""
     columns = np.full((_TREES, _SPLITS), _NO_SPLIT, np.int64)
-    last_bins, gains = np.zeros((_TREES, _SPLITS), np.int64), np.zeros((_TREES, _SPLITS))
-    order, counts = np.empty(len(labels), np.int64), np.zeros((2, class_count), np.int64)
-    heads, links = np.empty(_MOST_BINS, np.int64), np.empty(len(labels), np.int64)
+    last_bins = np.zeros((_TREES, _SPLITS), np.int64)
+    gains = np.zeros((_TREES, _SPLITS))
+    order = np.empty(len(labels), np.int64)
+    counts = np.zeros((2, class_count), np.int64)
+    heads = np.empty(_MOST_BINS, np.int64)
+    links = np.empty(len(labels), np.int64)
     for tree in range(_TREES):
-        starts, ends = np.zeros(2 * _SPLITS, np.int64), np.zeros(2 * _SPLITS, np.int64)
+        starts = np.zeros(2 * _SPLITS, np.int64)
+        ends = np.zeros(2 * _SPLITS, np.int64)
         for row in range(len(labels)):
             if is_in_bag(phases[row], tree, share_of_rows):
                 order[ends[1]] = row
@@ -135,14 +141,17 @@ def _grow(
                 column = np.int64(key % np.uint64(len(bins)))
                 gain, last_bin = _best_cut(bins[column], own, labels, copies, counts, heads, links)
                 if gain > gains[tree, node]:
-                    gains[tree, node], columns[tree, node], last_bins[tree, node] = gain, column, last_bin
+                    gains[tree, node] = gain
+                    columns[tree, node] = column
+                    last_bins[tree, node] = last_bin
             if columns[tree, node] != _NO_SPLIT:
                 middle = 0
                 for place in range(len(own)):
                     if bins[columns[tree, node], own[place]] <= last_bins[tree, node]:
                         own[middle], own[place] = own[place], own[middle]
                         middle += 1
-                starts[2 * node], ends[2 * node + 1] = starts[node], ends[node]
+                starts[2 * node] = starts[node]
+                ends[2 * node + 1] = ends[node]
                 ends[2 * node] = starts[2 * node + 1] = starts[node] + middle
     return columns, last_bins, gains
 
@@ -155,11 +164,14 @@ def _best_cut(
     heads[:] = -1
     size = right_squares = 0
     for row in own:
-        links[row], heads[bins[row]] = heads[bins[row]], row
+        links[row] = heads[bins[row]]
+        heads[bins[row]] = row
         right_squares += copies[row] * (2 * counts[1, labels[row]] + copies[row])
         counts[1, labels[row]] += copies[row]
         size += copies[row]
-    unsplit, best, best_bin = right_squares / size, 1e-9, -1
+    unsplit = right_squares / size
+    best = 1e-9
+    best_bin = -1
     left = left_squares = previous = 0
     for place in range(_MOST_BINS):
         row = heads[place]
@@ -167,14 +179,16 @@ def _best_cut(
             continue
         gain = left_squares / max(left, 1) + right_squares / (size - left) - unsplit
         if gain > best:
-            best, best_bin = gain, (previous + place - 1) // 2
+            best = gain
+            best_bin = (previous + place - 1) // 2
         previous = place
         while row >= 0:
             left_squares += copies[row] * (2 * counts[0, labels[row]] + copies[row])
             right_squares -= copies[row] * (2 * counts[1, labels[row]] - copies[row])
             counts[0, labels[row]] += copies[row]
             counts[1, labels[row]] -= copies[row]
-            left, row = left + copies[row], links[row]
+            left = left + copies[row]
+            row = links[row]
     for row in own:
         counts[0, labels[row]] = 0
     return best if best_bin >= 0 else 0.0, best_bin
@@ -194,7 +208,8 @@ def _leaves(points: Floats, columns: Ints, cuts: Floats) -> Floats:
 
 @kernel
 def _partings(leaves: Floats, by_tree: Floats, scale: float) -> Floats:
-    separations, counts = np.empty((len(leaves), by_tree.shape[1])), np.empty(by_tree.shape[1], np.uint8)
+    separations = np.empty((len(leaves), by_tree.shape[1]))
+    counts = np.empty(by_tree.shape[1], np.uint8)
     for point in range(len(leaves)):
         counts[:] = 0
         for tree in range(_TREES):

@@ -42,10 +42,8 @@ def learn_metric(rows: Rows, seed: int) -> LinearMetric:
         return plain_metric(sample)
     losses = np.empty((len(_LEARNERS), len(folds)))
     for fold in np.unique(folds):
-        training, held_out = (
-            sample.subset(np.flatnonzero(folds != fold)),
-            sample.subset(np.flatnonzero(folds == fold)),
-        )
+        training = sample.subset(np.flatnonzero(folds != fold))
+        held_out = sample.subset(np.flatnonzero(folds == fold))
         for place, learn in enumerate(_LEARNERS):
             losses[place, folds == fold] = _brier_scores(learn(training), training, held_out)
     gains = losses[0] - losses

@@ -16,7 +16,8 @@ _MOST_KNOTS = 128
 _RELEVANCE_STEPS = 2
 _ROWS_FOR_RELEVANCE = 800
 """One weight for each coordinate needs no more."""
-_SLOPES_FOR_RELEVANCE, _FEWEST_PROBES = 3_000, 50
+_SLOPES_FOR_RELEVANCE = 3_000
+_FEWEST_PROBES = 50
 """The slopes of all the classes' fields are measured at this many points in all."""
 _SHARE_OF_TOTAL_VARIANCE = 0.01
 """Added to the variance within the classes, which is 0 for a coordinate that gives the class away."""
@@ -69,7 +70,8 @@ def whitened_metric(rows: Rows, shrinkage: float = 1e-4, off_span: float = 1.0) 
     It is repeated as often as a group repeats a row, since S then mostly shows how scans differ, and not subjects.
     Directions in which the class means do not differ are scaled by `off_span` at the end.
     """
-    plain, shrinkage = plain_metric(rows), 1 - (1 - shrinkage) ** (1 / independence(rows).mean())
+    plain = plain_metric(rows)
+    shrinkage = 1 - (1 - shrinkage) ** (1 / independence(rows).mean())
     points = plain.apply(rows.points)
     sizes = rows.class_sizes()
     members = (rows.labels == np.flatnonzero(sizes)[:, None]) * rows.copies
@@ -78,12 +80,14 @@ def whitened_metric(rows: Rows, shrinkage: float = 1e-4, off_span: float = 1.0) 
     spreads = np.sqrt(rows.copies @ (residuals**2 + _SHARE_OF_TOTAL_VARIANCE * points**2) / sizes.sum())
     factors = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
     principal = factors[:, None] * principal_axes(points * factors)
-    means, residuals = means @ principal, residuals @ principal
+    means = means @ principal
+    residuals = residuals @ principal
     variances, directions = np.linalg.eigh((residuals.T * rows.copies) @ residuals / sizes.sum())
     variances = (1 - shrinkage) * np.maximum(variances, 0) + shrinkage * max(variances.mean(), _NEGLIGIBLE)
     whitening = directions / np.sqrt(variances)
 
-    axes, between = principal @ whitening, means @ whitening * np.sqrt(sizes[sizes > 0, None])
+    axes = principal @ whitening
+    between = means @ whitening * np.sqrt(sizes[sizes > 0, None])
     relevance = normalised(((axes @ between.T) ** 2).sum(axis=1) * points.var(axis=0))
     if off_span < 1:
         _, strengths, turned = np.linalg.svd(between)
@@ -139,8 +143,10 @@ def _feature_weights(points: Floats, rows: Rows) -> Floats:
     weight[a]^2 * sum over j of c[j, g] * k(x, x_j)^2 * (x_j[a] - x[a]).
     """
     sample = np.arange(min(len(points), _ROWS_FOR_RELEVANCE))
-    rows, points = rows.subset(sample), points[sample] - points.mean(axis=0)
-    weights, targets = np.ones(points.shape[1]), centred_labels(rows)
+    rows = rows.subset(sample)
+    points = points[sample] - points.mean(axis=0)
+    weights = np.ones(points.shape[1])
+    targets = centred_labels(rows)
     probes = evenly_spaced(len(points), max(_SLOPES_FOR_RELEVANCE // rows.class_count, _FEWEST_PROBES))
     for _ in range(_RELEVANCE_STEPS):
         distances = squared_distances(points * weights, points * weights)

@@ -37,7 +37,8 @@ class Validation(NamedTuple):
 
     def counts(self) -> Floats:
         """Weighted labels, blurred by one row's worth of the class shares, so that slopes stay finite."""
-        count, labels = self.weights.sum(), self.labels[:, None] == np.arange(len(self.shares))
+        count = self.weights.sum()
+        labels = self.labels[:, None] == np.arange(len(self.shares))
         return self.weights[:, None] * (count * labels + self.shares) / (count + 1)
 
 
@@ -67,7 +68,8 @@ def _best_slopes(votes: Floats, counts: Floats, offsets: Floats) -> tuple[Floats
     losses = np.empty(len(votes))
     slope = 0.0
     for setting in range(len(votes)):
-        low, high = -1.0, 1e3
+        low = -1.0
+        high = 1e3
         for _ in range(100):
             losses[setting], gradient, curvature = _loss_and_derivatives(slope, votes[setting], counts, offsets)
             if gradient**2 < 1e-12 * curvature or (slope == 0 and gradient > 0):

@@ -211,8 +211,10 @@ def _best_split(
         for cut in range(used - 1):
             gain = 0.0
             for node in range(node_count):
-                residual, curvature = sums[used - 1, 0, node], sums[used - 1, 1, node]
-                lower, lower_curvature = sums[cut, 0, node], sums[cut, 1, node]
+                residual = sums[used - 1, 0, node]
+                curvature = sums[used - 1, 1, node]
+                lower = sums[cut, 0, node]
+                lower_curvature = sums[cut, 1, node]
                 gain += lower**2 / (lower_curvature + ridge)
                 gain += (residual - lower) ** 2 / (curvature - lower_curvature + ridge)
                 gain -= residual**2 / (curvature + ridge)

@@ -32,11 +32,13 @@ def dirichlet_draws(means: Floats, shapes: Floats, generators: Ints) -> Floats:
 def lattice(class_count: int) -> Ints:
     """The generators of a rank-1 lattice, built component by component: it is far more even than random points."""
     steps = np.outer(np.arange(1, DRAW_COUNT), np.arange(DRAW_COUNT)) % DRAW_COUNT / DRAW_COUNT
-    factors, products = 1 + 0.5 * (steps**2 - steps + 1 / 6), np.ones(DRAW_COUNT)
+    factors = 1 + 0.5 * (steps**2 - steps + 1 / 6)
+    products = np.ones(DRAW_COUNT)
     generators = np.empty(class_count, np.int64)
     for place in range(class_count):
         best = np.argmin((factors @ products / products.sum()).round(12))
-        generators[place], products = best + 1, products * factors[best]
+        generators[place] = best + 1
+        products = products * factors[best]
     return generators
 
 
@@ -51,11 +53,14 @@ def _unit_quantiles() -> Floats:
 
 @kernel
 def _gamma_draws(means: Floats, places: Floats, narrowing: Floats, strata: Ints, quantiles: Floats) -> Floats:
-    draws, ordered = np.empty((*means.shape, DRAW_COUNT)), np.empty(DRAW_COUNT)
+    draws = np.empty((*means.shape, DRAW_COUNT))
+    ordered = np.empty(DRAW_COUNT)
     for point in range(len(means)):
         for label in range(means.shape[1]):
             below = min(int(places[point, label]), len(quantiles) - 2)
-            part, mean, kept = places[point, label] - below, means[point, label], narrowing[point, label]
+            part = places[point, label] - below
+            mean = means[point, label]
+            kept = narrowing[point, label]
             for stratum in range(DRAW_COUNT):
                 unit = (1 - part) * quantiles[below, stratum] + part * quantiles[below + 1, stratum]
                 ordered[stratum] = mean * (kept * unit + (1 - kept))

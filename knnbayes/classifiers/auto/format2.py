@@ -38,7 +38,8 @@ class SampledMixture:
             logs -= logs.max(axis=(1, 2), keepdims=True)
             heights = np.exp(np.maximum(logs, _SMALLEST_EXPONENT, out=logs), out=logs).sum(axis=1)
             heights /= heights.sum(axis=1, keepdims=True)
-            means[block], variances[block] = heights.mean(axis=2), heights.var(axis=2)
+            means[block] = heights.mean(axis=2)
+            variances[block] = heights.var(axis=2)
         return means, variances
 
     def weights(self, queries: Floats) -> Floats:
@@ -51,7 +52,8 @@ class SampledMixture:
 
     @classmethod
     def restore(cls, record: Record, rows: Rows) -> "SampledMixture":
-        mixture, what = cls(**record), "the mixture of normals"
+        mixture = cls(**record)
+        what = "the mixture of normals"
         size = len(mixture.coordinates)
         require_indices(np.sort(mixture.coordinates), rows.points.shape[1], what)
         require_numbers(np.array([mixture.centres, mixture.scales, *mixture.extent]), (4, size), what)

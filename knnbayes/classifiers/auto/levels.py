@@ -38,7 +38,8 @@ class LevelMember(Member):
 
         coefficients = np.zeros((rows.class_count, starts[-1]))
         coefficients[:, 0] = np.log(shares)
-        effects, variances = [], []
+        effects = []
+        variances = []
         for ridge in settings[:, 0]:
             precisions = np.append(1e-3, np.full(starts[-1] - 1, ridge))
             coefficients = posterior_mode(design, targets, precisions, coefficients)

@@ -18,7 +18,9 @@ from knnbayes.metrics.maps import Metric
 from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
 
 _INTERCEPT_PRECISION = 0.05
-_MOST_STEPS, _MOST_INNER_STEPS, _MOST_HALVINGS = 20, 10, 30
+_MOST_STEPS = 20
+_MOST_INNER_STEPS = 10
+_MOST_HALVINGS = 30
 _TOLERANCE = 0.02
 """Newton's method stops after a step that lowers the summed log loss by less than half of this."""
 _INNER_TOLERANCE = 0.02
@@ -39,7 +41,8 @@ class LinearMember(MetricMember):
     @classmethod
     def fit(cls, rows: Rows, subsample: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "LinearMember":
         sample = rows.subset(subsample)
-        points, weights = metric.apply(sample.points), sample.copies * independence(sample)
+        points = metric.apply(sample.points)
+        weights = sample.copies * independence(sample)
         axes = principal_axes(points)
         design = np.column_stack([np.ones(len(points)), points @ axes])
         targets = (sample.labels == np.arange(rows.class_count)[:, None]) * weights
@@ -55,7 +58,9 @@ class LinearMember(MetricMember):
     @classmethod
     def restore(cls, record: Record, rows: Rows) -> "LinearMember":
         slopes, metric, length_scales, ridges = stored_fields(record, rows)
-        subsample, gradients, what = record["rows"], record["gradients"], "the linear member"
+        subsample = record["rows"]
+        gradients = record["gradients"]
+        what = "the linear member"
         require_indices(subsample, len(rows.labels), what)
         points = metric.apply(rows.points[subsample])
         require_numbers(gradients, (len(record["slope"]), points.shape[1] + 1, rows.class_count), what)
@@ -82,7 +87,8 @@ class LinearMember(MetricMember):
 
     def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         if prior:
-            variance, mapped = self.typical_prior[1], self.metric.apply(queries)
+            variance = self.typical_prior[1]
+            mapped = self.metric.apply(queries)
             prior.across[:] += variance * mapped @ self.points[self.subsample.searchsorted(prior.inducing)].T
             prior.own[:] += variance * np.einsum("ij,ij->i", mapped, mapped)
         return super().logits(queries)
@@ -120,7 +126,8 @@ def posterior_mode(design: Any, targets: Floats, precisions: Floats, start: Floa
         penalty = np.vdot(values, precisions * values) / 2
         return weights @ np.log(totals) - np.vdot(targets, logits) + penalty, (odds / totals)
 
-    coefficients, (loss, chances) = start, evaluate(start)
+    coefficients = start
+    (loss, chances) = evaluate(start)
     for _ in range(_MOST_STEPS):
         gradient = (chances * weights - targets) @ design + precisions * coefficients
         step = _newton_step(design, chances, weights, precisions, gradient)
@@ -130,7 +137,8 @@ def posterior_mode(design: Any, targets: Floats, precisions: Floats, start: Floa
             if (trial := evaluate(coefficients - step))[0] <= loss:
                 break
             step /= 2
-        coefficients, (loss, chances) = coefficients - step, trial
+        coefficients = coefficients - step
+        (loss, chances) = trial
     return coefficients
 
 

@@ -81,7 +81,8 @@ class Sites:
     """The distinct points of the rows, in one metric, with their votes."""
 
     def __init__(self, rows: Rows, metric: Metric) -> None:
-        self._rows, self._manhattan = rows, isinstance(metric, RankMetric)
+        self._rows = rows
+        self._manhattan = isinstance(metric, RankMetric)
         self.of_row = site_of_each_row(rows.points)
         self._starts = np.flatnonzero(np.diff(self.of_row, prepend=-1, append=-1))
         self.points = np.ascontiguousarray(metric.apply(rows.points[self._starts[:-1]]))
@@ -119,13 +120,16 @@ class Sites:
 @kernel
 def _padded(offsets: Ints, neighbours: Ints, distances: Floats, width: int) -> tuple[Ints, Floats]:
     """Lay the lists out as rows. A tie that runs past the width is dropped whole, so that it favours no class."""
-    sites, kept = np.zeros((len(offsets) - 1, width), np.int64), np.full((len(offsets) - 1, width), np.inf)
+    sites = np.zeros((len(offsets) - 1, width), np.int64)
+    kept = np.full((len(offsets) - 1, width), np.inf)
     for query in range(len(sites)):
-        start, end = offsets[query], offsets[query + 1]
+        start = offsets[query]
+        end = offsets[query + 1]
         for entry in range(start, end):
             if end - start > width and distances[entry] == distances[start + width]:
                 break
-            sites[query, entry - start], kept[query, entry - start] = neighbours[entry], distances[entry]
+            sites[query, entry - start] = neighbours[entry]
+            kept[query, entry - start] = distances[entry]
     return sites, kept
 
 
@@ -159,14 +163,18 @@ def _weights(
 ) -> Floats:
     width = sites.shape[1]
     per_copy = np.zeros((len(length_scales), len(sites), width))
-    among, system, values = np.zeros((width, width)), np.empty((width, width)), np.empty(width)
+    among = np.zeros((width, width))
+    system = np.empty((width, width))
+    values = np.empty(width)
     for query in range(len(sites)):
         used = np.flatnonzero(sizes[query] > 0)
         if len(used) == 0:
             continue
         for a in range(len(used)):
             for b in range(a):
-                first, second, total = sites[query, used[a]], sites[query, used[b]], 0.0
+                first = sites[query, used[a]]
+                second = sites[query, used[b]]
+                total = 0.0
                 for axis in range(points.shape[1]):
                     gap = abs(points[first, axis] - points[second, axis])
                     total += gap if manhattan else gap * gap

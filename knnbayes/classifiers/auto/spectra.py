@@ -28,7 +28,8 @@ from knnbayes.support.arrays import Ints
 
 _ROUNDING = 1e-10
 """A band that varies by less than this share of the largest value is constant."""
-_BAND, _BROAD_BAND = 0.004, 0.012
+_BAND = 0.004
+_BROAD_BAND = 0.012
 """A band's standard deviation, as a share of the spectrum. So there are at most 250, however fine the grid."""
 _DEVIATIONS_IN_A_WINDOW = 4.3
 """Gaussian bands of this width smooth about as much as `--preprocess derivative1`."""
@@ -56,10 +57,8 @@ def spectral_candidates(spectrum: Spectrum, coordinates: int) -> list[Candidate]
     candidates = [_through(gaussian_filter_bank(spectrum, band), "whitened bands", _WHITENED)]
     if not spectrum.is_preprocessed:
         slopes = partial(gaussian_filter_bank, spectrum, takes_snv=True, takes_slope=True)
-        levels, fine = (
-            gaussian_filter_bank(spectrum, band, takes_snv=True),
-            slopes(filter_window(count) / _DEVIATIONS_IN_A_WINDOW),
-        )
+        levels = gaussian_filter_bank(spectrum, band, takes_snv=True)
+        fine = slopes(filter_window(count) / _DEVIATIONS_IN_A_WINDOW)
         candidates += [
             _through(levels, "whitened SNV bands", _WHITENED._replace(prior=2.0)),
             _through(slopes(_BROAD_BAND * count), "broad SNV slopes", _DISCRIMINANT._replace(prior=2.0)),
@@ -84,7 +83,8 @@ def _through(filters: FilterBank, name: str, candidate: Candidate) -> Candidate:
 def spectral_metric(rows: Rows, name: str, learn: Callable[[Rows], Any], filters: FilterBank) -> SpectralMetric:
     """A metric learned from the bands of a filter bank. If it favours no band, the class means say which matter."""
     bands = filters.apply(rows.points)
-    centre, spreads = bands.mean(axis=0), bands.std(axis=0)
+    centre = bands.mean(axis=0)
+    spreads = bands.std(axis=0)
     scales = 1 / np.where(spreads > _ROUNDING * np.abs(bands).max(), spreads, np.inf)
     standardised = replace(rows, points=(bands - centre) * scales)
     inner = learn(standardised)
