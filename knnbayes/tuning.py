@@ -1,8 +1,9 @@
 """Every constant of `auto` that was chosen by trial, under the tables that it was chosen on.
 
-Tolerances and block sizes, which change no answer beyond rounding, stand beside their code. The sets of tables are
-those of the benchmarks: *numeric* (16 of the 24 in `accuracy`), *mixed* (its 16 with categories and gaps), *spectra*
-(5), *arena* (12 from TabArena), *planted* (18 with known probabilities) and *simulated* (the scenarios of `coverage`).
+Tolerances, weak priors that only keep a fit finite, and the shapes of stored arrays stand beside their code. The sets
+of tables are those of the benchmarks: *numeric* (16 of the 24 in `accuracy`), *mixed* (its 16 with categories and gaps),
+*spectra* (5), *arena* (12 from TabArena), *planted* (18 with known probabilities) and *simulated* (the scenarios of
+`coverage`).
 """
 
 # --- Sizes. Chosen for time, on letter, spam and the arena tables. Each is a threshold, with a test on both sides. ---
@@ -14,7 +15,9 @@ MOST_VALIDATED = 10_000
 MOST_WITHOUT_PILOT = 300
 """A larger table is first tried on a pilot sample, of at most twice this many rows."""
 MOST_INDUCING_POINTS = 500
-"""The rows through which the variance of the logits is found."""
+"""The rows through which the variance of the logits is found, and from which the sparse metric is learned."""
+MOST_FOR_RELEVANCE = 800
+"""The rows from which the weighted and rank metrics learn one weight for each coordinate."""
 MOST_DIMENSIONS = 256
 """The principal components of a whitened or linear member, and the columns of the rank metric."""
 MOST_INDICATORS = 32
@@ -44,13 +47,15 @@ TEMPERATURE = 6.0
 """A difference in summed log loss that the luck of the folds can make. Settings are averaged on this scale."""
 LEAST_WEIGHT = 0.03
 """A weight fades to 0 at this, so that a part with next to no say need not be fitted."""
-PILOT_SETTINGS = 3
 PILOT_MEMBERS = 6
+PILOT_SETTINGS = 3
 """How many members go on from the pilot, and how many settings of each."""
+PILOT_SHARES = (0.2, 0.6)
+"""The pilot drops a member whose weight falls to the first share of its prior, and keeps it whole from the second."""
 PULL_TO_PRIORS = 20.0
 """The prior precision of a typical multiplier. Members are so alike that the rows alone choose among them badly."""
 STRONG_PRIOR = 2.0
-"""The prior weight of the plain linear member, and of the level effects. A kernel member has 1."""
+"""The prior weight of the plain linear member, the level effects and most members for spectra. The others have 1."""
 CHANCE_GAINS = (1.0, 5.5)
 """In held-out log likelihood. Random labels often gain the first, and hardly ever the second."""
 
@@ -61,10 +66,26 @@ RELEVANCE_SETTING = (0.5, 0.3)
 SELECTION_RATE = 1.7
 SELECTION_ROWS = 150
 """The sparse metric's steps in a column's log weight: that rate in a large table, and half with so many rows."""
+CLASSWISE_SHRINKAGE = 0.002
+"""Of the covariance within all the classes, towards its diagonal, before each class gets its own."""
+LINEAR_RADIUS = 1.5
+"""Beyond this multiple of the furthest row's distance from the centre, nothing has tested a linear rule, so it fades."""
 MOST_SKEW = 30.0
 """The greatest ratio of one tail's length to the other's that a transform undoes."""
 FOREST_SHARES = (0.65, 0.35)
 """Of the rows in each tree, and of the coordinates tried at each split."""
+
+# --- Spectra. Chosen on the spectra. ---
+
+BAND_WIDTHS = (0.004, 0.012)
+"""The standard deviations of a narrow and a broad band, as shares of the spectrum. So there are at most 250 bands."""
+BAND_SHRINKAGE = 0.03
+"""Of a whitening, so that noise that is left after smoothing is not stretched as far as real shapes."""
+SLOPE_SHRINKAGE = 0.003
+DISCRIMINANT_SHRINKAGES = (0.3, 0.2)
+"""Of the covariance, and of the directions in which the class means do not differ. The result is much like PLS-DA."""
+OTHER_COLUMNS_PRIOR = 3.0
+"""A few columns are drowned by the spectrum in every other metric, so their own members stand against many."""
 
 # --- Boosted trees. Chosen on the arena tables. ---
 

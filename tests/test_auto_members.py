@@ -18,7 +18,7 @@ from knnbayes.classifiers.auto.local import LocalMember, Sites
 from knnbayes.features.rows import independence
 from knnbayes.metrics import forest, learners
 from knnbayes.metrics.kernel_ridge import KernelRidge
-from knnbayes.metrics.sparse import _replace_by_pulls, sparse_metric, unskew
+from knnbayes.metrics.sparse import _replace_by_gradients, sparse_metric, unskew
 from tests.rows import blobs, rows_of, slow_separations
 
 LEARNERS = [
@@ -191,7 +191,7 @@ def test_the_sparse_metrics_slopes_are_those_of_its_likelihood():
         return np.log((agreeing + prior * shares[labels]) / (votes.sum(axis=1) + prior)).sum()
 
     pulls = points @ points.T
-    _replace_by_pulls(pulls, labels, units, sizes, shares)
+    _replace_by_gradients(pulls, labels, units, sizes, shares)
     slopes = [(log_likelihood(1 + step) - log_likelihood(1 - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
     np.testing.assert_allclose(np.tensordot(pulls, squares, 2), slopes, rtol=1e-5)
 

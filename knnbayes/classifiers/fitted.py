@@ -87,7 +87,8 @@ class Fitted:
     def _completed(self, values: Floats, results_each: int) -> Iterator[tuple[Ints, Floats, Flags]]:
         """A few of the preprocessed rows that have gaps, the values of all their completions, and the gaps to flag.
 
-        A rare category is a gap too, and so is the flag of a rare gap, except in its credibility's share of them.
+        A category with the credibility c is kept in a share c of the completions, and is a gap in the rest. Likewise a
+        gap that training seldom had raises its flag in only a share c of them.
         """
         credibilities = np.ones(values.shape)
         for place, having in self.preparation.rare_cells(values):
@@ -127,11 +128,11 @@ class Fitted:
         return {}
 
     def _averaged(self, by_completion: Floats, values: Floats) -> Floats:
-        """With no values at all, the mean over every possible row is known exactly."""
-        return np.where(
-            np.isnan(values).all(axis=1, keepdims=True), self.rows.class_shares(), by_completion.mean(axis=1)
-        )
+        """The mean over each row's completions. For a row with no values it is known exactly: the class shares."""
+        is_empty = np.isnan(values).all(axis=1, keepdims=True)
+        return np.where(is_empty, self.rows.class_shares(), by_completion.mean(axis=1))
 
 
 def mapped(rows: Rows, points: Floats | None) -> Rows:
+    """The rows at the `points` to which a learned metric has mapped them, if there is one."""
     return rows if points is None else replace(rows, points=points, resolution=_MAPPED_RESOLUTION)

@@ -81,7 +81,7 @@ class Preparation:
         """Of preprocessed values. `gaps` are the cells that were missing, where `values` now has guesses for them."""
         cells = _spread(values, self.sources, self.categories, gaps)
         if self.credibilities is not None:
-            _blank_the_incredible(cells, self.sources, self.categories, self.credibilities)
+            _blank_uncredited_levels(cells, self.sources, self.categories, self.credibilities)
         with np.errstate(over="ignore"):
             points = (np.clip(np.where(np.isnan(cells), self.fills, cells), *self.limits) - self.centres) * self.factors
         np.clip(points, -_LARGEST_COORDINATE, _LARGEST_COORDINATE, out=points)
@@ -226,7 +226,7 @@ def _fit(
 
     cells = _spread(values, sources, categories)
     credibilities = np.ones(len(sources)) if flagged is None else _credibilities(training, cells, sources, categories)
-    _blank_the_incredible(cells, sources, categories, credibilities)
+    _blank_uncredited_levels(cells, sources, categories, credibilities)
     gaps = np.isnan(cells)
     known = len(cells) - gaps.sum(axis=0)
     lower, median, upper = _quartiles(cells, known)
@@ -301,7 +301,7 @@ def blank_coordinates(training: Training, sources: Ints, categories: Ints) -> Fl
     return (categories == _GAP_FLAG) | (categories == np.array(blanks)[sources])
 
 
-def _blank_the_incredible(cells: Floats, sources: Ints, categories: Ints, credibilities: Floats) -> None:
+def _blank_uncredited_levels(cells: Floats, sources: Ints, categories: Ints, credibilities: Floats) -> None:
     """In place: a level with no say becomes a gap, and the flag of a gap with no say is lowered."""
     for place in np.flatnonzero(credibilities == 0):
         if categories[place] >= 0:

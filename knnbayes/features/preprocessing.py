@@ -56,12 +56,14 @@ class Preprocessing:
 
         This is linear in the row, and leaves the constant free, so the filling follows any offset and gain.
         """
-        values, gaps = values.copy(), np.isnan(values[:, self.columns])
+        values = values.copy()
+        gaps = np.isnan(values[:, self.columns])
         ridge = np.diag(np.arange(len(self.shapes)) >= 2)
         for row in np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1)):
             spectrum = values[row, self.columns]
             known = self.shapes[:, ~gaps[row]]
-            blend = np.linalg.lstsq(np.vstack([known.T, ridge]), np.append(spectrum[~gaps[row]], 0 * ridge[0]))[0]
+            targets = np.append(spectrum[~gaps[row]], np.zeros(len(ridge)))
+            blend = np.linalg.lstsq(np.vstack([known.T, ridge]), targets)[0]
             fitted = blend @ self.shapes
             filling = fitted + bridged((spectrum - fitted)[None], self.wavelengths)[0]
             values[row, self.columns[gaps[row]]] = filling[gaps[row]]

@@ -60,14 +60,14 @@ def find_spectrum(features: Sequence[Feature], values: Floats) -> tuple[int, ...
     return ()
 
 
-def _without_strays(spectra: Floats, doubtful: Ints) -> Ints:
-    """Leave out the few columns at either end that a jump cuts off, just before one of the `doubtful` places."""
+def _without_strays(spectra: Floats, suspect: Ints) -> Ints:
+    """Leave out the few columns at either end that a jump cuts off, just before one of the `suspect` places."""
     steps = np.median(np.abs(np.diff(spectra)), axis=0)
     centred = spectra - spectra.mean(axis=0)
     spreads = np.linalg.norm(centred, axis=0)
     unrelated = (centred[:, 1:] * centred[:, :-1]).sum(axis=0) <= _RELATED * spreads[1:] * spreads[:-1]
     jumps = np.flatnonzero(unrelated & (steps > _JUMP * np.median(steps))) + 1
-    pieces = np.split(np.arange(spectra.shape[1]), np.intersect1d(jumps, doubtful))
+    pieces = np.split(np.arange(spectra.shape[1]), np.intersect1d(jumps, suspect))
     long = [piece for piece in pieces if len(piece) >= FEWEST_COLUMNS]
     return np.arange(long[0][0], long[-1][-1] + 1) if long else np.arange(0)
 

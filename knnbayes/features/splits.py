@@ -13,11 +13,13 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.seeds import stream
 
-INNER_FOLDS = 5
+_INNER_FOLDS = 5
 _FOLDS = 10
 _REPEATS_OF_A_SPLIT = 20
 _FEWEST_DISTINCT_UNITS = 20
 _FOLDS_PER_SCORE = 2
+_OFF_THE_EDGE = 0.123
+"""Keeps a row from lying exactly on the edge of a stripe, where rounding would choose its fold."""
 
 
 def unit_count(labels: Ints, groups: Ints | None) -> int:
@@ -50,19 +52,35 @@ def evenly_spaced(count: int, most: int) -> Ints:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
+class Fold(NamedTuple):
+    is_tested: Flags
+    """For each of the rows that are to be scored, whether it is in this fold."""
+    usable: Flags
+    """For every row, whether it is in another fold."""
+    sample: Ints
+    """The usable rows of the sample, in its order."""
+
+
 class InnerFolds(NamedTuple):
     """The cross-validation inside a fit. Samples take each class in proportion to the root of its size."""
 
     folds: Ints
     """The fold of every row. A row's copies are one entry, so they share a fold."""
     sample: Ints
-    """The rows that metrics are learned from, and that n-by-n systems are solved on. Every beginning is one too."""
+    """The rows that metrics are learned from, and that n-by-n systems are solved on. Any first part is stratified too."""
     validated: Ints
     """The rows whose out-of-fold predictions are scored, in rising order. They include the sample."""
     weights: Floats
     """What each of those stands for, scaled so that the sum is their effective number."""
     class_places: Ints
     """Each class's place in an order that ignores names."""
+
+    def split(self, scored: Ints) -> list[Fold]:
+        """Each fold that holds any of the rows that are to be `scored`."""
+        return [
+            Fold(self.folds[scored] == fold, self.folds != fold, self.sample[self.folds[self.sample] != fold])
+            for fold in np.unique(self.folds[scored])
+        ]
 
 
 def inner_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int) -> InnerFolds:
@@ -75,7 +93,7 @@ def inner_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int) -
     stripes, class_places = _stripes(rows, order)
     stripes += seed % 1009 * GOLDEN_RATIO
     repeats = order.repeats * (rows.groups is None)
-    folds = (np.floor(stripes).astype(np.int64) + repeats) % INNER_FOLDS
+    folds = (np.floor(stripes).astype(np.int64) + repeats) % _INNER_FOLDS
 
     within_stripe = ((stripes + repeats * GOLDEN_RATIO) % 1).round(9)
     lined_up = np.lexsort((order.row_hashes, stripes, within_stripe, class_places[rows.labels]))
@@ -93,7 +111,8 @@ def random_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int) 
     places = deal(rows.labels, rows.groups, np.random.default_rng(seed))
     by_priority = _by_root_of_class_size(rows, np.lexsort((places, rows.labels)))
     validated = np.sort(by_priority[:most_validated])
-    folds = places % (10 if places.max() < 200 else 5)
+    units = places.max() + 1
+    folds = places % (10 if units <= 200 else 5)
     sample = np.sort(by_priority[:most_sampled])
     return InnerFolds(folds, sample, validated, sampling_weights(rows, validated), np.arange(rows.class_count))
 
@@ -130,9 +149,9 @@ def _stripes(rows: Rows, order: Ordering) -> tuple[Floats, Ints]:
     class_places = np.argsort(np.lexsort((order.class_hashes, class_scores)))
 
     units = np.unique(rows.units(), return_inverse=True)[1]
-    labels = (
-        _commonest_labels(class_places[rows.labels], units) if rows.groups is not None else class_places[rows.labels]
-    )
+    labels = class_places[rows.labels]
+    if rows.groups is not None:
+        labels = _commonest_labels(labels, units)
     scores = (np.bincount(units, order.scores) / np.bincount(units)).round(9)
     hashes = np.zeros(len(scores), np.uint64)
     np.add.at(hashes, units, order.row_hashes)
@@ -147,10 +166,10 @@ def _stripes(rows: Rows, order: Ordering) -> tuple[Floats, Ints]:
         places = places - order.repeats[lined_up]
     places = places[np.argsort(lined_up)]
     counts = np.bincount(labels)[labels]
-    widths = np.clip(counts / INNER_FOLDS, 1, np.maximum(tuning.STRIPE_WIDTH * np.sqrt(counts), 1))
+    widths = np.clip(counts / _INNER_FOLDS, 1, np.maximum(tuning.STRIPE_WIDTH * np.sqrt(counts), 1))
     # Each class starts at a fold of its own, or every class of one row would be in the first.
     starts = _FOLDS_PER_SCORE * np.sort(class_scores)[labels]
-    return ((places + 0.5) / widths + starts + 0.123)[units], class_places
+    return ((places + 0.5) / widths + starts + _OFF_THE_EDGE)[units], class_places
 
 
 def _commonest_labels(labels: Ints, units: Ints) -> Ints:

@@ -1,4 +1,4 @@
-"""Ways of looking at a spectrum: its level or its slope, averaged over bands of one width, as it is or after SNV."""
+"""Filter banks for a spectrum: its level or its slope, averaged over bands of one width, as it is or after SNV."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +11,9 @@ from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.tables.wavelengths import stretch_starts
 
 _NARROWEST = 0.8
-_REACH = 3.0
-"""A band's least standard deviation, in columns, and how many of them it extends to either side."""
+"""A band's least standard deviation, in columns."""
+_TRUNCATION = 3.0
+"""How many standard deviations a band extends to either side."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,9 @@ def gaussian_filter_bank(
     starts = stretch_starts(spectrum.wavelengths)
     deviation = max(deviation, _NARROWEST)
     stretches = np.searchsorted(starts, np.arange(count), side="right")
-    reach = int(np.ceil(_REACH * deviation))
+    radius = int(np.ceil(_TRUNCATION * deviation))
     middles = np.linspace(0, count - 1, int(count / max(deviation, 1))).round().astype(np.int64)[:, None]
-    offsets = np.arange(-reach, reach + 1)
+    offsets = np.arange(-radius, radius + 1)
     taps = np.clip(middles + offsets, 0, count - 1)
     weights = np.exp(-((offsets / deviation) ** 2) / 2)
     weights = weights * ((taps == middles + offsets) & (stretches[taps] == stretches[middles]))

@@ -29,7 +29,7 @@ _CUT_PLACE = 0.4999
 
 @dataclass(frozen=True)
 class ForestMetric:
-    """The separation of two points is `scale` times the number of trees that part them."""
+    """The squared distance between two points is `scale` times the number of trees that part them."""
 
     name: str
     columns: Ints
@@ -46,7 +46,7 @@ class ForestMetric:
         return _leaves(np.ascontiguousarray(points, np.float64), self.columns, self.cuts)
 
     def squared_distances(self, first: Floats, second: Floats) -> Floats:
-        return _partings(np.ascontiguousarray(first), np.ascontiguousarray(second.T), self.scale)
+        return _count_partings(np.ascontiguousarray(first), np.ascontiguousarray(second.T), self.scale)
 
     def check(self, coordinates: int) -> None:
         what = f"the {self.name} metric"
@@ -76,9 +76,8 @@ def forest_metric(rows: Rows) -> ForestMetric:
     relevance = np.bincount(columns[split], gains[split], rows.points.shape[1]) + 1e-300
     leaves = _leaves(np.ascontiguousarray(rows.points), columns, cuts)
     shares = np.bincount((leaves + 2 * _SPLITS * np.arange(_TREES)).ravel()) / len(leaves)
-    return ForestMetric(
-        "forest", columns, cuts, 1 / max(_TREES - float(shares @ shares), 1), relevance / relevance.sum()
-    )
+    mean_partings = _TREES - float(shares @ shares)
+    return ForestMetric("forest", columns, cuts, 1 / max(mean_partings, 1), relevance / relevance.sum())
 
 
 def binned(columns: Floats, ranks: Floats, most: int) -> tuple[Ints, Floats]:
@@ -94,6 +93,7 @@ def binned(columns: Floats, ranks: Floats, most: int) -> tuple[Ints, Floats]:
 
 @kernel
 def _fill_bins(columns: Floats, ranks: Floats, orders: Ints, bins: Ints, edges: Floats) -> None:
+    """Walk up each column in its sorted order, and open a new bin at each new value or each new quantile."""
     most = edges.shape[1]
     for column in range(len(columns)):
         order = orders[column]
@@ -160,7 +160,12 @@ def _grow(
 def _best_cut(
     bins: Ints, own: Ints, labels: Ints, copies: Ints, counts: Ints, heads: Ints, links: Ints
 ) -> tuple[float, int]:
-    """Move the rows across bin by bin, keeping each side's sum of squared class counts. The last three are scratch."""
+    """The greatest fall in Gini impurity from cutting the rows `own` between two bins, and the last bin below the cut.
+
+    With n[g] rows of class g on a side, and n in all, the fall is the sum over both sides of sum(n[g]^2) / n, less
+    that of the uncut rows. Rows move from right to left bin by bin, and each side's sum of squares is kept up to date.
+    `counts`, `heads` and `links` are scratch space: the last two chain the rows of each bin.
+    """
     heads[:] = -1
     size = right_squares = 0
     for row in own:
@@ -196,6 +201,7 @@ def _best_cut(
 
 @kernel
 def _leaves(points: Floats, columns: Ints, cuts: Floats) -> Floats:
+    """(points, trees): the node at which each point comes to rest."""
     leaves: np.ndarray = np.empty((len(points), _TREES), np.uint8)
     for tree in range(_TREES):
         for point in range(len(points)):
@@ -207,8 +213,9 @@ def _leaves(points: Floats, columns: Ints, cuts: Floats) -> Floats:
 
 
 @kernel
-def _partings(leaves: Floats, by_tree: Floats, scale: float) -> Floats:
-    separations = np.empty((len(leaves), by_tree.shape[1]))
+def _count_partings(leaves: Floats, by_tree: Floats, scale: float) -> Floats:
+    """(points, others): scale times the number of trees that part them. The others' leaves are (trees, others)."""
+    distances = np.empty((len(leaves), by_tree.shape[1]))
     counts = np.empty(by_tree.shape[1], np.uint8)
     for point in range(len(leaves)):
         counts[:] = 0
@@ -217,5 +224,5 @@ def _partings(leaves: Floats, by_tree: Floats, scale: float) -> Floats:
             for other in range(len(counts)):
                 counts[other] += by_tree[tree, other] != leaf
         for other in range(len(counts)):
-            separations[point, other] = scale * counts[other]
-    return separations
+            distances[point, other] = scale * counts[other]
+    return distances

@@ -6,7 +6,7 @@ from knnbayes.features.rows import Rows, label_correlation
 from knnbayes.support.arrays import Floats
 
 _MOST_SHARED_NOISE = 0.9
-"""A row keeps some noise of its own, or the field would have to be exactly level across each group."""
+"""A row keeps some noise of its own, or the vote would have to be exactly level across each group."""
 
 
 def cauchy_kernel(distances: Floats, length_scale: float, out: Floats | None = None) -> Floats:

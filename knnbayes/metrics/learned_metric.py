@@ -36,16 +36,16 @@ def learn_metric(rows: Rows, seed: int) -> LinearMetric:
     """
     plan = inner_folds(rows, seed, MOST_ROWS, MOST_ROWS)
     sample = rows.subset(plan.sample)
-    folds = plan.folds[plan.sample]
+    folds = plan.split(plan.sample)
     weights = plan.weights[plan.validated.searchsorted(plan.sample)] * independence(sample)
-    if len(folds) < 4 or np.ptp(folds) == 0:
+    if len(plan.sample) < 4 or len(folds) == 1:
         return plain_metric(sample)
-    losses = np.empty((len(_LEARNERS), len(folds)))
-    for fold in np.unique(folds):
-        training = sample.subset(np.flatnonzero(folds != fold))
-        held_out = sample.subset(np.flatnonzero(folds == fold))
+    losses = np.empty((len(_LEARNERS), len(plan.sample)))
+    for fold in folds:
+        training = rows.subset(fold.sample)
+        held_out = rows.subset(plan.sample[fold.is_tested])
         for place, learn in enumerate(_LEARNERS):
-            losses[place, folds == fold] = _brier_scores(learn(training), training, held_out)
+            losses[place, fold.is_tested] = _brier_scores(learn(training), training, held_out)
     gains = losses[0] - losses
     mean_gains = np.average(gains, axis=1, weights=weights)
     variances = np.average((gains - mean_gains[:, None]) ** 2, axis=1, weights=weights)
@@ -66,10 +66,10 @@ def _brier_scores(metric: LinearMetric, training: Rows, held_out: Rows) -> Float
     return ((probabilities - (held_out.labels[:, None] == np.arange(training.class_count))) ** 2).sum(axis=1)
 
 
-def _votes(separations: Floats, training: Rows) -> Floats:
+def _votes(distances: Floats, training: Rows) -> Floats:
     """(sizes, queries, classes): class shares among the nearest few training rows and those that tie with them."""
     members = (training.labels[:, None] == np.arange(training.class_count)) * training.copies[:, None] * 1.0
     places = np.minimum(_NEIGHBOUR_COUNTS, max(len(members) - training.largest_group(), 1)) - 1
-    limits = np.sort(separations, axis=1)[:, places] + 1e-12
-    counts = np.array([(separations <= limit[:, None]) @ members for limit in limits.T])
+    limits = np.sort(distances, axis=1)[:, places] + 1e-12
+    counts = np.array([(distances <= limit[:, None]) @ members for limit in limits.T])
     return counts / counts.sum(axis=2, keepdims=True)

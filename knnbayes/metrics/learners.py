@@ -1,4 +1,4 @@
-"""Metrics made from training rows. Each is scaled so that the mean separation of two rows is 1."""
+"""Metrics made from training rows. Each is scaled so that the mean squared distance between two rows is 1."""
 
 from dataclasses import replace
 
@@ -14,15 +14,11 @@ from knnbayes.support.arrays import Floats, Ints
 
 _MOST_KNOTS = 128
 _RELEVANCE_STEPS = 2
-_ROWS_FOR_RELEVANCE = 800
-"""One weight for each coordinate needs no more."""
 _SLOPES_FOR_RELEVANCE = 3_000
 _FEWEST_PROBES = 50
-"""The slopes of all the classes' fields are measured at this many points in all."""
+"""The classes' votes have their slopes measured at the first number of points in all, and each at the second or more."""
 _SHARE_OF_TOTAL_VARIANCE = 0.01
 """Added to the variance within the classes, which is 0 for a coordinate that gives the class away."""
-_POOLED_SHRINKAGE = 0.002
-_POOLED_ROWS_PER_DIMENSION = 1.0
 _POOLED_ROWS_FOR_SIZE = 2.0
 _NEGLIGIBLE = 1e-12
 
@@ -57,10 +53,11 @@ def rank_metric(rows: Rows) -> RankMetric:
     columns = np.sort(np.argsort(-weights.round(12), kind="stable")[: tuning.MOST_DIMENSIONS])
     at_knots = orders[columns][:, evenly_spaced(len(points), _MOST_KNOTS)], columns[:, None]
     metric = RankMetric("ranks", columns, rows.points[at_knots], points[at_knots] * weights[columns, None], np.empty(0))
+    # A gap between two sorted values, with a share b of the rows below it, parts a share 2 b (1 - b) of all pairs.
     gaps = np.diff(np.sort(metric.apply(rows.points), axis=0), axis=0)
     below = np.arange(1, len(points)) / len(points)
-    mean_separation = ((2 * below * (1 - below)) @ gaps).sum() or 1.0
-    return replace(metric, ranks=metric.ranks / mean_separation, relevance=normalised(weights**2 * points.var(axis=0)))
+    mean_distance = ((2 * below * (1 - below)) @ gaps).sum() or 1.0
+    return replace(metric, ranks=metric.ranks / mean_distance, relevance=normalised(weights**2 * points.var(axis=0)))
 
 
 def whitened_metric(rows: Rows, shrinkage: float = 1e-4, off_span: float = 1.0) -> LinearMetric:
@@ -79,6 +76,7 @@ def whitened_metric(rows: Rows, shrinkage: float = 1e-4, off_span: float = 1.0) 
     residuals = points - means[members.argmax(axis=0)]
     spreads = np.sqrt(rows.copies @ (residuals**2 + _SHARE_OF_TOTAL_VARIANCE * points**2) / sizes.sum())
     factors = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
+
     principal = factors[:, None] * principal_axes(points * factors)
     means = means @ principal
     residuals = residuals @ principal
@@ -102,7 +100,7 @@ def class_metric(rows: Rows) -> ClassMetric:
     In the d whitened dimensions, a class of n rows with covariance S gets the covariance (n * S + d * v * I) / (n + d),
     where v is its mean variance, itself pulled by two rows towards that of all the classes.
     """
-    pooled = whitened_metric(rows, _POOLED_SHRINKAGE)
+    pooled = whitened_metric(rows, tuning.CLASSWISE_SHRINKAGE)
     points = pooled.apply(rows.points)
     members = [np.flatnonzero(rows.labels == label) for label in np.unique(rows.labels)]
     means = np.array([np.average(points[own], axis=0, weights=rows.copies[own]) for own in members])
@@ -114,8 +112,9 @@ def class_metric(rows: Rows) -> ClassMetric:
     overall = max(scatters.sum() / sizes.sum(), 1e-6)
     variances = (scatters + _POOLED_ROWS_FOR_SIZE * overall) / (sizes + _POOLED_ROWS_FOR_SIZE)
 
-    pooled_rows = _POOLED_ROWS_PER_DIMENSION * points.shape[1]
+    pooled_rows = points.shape[1]
     floors = pooled_rows * variances / (sizes + pooled_rows)
+    # The inverse covariance is I / floor, less a correction along each principal axis of the class (Woodbury).
     axes = []
     for residual, size, floor in zip(residuals, sizes, floors, strict=True):
         _, strengths, directions = np.linalg.svd(residual, full_matrices=False)
@@ -125,7 +124,7 @@ def class_metric(rows: Rows) -> ClassMetric:
 
     lists = metric.apply(rows.points)
     centre = np.average(lists, axis=0, weights=rows.copies)
-    # Rounding alone must not be stretched to a mean separation of 1.
+    # Rounding alone must not be stretched to a mean squared distance of 1.
     spread = np.sqrt(max(2 * np.average(((lists - centre) ** 2).sum(axis=1), weights=rows.copies), 1e-4))
     return replace(metric, precisions=metric.precisions / spread**2, axes=metric.axes / spread, centre=centre / spread)
 
@@ -137,12 +136,12 @@ def normalised(amounts: Floats) -> Floats:
 
 
 def _feature_weights(points: Floats, rows: Rows) -> Floats:
-    """Fit the neighbour field, weigh each coordinate by the field's root mean square slope along it, and repeat.
+    """Fit the neighbours' vote, weigh each coordinate by the vote's root mean square slope along it, and repeat.
 
-    With field f_g(x) = sum over j of c[j, g] * k(x, x_j), the slope along coordinate a is proportional to
+    With the vote f_g(x) = sum over j of c[j, g] * k(x, x_j), the slope along coordinate a is proportional to
     weight[a]^2 * sum over j of c[j, g] * k(x, x_j)^2 * (x_j[a] - x[a]).
     """
-    sample = np.arange(min(len(points), _ROWS_FOR_RELEVANCE))
+    sample = np.arange(min(len(points), tuning.MOST_FOR_RELEVANCE))
     rows = rows.subset(sample)
     points = points[sample] - points.mean(axis=0)
     weights = np.ones(points.shape[1])
@@ -154,7 +153,7 @@ def _feature_weights(points: Floats, rows: Rows) -> Floats:
         coefficients = KernelRidge(distances, rows).solve(length_scale, tuning.RELEVANCE_SETTING[1], targets)
         steepness = cauchy_kernel(distances[probes], length_scale) ** 2
         squared_slopes = np.zeros(len(weights))
-        # The fields sum to zero, so with two classes the second only repeats the first.
+        # The votes sum to zero, so with two classes the second only repeats the first.
         for column in coefficients.T[: 1 if rows.class_count == 2 else None]:
             slopes = steepness @ (column[:, None] * points) - (steepness @ column)[:, None] * points[probes]
             squared_slopes += rows.copies[probes] @ slopes**2

@@ -70,7 +70,7 @@ class RankMetric:
         return mapped
 
     def squared_distances(self, first: Floats, second: Floats) -> Floats:
-        """Manhattan distances between two sets of mapped points."""
+        """Manhattan distances between two sets of mapped points. They are squared Euclidean ones in a larger space."""
         columns = np.ascontiguousarray(second.T)
         if len(first) * columns.size >= _FEWEST_TERMS_FOR_KERNEL:
             return manhattan_distances(np.ascontiguousarray(first), columns)
@@ -227,10 +227,8 @@ _STORED: dict[str, tuple[Any, tuple[str, ...]]] = {
 
 def metric_record(metric: Metric | FilterBank | Unskew) -> Record:
     kind, names = next((kind, names) for kind, (cls, names) in _STORED.items() if cls is type(metric))
-    parts = (
-        metric_record(part) if isinstance(part, Metric | FilterBank | Unskew) else part
-        for part in vars(metric).values()
-    )
+    nested = Metric | FilterBank | Unskew
+    parts = (metric_record(part) if isinstance(part, nested) else part for part in vars(metric).values())
     return {"kind": kind, **dict(zip(names, parts, strict=True))}
 
 

@@ -70,13 +70,13 @@ def column_weights(rows: Rows) -> Floats:
     table = rows.labels.astype(np.int64), rows.units().astype(np.int64), sizes, rows.class_shares()
     rate = tuning.SELECTION_RATE * sizes.sum() / (sizes.sum() + tuning.SELECTION_ROWS)
     weights = 3 * varies / count
-    pulls = np.empty((len(points), len(points)))
+    gradients = np.empty((len(points), len(points)))
     for _ in range(_STEPS):
         scaled = points * np.sqrt(weights)
-        np.matmul(scaled, scaled.T, out=pulls)
-        _replace_by_pulls(pulls, *table)
-        # Row i's part of the slope is the sum over j of pulls[i, j] * (x[i] - x[j])^2.
-        parts = pulls.sum(axis=1)[:, None] * points**2 - 2 * points * (pulls @ points) + pulls @ points**2
+        np.matmul(scaled, scaled.T, out=gradients)
+        _replace_by_gradients(gradients, *table)
+        # Row i's part of the slope is the sum over j of gradients[i, j] * (x[i] - x[j])^2.
+        parts = gradients.sum(axis=1)[:, None] * points**2 - 2 * points * (gradients @ points) + gradients @ points**2
         # The 2 keeps a column whose slope rests on a row or two from looking significant.
         scores = sizes @ parts / np.sqrt(sizes @ parts**2 + 2)
         thresholds = np.sqrt(2 * np.log(count)) / (1 + 3 * weights)
@@ -85,7 +85,7 @@ def column_weights(rows: Rows) -> Floats:
 
 
 @kernel
-def _replace_by_pulls(products: Floats, labels: Ints, units: Ints, sizes: Floats, shares: Floats) -> None:
+def _replace_by_gradients(products: Floats, labels: Ints, units: Ints, sizes: Floats, shares: Floats) -> None:
     """From the rows' inner products, to the slope of row i's log probability in its squared distance d from row j.
 
     The kernel is (1 + d / 8)^-8, which is nearly exp(-d) and quicker. The class shares get a small vote too.

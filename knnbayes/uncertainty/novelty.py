@@ -9,7 +9,7 @@ import numpy as np
 from knnbayes import tuning
 from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.features.spectrum import Spectrum
-from knnbayes.features.splits import evenly_spaced, inner_folds, random_folds
+from knnbayes.features.splits import Fold, evenly_spaced, inner_folds, random_folds
 from knnbayes.metrics import learners
 from knnbayes.metrics.maps import Metric, squared_distances
 from knnbayes.neighbours.search import Searcher
@@ -97,13 +97,12 @@ class LearnedNovelty:
                 return _Distances([_one_class_metric(sample.points, spectrum)], sample.points, reference)
             return _Distances([learn(sample) for learn in _LEARNERS], sample.points, reference)
 
-        def held_out_distances(fold: int) -> Floats:
-            tested = chosen[plan.folds[chosen] == fold]
-            others = sampled[plan.folds[sampled] != fold]
-            distances = learned_from(others if len(others) else sampled)
+        def held_out_distances(fold: Fold) -> Floats:
+            tested = chosen[fold.is_tested]
+            distances = learned_from(np.sort(fold.sample) if len(fold.sample) else sampled)
             return distances.logs(rows.points[tested], (units[tested], units[plan.validated]))
 
-        logs = np.concatenate(list(workers.map(held_out_distances, np.unique(plan.folds[chosen]).tolist(), "Novelty")))
+        logs = np.concatenate(list(workers.map(held_out_distances, plan.split(chosen), "Novelty")))
         self._distances = learned_from(sampled)
         self._standardise_each = _standardiser(logs)
         self._standardise_mean = _standardiser(self._standardise_each(logs)[:, :-1].mean(axis=1))

@@ -24,6 +24,8 @@ _BINS = 64
 _MOST_TRIED = 24
 """Coordinates at each split."""
 _MOST_IN_A_BAG = 20_000
+_PLASTIC_RATIO = 0.7548776662
+"""Its multiples are spread evenly, as the golden ratio's are, but are out of step with those."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,7 @@ class BoostedMember(Member):
         return self.gains
 
     def _summed(self, queries: Floats, trees: slice, weights: Floats) -> Floats:
+        """(queries, classes): the weighted sum over some trees of the leaf that each query falls in."""
         columns = np.ascontiguousarray(queries.T, np.float64)
         return _summed_leaves(columns, self.columns[trees], self.cuts[trees], self.leaves[trees], weights)
 
@@ -141,17 +144,17 @@ def _grow(
     """
     bag = np.array([row for row in range(len(labels)) if is_in_bag(phases[row], tree, share)], np.uint32)
     classes = logits.shape[1]
-    chances = np.empty((len(bag), classes))
+    probabilities = np.empty((len(bag), classes))
     derivatives = np.empty((len(bag), 2))
     for place in range(len(bag)):
         row = bag[place]
         total = 0.0
         for label in range(classes):
-            chances[place, label] = np.exp(min(logits[row, label] - logits[row, 0], 300.0)) if label else 1.0
-            total += chances[place, label]
+            probabilities[place, label] = np.exp(min(logits[row, label] - logits[row, 0], 300.0)) if label else 1.0
+            total += probabilities[place, label]
         for label in range(classes):
-            chances[place, label] /= total
-        chance = chances[place, followed]
+            probabilities[place, label] /= total
+        chance = probabilities[place, followed]
         derivatives[place, 0] = sizes[row] * ((labels[row] == followed) - chance)
         derivatives[place, 1] = sizes[row] * chance * (1 - chance)
 
@@ -168,7 +171,7 @@ def _grow(
     for place in range(len(bag)):
         row = bag[place]
         for label in range(classes):
-            chance = chances[place, label]
+            chance = probabilities[place, label]
             leaves[nodes[place], label] += sizes[row] * ((labels[row] == label) - chance)
             curvatures[nodes[place], label] += sizes[row] * chance * (1 - chance)
     for leaf in range(len(leaves)):
@@ -196,7 +199,7 @@ def _best_split(
     share = min(0.5, _MOST_TRIED / len(bins)) if len(bins) > 4 else 1.0
     sums = np.empty((_BINS, 2, node_count))
     for column in range(len(bins)):
-        if not is_in_bag(column * 0.7548776662, turn, share):
+        if not is_in_bag(column * _PLASTIC_RATIO, turn, share):
             continue
         values = bins[column]
         used = np.int64(values.max()) + 1

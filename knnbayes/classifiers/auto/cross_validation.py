@@ -21,24 +21,25 @@ from knnbayes.support.workers import Workers
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The rows that teach in one fold, in the pilot, or in the final fit."""
+    """The rows that train in one fold, in the pilot, or in the final fit."""
 
     rows: Rows
     """The whole table."""
     usable: Flags
     subsample: Ints
-    """Of the usable rows, in an order whose every beginning is a stratified sample."""
+    """Of the usable rows, in an order whose every first part is a stratified sample."""
     class_places: Ints
     _metrics: dict[Callable[[Rows], Metric], Metric] = field(default_factory=dict)
 
     def metric(self, learn: Callable[[Rows], Metric]) -> Metric:
+        """Learned once, from the subsample. Only boosting is quick enough to learn from all the usable rows."""
         if learn not in self._metrics:
-            self._metrics[learn] = learn(
-                self._usable_rows() if learn is boosted_metric else self.rows.subset(self.subsample)
-            )
+            rows = self._usable_rows() if learn is boosted_metric else self.rows.subset(self.subsample)
+            self._metrics[learn] = learn(rows)
         return self._metrics[learn]
 
     def fit(self, candidate: Candidate, slopes: Floats) -> Member:
+        """The candidate's rule, fitted to these rows, with one slope for each of its settings."""
         if candidate.learn is None:
             return candidate.rule.fit(self._usable_rows(), self.class_places, candidate.settings, slopes)
         rows = self._usable_rows() if candidate.rule is LocalMember else self.rows
@@ -59,22 +60,22 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class Plan:
-    """Who teaches and who is scored. It follows from the content of the rows, and so needs no seed."""
+    """Which rows train, and which are scored. It follows from the content of the rows, and so needs no seed."""
 
     whole: TrainingSet
     folds: Ints
     """The fold of every row."""
-    teachers: dict[int, TrainingSet]
-    """For each fold, the rows of the others."""
+    training_sets: list[tuple[TrainingSet, Flags]]
+    """For each fold, the rows of the other folds, and which of the validated rows are its own."""
     validated: Ints
     """The rows that are scored, in rising order. They include the subsample."""
     validation: Validation
 
     def out_of_fold(self, predict: Callable[[TrainingSet, Ints], Floats]) -> Floats:
-        """(settings, validated, classes), from a function that gives it for one fold's teachers and scored rows."""
-        folds = self.folds[self.validated]
-        parts = [predict(teachers, self.validated[folds == fold]) for fold, teachers in self.teachers.items()]
-        return np.concatenate(parts, axis=1)[:, np.argsort(np.argsort(folds, kind="stable"))]
+        """(settings, validated, classes), from a function that gives it for one fold's training set and own rows."""
+        parts = [predict(training, self.validated[is_tested]) for training, is_tested in self.training_sets]
+        places = np.concatenate([np.flatnonzero(is_tested) for _, is_tested in self.training_sets])
+        return np.concatenate(parts, axis=1)[:, np.argsort(places)]
 
 
 def make_plan(rows: Rows, most_subsampled: int, seed: int = 0) -> Plan:
@@ -83,18 +84,18 @@ def make_plan(rows: Rows, most_subsampled: int, seed: int = 0) -> Plan:
     # These are the rows whose held-out probabilities a model keeps.
     validated = np.union1d(dealt.validated, evenly_spaced(len(rows.labels), tuning.MOST_VALIDATED))
     whole = TrainingSet(rows, np.ones(len(rows.labels), bool), dealt.sample, dealt.class_places)
-    teachers = {
-        int(fold): _part(whole, dealt.folds != fold, most_subsampled * 3 // 5)
-        for fold in np.unique(dealt.folds[validated])
-    }
+    training_sets = [
+        (TrainingSet(rows, fold.usable, fold.sample[: most_subsampled * 3 // 5], dealt.class_places), fold.is_tested)
+        for fold in dealt.split(validated)
+    ]
     weights = sampling_weights(rows, validated) * independence(rows)[validated]
     validation = Validation(rows.labels[validated], weights, rows.class_shares())
-    return Plan(whole, dealt.folds, teachers, validated, validation)
+    return Plan(whole, dealt.folds, training_sets, validated, validation)
 
 
 def cross_validate(candidate: Candidate, plan: Plan) -> tuple[Candidate, Blend]:
-    """The candidate with the settings that are worth keeping, and their blend on the validated rows."""
-    votes = plan.out_of_fold(lambda teachers, scored: teachers.votes(candidate, scored))
+    """The candidate with the settings that earn any weight, and their blend on the validated rows."""
+    votes = plan.out_of_fold(lambda training, scored: training.votes(candidate, scored))
     blended = blend(votes, plan.validation, candidate.setting_priors)
     return candidate._replace(settings=candidate.settings[blended.chosen], setting_priors=1.0), blended
 
@@ -108,14 +109,16 @@ def after_pilot(candidates: list[Candidate], plan: Plan, workers: Workers) -> li
     usable = plan.folds >= 2
     if len(usable) <= tuning.MOST_WITHOUT_PILOT or usable.all() or not usable.any():
         return candidates
-    teachers = _part(whole, usable, 2 * tuning.MOST_WITHOUT_PILOT)
+    subsample = whole.subsample[usable[whole.subsample]][: 2 * tuning.MOST_WITHOUT_PILOT]
+    training = TrainingSet(whole.rows, usable, subsample, whole.class_places)
     is_scored = np.isin(plan.validated, whole.subsample[~usable[whole.subsample]])
     validation = plan.validation.subset(is_scored)
 
     def pilot(candidate: Candidate) -> tuple[Candidate, Blend]:
-        votes = teachers.votes(candidate, plan.validated[is_scored])
+        votes = training.votes(candidate, plan.validated[is_scored])
         # Where losses tie, as when no setting predicts at all, the first are kept.
-        priors = soft_top(-calibrate(votes, validation)[1] - 1e-3 * np.arange(len(votes)), tuning.PILOT_SETTINGS)
+        _, losses = calibrate(votes, validation)
+        priors = soft_top(-losses - 1e-3 * np.arange(len(votes)), tuning.PILOT_SETTINGS)
         kept = priors > 0
         shortened = candidate._replace(settings=candidate.settings[kept], setting_priors=priors[kept])
         return shortened, blend(votes[kept], validation, priors[kept])
@@ -129,16 +132,20 @@ def after_pilot(candidates: list[Candidate], plan: Plan, workers: Workers) -> li
 
     priors = np.array([candidate.prior for candidate, _ in wide])
     multipliers = stack(np.array([blended.logits for _, blended in wide]), priors, validation).unshrunk
-    shares = (multipliers + 1e-9 * priors) / (multipliers + 1e-9 * priors).sum()
-    kept = ramp(shares / (priors / priors.sum()), 0.2, 0.6) * soft_top(
-        np.sqrt(shares) - 1e-6 * np.arange(len(shares)), tuning.PILOT_MEMBERS
-    )
+    kept = surviving_shares(multipliers, priors)
     useful = [each._replace(prior=each.prior * part) for (each, _), part in zip(wide, kept, strict=True) if part > 0]
     # A local member costs a search of all the rows at every prediction, so only the best one is kept.
     best_local = sorted(tried[len(piloted) :], key=lambda trial: trial[1].loss)[:1]
     return unpiloted + useful + [each for each, _ in best_local]
 
 
-def _part(whole: TrainingSet, usable: Flags, most_subsampled: int) -> TrainingSet:
-    subsample = whole.subsample[usable[whole.subsample]][:most_subsampled]
-    return TrainingSet(whole.rows, usable, subsample, whole.class_places)
+def surviving_shares(multipliers: Floats, priors: Floats) -> Floats:
+    """How much of its prior weight each member keeps, from 0 to 1, given its multiplier in the pilot's stack.
+
+    It must keep up with its prior, and be among the best few. Where all the multipliers are 0, the priors decide.
+    """
+    shares = multipliers + 1e-9 * priors
+    shares /= shares.sum()
+    keeps_up = ramp(shares / (priors / priors.sum()), *tuning.PILOT_SHARES)
+    tie_breaks = 1e-6 * np.arange(len(shares))
+    return keeps_up * soft_top(np.sqrt(shares) - tie_breaks, tuning.PILOT_MEMBERS)

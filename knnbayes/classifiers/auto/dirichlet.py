@@ -30,7 +30,11 @@ def dirichlet_draws(means: Floats, shapes: Floats, generators: Ints) -> Floats:
 
 
 def lattice(class_count: int) -> Ints:
-    """The generators of a rank-1 lattice, built component by component: it is far more even than random points."""
+    """The generators of a rank-1 lattice, built component by component: it is far more even than random points.
+
+    Each class in turn takes the generator z that minimises the sum over draws d of the product, over the classes so
+    far, of 1 + B(d z / DRAW_COUNT mod 1) / 2. B(x) = x^2 - x + 1/6 is Bernoulli's second polynomial.
+    """
     steps = np.outer(np.arange(1, DRAW_COUNT), np.arange(DRAW_COUNT)) % DRAW_COUNT / DRAW_COUNT
     factors = 1 + 0.5 * (steps**2 - steps + 1 / 6)
     products = np.ones(DRAW_COUNT)
@@ -53,6 +57,11 @@ def _unit_quantiles() -> Floats:
 
 @kernel
 def _gamma_draws(means: Floats, places: Floats, narrowing: Floats, strata: Ints, quantiles: Floats) -> Floats:
+    """(points, classes, draws): gamma variables with these `means`, in the order of each class's `strata`.
+
+    `places` are fractional rows of the table of `quantiles`, which is interpolated. `narrowing` draws a variable in
+    towards its mean, for a shape beyond the table's last.
+    """
     draws = np.empty((*means.shape, DRAW_COUNT))
     ordered = np.empty(DRAW_COUNT)
     for point in range(len(means)):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from knnbayes import tuning
 from knnbayes.classifiers.auto.member import Covariance, MetricMember, stored_fields
 from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.learners import normalised, principal_axes
@@ -24,8 +25,6 @@ _MOST_HALVINGS = 30
 _TOLERANCE = 0.02
 """Newton's method stops after a step that lowers the summed log loss by less than half of this."""
 _INNER_TOLERANCE = 0.02
-_TRUSTED_RADIUS = 1.5
-"""Beyond this multiple of the furthest row's distance from the centre, nothing has tested the line, and it fades."""
 
 
 @dataclass(frozen=True)
@@ -95,14 +94,14 @@ class LinearMember(MetricMember):
 
     def relevance(self) -> Floats | None:
         """Each coordinate's share of the variance of the logits, were the coordinates independent."""
-        return normalised(
-            (np.tensordot(self.slopes, self.gradients[:, 1:], 1) ** 2).sum(axis=1) * self.points.var(axis=0)
-        )
+        gradients = np.tensordot(self.slopes, self.gradients[:, 1:], 1)
+        return normalised((gradients**2).sum(axis=1) * self.points.var(axis=0))
 
     def _faded(self, queries: Floats) -> Floats:
+        """The mapped queries. One at a distance r beyond the radius R is moved in to R^2 / r, so its logits fade."""
         mapped = self.metric.apply(queries)
-        trusted = _TRUSTED_RADIUS**2 * np.einsum("ij,ij->i", self.points, self.points).max() + 1e-100
-        return mapped * (trusted / np.maximum(np.einsum("ij,ij->i", mapped, mapped), trusted))[:, None]
+        limit = tuning.LINEAR_RADIUS**2 * np.einsum("ij,ij->i", self.points, self.points).max() + 1e-100
+        return mapped * (limit / np.maximum(np.einsum("ij,ij->i", mapped, mapped), limit))[:, None]
 
 
 def _offsets(rows: Rows) -> Floats:
@@ -119,6 +118,7 @@ def posterior_mode(design: Any, targets: Floats, precisions: Floats, start: Floa
     weights = targets.sum(axis=0)
 
     def evaluate(values: Floats) -> tuple[float, Floats]:
+        """The penalised log loss of these coefficients, and their (classes, rows) probabilities."""
         logits = values @ design.T
         logits -= logits.max(axis=0)
         odds = np.exp(logits)
@@ -127,10 +127,10 @@ def posterior_mode(design: Any, targets: Floats, precisions: Floats, start: Floa
         return weights @ np.log(totals) - np.vdot(targets, logits) + penalty, (odds / totals)
 
     coefficients = start
-    (loss, chances) = evaluate(start)
+    (loss, probabilities) = evaluate(start)
     for _ in range(_MOST_STEPS):
-        gradient = (chances * weights - targets) @ design + precisions * coefficients
-        step = _newton_step(design, chances, weights, precisions, gradient)
+        gradient = (probabilities * weights - targets) @ design + precisions * coefficients
+        step = _newton_step(design, probabilities, weights, precisions, gradient)
         if np.vdot(step, gradient) < _TOLERANCE:
             return coefficients - step
         for _ in range(_MOST_HALVINGS):
@@ -138,7 +138,7 @@ def posterior_mode(design: Any, targets: Floats, precisions: Floats, start: Floa
                 break
             step /= 2
         coefficients = coefficients - step
-        (loss, chances) = trial
+        (loss, probabilities) = trial
     return coefficients
 
 
@@ -154,10 +154,10 @@ def _preconditioner(design: Any, curvatures: Floats, precisions: Floats) -> Call
     return lambda values: dpotrs(root, values.T)[0].T
 
 
-def _newton_step(design: Any, chances: Floats, weights: Floats, precisions: Floats, gradient: Floats) -> Floats:
+def _newton_step(design: Any, probabilities: Floats, weights: Floats, precisions: Floats, gradient: Floats) -> Floats:
     """The inverse Hessian times the gradient, by preconditioned conjugate gradients."""
-    expected = chances * weights
-    curvatures = np.maximum(weights - (expected * chances).sum(axis=0), 0) / max(len(chances) - 1, 1)
+    expected = probabilities * weights
+    curvatures = np.maximum(weights - (expected * probabilities).sum(axis=0), 0) / max(len(probabilities) - 1, 1)
     precondition = _preconditioner(design, curvatures, precisions)
     step = np.zeros_like(gradient)
     direction = np.zeros_like(gradient)
@@ -170,7 +170,9 @@ def _newton_step(design: Any, chances: Floats, weights: Floats, precisions: Floa
             break
         direction = preconditioned + sizes[-1] / sizes[-2] * direction
         changes = direction @ design.T
-        hessian_product = (expected * (changes - (chances * changes).sum(axis=0))) @ design + precisions * direction
+        hessian_product = (
+            expected * (changes - (probabilities * changes).sum(axis=0))
+        ) @ design + precisions * direction
         length = sizes[-1] / np.vdot(direction, hessian_product)
         step = step + length * direction
         residual = residual - length * hessian_product

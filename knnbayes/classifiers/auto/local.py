@@ -1,7 +1,7 @@
 """The weights of `kernel`, among a point's nearest rows only, so that every row of a large table can count.
 
-Identical rows are merged into one site that holds their class counts. The length scale is relative to the separation of
-the furthest site used.
+Identical rows are merged into one site that holds their class counts. The length scale is relative to the squared
+distance of the furthest site used.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.compiled import inlined, kernel
 
 _QUERIES_PER_BLOCK = 256
-# The mean separation of two rows is 1. From this far, all rows would tie for nearest.
+# The mean squared distance between two rows is 1. From this far, all rows would tie for nearest.
 _FARTHEST = 1e6
 
 
@@ -96,6 +96,7 @@ class Sites:
         self._vote_sizes = np.add.reduceat(rows.copies.astype(np.float64), runs)
 
     def weigh(self, member: LocalMember, queries: Floats, is_own_left_out: bool = False) -> Iterator[_Block]:
+        """The nearest sites of each query and their weights, a block of queries at a time."""
         for start in range(0, len(queries), _QUERIES_PER_BLOCK):
             mapped = member.metric.apply(queries[start : start + _QUERIES_PER_BLOCK])
             near = np.flatnonzero(np.abs(mapped).max(axis=1) < _FARTHEST)
@@ -105,13 +106,12 @@ class Sites:
             sites, distances = _padded(*lists, 2 * member.neighbour_count)
             sizes = np.where(np.isfinite(distances), self.sizes[sites], 0.0)
             sizes[:, 0] = np.maximum(sizes[:, 0] - is_own_left_out, 0)
-            separations = distances if self._manhattan else distances**2
-            weights = _weights(
-                self.points, self._manhattan, sites, separations, sizes, member.length_scales, member.ridges
-            )
+            squares = distances if self._manhattan else distances**2
+            weights = _weights(self.points, self._manhattan, sites, squares, sizes, member.length_scales, member.ridges)
             yield _Block(start + near, sites, weights)
 
     def votes(self, block: _Block) -> Floats:
+        """(settings, queries, classes): the weighted class counts, less what the class shares alone would give."""
         ballots = self._vote_starts, self._vote_labels, self._vote_sizes
         counts = _counted(block.sites, block.per_copy, *ballots, self._rows.class_count)
         return counts - counts.sum(axis=2, keepdims=True) * self.shares
@@ -135,7 +135,11 @@ def _padded(offsets: Ints, neighbours: Ints, distances: Floats, width: int) -> t
 
 @inlined
 def _solve_in_place(system: Floats, values: Floats, size: int) -> None:
-    """Cholesky's method on the lower triangle of the leading size-by-size part."""
+    """Replace `values` by system^-1 values, by Cholesky's method on the leading size-by-size part's lower triangle.
+
+    `KernelRidge` does this through LAPACK. Here each query has its own small system, and a call from Python for each
+    would take most of the time of a prediction.
+    """
     for a in range(size):
         for b in range(a + 1):
             total = system[a, b]
@@ -156,11 +160,15 @@ def _weights(
     points: Floats,
     manhattan: bool,
     sites: Ints,
-    separations: Floats,
+    squares: Floats,
     sizes: Floats,
     length_scales: Floats,
     ridges: Floats,
 ) -> Floats:
+    """(settings, queries, width): w = (K + ridge / sizes)^-1 k among each query's `sites`, divided by their `sizes`.
+
+    k has the Cauchy kernel of the `squares`, the query's squared distances from its sites, and K that among the sites.
+    """
     width = sites.shape[1]
     per_copy = np.zeros((len(length_scales), len(sites), width))
     among = np.zeros((width, width))
@@ -180,12 +188,12 @@ def _weights(
                     total += gap if manhattan else gap * gap
                 among[a, b] = total
         for setting in range(len(length_scales)):
-            length_scale = length_scales[setting] * max(separations[query, used[-1]], 1e-100)
+            length_scale = length_scales[setting] * max(squares[query, used[-1]], 1e-100)
             for a in range(len(used)):
                 for b in range(a):
                     system[a, b] = length_scale / (length_scale + among[a, b])
                 system[a, a] = 1 + ridges[setting] / sizes[query, used[a]]
-                values[a] = length_scale / (length_scale + separations[query, used[a]])
+                values[a] = length_scale / (length_scale + squares[query, used[a]])
             _solve_in_place(system, values, len(used))
             for a in range(len(used)):
                 per_copy[setting, query, used[a]] = values[a] / sizes[query, used[a]]
@@ -194,6 +202,7 @@ def _weights(
 
 @kernel
 def _counted(sites: Ints, per_copy: Floats, starts: Ints, labels: Ints, sizes: Floats, class_count: int) -> Floats:
+    """(settings, queries, classes): the sum over a query's sites of weight times the site's rows of each class."""
     counts = np.zeros((len(per_copy), len(sites), class_count))
     for query in range(len(sites)):
         for place in range(sites.shape[1]):

@@ -139,12 +139,12 @@ def weigh_mixture(plan: Plan, rival: Floats, shrinkage: float) -> tuple[Mixture 
     stack's `shrinkage`, so that random labels still give the class shares.
     """
     rows = plan.whole.rows
-    if shrinkage == 0 or not all(len(teachers.subsample) for teachers in plan.teachers.values()):
+    if shrinkage == 0 or not all(len(training.subsample) for training, _ in plan.training_sets):
         return None, rival
-    logs = plan.out_of_fold(lambda teachers, scored: fit_mixture(teachers).densities(rows.points[scored])[0])
+    logs = plan.out_of_fold(lambda training, scored: fit_mixture(training).densities(rows.points[scored])[0])
     labels, sizes, shares = plan.validation
-    own = np.arange(len(labels)), labels
-    densities = logs[:, own[0], labels]
+    places = np.arange(len(labels))
+    densities = logs[:, places, labels]
     # One outlier must not decide between the fits.
     scores = np.maximum(densities - densities.max(axis=0), -tuning.TEMPERATURE) @ sizes
     fit_shares = np.maximum(np.exp((scores - scores.max()) / tuning.TEMPERATURE) - tuning.LEAST_WEIGHT, 0)
@@ -152,7 +152,9 @@ def weigh_mixture(plan: Plan, rival: Floats, shrinkage: float) -> tuple[Mixture 
     held_out = np.tensordot(fit_shares, softmax(logs, axis=2), 1)
 
     floor = shares[labels] / sizes.sum()
-    weight = shrinkage * mixture_weight(np.log(held_out[own] + floor), np.log(rival[own] + floor), sizes)
+    own_logs = np.log(held_out[places, labels] + floor)
+    rival_logs = np.log(rival[places, labels] + floor)
+    weight = shrinkage * mixture_weight(own_logs, rival_logs, sizes)
     if weight == 0:
         return None, rival
     mixture = fit_mixture(plan.whole)
@@ -168,22 +170,23 @@ def mixture_weight(own: Floats, rival: Floats, sizes: Floats) -> float:
     start, since where both get every row right neither has been tested.
     """
     gains = own - rival
+    # The head start is never more than a small part of the rival's whole loss.
     head_start = min(tuning.HEAD_START, -0.15 * sizes @ np.minimum(rival, 0))
     error = np.sqrt(sizes @ (gains - np.average(gains, weights=sizes)) ** 2 + (tuning.HEAD_START / 2) ** 2)
     chance = ndtr((sizes @ gains + head_start) / error)
     return tuning.MOST_MIXTURE_WEIGHT * float(ramp(chance, tuning.LEAST_WEIGHT, 1))
 
 
-def fit_mixture(teachers: TrainingSet) -> Mixture:
+def fit_mixture(training: TrainingSet) -> Mixture:
     """All the fits, with equal shares."""
-    rows = teachers.rows.subset(teachers.subsample)
-    sparse = teachers.metric(sparse_metric)
+    rows = training.rows.subset(training.subsample)
+    sparse = training.metric(sparse_metric)
     assert isinstance(sparse, TransformedMetric)
     metric, degrees = _columns_that_suit(sparse, rows)
     points = np.ascontiguousarray(metric.apply(rows.points))
     labels = rows.labels.astype(np.int64)
     # A subsample favours the rare classes, so the shares are those of the table.
-    log_shares = np.log(np.maximum(teachers.rows.class_shares(), 1e-30))
+    log_shares = np.log(np.maximum(training.rows.class_shares(), 1e-30))
     sizes = rows.copies * independence(rows)
     fits = tuple(
         fit

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes import tuning
 from knnbayes.classifiers.auto.candidates import FOREST_SETTINGS, LINEAR_SETTINGS, Candidate
 from knnbayes.classifiers.auto.linear import LinearMember
 from knnbayes.features.preprocessing import filter_window
@@ -28,54 +29,56 @@ from knnbayes.support.arrays import Ints
 
 _ROUNDING = 1e-10
 """A band that varies by less than this share of the largest value is constant."""
-_BAND = 0.004
-_BROAD_BAND = 0.012
-"""A band's standard deviation, as a share of the spectrum. So there are at most 250, however fine the grid."""
 _DEVIATIONS_IN_A_WINDOW = 4.3
 """Gaussian bands of this width smooth about as much as `--preprocess derivative1`."""
-_WHITENED = Candidate(partial(whitened_metric, shrinkage=0.03))
-"""Noise that is left after smoothing is not stretched as far as the shapes that vary within the classes."""
-_DISCRIMINANT = Candidate(partial(whitened_metric, shrinkage=0.3, off_span=0.2))
-"""Much like PLS-DA: a few strong shapes are whitened, and the directions between the class means count most."""
-_ON_SLOPES = {
-    "plain": Candidate(plain_metric, prior=2.0),
-    "weighted": Candidate(weighted_metric, prior=2.0),
-    "ranks": Candidate(rank_metric, prior=2.0, is_searchable=False),
-    "whitened": Candidate(partial(whitened_metric, shrinkage=0.003)),
-    "classwise": Candidate(class_metric),
-    "forest": Candidate(forest_metric, settings=FOREST_SETTINGS, prior=2.0, is_searchable=False),
-}
-"""As `--preprocess snv,derivative1` would give them. Whitening has other members, so here it weighs less."""
-_OTHER_COLUMNS_PRIOR = 3.0
-"""A few columns are drowned by the spectrum in every other metric, so theirs stand against many."""
 
 
 def spectral_candidates(spectrum: Spectrum, coordinates: int) -> list[Candidate]:
     """If the user has chosen the steps, no others are tried, and the order serves for smoothing alone."""
-    count = len(spectrum.coordinates)
-    band = _BAND * count
-    candidates = [_through(gaussian_filter_bank(spectrum, band), "whitened bands", _WHITENED)]
+    narrow = tuning.BAND_WIDTHS[0] * len(spectrum.coordinates)
+    whitened = Candidate(partial(whitened_metric, shrinkage=tuning.BAND_SHRINKAGE))
+    candidates = [_through(gaussian_filter_bank(spectrum, narrow), "whitened bands", whitened)]
     if not spectrum.is_preprocessed:
-        slopes = partial(gaussian_filter_bank, spectrum, takes_snv=True, takes_slope=True)
-        levels = gaussian_filter_bank(spectrum, band, takes_snv=True)
-        fine = slopes(filter_window(count) / _DEVIATIONS_IN_A_WINDOW)
+        snv_bands = gaussian_filter_bank(spectrum, narrow, takes_snv=True)
+        candidates.append(_through(snv_bands, "whitened SNV bands", whitened._replace(prior=tuning.STRONG_PRIOR)))
+        candidates += _on_slopes(spectrum)
+    other_columns = np.setdiff1d(np.arange(coordinates), spectrum.coordinates)
+    if len(other_columns):
+        weighted = partial(partial_metric, coordinates=other_columns, name="other columns", learn=weighted_metric)
+        plain = partial(partial_metric, coordinates=other_columns, name="other columns, plain", learn=plain_metric)
         candidates += [
-            _through(levels, "whitened SNV bands", _WHITENED._replace(prior=2.0)),
-            _through(slopes(_BROAD_BAND * count), "broad SNV slopes", _DISCRIMINANT._replace(prior=2.0)),
-            *(_through(fine, f"{name} SNV slopes", candidate) for name, candidate in _ON_SLOPES.items()),
-        ]
-    if len(others := np.setdiff1d(np.arange(coordinates), spectrum.coordinates)):
-        beside = partial(partial_metric, coordinates=others)
-        weighted = partial(beside, name="other columns", learn=weighted_metric)
-        plain = partial(beside, name="other columns, plain", learn=plain_metric)
-        candidates += [
-            Candidate(weighted, prior=_OTHER_COLUMNS_PRIOR),
-            Candidate(plain, LinearMember, LINEAR_SETTINGS, _OTHER_COLUMNS_PRIOR),
+            Candidate(weighted, prior=tuning.OTHER_COLUMNS_PRIOR),
+            Candidate(plain, LinearMember, LINEAR_SETTINGS, tuning.OTHER_COLUMNS_PRIOR),
         ]
     return candidates
 
 
+def _on_slopes(spectrum: Spectrum) -> list[Candidate]:
+    """Members on the slope of the SNV spectrum: one on broad bands, and the rest as `snv,derivative1` would give it."""
+    count = len(spectrum.coordinates)
+    slopes = partial(gaussian_filter_bank, spectrum, takes_snv=True, takes_slope=True)
+    broad = slopes(tuning.BAND_WIDTHS[1] * count)
+    fine = slopes(filter_window(count) / _DEVIATIONS_IN_A_WINDOW)
+    strong = tuning.STRONG_PRIOR
+    shrinkage, off_span = tuning.DISCRIMINANT_SHRINKAGES
+    discriminant = Candidate(partial(whitened_metric, shrinkage=shrinkage, off_span=off_span), prior=strong)
+    # Whitening already has the members on bands, so here the two that whiten weigh less.
+    on_fine = {
+        "plain": Candidate(plain_metric, prior=strong),
+        "weighted": Candidate(weighted_metric, prior=strong),
+        "ranks": Candidate(rank_metric, prior=strong, is_searchable=False),
+        "whitened": Candidate(partial(whitened_metric, shrinkage=tuning.SLOPE_SHRINKAGE)),
+        "classwise": Candidate(class_metric),
+        "forest": Candidate(forest_metric, settings=FOREST_SETTINGS, prior=strong, is_searchable=False),
+    }
+    return [
+        _through(broad, "broad SNV slopes", discriminant),
+        *(_through(fine, f"{name} SNV slopes", candidate) for name, candidate in on_fine.items()),
+    ]
+
+
 def _through(filters: FilterBank, name: str, candidate: Candidate) -> Candidate:
+    """The candidate, with its metric learned from the bands of these filters in place of the columns."""
     assert candidate.learn is not None
     return candidate._replace(learn=partial(spectral_metric, name=name, learn=candidate.learn, filters=filters))
 

@@ -88,7 +88,10 @@ class LogitVariance:
 def fit_variance(
     members: tuple[Member, ...], fit: Stack, centres: Floats, rows: Rows, subsample: Ints, held_out: Floats
 ) -> LogitVariance:
-    """The `subsample` is in a random order, and `held_out` has its probabilities."""
+    """Choose inducing points from the `subsample`, and find how far its labels lower the members' prior variance.
+
+    The subsample is in a well mixed order, and `held_out` has its out-of-fold probabilities.
+    """
     sizes = rows.copies * independence(rows)
     # A pattern that n rows cannot tell from chance may still give the logits a variance of about 1 / sqrt(n).
     floor = (1 - fit.shrinkage) / np.sqrt(sizes.sum())
