@@ -21,6 +21,6 @@ def blobs(count, coordinates=2, classes=2, gap=2.5, seed=0):
     return points, labels
 
 
-def slow_separations(metric, first, second):
+def slow_squared_distances(metric, first, second):
     power = 1 if isinstance(metric, RankMetric) else 2
     return (np.abs(metric.apply(first)[:, None] - metric.apply(second)) ** power).sum(axis=2)

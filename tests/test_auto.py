@@ -16,7 +16,7 @@ from knnbayes.metrics import learners
 from knnbayes.metrics.learned_metric import learn_metric
 from knnbayes.settings import Settings
 from knnbayes.support.workers import Workers
-from tests.rows import blobs, rows_of, slow_separations
+from tests.rows import blobs, rows_of, slow_squared_distances
 
 
 def xor(count, coordinates, seed):
@@ -125,12 +125,12 @@ def test_more_features_than_rows():
     with_ranks = replace(model, members=(replace(model.members[0], metric=learners.rank_metric(rows)),))
     assert with_ranks.notes(40) == ["The ranks metric uses the 256 most relevant features."]
     metric = learn_metric(rows, 0)
-    assert np.mean(rows.labels[slow_separations(metric, queries, rows.points).argmin(axis=1)] != truth) < 0.05
+    assert np.mean(rows.labels[slow_squared_distances(metric, queries, rows.points).argmin(axis=1)] != truth) < 0.05
 
 
 def test_learned_metric_does_not_memorise_random_labels():
     def neighbour_agreement(metric, rows):
-        separations = slow_separations(metric, rows.points, rows.points) + np.diag(np.full(40, np.inf))
+        separations = slow_squared_distances(metric, rows.points, rows.points) + np.diag(np.full(40, np.inf))
         return np.mean(rows.labels[separations.argmin(axis=1)] == rows.labels)
 
     tables = [rows_of(*blobs(40, 200, gap=0, seed=seed)) for seed in range(4)]

@@ -19,7 +19,7 @@ from knnbayes.features.rows import independence
 from knnbayes.metrics import forest, learners
 from knnbayes.metrics.kernel_ridge import KernelRidge
 from knnbayes.metrics.sparse import _replace_by_gradients, sparse_metric, unskew
-from tests.rows import blobs, rows_of, slow_separations
+from tests.rows import blobs, rows_of, slow_squared_distances
 
 LEARNERS = [
     learners.plain_metric,
@@ -36,8 +36,8 @@ def slow_vote(rows, metric, query, length_scale, ridge, chosen=None):
     chosen = np.arange(len(rows.labels)) if chosen is None else chosen
     written_out = np.repeat(chosen, rows.copies[chosen])
     points = rows.points[written_out]
-    among = 1 / (1 + slow_separations(metric, points, points) / length_scale) + ridge * np.eye(len(points))
-    weights = np.linalg.inv(among) @ (1 / (1 + slow_separations(metric, query[None], points)[0] / length_scale))
+    among = 1 / (1 + slow_squared_distances(metric, points, points) / length_scale) + ridge * np.eye(len(points))
+    weights = np.linalg.inv(among) @ (1 / (1 + slow_squared_distances(metric, query[None], points)[0] / length_scale))
     return weights @ (np.eye(rows.class_count)[rows.labels[written_out]] - rows.class_sizes() / rows.copies.sum())
 
 
@@ -69,8 +69,8 @@ def test_local_member_matches_the_formula(learn, resample):
 
     def slow(row, left_out):
         query = resample.points[row]
-        furthest = np.sort(slow_separations(metric, query[None], sites)[0])[7]
-        near = np.flatnonzero(slow_separations(metric, query[None], resample.points)[0] <= furthest * (1 + 1e-10))
+        furthest = np.sort(slow_squared_distances(metric, query[None], sites)[0])[7]
+        near = np.flatnonzero(slow_squared_distances(metric, query[None], resample.points)[0] <= furthest * (1 + 1e-10))
         return slow_vote(resample, metric, query, 1.5 * furthest, 0.2, near[near != left_out])
 
     with_own, without = [slow(row, -1) for row in range(60)], [slow(row, row) for row in range(60)]
@@ -83,7 +83,7 @@ def test_both_manhattan_paths_match_the_formula():
     metric = learners.rank_metric(rows_of(points, labels))
     for queries in (points[:5], points):
         fast = metric.squared_distances(metric.apply(queries), metric.apply(points))
-        np.testing.assert_allclose(fast, slow_separations(metric, queries, points), atol=1e-12)
+        np.testing.assert_allclose(fast, slow_squared_distances(metric, queries, points), atol=1e-12)
     assert fast.mean() == pytest.approx(1)
 
 

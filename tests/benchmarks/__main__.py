@@ -21,7 +21,7 @@ parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join
 parser.add_argument("--data", type=absolute, help="the folder that holds papers/ and more/")
 parser.add_argument("--baseline", type=absolute, help="the compiled exchange sampler that exact compares with")
 parser.add_argument("--release", type=absolute, help="the knnbayes program of an earlier release, to time beside this")
-parser.add_argument("--part", action="append", help="run only this part of exact or speed")
+parser.add_argument("--part", action="append", help="run only the function of this name, in a benchmark of several")
 parser.add_argument("--splits", type=int, default=2, help="splits of each table in accuracy")
 options = parser.parse_args()
 names = options.names or NAMES

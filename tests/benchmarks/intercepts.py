@@ -1,0 +1,93 @@
+"""`--intercepts` with `dnn`: random labels, the Brier score where classes are unequal, and the cost of an exact fit."""
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+
+import knnbayes
+from knnbayes.pipeline.results import losses
+from tests.benchmarks.accuracy import FIRST_SEED, TRAINING_ROWS
+from tests.benchmarks.exact import MODEL, table_named
+from tests.benchmarks.harness import heading, knnbayes_run, read, row
+
+RANDOM_SHARES = [(0.8, 0.2), (0.7, 0.3), (0.9, 0.1), (0.6, 0.3, 0.1), (0.55, 0.15, 0.15, 0.15)]
+RANDOM_TABLES = 20
+LEAST_IMBALANCE = 1.5
+"""Classes count as unequal where the largest has this many times the rows of the smallest."""
+MOST_TRAINING_ROWS = 400
+MOST_TEST_ROWS = 2_000
+TIMED_TABLES = ("pima", "thyroid", "glass6", "olive9")
+
+
+def fit(points, labels, seed, intercepts):
+    return knnbayes.fit(points, labels, knnbayes.Settings(model="dnn", intercepts=intercepts), seed=seed, jobs=1)
+
+
+def advises_intercepts(model):
+    return any("--intercepts" in warning for warning in model.summary()["warnings"])
+
+
+def random_labels(options):
+    heading("random labels: shares", "rows", "features", "beta without", "warned", "beta with", "its 2.5% point")
+    warned = near_zero = 0
+    for seed in range(RANDOM_TABLES):
+        rng = np.random.default_rng(FIRST_SEED + seed)
+        shares = RANDOM_SHARES[seed % len(RANDOM_SHARES)]
+        points = rng.normal(size=(rng.integers(100, 301), rng.integers(2, 6)))
+        labels = rng.choice(len(shares), len(points), p=shares)
+        plain = fit(points, labels, seed, False)
+        beta = fit(points, labels, seed, True).summary()["parameters"]["beta"]
+        warned += advises_intercepts(plain)
+        near_zero += beta["lower"] < 0.15
+        row(shares, *points.shape, plain.draws["beta"].mean(), advises_intercepts(plain), beta["mean"], beta["lower"])
+    row(f"of {RANDOM_TABLES}", "", "", "", warned, "", f"{near_zero} below 0.15")
+    heading("equal classes", "warned")
+    for name in ("ripley_train", "iris"):
+        row(name, advises_intercepts(fit(table_named(options, name), None, 1, False)))
+
+
+def brier_scores(name, points, labels, seed):
+    """Without intercepts and with them, on one stratified split in which a quarter of the rows train."""
+    size = TRAINING_ROWS.get(name, min(len(labels) // 4, MOST_TRAINING_ROWS))
+    test_size = min(len(labels) - size, MOST_TEST_ROWS)
+    train, test, known, truth = train_test_split(
+        points, labels, train_size=size, test_size=test_size, stratify=labels, random_state=seed
+    )
+    models = [fit(train, known, seed, intercepts) for intercepts in (False, True)]
+    return [losses(model.predict(test).probabilities, truth)[:, 1].mean() for model in models]
+
+
+def brier(options):
+    heading("table", "classes", "Brier score without", "with", "ratio")
+    ratios = []
+    for path in sorted([*options.data.glob("papers/*.csv"), *options.data.glob("more/*.csv")]):
+        points, labels = read(path)
+        sizes = np.bincount(labels)
+        part_of_another = path.stem.startswith(("glass185", "pima_"))
+        if part_of_another or sizes.max() < LEAST_IMBALANCE * sizes.min():
+            continue
+        seeds = range(FIRST_SEED, FIRST_SEED + options.splits)
+        without, with_them = np.mean([brier_scores(path.stem, points, labels, seed) for seed in seeds], axis=0)
+        ratios.append(with_them / without)
+        row(path.stem, len(sizes), without, with_them, ratios[-1])
+    row(f"geometric mean of {len(ratios)}", "", "", "", np.exp(np.mean(np.log(ratios))))
+
+
+def cost(options):
+    def cpu(table, *more):
+        return knnbayes_run("fit", table, "--model", "dnn", *more, "--jobs", 1, "--seed", 1, "-o", MODEL).cpu
+
+    for more in ([], ["--intercepts"]):  # to fill the compile cache
+        cpu(table_named(options, "glass"), *more)
+    heading("table", "rows", "classes", "CPU seconds without", "with", "ratio", "warnings")
+    for name in TIMED_TABLES:
+        without = cpu(table_named(options, name))
+        with_them = cpu(table_named(options, name), "--intercepts")
+        summary = knnbayes.load(MODEL).summary()
+        shape = summary["rows"], len(summary["classes"])
+        row(name, *shape, without, with_them, with_them / without, len(summary["warnings"]))
+
+
+def main(options):
+    for part in (random_labels, brier, cost):
+        if not options.part or part.__name__ in options.part:
+            part(options)
