@@ -1,9 +1,9 @@
 """Every constant of `auto` that was chosen by trial, under the tables that it was chosen on.
 
 Tolerances, weak priors that only keep a fit finite, and the shapes of stored arrays stand beside their code. The sets
-of tables are those of the benchmarks: *numeric* (16 of the 24 in `accuracy`), *mixed* (its 16 with categories and gaps),
-*spectra* (5), *arena* (12 from TabArena), *planted* (18 with known probabilities) and *simulated* (the scenarios of
-`coverage`).
+of tables are those of the benchmarks: *numeric* (16 of the 24 in `accuracy`), *mixed* (its 16 with categories and
+gaps), *spectra* (5), *arena* (12 from TabArena), *planted* (18 with known probabilities) and *simulated* (the scenarios
+of `coverage`).
 """
 
 # --- Sizes. Chosen for time, on letter, spam and the arena tables. Each is a threshold, with a test on both sides. ---
@@ -69,7 +69,7 @@ SELECTION_ROWS = 150
 CLASSWISE_SHRINKAGE = 0.002
 """Of the covariance within all the classes, towards its diagonal, before each class gets its own."""
 LINEAR_RADIUS = 1.5
-"""Beyond this multiple of the furthest row's distance from the centre, nothing has tested a linear rule, so it fades."""
+"""A linear rule fades beyond this multiple of the furthest row's distance from the centre: nothing tested it there."""
 MOST_SKEW = 30.0
 """The greatest ratio of one tail's length to the other's that a transform undoes."""
 FOREST_SHARES = (0.65, 0.35)

@@ -67,7 +67,7 @@ class InnerFolds(NamedTuple):
     folds: Ints
     """The fold of every row. A row's copies are one entry, so they share a fold."""
     sample: Ints
-    """The rows that metrics are learned from, and that n-by-n systems are solved on. Any first part is stratified too."""
+    """The rows that teach the metrics, and that n-by-n systems are solved on. Any first part is stratified too."""
     validated: Ints
     """The rows whose out-of-fold predictions are scored, in rising order. They include the sample."""
     weights: Floats

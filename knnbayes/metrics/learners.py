@@ -15,8 +15,9 @@ from knnbayes.support.arrays import Floats, Ints
 _MOST_KNOTS = 128
 _RELEVANCE_STEPS = 2
 _SLOPES_FOR_RELEVANCE = 3_000
+"""The points, over all the classes, at which the slopes of their votes are measured."""
 _FEWEST_PROBES = 50
-"""The classes' votes have their slopes measured at the first number of points in all, and each at the second or more."""
+"""Such points for each class."""
 _SHARE_OF_TOTAL_VARIANCE = 0.01
 """Added to the variance within the classes, which is 0 for a coordinate that gives the class away."""
 _POOLED_ROWS_FOR_SIZE = 2.0
