@@ -140,7 +140,7 @@ def test_a_model_does_its_set_up_once_and_still_pickles(monkeypatch):
     first = model.predict(points[:2], **options)
     copy = pickle.loads(pickle.dumps(model))
     assert np.array_equal(copy.predict(points[:2], **options).lower, first.lower)
-    for maker in ("classify.interval_model", "classify.Attribution", "novelty.LearnedNovelty", "check._Reference"):
+    for maker in ("predict.interval_model", "predict.Attribution", "novelty.LearnedNovelty", "check._Reference"):
         monkeypatch.setattr(f"knnbayes.pipeline.{maker}", None)
     again = model.predict(points[1:2], **options)
     assert again.lower[0] == pytest.approx(first.lower[1]) and again.novelty[0] == first.novelty[1]

@@ -242,6 +242,7 @@ EVERY_OPTION = [
     "--model bknn --method exchange --k-max 3 --beta-max 2 --chains 1 --draws 4 --burn-in 1 --aux-sampler gibbs"
     " --aux-sweeps 1 --evidence --sheet 2 --drop code",
     "--model dnn --method pseudo --kernel step --rho-min 0.1 --rho-max 3 --neighbours 9 --sheet 2",
+    "--model pknn --intercepts --k-max 3 --chains 1 --draws 4 --sheet 2",
     "--model knn --separator ; --decimal comma --encoding cp1250 --no-header",
     "--model knn --transpose --preprocess none",
 ]

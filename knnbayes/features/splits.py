@@ -83,17 +83,17 @@ class InnerFolds(NamedTuple):
         ]
 
 
-def inner_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int) -> InnerFolds:
+def inner_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int, count: int = _INNER_FOLDS) -> InnerFolds:
     """Folds in stripes, which a small edit of the table hardly moves. A `seed` other than 0 shifts the stripes.
 
     Each class is lined up by the rows' scores and cut into stripes, which go to the folds in turn. A sample takes the
     same part of every stripe. Identical rows go to different folds, as they would at random.
     """
     order = ordering(rows)
-    stripes, class_places = _stripes(rows, order)
+    stripes, class_places = _stripes(rows, order, count)
     stripes += seed % 1009 * GOLDEN_RATIO
     repeats = order.repeats * (rows.groups is None)
-    folds = (np.floor(stripes).astype(np.int64) + repeats) % _INNER_FOLDS
+    folds = (np.floor(stripes).astype(np.int64) + repeats) % count
 
     within_stripe = ((stripes + repeats * GOLDEN_RATIO) % 1).round(9)
     lined_up = np.lexsort((order.row_hashes, stripes, within_stripe, class_places[rows.labels]))
@@ -137,7 +137,7 @@ def proportional_sample(rows: Rows, most: int) -> tuple[Ints, Ints]:
     return chosen[np.argsort(ordering(rows).scores[chosen].round(9), kind="stable")], plan.class_places
 
 
-def _stripes(rows: Rows, order: Ordering) -> tuple[Floats, Ints]:
+def _stripes(rows: Rows, order: Ordering, fold_count: int) -> tuple[Floats, Ints]:
     """Each row's place along its class, counted in stripes, and the classes' places by their mean scores.
 
     A class of m units has stripes of about sqrt(m) units, which in a plane are no wider than the space between rows.
@@ -166,7 +166,7 @@ def _stripes(rows: Rows, order: Ordering) -> tuple[Floats, Ints]:
         places = places - order.repeats[lined_up]
     places = places[np.argsort(lined_up)]
     counts = np.bincount(labels)[labels]
-    widths = np.clip(counts / _INNER_FOLDS, 1, np.maximum(tuning.STRIPE_WIDTH * np.sqrt(counts), 1))
+    widths = np.clip(counts / fold_count, 1, np.maximum(tuning.STRIPE_WIDTH * np.sqrt(counts), 1))
     # Each class starts at a fold of its own, or every class of one row would be in the first.
     starts = _FOLDS_PER_SCORE * np.sort(class_scores)[labels]
     return ((places + 0.5) / widths + starts + _OFF_THE_EDGE)[units], class_places

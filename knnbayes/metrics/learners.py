@@ -45,14 +45,14 @@ def weighted_metric(rows: Rows) -> LinearMetric:
     )
 
 
-def rank_metric(rows: Rows) -> RankMetric:
+def rank_metric(rows: Rows, most_knots: int = _MOST_KNOTS) -> RankMetric:
     """Ranks in place of values, weighted as in `weighted_metric`, so that skew and outliers count for nothing."""
     points = mean_ranks(rows).T - 0.5
     orders = np.argsort(points.T, axis=1)
     weights = _feature_weights(points, rows)
 
     columns = np.sort(np.argsort(-weights.round(12), kind="stable")[: tuning.MOST_DIMENSIONS])
-    at_knots = orders[columns][:, evenly_spaced(len(points), _MOST_KNOTS)], columns[:, None]
+    at_knots = orders[columns][:, evenly_spaced(len(points), most_knots)], columns[:, None]
     metric = RankMetric("ranks", columns, rows.points[at_knots], points[at_knots] * weights[columns, None], np.empty(0))
     # A gap between two sorted values, with a share b of the rows below it, parts a share 2 b (1 - b) of all pairs.
     gaps = np.diff(np.sort(metric.apply(rows.points), axis=0), axis=0)

@@ -21,6 +21,8 @@ _FEWEST_ROWS = 2_000
 MOST_REFERENCE_ROWS = 5_000
 _MOST_ROWS_TO_LEARN_FROM = 800
 _MOST_HELD_OUT = 1_500
+_FOLDS = 10
+"""With fewer, a fold's metrics are clearly worse than the whole table's, so the threshold is too high."""
 _PAIRS_PER_BLOCK = 1 << 20
 _LEARNERS: tuple[Callable[[Rows], Metric], ...] = (
     learners.weighted_metric,
@@ -34,6 +36,8 @@ _ONE_CLASS_SHRINKAGE = 0.01
 """One class gives those learners nothing to learn from, so its own covariance is the metric."""
 _SMOOTHING = 0.008
 """The standard deviation of a Gaussian filter, as a share of the spectrum."""
+_ROWS_PER_KNOT = 16
+"""In the rank metric. With a knot at every row, the training rows would be more evenly spaced than new ones."""
 _NEAREST = 2
 """Two rows are steadier than one, and the smallest classes have no more."""
 _LEAST_DISTANCE = 1e-9
@@ -83,7 +87,7 @@ class LearnedNovelty:
 
     def __init__(self, rows: Rows, spectrum: Spectrum | None, workers: Workers, seed: int | None = None) -> None:
         """The folds stay put under small edits of the table. Only model formats 1 and 2 deal them by a `seed`."""
-        deal = inner_folds if seed is None else random_folds
+        deal = partial(inner_folds, count=_FOLDS) if seed is None else random_folds
         plan = deal(rows, seed or 0, _MOST_ROWS_TO_LEARN_FROM, MOST_REFERENCE_ROWS)
         sampled = np.sort(plan.sample)
         units = rows.units()
@@ -91,11 +95,17 @@ class LearnedNovelty:
         reference = rows.points[plan.validated]
         is_one_class = np.ptp(rows.labels) == 0
 
+        learn_metrics = _LEARNERS
+        if seed is None and not is_one_class:
+            # A fold is a stripe, and so leaves a hole. Ranks made without it would squeeze its rows together.
+            ranks = learners.rank_metric(rows.subset(sampled), len(sampled) // _ROWS_PER_KNOT + 2)
+            learn_metrics = tuple((lambda _: ranks) if learn is learners.rank_metric else learn for learn in _LEARNERS)
+
         def learned_from(some: Ints) -> _Distances:
             sample = rows.subset(some)
             if is_one_class:
                 return _Distances([_one_class_metric(sample.points, spectrum)], sample.points, reference)
-            return _Distances([learn(sample) for learn in _LEARNERS], sample.points, reference)
+            return _Distances([learn(sample) for learn in learn_metrics], sample.points, reference)
 
         def held_out_distances(fold: Fold) -> Floats:
             tested = chosen[fold.is_tested]
