@@ -8,7 +8,8 @@ from knnbayes.support.errors import InputError
 from knnbayes.version import __version__
 
 if TYPE_CHECKING:
-    from knnbayes.api import Model, Prediction, crossval, fit, load
+    from knnbayes.api import Model, crossval, fit, load
+    from knnbayes.pipeline.results import Prediction
 
 __all__ = ["InputError", "Model", "Prediction", "Settings", "__version__", "crossval", "fit", "load"]
 

@@ -10,7 +10,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from knnbayes.plots.canvas import look
-from knnbayes.plots.plane import plane_of
+from knnbayes.plots.model_figure import plane_of
 from knnbayes.plots.validation_figure import draw_reliability
 from knnbayes.store.hdf5 import load_model
 from knnbayes.studies.estimates import Design

@@ -15,8 +15,7 @@ from numpy.testing import assert_allclose
 import knnbayes
 from knnbayes import Settings
 from knnbayes.features.dataset import arrange
-from knnbayes.features.preprocessing import fit_preprocessing
-from knnbayes.features.spectrum import Spectrum, find_spectrum
+from knnbayes.features.spectra import Spectrum, find_spectrum, fit_preprocessing
 from knnbayes.metrics.filter_bank import gaussian_filter_bank
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.settings import STEPS

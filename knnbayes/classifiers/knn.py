@@ -59,7 +59,7 @@ class VoteClassifier(Classifier):
             findings.warnings.append(f"The best k is the largest that was tried, {k}. To try more, raise --k-max.")
         shares = _left_out_shares(graph, k, rows.class_count)
         slope = None
-        intercepts = np.zeros(rows.class_count)
+        intercepts: Floats = np.zeros(rows.class_count)
         if job.settings.calibrate:
             slope, intercepts = _calibration(job, graph, shares, start)
         return cls(k, distance_of(job.settings), graph, errors, slope, intercepts), shares

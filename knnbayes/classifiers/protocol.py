@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 
 from knnbayes.features.rows import Rows
-from knnbayes.features.spectrum import Spectrum
+from knnbayes.features.spectra import Spectrum
 from knnbayes.metrics.maps import Metric
 from knnbayes.neighbours.graph import Graph, build_graph
 from knnbayes.samplers.target import Target

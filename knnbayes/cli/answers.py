@@ -8,7 +8,7 @@ import numpy as np
 
 from knnbayes.pipeline.results import Prediction, losses, unused_name
 from knnbayes.support.arrays import Ints
-from knnbayes.support.wording import counted
+from knnbayes.support.messages import counted
 from knnbayes.tables.queries import NO_LABEL, UNSEEN_CLASS
 from knnbayes.tables.schema import QueryBlock
 

@@ -25,7 +25,7 @@ from knnbayes.plots.canvas import check_plot_file
 from knnbayes.settings import MODELS, Settings, either, settings_for_each
 from knnbayes.store.signature import is_hdf5
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import quoted
+from knnbayes.support.messages import quoted
 
 if TYPE_CHECKING:
     from knnbayes.features.dataset import Training
@@ -166,7 +166,7 @@ def crossval(
 def _from_table(
     source: str, reading: TrainingReading, keep: list[str], subgroup: str | None
 ) -> tuple["LabelledTable", "Training"]:
-    from knnbayes.pipeline.design import announce, study_design
+    from knnbayes.pipeline.study_design import announce, study_design
     from knnbayes.studies.subgroups import keeping_subgroup
     from knnbayes.tables.training import read_training
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from knnbayes.cli.options import Common, ModelFile, Positive, Reading, option
 from knnbayes.cli.output import check_outputs, text_output
 from knnbayes.support.errors import InputError, import_extra
-from knnbayes.support.logs import captured_warnings
+from knnbayes.support.messages import captured_warnings
 
 log = logging.getLogger(__name__)
 

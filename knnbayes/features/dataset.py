@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from knnbayes.features.rows import site_of_each_row
-from knnbayes.features.spectrum import find_spectrum
+from knnbayes.features.spectra import find_spectrum
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import LabelledTable, Schema
 

@@ -1,4 +1,4 @@
-"""Signs that a table gives its labels away: a copy of the label, gaps that follow it, and a group under two names."""
+"""Signs that a table gives its labels away, or that its rows are not independent. docs/checks.md gives the rules."""
 
 import re
 import unicodedata
@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from knnbayes.features.dataset import Training
+from knnbayes.features.rows import site_of_each_row
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.tables.schema import Schema
@@ -26,6 +27,34 @@ _LETTER = r"[^\W\d_]|[\u0900-\u1cff]"
 """With the vowel signs of the scripts of South and Southeast Asia, which are no letters to `re`."""
 _PARTS_OF_A_NAME = re.compile(rf"(\d+)(?:\.0+$)?|((?:{_LETTER})+|^-|[+*'#])")
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
+
+_FEWEST_DISTINCT_ROWS = 20
+"""The chance that so many counts are all even is one in a million."""
+_FEWEST_GROUPS = 10
+"""Fewer distinct rows are a design, and too few to hold out."""
+_MOST_TIMES_WRITTEN = 3
+"""A small design with more replicates of every cell is likelier than a table written out so often."""
+_FEWEST_REPEATS = 5
+_TIMES_CHANCE = 5
+"""A full factorial design repeats up to four times the cells that shuffling it does."""
+_LEAST_KAPPA = 0.6
+"""Cohen's kappa. Copies have one label, but for slips. Different cases that look alike often have not."""
+_LEAST_KAPPA_WITHOUT_CHANCE = 0.4
+"""The same, in a table so varied that no row would repeat by chance."""
+
+_PROBES = 200
+_FEWEST_PROBES = 20
+_MOST_TERMS = 10_000_000
+_MOST_COLUMNS = 200
+_LARGEST_CLUMP = 24
+_CLEAR_GAP = 10.0
+"""In median gaps. Of rows spread smoothly, about 2% have one so large among their nearest."""
+_SHARE_IN_CLUMPS = 0.4
+_SHARE_IN_RUNS = 0.75
+"""Runs need more, since sorting by size puts over half the rows beside their nearest where all columns follow size."""
+_COMMONEST_VALUE = 0.2
+"""A column with one value in more of the rows makes clumps by itself."""
+_COLUMNS_TO_RULE_OUT_SORTING = 4
 
 
 def missing_cells(schema: Schema, values: Floats) -> Flags:
@@ -151,3 +180,132 @@ def lookalike_names(names: Iterable[str]) -> list[tuple[str, str]]:
     firsts: dict[str, str] = {}
     pairs = ((firsts.setdefault(spelling_key(name), name), name) for name in dict.fromkeys(names))
     return [(first, name) for first, name in pairs if first != name]
+
+
+def row_hashes(values: Floats) -> Ints:
+    """Equal for rows that agree to about seven digits, so that they survive being written out and read again."""
+    with np.errstate(over="ignore"):
+        cells = values.astype(np.float32) + np.float32(0)  # turns -0.0 into 0.0
+    cells[np.isnan(cells)] = np.nan  # NaN has many bit patterns
+    multipliers = np.random.default_rng(0).integers(2**64, size=values.shape[1], dtype=np.uint64) | np.uint64(1)
+    return cells.view(np.uint32).astype(np.uint64) @ multipliers
+
+
+def chance_of_equal_rows(values: Floats) -> float:
+    """That two rows are equal, were the columns independent: the product of each column's sum of squared shares."""
+    ordered = np.sort(np.nan_to_num(values, nan=np.inf), axis=0)
+    places = np.arange(1, len(ordered))[:, None]
+    run_starts = np.maximum.accumulate(np.where(ordered[1:] != ordered[:-1], places, 0), axis=0)
+    equal_pairs = (places - run_starts).sum(axis=0)
+    # Half a pair is added, as a column with no ties may still have them among more rows.
+    return float(np.prod(np.minimum((2 * equal_pairs + 1) / (len(ordered) * (len(ordered) - 1)), 1)))
+
+
+def find_copies(training: Training) -> Ints | None:
+    """A group for each row and its copies, if the rows repeat more than chance explains.
+
+    A site is a set of equal rows, and a run is a site's rows of one class. The training order keeps each together.
+    """
+    cells = np.nan_to_num(training.values, nan=np.inf)
+    sites = site_of_each_row(cells)
+    runs = np.cumsum(np.diff(sites * training.class_count + training.labels, prepend=-1) != 0) - 1
+    run_sizes = np.bincount(runs)
+    if sites.max() + 1 < _FEWEST_GROUPS and len(run_sizes) < _FEWEST_DISTINCT_ROWS:
+        return None
+    has_many_runs = len(run_sizes) >= _FEWEST_DISTINCT_ROWS
+    repeated = np.count_nonzero(np.bincount(sites) > 1)
+    if repeated >= _FEWEST_REPEATS and repeated > (when_shuffled := _repeated(_shuffled(cells))):
+        by_chance = _chance_repeats(cells[np.diff(sites, prepend=-1) > 0])
+        kappa = _kappa_of_equal_rows(sites, runs, training.labels)
+        if when_shuffled + by_chance:
+            are_copies = has_many_runs and kappa >= _LEAST_KAPPA
+        else:
+            most_rows_repeat = 2 * repeated > sites.max()
+            are_copies = most_rows_repeat or kappa >= _LEAST_KAPPA_WITHOUT_CHANCE
+        if are_copies and repeated >= _TIMES_CHANCE * by_chance + _FEWEST_REPEATS:
+            return sites
+    # The whole table may have been written out several times.
+    times = np.gcd.reduce(run_sizes)
+    return np.arange(len(runs)) // times if has_many_runs and 1 < times <= _MOST_TIMES_WRITTEN else None
+
+
+def _kappa_of_equal_rows(sites: Ints, runs: Ints, labels: Ints) -> float:
+    """Cohen's kappa: 1 - P(two equal rows differ in class) / P(any two rows do)."""
+    site_sizes = np.bincount(sites)
+    run_sizes = np.bincount(runs)
+    site_of_run = sites[np.diff(runs, prepend=-1) > 0]
+    agreeing_pairs = np.bincount(site_of_run, run_sizes * (run_sizes - 1))
+    repeated = site_sizes > 1
+    agreement = np.mean(agreeing_pairs[repeated] / (site_sizes * (site_sizes - 1))[repeated])
+    shares = np.bincount(labels) / len(labels)
+    return float(1 - (1 - agreement) / ((1 - shares @ shares) or 1.0))
+
+
+def _chance_repeats(distinct: Floats) -> int:
+    """Among the distinct rows, with all columns shuffled, or just the most varied one, which keeps correlations."""
+    shuffled = _shuffled(distinct)
+    partly = distinct.copy()
+    varied = np.argmin([(np.unique(column, return_counts=True)[1] ** 2).sum() for column in distinct.T])
+    partly[:, varied] = shuffled[:, varied]
+    return max(_repeated(shuffled), _repeated(partly))
+
+
+def _shuffled(cells: Floats) -> Floats:
+    return np.random.default_rng(0).permuted(cells, axis=0)
+
+
+def _repeated(cells: Floats) -> int:
+    """How many different rows occur more than once."""
+    return int(np.count_nonzero(np.unique(row_hashes(cells), return_counts=True)[1] > 1))
+
+
+def is_clumped(training: Training) -> bool:
+    """Whether most rows lie in tight clumps of one class, by the columns that vary continuously.
+
+    Where rows are spread smoothly, j log(d[j + 1] / d[j]) has the same exponential distribution for each j-th nearest
+    row, whatever the dimension. The edge of a clump is an outlier among these gaps.
+    """
+    numbers = _continuous_columns(training)
+    distinct = np.diff(site_of_each_row(np.nan_to_num(numbers, nan=np.inf)), prepend=-1) > 0
+    labels = training.labels[distinct]
+    if len(labels) <= 2 * _LARGEST_CLUMP:
+        return False
+    known = np.ma.masked_invalid(numbers[distinct])
+    points = ((known - known.mean(axis=0)) / known.std(axis=0)).filled(0)
+    probes = evenly_spaced(len(points), min(max(_MOST_TERMS // len(points), _FEWEST_PROBES), _PROBES))
+    nearest, distances = _nearest_rows(points, probes)
+    class_sizes = np.bincount(labels)[labels[probes]]
+
+    gaps = np.diff(np.log(distances[:, 1:] + 1e-12), axis=1) * np.arange(1, _LARGEST_CLUMP)
+    clump_sizes = gaps.argmax(axis=1) + 2
+    has_edge = gaps.max(axis=1) > _CLEAR_GAP * np.median(gaps[gaps > 1e-9])
+    is_pure = np.cumprod(labels[nearest] == labels[probes, None], axis=1).sum(axis=1) >= clump_sizes
+    # A small class that lies apart is a clump too, and needs no warning.
+    is_part_of_class = 3 * clump_sizes <= class_sizes
+    if np.mean(has_edge & is_pure & is_part_of_class) > _SHARE_IN_CLUMPS:
+        return True
+
+    # Repeated measures are mostly written one below the other. In few columns, sorting the table would do that too.
+    lines = training.row_numbers[distinct]
+    is_beside_nearest = np.abs(lines[nearest[:, 1]] - lines[probes]) <= 2
+    in_runs = is_beside_nearest & (labels[nearest[:, 1]] == labels[probes]) & (class_sizes > _LARGEST_CLUMP)
+    return bool(points.shape[1] >= _COLUMNS_TO_RULE_OUT_SORTING and in_runs.mean() > _SHARE_IN_RUNS)
+
+
+def _continuous_columns(training: Training) -> Floats:
+    columns = [place for place in training.column_order if not training.schema.features[place].categories]
+    numbers = training.values[:, np.array(columns, int)[evenly_spaced(len(columns), _MOST_COLUMNS)]]
+    sample = numbers[evenly_spaced(len(numbers), _PROBES)]
+    commonest = [np.unique(column, return_counts=True)[1].max() for column in sample.T]
+    return numbers[:, np.less(commonest, _COMMONEST_VALUE * len(sample))]
+
+
+def _nearest_rows(points: Floats, probes: Ints) -> tuple[Ints, Floats]:
+    """Each probe itself and its nearest rows, in order, and their distances."""
+    lengths = np.einsum("ij,ij->i", points, points)
+    nearest = np.empty((len(probes), _LARGEST_CLUMP + 1), np.int64)
+    for row, probe in zip(nearest, probes, strict=True):
+        row[:] = np.argpartition(lengths - 2 * (points @ points[probe]), _LARGEST_CLUMP)[: _LARGEST_CLUMP + 1]
+    distances = np.linalg.norm(points[nearest] - points[probes, None], axis=2)
+    order = np.argsort(distances, axis=1)
+    return np.take_along_axis(nearest, order, 1), np.take_along_axis(distances, order, 1)

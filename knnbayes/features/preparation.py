@@ -8,13 +8,12 @@ import numpy as np
 from knnbayes import tuning
 from knnbayes.features.credibility import credibility_by_count
 from knnbayes.features.dataset import Training
-from knnbayes.features.preprocessing import Preprocessing, fit_preprocessing
 from knnbayes.features.rows import Rows
-from knnbayes.features.spectrum import Spectrum
+from knnbayes.features.spectra import Preprocessing, Spectrum, fit_preprocessing
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Flags, Floats, Ints, Record
+from knnbayes.support.messages import listed
 from knnbayes.support.outliers import distance_before_jump
-from knnbayes.support.wording import listed
 
 _NUMBER = -1
 _GAP_FLAG = -2

@@ -149,7 +149,7 @@ def _stripes(rows: Rows, order: Ordering, fold_count: int) -> tuple[Floats, Ints
     class_places = np.argsort(np.lexsort((order.class_hashes, class_scores)))
 
     units = np.unique(rows.units(), return_inverse=True)[1]
-    labels = class_places[rows.labels]
+    labels: Ints = class_places[rows.labels]
     if rows.groups is not None:
         labels = _commonest_labels(labels, units)
     scores = (np.bincount(units, order.scores) / np.bincount(units)).round(9)

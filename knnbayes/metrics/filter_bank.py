@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.features.preprocessing import snv
-from knnbayes.features.spectrum import Spectrum
+from knnbayes.features.spectra import Spectrum, snv
 from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.tables.wavelengths import stretch_starts
 

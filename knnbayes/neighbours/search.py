@@ -143,7 +143,7 @@ class ReverseSearcher(Searcher):
         """Points of about the same radius, their tree, and the largest of their radii, with room for rounding."""
         least = max(float(np.median(self._radii)) / _SMALL_RADIUS_DIVISOR, np.finfo(float).tiny)
         grades = np.floor(np.log(np.maximum(self._radii, least)) / np.log(_RADIUS_RATIO))
-        trees = []
+        trees: list[tuple[Ints, Any, float]] = []
         for grade in np.unique(grades):
             members = np.flatnonzero(grades == grade)
             trees.append((members, _tree_of(self._points[members]), self._radii[members].max() * (1 + _RELATIVE_TIE)))

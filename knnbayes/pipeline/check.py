@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.features.leaks import missing_cells, spelling_key
-from knnbayes.features.repeats import chance_of_equal_rows, row_hashes
+from knnbayes.features.leaks import chance_of_equal_rows, missing_cells, row_hashes, spelling_key
 from knnbayes.features.splits import evenly_spaced
-from knnbayes.pipeline.batches import numbered
+from knnbayes.pipeline.cases import numbered
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.support.arrays import Flags, Floats, Ints
-from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty import shift

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array, issparse
 
 from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.gaps import COMPLETIONS
-from knnbayes.pipeline.batches import Cases
+from knnbayes.pipeline.cases import Cases
 from knnbayes.pipeline.completions import completed_points
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import Explanation

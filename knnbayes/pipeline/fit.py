@@ -15,16 +15,16 @@ from knnbayes.classifiers.one_class import OneClass
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
 from knnbayes.features.dataset import Training
 from knnbayes.features.preparation import Preparation, coordinate_count, fit_preparation, level_notes
-from knnbayes.features.preprocessing import check_spectrum, spectrum_note
 from knnbayes.features.rows import Rows
+from knnbayes.features.spectra import check_spectrum, spectrum_note
 from knnbayes.features.splits import Splits, evenly_spaced, unit_count
-from knnbayes.pipeline.design import announce, study_design
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.study_design import announce, study_design
 from knnbayes.settings import MODELS, Settings, idle_options
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
-from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.support.workers import INLINE, Workers
 from knnbayes.tables.schema import LabelledTable
 from knnbayes.uncertainty.novelty import nearest_distances

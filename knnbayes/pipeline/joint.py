@@ -7,11 +7,11 @@ import numpy as np
 
 from knnbayes.classifiers.protocol import Job
 from knnbayes.features.rows import Rows
-from knnbayes.pipeline.design import announce
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.study_design import announce
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import counted
+from knnbayes.support.messages import counted
 from knnbayes.support.workers import Workers
 from knnbayes.tables.schema import QueryBlock
 

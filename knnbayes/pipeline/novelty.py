@@ -11,12 +11,12 @@ from knnbayes.features.dataset import Training
 from knnbayes.features.leaks import missing_cells
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import unit_count
-from knnbayes.pipeline.batches import Cases
+from knnbayes.pipeline.cases import Cases
 from knnbayes.pipeline.completions import completed_points, completed_values
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.request import Request
 from knnbayes.support.arrays import Flags, Floats, Ints
-from knnbayes.support.wording import listed, quoted
+from knnbayes.support.messages import listed, quoted
 from knnbayes.support.workers import Workers
 from knnbayes.uncertainty.conformal import classes_in_error, least_usual
 from knnbayes.uncertainty.novelty import MOST_REFERENCE_ROWS, LearnedNovelty, PlainNovelty, nearest_distances

@@ -4,7 +4,7 @@ import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import listed, quoted
+from knnbayes.support.messages import listed, quoted
 from knnbayes.tables.columns.numbers import any_number
 
 _AFFIRMATIVE = {"yes": "no", "y": "n", "true": "false", "t": "f", "1": "0", "1.0": "0.0"}

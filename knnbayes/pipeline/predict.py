@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from knnbayes.classifiers.fitted import Fitted
-from knnbayes.pipeline.batches import Cases, by_group, joined, numbered, single_rows
+from knnbayes.pipeline.cases import Cases, by_group, joined, numbered, single_rows
 from knnbayes.pipeline.check import TableCheck, warn_of
 from knnbayes.pipeline.contributions import Attribution
 from knnbayes.pipeline.joint import check_joint, joint_probabilities
@@ -21,7 +21,7 @@ from knnbayes.pipeline.sets import set_members, warn_of_weak_sets
 from knnbayes.settings import check_posterior
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import RowTally, counted, quoted
+from knnbayes.support.messages import RowTally, counted, quoted
 from knnbayes.support.workers import INLINE, Workers
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.conformal import HeldOut, set_thresholds

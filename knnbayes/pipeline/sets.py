@@ -8,7 +8,7 @@ from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.pipeline.completions import completed_values
 from knnbayes.support.arrays import Flags, Floats
-from knnbayes.support.wording import listed, quoted
+from knnbayes.support.messages import listed, quoted
 from knnbayes.uncertainty.conformal import HeldOut, classes_in_error
 
 log = logging.getLogger(__name__)

@@ -18,12 +18,12 @@ import numpy as np
 
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.maps import Metric, squared_distances
-from knnbayes.pipeline.batches import joined, numbered, single_rows
+from knnbayes.pipeline.cases import joined, numbered, single_rows
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import plain_prediction, renamed_inputs, unused_name
 from knnbayes.settings import check_number
 from knnbayes.support.arrays import Floats, Ints
-from knnbayes.support.wording import counted, quoted
+from knnbayes.support.messages import counted, quoted
 from knnbayes.tables.queries import NO_LABEL
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.pooling import mean_by_unit

@@ -12,7 +12,7 @@ from typing import Any
 
 from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError, import_extra
-from knnbayes.support.wording import listed
+from knnbayes.support.messages import listed
 
 log = logging.getLogger(__name__)
 

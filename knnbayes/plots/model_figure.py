@@ -1,17 +1,166 @@
-"""The picture of a fitted model."""
+"""The picture of a fitted model.
 
+Two features are mapped whole. Of more, no slice is true to the rows, so the rows are drawn alone.
+"""
+
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.metrics.maps import squared_distances
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.predict import Forecaster
+from knnbayes.pipeline.request import Request
+from knnbayes.pipeline.results import first_best
 from knnbayes.pipeline.summary import classifier_summary, summarise
-from knnbayes.plots.canvas import COLOURS, canvas, look, printable
+from knnbayes.plots.canvas import COLOURS, canvas, key_below, look, printable
 from knnbayes.plots.feature_figure import draw_spectrum
-from knnbayes.plots.plane import draw_maps
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.tables.schema import QueryBlock
+
+_MOST_ROWS = 1_000
+_GRID = 70
+_NEAR = 10
+_LEAST_SHARE = 0.05
+"""A metric with less of the weight does not show how the model works."""
+_TAG = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 0.4}
+# Pale and grey, so that colour is left to the classes.
+_SHADING = {"cmap": "Greys", "vmin": 0, "vmax": 1, "alpha": 0.65, "rasterized": True}
 
 _MOST_TRACED, _MOST_BARS = 2_000, 12
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Where some of the training rows lie on the page. Classes are in the schema's order."""
+
+    rows: Ints
+    places: Floats
+    truth: Ints
+    held_out: Floats
+    """The probabilities that each row is given without its own label."""
+    names: tuple[str, str]
+    caption: str
+    is_whole_space: bool
+
+    @property
+    def predicted(self) -> Ints:
+        return first_best(self.held_out)
+
+    @property
+    def mark_size(self) -> float:
+        return float(np.clip(6_000 / len(self.rows), 12, 28))
+
+
+def plane_of(model: StoredModel) -> Plane:
+    """The two features themselves if that is all there are, or else two principal components in the model's metric.
+
+    Of several metrics, that one is shown in which the predictions are easiest to see.
+    """
+    training = model.training
+    features = training.schema.features
+    shown = evenly_spaced(len(model.held_out_rows), _MOST_ROWS)
+    rows = model.held_out_rows[shown]
+    truth = training.schema_labels[rows]
+    held_out = model.held_out[shown][:, training.class_codes]
+    sample = f"{len(rows):,} of the training rows" if len(rows) < len(training.labels) else "The training rows"
+    if len(features) == 2 and not any(feature.categories for feature in features):
+        names = printable(features[0].name), printable(features[1].name)
+        return Plane(rows, training.values[rows], truth, held_out, names, f"{sample}, by their two features", True)
+
+    points = model.fitted.mapped_rows.points[rows]
+    metrics = [metric for share, metric in model.fitted.classifier.learned_metrics() if share >= _LEAST_SHARE]
+    views = {f"the model's {metric.name} metric": _components(metric.apply(points)) for metric in metrics}
+    if not views:
+        learned = model.fitted.learned_metric
+        views = {f"the model's {learned.name} metric" if learned else "all their features": _components(points)}
+    space = max(views, key=lambda name: _neighbour_agreement(views[name][0], first_best(held_out)))
+    places, explained = views[space]
+    caption = f"{sample} in {space}. These two directions hold {explained:.0%} of their spread"
+    return Plane(rows, places, truth, held_out, ("Principal component 1", "Principal component 2"), caption, False)
+
+
+def draw_maps(panel: Any, model: StoredModel, level: float) -> None:
+    """What is predicted, and beside it how surely."""
+    plane = plane_of(model)
+    both = panel.subplots(1, 2)
+    if plane.is_whole_space:
+        _whole_space(panel, both, plane, model, level)
+        return
+    # An interval at a training row has seen its label, and would be too narrow. The held-out probability has not.
+    draw_rows(panel, both[0], plane, model.training.schema.classes)
+    chances = plane.held_out.max(axis=1)
+    order = np.argsort(-chances)
+    dots = both[1].scatter(*plane.places[order].T, plane.mark_size, chances[order], cmap="cividis", vmax=1)
+    panel.colorbar(dots, ax=both[1])
+    both[0].set(title="Class predicted with the row held out")
+    both[1].set(title="Its probability", xlabel=plane.names[0])
+    panel.suptitle(plane.caption, fontsize=9)
+
+
+def draw_rows(panel: Any, axes: Any, plane: Plane, classes: tuple[str, ...]) -> None:
+    """Each row in the colour of its held-out prediction, with a ring where that is wrong."""
+    wrong = plane.places[plane.predicted != plane.truth]
+    marks = _scatter(axes, plane, plane.predicted, len(classes))
+    rings = axes.scatter(*wrong.T, 3 * plane.mark_size, facecolors="none", edgecolors="0.15", linewidths=0.5)
+    key_below(panel, [*marks, rings], [*classes, "wrong"])
+
+
+def _components(points: Floats) -> tuple[Floats, float]:
+    """The points on their first two principal components, and the share of the variance that those hold."""
+    left, spreads, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    spreads /= np.linalg.norm(spreads) or 1
+    return np.pad(left * spreads * np.sqrt(len(points)), ((0, 0), (0, 1)))[:, :2], float(spreads[:2] @ spreads[:2])
+
+
+def _neighbour_agreement(places: Floats, predicted: Ints) -> float:
+    """How often rows that lie near one another on the page have the same prediction."""
+    nearest = np.argpartition(squared_distances(places, places), min(_NEAR, len(places) - 1), axis=1)[:, :_NEAR]
+    return float(np.mean(predicted[nearest] == predicted[:, None]))
+
+
+def _scatter(axes: Any, plane: Plane, labels: Ints, class_count: int) -> list[Any]:
+    axes.set(xlabel=plane.names[0], ylabel=plane.names[1])
+    return [
+        axes.scatter(*plane.places[labels == label].T, plane.mark_size, linewidths=0, **look(label))
+        for label in range(class_count)
+    ]
+
+
+def _whole_space(panel: Any, both: Any, plane: Plane, model: StoredModel, level: float) -> None:
+    classes = model.training.schema.classes
+    low = np.nanmin(plane.places, axis=0)
+    high = np.nanmax(plane.places, axis=0)
+    margin = np.where(high > low, 0.05 * (high - low), 1)
+    across, up = np.linspace(low - margin, high + margin, _GRID).T
+    places = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    _, prediction = next(Forecaster(model, Request(interval="confidence", level=level)).answers([QueryBlock(places)]))
+    assert prediction.lower is not None and prediction.upper is not None
+    probabilities = prediction.probabilities
+    widths = prediction.upper - prediction.lower
+    winners = first_best(probabilities)
+    two = len(classes) == 2
+    shown = np.arange(len(places)), np.ones_like(winners) if two else winners
+    for axes, values in zip(both, (probabilities, widths), strict=True):
+        panel.colorbar(axes.pcolormesh(across, up, values[shown].reshape(_GRID, _GRID), **_SHADING), ax=axes)
+        for label in np.unique(winners)[1:]:
+            lead = probabilities[:, label] - np.delete(probabilities, label, axis=1).max(axis=1)
+            axes.contour(across, up, lead.reshape(_GRID, _GRID), [0], colors="black", linewidths=0.6)
+        marks = _scatter(axes, plane, plane.truth, len(classes))
+        for label in np.flatnonzero(np.bincount(winners) > _GRID) if not two else ():
+            axes.text(
+                *_middle(places[winners == label]), printable(classes[label]), ha="center", va="center", bbox=_TAG
+            )
+    both[0].set(title=f"Probability of {printable(classes[1]) if two else 'the likeliest class'}")
+    both[1].set(title=f"Width of its {level:.0%} confidence interval")
+    key_below(panel, marks, list(classes))
+
+
+def _middle(places: Floats) -> Floats:
+    return places[np.argmin(np.abs(places - np.median(places, axis=0)).sum(axis=1))]
 
 
 def plot_model(model: StoredModel, level: float, path: Path) -> None:

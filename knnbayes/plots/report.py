@@ -12,8 +12,7 @@ from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.pipeline.summary import held_out_sentences, summarise
 from knnbayes.plots.canvas import embedded
 from knnbayes.plots.feature_figure import draw_effect, draw_spectrum
-from knnbayes.plots.model_figure import draw_errors, draw_parameter
-from knnbayes.plots.plane import Plane, draw_rows, plane_of
+from knnbayes.plots.model_figure import Plane, draw_errors, draw_parameter, draw_rows, plane_of
 from knnbayes.plots.validation_figure import draw_decisions, draw_precision, draw_reliability, draw_roc
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.cautions import cautions_for
@@ -25,7 +24,7 @@ from knnbayes.studies.report import GLARING_ODDS, SET_LEVEL, Assessment
 from knnbayes.studies.runner import Runner
 from knnbayes.studies.subgroups import value_text
 from knnbayes.support.arrays import Ints
-from knnbayes.support.wording import counted
+from knnbayes.support.messages import counted
 from knnbayes.tables.schema import Feature
 from knnbayes.version import __version__
 

@@ -9,7 +9,7 @@ from knnbayes.classifiers.one_class import OneClass
 from knnbayes.classifiers.protocol import Findings, classifier_of
 from knnbayes.features.dataset import Training
 from knnbayes.features.preparation import Preparation
-from knnbayes.features.spectrum import find_spectrum
+from knnbayes.features.spectra import find_spectrum
 from knnbayes.metrics.maps import metric_record, restore_metric
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.settings import Settings

@@ -11,7 +11,7 @@ from knnbayes.classifiers.protocol import distance_of
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import resample
 from knnbayes.neighbours.search import Searcher
-from knnbayes.pipeline.batches import joined
+from knnbayes.pipeline.cases import joined
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import Prediction, plain_prediction

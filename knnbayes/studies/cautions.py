@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from knnbayes.studies.report import SET_LEVEL, Assessment
-from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.support.messages import counted, listed, quoted
 
 _FEW_UNITS = 15
 """With fewer, even a class that was never missed may be missed one time in five."""

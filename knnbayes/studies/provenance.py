@@ -10,8 +10,8 @@ import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.features.leaks import missing_cells
-from knnbayes.pipeline.design import leak_warnings
 from knnbayes.pipeline.model import StoredModel
+from knnbayes.pipeline.study_design import leak_warnings
 from knnbayes.settings import Settings
 from knnbayes.studies.report import Assessment
 from knnbayes.tables.columns.numbers import is_number

@@ -9,14 +9,14 @@ import numpy as np
 
 from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.splits import evenly_spaced, plan_splits
-from knnbayes.pipeline.batches import joined, numbered
+from knnbayes.pipeline.cases import joined, numbered
 from knnbayes.pipeline.check import Finding, check_table, warn_of
-from knnbayes.pipeline.design import leak_warnings
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.results import first_best
 from knnbayes.pipeline.sets import set_members
+from knnbayes.pipeline.study_design import leak_warnings
 from knnbayes.settings import Settings
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.case_mix import Contrast, contrasts
@@ -29,7 +29,7 @@ from knnbayes.studies.runner import Runner
 from knnbayes.studies.subgroups import Subgroups, tested_subgroups, training_subgroups
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import quoted
+from knnbayes.support.messages import quoted
 from knnbayes.tables.queries import NO_LABEL, UNSEEN_CLASS
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.conformal import HeldOut, set_thresholds

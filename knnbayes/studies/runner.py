@@ -15,8 +15,8 @@ from knnbayes.features.dataset import Training
 from knnbayes.store.checkpoint import Outcome, open_checkpoint
 from knnbayes.studies.cores import on_cores
 from knnbayes.support.errors import InputError, import_extra
+from knnbayes.support.messages import listed
 from knnbayes.support.processes import ProcessPool
-from knnbayes.support.wording import listed
 from knnbayes.support.workers import INLINE, Workers, one_blas_thread
 from knnbayes.version import __version__
 

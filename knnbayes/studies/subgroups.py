@@ -10,7 +10,7 @@ import numpy as np
 from knnbayes.features.dataset import Training
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import quoted
+from knnbayes.support.messages import quoted
 from knnbayes.tables.columns.numbers import Gaps, any_number
 from knnbayes.tables.grid import Grid
 from knnbayes.tables.schema import Feature, LabelledTable, QueryBlock, Schema

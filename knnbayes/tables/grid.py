@@ -13,7 +13,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import listed, quoted
+from knnbayes.support.messages import listed, quoted
 from knnbayes.tables import limits
 
 log = logging.getLogger(__name__)

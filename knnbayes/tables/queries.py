@@ -12,7 +12,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import RowTally, counted, listed, quoted
+from knnbayes.support.messages import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN, Codebook
 from knnbayes.tables.columns.dates import day_comes_first, read_dates
 from knnbayes.tables.columns.matching import Match, match_columns

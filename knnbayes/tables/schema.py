@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from knnbayes.support.arrays import Flags, Floats, Ints
-from knnbayes.support.wording import RowTally
+from knnbayes.support.messages import RowTally
 
 
 @dataclass(frozen=True)

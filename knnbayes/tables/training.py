@@ -11,8 +11,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.logs import captured_warnings
-from knnbayes.support.wording import RowTally, counted, listed, quoted
+from knnbayes.support.messages import RowTally, captured_warnings, counted, listed, quoted
 from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label
 from knnbayes.tables.columns.numbers import CellReader
 from knnbayes.tables.columns.roles import Assignment, FeatureFinder, assign_roles, may_be_group

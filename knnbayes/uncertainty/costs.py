@@ -7,7 +7,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import listed, quoted
+from knnbayes.support.messages import listed, quoted
 
 COSTS_LAYOUT = "for each true class, the cost of predicting each class, as in  ill: {healthy: 10}"
 

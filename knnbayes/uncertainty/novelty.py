@@ -8,7 +8,7 @@ import numpy as np
 
 from knnbayes import tuning
 from knnbayes.features.rows import Rows, site_of_each_row
-from knnbayes.features.spectrum import Spectrum
+from knnbayes.features.spectra import Spectrum
 from knnbayes.features.splits import Fold, evenly_spaced, inner_folds, random_folds
 from knnbayes.metrics import learners
 from knnbayes.metrics.maps import Metric, squared_distances

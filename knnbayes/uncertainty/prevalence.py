@@ -8,7 +8,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import listed, quoted
+from knnbayes.support.messages import listed, quoted
 from knnbayes.uncertainty.conformal import HeldOut
 
 _ROUNDING = 0.011

@@ -1,4 +1,4 @@
-"""The Monte Carlo errors that `--evidence` and `--joint` state, beside their misses on tables that can be enumerated."""
+"""The errors that `--evidence` and `--joint` state, beside their misses on tables that can be enumerated."""
 
 import json
 import re

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from knnbayes import tuning
 from knnbayes.classifiers.auto.boosting import BoostedMember
-from knnbayes.classifiers.auto.candidates import Candidate, logistic_candidates, usual_candidates
+from knnbayes.classifiers.auto.candidates import Candidate, logistic_candidates, spectral_candidates, usual_candidates
 from knnbayes.classifiers.auto.cross_validation import Plan, after_pilot, cross_validate, make_plan
 from knnbayes.classifiers.auto.dirichlet import lattice
 from knnbayes.classifiers.auto.kernel import KernelMember
@@ -19,7 +19,6 @@ from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.classifiers.auto.member import Member, MetricMember
 from knnbayes.classifiers.auto.mixture import weigh_mixture
 from knnbayes.classifiers.auto.predictor import AutoPredictor, Spread, smoothed
-from knnbayes.classifiers.auto.spectra import spectral_candidates
 from knnbayes.classifiers.auto.variance import fit_variance
 from knnbayes.classifiers.protocol import Classifier, Job
 from knnbayes.features.rows import Rows

@@ -10,7 +10,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import listed
+from knnbayes.support.messages import listed
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import DOT_GAPS, GAPS, SHEET_ERRORS, Gaps, any_number, is_number
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import quoted
+from knnbayes.support.messages import quoted
 from knnbayes.tables.columns.numbers import Gaps, Locate
 
 log = logging.getLogger(__name__)

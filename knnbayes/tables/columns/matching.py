@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN, Codebook
 from knnbayes.tables.columns.numbers import Gaps, is_number, is_reading
 from knnbayes.tables.grid import ID_ENDING, ID_NAMES, Block, Grid, name_key, r_name, texts

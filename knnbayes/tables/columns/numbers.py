@@ -14,8 +14,8 @@ import numpy as np
 
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
+from knnbayes.support.messages import RowTally, counted, quoted
 from knnbayes.support.outliers import distance_before_jump
-from knnbayes.support.wording import RowTally, counted, quoted
 from knnbayes.tables.grid import Column, Grid, is_typed, texts
 from knnbayes.tables.limits import LARGEST_MAGNITUDE
 from knnbayes.tables.options import TableFormat

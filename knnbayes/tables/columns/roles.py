@@ -11,7 +11,7 @@ import numpy as np
 
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import listed, quoted
+from knnbayes.support.messages import listed, quoted
 from knnbayes.tables.columns.categories import Codebook, warn_of_lookalikes
 from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates, warn_of_short_years
 from knnbayes.tables.columns.numbers import GAPS, SHEET_ERRORS, CellReader, Locate, Readings, is_number, plausible_range

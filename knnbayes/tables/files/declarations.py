@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from knnbayes.support.errors import InputError, import_extra
-from knnbayes.support.wording import quoted
+from knnbayes.support.messages import quoted
 from knnbayes.tables.columns.dates import full_year
 from knnbayes.tables.files.frames import typed_column
 from knnbayes.tables.files.text import Row

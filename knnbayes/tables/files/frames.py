@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from knnbayes.support.errors import InputError, import_extra
-from knnbayes.support.wording import counted, quoted
+from knnbayes.support.messages import counted, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.files.text import Source, clean_text, reader_faults, seekable_stream
 from knnbayes.tables.grid import Block, Declared, Grid, block_rows, cell_text

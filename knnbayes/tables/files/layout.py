@@ -9,7 +9,7 @@ from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import Gaps, any_number, is_number, is_number_gap, is_reading
 from knnbayes.tables.files.text import Row

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import fromstring
 from zipfile import ZipFile
 
 from knnbayes.support.errors import InputError, import_extra
-from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import is_number
 from knnbayes.tables.files.frames import plain_text

@@ -1,6 +1,11 @@
-"""Pieces of the one-line messages about tables."""
+"""Notes and warnings: pieces of their wording, and keeping them for a model file or a report to repeat."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
+from sys import maxsize
+from threading import get_ident
 from typing import Any
 
 
@@ -45,3 +50,22 @@ class RowTally:
     def places(self) -> str:
         """Such as `lines 3, 8` or `id 'k7'`."""
         return f"{self.word}{'s' * (self.count != 1)} {', '.join(self._first)}{', ...' * (self.count > self._NAMED)}"
+
+
+@contextmanager
+def captured_warnings() -> Iterator[list[str]]:
+    """A list that, on leaving, holds this thread's warnings. They are shown as they would have been."""
+    library = logging.getLogger("knnbayes")
+    warnings: list[str] = []
+    handler = BufferingHandler(maxsize)
+    handler.setLevel(logging.WARNING)
+    # Python falls back on printing warnings only while a logger has no handler at all.
+    added = [handler] + ([logging.lastResort] if logging.lastResort and not library.hasHandlers() else [])
+    for each in added:
+        library.addHandler(each)
+    try:
+        yield warnings
+    finally:
+        for each in added:
+            library.removeHandler(each)
+        warnings += [record.getMessage() for record in handler.buffer if record.thread == get_ident()]

@@ -1,6 +1,6 @@
-"""`fit`, `load` and the `Model` that they return."""
+"""The library interface. docs/library.md describes it; everything outside `knnbayes.__all__` is private."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -8,26 +8,65 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.api.arguments import Data, checked_settings, labelled_table, name_or_values, workers_for
-from knnbayes.pipeline.batches import joined
+from knnbayes.features.dataset import Training
+from knnbayes.features.splits import plan_splits
+from knnbayes.pipeline.cases import joined
 from knnbayes.pipeline.check import TableCheck, check_table, warn_of
 from knnbayes.pipeline.fit import build_model, check_several_classes
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.predict import Forecaster
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Prediction
+from knnbayes.pipeline.study_design import announce, study_design
 from knnbayes.pipeline.suggest import suggest_rows
 from knnbayes.pipeline.summary import stamp_of, summarise
-from knnbayes.settings import Settings, check_texts, resolve_seed
+from knnbayes.settings import Settings, check_number, check_texts, resolve_seed
 from knnbayes.store.hdf5 import identified, load_model, save_model
 from knnbayes.studies import bootstrap as bootstrapping
+from knnbayes.studies import crossval as study
 from knnbayes.studies.runner import Runner
+from knnbayes.studies.subgroups import Subgroups, of_cells, training_subgroups
 from knnbayes.support.errors import InputError
-from knnbayes.support.workers import one_blas_thread
+from knnbayes.support.workers import Workers, available_cores, one_blas_thread
 from knnbayes.tables.files.frames import given_column
-from knnbayes.tables.options import TableFormat
+from knnbayes.tables.options import ColumnRoles, TableFormat
 from knnbayes.tables.queries import read_queries
-from knnbayes.tables.schema import QueryBlock
+from knnbayes.tables.schema import LabelledTable, QueryBlock
+from knnbayes.tables.training import read_training
+
+Data = Any
+"""The path of a table, a data frame, an Arrow table, a dict of columns, or a two-dimensional array."""
+
+
+def workers_for(jobs: int | None) -> Workers:
+    return Workers(available_cores() if jobs is None else check_number("jobs", jobs, int, 1, 1_024))
+
+
+def checked_settings(settings: Any) -> Settings:
+    if not isinstance(settings, Settings):
+        example = settings if isinstance(settings, str) else "dnn"
+        raise InputError(
+            f"pass a knnbayes.Settings, such as Settings(model={example!r}), not {type(settings).__name__}"
+        )
+    return settings
+
+
+def name_or_values(column: Any) -> tuple[str | None, Any]:
+    return (column, None) if isinstance(column, str) else (None, column)
+
+
+def labelled_table(data: Data, labels: Any, groups: Any, settings: Settings) -> LabelledTable:
+    if labels is None and isinstance(data, np.ndarray | list):
+        raise InputError("labels must be each row's class: an array has only features")
+    (label, labels) = name_or_values(labels)
+    (group, groups) = name_or_values(groups)
+    table_format = TableFormat(transpose=settings.transpose, na=settings.na or ())
+    roles = ColumnRoles(label, categorical=settings.categorical or (), group=group, numeric=settings.numeric or ())
+    table = read_training(data, table_format, roles, labels=labels, groups=groups)
+    if label and hasattr(data, "keys") and label in data and np.asarray(data[label]).dtype.kind == "f":
+        # Classes are named as Python prints them, 1.0 and not 1, whether their column is named or passed as `labels`.
+        return replace(table, schema=replace(table.schema, classes=tuple(str(float(c)) for c in table.schema.classes)))
+    return table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -188,3 +227,69 @@ def fit(
 def load(path: str | PathLike[str]) -> Model:
     """Open a model file."""
     return Model(load_model(Path(path)))
+
+
+def crossval(
+    data: Data,
+    labels: Any = None,
+    models: Sequence[Settings] | None = None,
+    *,
+    groups: Any = None,
+    folds: int | str | None = None,
+    repeats: int | None = None,
+    train_fraction: float | None = None,
+    train_size: int | None = None,
+    costs: Mapping[str, Mapping[str, float]] | None = None,
+    per_class: bool = False,
+    positive: Any = None,
+    subgroup: Any = None,
+    per_subgroup: bool = False,
+    learning_curve: bool = False,
+    seed: int | None = None,
+    jobs: int | None = None,
+) -> dict[str, np.ndarray]:
+    """The columns that `knnbayes crossval` writes, with a row for each of `models`.
+
+    `per_class`, `per_subgroup` or `learning_curve` gives that option's table instead. `subgroup` is the name of a
+    column or each row's value, and alone it implies `per_subgroup`.
+    """
+    listed = [models] if isinstance(models, Settings | str) else models or [Settings()]
+    compared = [checked_settings(each) for each in listed]
+    if len({(each.na, each.numeric, each.categorical, each.transpose) for each in compared}) > 1:
+        raise InputError("the models share one table: give them the same na, numeric, categorical and transpose")
+    if per_subgroup and subgroup is None:
+        raise InputError("per_subgroup needs subgroup: the name of a column, or each row's value")
+    if sum(map(bool, [per_class, subgroup is not None, learning_curve])) > 1:
+        raise InputError("crossval returns one table: ask for only one of per_class, subgroup and learning_curve")
+
+    table = labelled_table(data, labels, groups, compared[0])
+    training, design = study_design(table)
+    announce(design)
+    subgroups = None if subgroup is None else _subgroups(subgroup, table, training)
+    splits = plan_splits(training.labels, training.groups, folds, repeats, train_fraction, train_size)
+    with one_blas_thread():
+        comparison = study.crossval(
+            training,
+            compared,
+            splits,
+            resolve_seed(seed),
+            Runner(workers_for(jobs)),
+            costs=costs,
+            positive=positive,
+            learning_curve=learning_curve,
+        )
+        if subgroups:
+            return comparison.per_subgroup(subgroups)
+        if learning_curve:
+            return comparison.learning_curve()
+        return comparison.per_class() if per_class else comparison.scores()
+
+
+def _subgroups(subgroup: Any, table: LabelledTable, training: Training) -> Subgroups:
+    if isinstance(subgroup, str):
+        return training_subgroups(training, subgroup, table)
+    # Rows without a label were left out. Only if there were some can the table be longer than its last labelled row.
+    last = int(table.row_numbers.max())
+    rows = max(last, len(subgroup)) if last > len(table.labels) and isinstance(subgroup, Sized) else last
+    cells = given_column(subgroup, rows, "subgroup")
+    return of_cells("subgroup", cells[training.row_numbers - 1].tolist(), training.schema)

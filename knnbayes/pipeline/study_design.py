@@ -8,9 +8,9 @@ import numpy as np
 from knnbayes.classifiers.protocol import Findings
 from knnbayes.features import leaks
 from knnbayes.features.dataset import Training, arrange
-from knnbayes.features.repeats import find_copies, is_clumped
+from knnbayes.features.leaks import find_copies, is_clumped
 from knnbayes.support.errors import InputError
-from knnbayes.support.wording import counted, listed, quoted
+from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables.schema import LabelledTable
 
 log = logging.getLogger(__name__)
