@@ -41,8 +41,6 @@ LOCAL_NEIGHBOURS = 40
 
 # --- Stacking. Chosen on the numeric and mixed tables, and on their labels shuffled. ---
 
-STRIPE_WIDTH = 0.8
-"""Times the root of a class's size. Wider stripes are steadier, and narrower ones judge local detail more fairly."""
 TEMPERATURE = 6.0
 """A difference in summed log loss that the luck of the folds can make. Settings are averaged on this scale."""
 LEAST_WEIGHT = 0.03

@@ -1,4 +1,4 @@
-"""Small training rows for the tests of `auto`, and their separations by the plain formula."""
+"""Small training rows for the tests of `auto`, and their squared distances by the plain formula."""
 
 import numpy as np
 

@@ -9,10 +9,16 @@ from scipy.special import expit
 
 import knnbayes
 from knnbayes import tuning
+from knnbayes.classifiers.auto.candidates import KERNEL_SETTINGS, usual_candidates
+from knnbayes.classifiers.auto.cross_validation import after_pilot, make_plan, surviving_shares
 from knnbayes.classifiers.auto.ensemble import fit_auto
+from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.features.splits import inner_folds
+from knnbayes.metrics.learners import plain_metric
+from knnbayes.metrics.sparse import sparse_metric
 from knnbayes.studies.scenarios import load_scenario
 from knnbayes.support.fading import soft_top
+from knnbayes.support.workers import INLINE
 from tests.rows import blobs, rows_of
 
 
@@ -197,3 +203,28 @@ def test_a_named_model_takes_thousands_of_levels_and_says_what_it_did():
     model = knnbayes.fit(frame, labels, knnbayes.Settings(model="knn", k=5), jobs=1)
     assert np.isfinite(model.predict(frame[:5]).probabilities).all()
     assert any("commonest levels of 'postcode'" in note for note in model.summary()["notes"])
+
+
+def test_the_pilot_fades_a_member_out_and_keeps_only_the_best_few():
+    priors = np.ones(4)
+    kept = np.array([surviving_shares(np.array([1, 1, 1, last]), priors) for last in np.linspace(0, 1, 101)])
+    assert (kept[:, :3] == 1).all() and kept[0, 3] == 0 and kept[-1, 3] == 1
+    assert 0 <= np.diff(kept[:, 3]).min() <= np.diff(kept[:, 3]).max() < 0.05
+    many = surviving_shares(np.linspace(2, 1, 10), np.ones(10))
+    assert np.flatnonzero(many).tolist() == list(range(tuning.PILOT_MEMBERS))
+    assert (surviving_shares(np.zeros(4), priors) == 1).all()
+
+
+def test_the_pilot_keeps_the_metric_that_finds_a_ring_among_noise_and_drops_the_plain_one():
+    points = np.random.default_rng(0).normal(size=(700, 12))
+    ring = 1 * (np.hypot(points[:, 0], points[:, 1]) > 1.2)
+
+    def kernel_members_after_pilot(count):
+        rows = rows_of(points[:count], ring[:count])
+        kept = after_pilot(usual_candidates(rows), make_plan(rows, tuning.MOST_SUBSAMPLED), INLINE)
+        return {each.learn: len(each.settings) for each in kept if each.rule is KernelMember}
+
+    settings = kernel_members_after_pilot(700)
+    assert sparse_metric in settings and plain_metric not in settings
+    assert max(settings.values()) <= tuning.PILOT_SETTINGS
+    assert kernel_members_after_pilot(tuning.MOST_WITHOUT_PILOT)[plain_metric] == len(KERNEL_SETTINGS)

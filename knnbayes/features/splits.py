@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes import tuning
 from knnbayes.features.ordering import GOLDEN_RATIO, Ordering, ordering, places_among_equals
 from knnbayes.features.rows import Rows
 from knnbayes.settings import check_number, check_share
@@ -141,7 +140,8 @@ def _stripes(rows: Rows, order: Ordering, fold_count: int) -> tuple[Floats, Ints
     """Each row's place along its class, counted in stripes, and the classes' places by their mean scores.
 
     A class of m units has stripes of about sqrt(m) units, which in a plane are no wider than the space between rows.
-    A small class has narrower ones, so that it reaches every fold.
+    Wider ones would be steadier, but judge local detail less fairly. A small class has narrower ones, so that it
+    reaches every fold.
     A group stands with its commonest class, at its mean score. Units that the table cannot tell apart share a place.
     """
     sizes = np.maximum(np.bincount(rows.labels, minlength=rows.class_count), 1)
@@ -166,7 +166,7 @@ def _stripes(rows: Rows, order: Ordering, fold_count: int) -> tuple[Floats, Ints
         places = places - order.repeats[lined_up]
     places = places[np.argsort(lined_up)]
     counts = np.bincount(labels)[labels]
-    widths = np.clip(counts / fold_count, 1, np.maximum(tuning.STRIPE_WIDTH * np.sqrt(counts), 1))
+    widths = np.clip(counts / fold_count, 1, np.sqrt(counts))
     # Each class starts at a fold of its own, or every class of one row would be in the first.
     starts = _FOLDS_PER_SCORE * np.sort(class_scores)[labels]
     return ((places + 0.5) / widths + starts + _OFF_THE_EDGE)[units], class_places

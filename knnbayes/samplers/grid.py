@@ -89,8 +89,8 @@ class Curves(NamedTuple):
     points: Floats
     values: Floats
 
-    def enclosing(self, drop: float) -> Ints:
-        """(curves, 2): the last point before, and the first after, all that is within `drop` of each curve's peak."""
+    def bracket_indices(self, drop: float) -> Ints:
+        """(curves, 2): the indices just outside all the points within `drop` of each curve's peak, or else the ends."""
         high = self.values >= self.values.max(axis=1, keepdims=True) - drop
         last = high.shape[1] - 1
         before = high.argmax(axis=1) - 1
@@ -98,8 +98,8 @@ class Curves(NamedTuple):
         return np.clip(np.column_stack([before, after]), 0, last)
 
     def ranges(self, drop: float) -> Floats:
-        """(curves, 2): the values of the variable at the `enclosing` points."""
-        return np.take_along_axis(self.points, self.enclosing(drop), 1)
+        """(curves, 2): the values of the variable at the `bracket_indices`."""
+        return np.take_along_axis(self.points, self.bracket_indices(drop), 1)
 
 
 def zoom(
@@ -121,12 +121,12 @@ def zoom(
         at = np.ascontiguousarray(np.linspace(ranges[:, 0], ranges[:, 1], points, axis=1))
         latest = Curves(at, log_density(chosen, at))
         found.points[chosen], found.values[chosen] = latest
-        enclosing = latest.enclosing(drop)
-        too_wide = enclosing[:, 1] - enclosing[:, 0] < filled * (points - 1)
+        bracket = latest.bracket_indices(drop)
+        too_wide = bracket[:, 1] - bracket[:, 0] < filled * (points - 1)
         if not too_wide.any():
             break
         chosen = chosen[too_wide]
-        ranges = np.take_along_axis(at, enclosing, 1)[too_wide]
+        ranges = np.take_along_axis(at, bracket, 1)[too_wide]
     return found
 
 

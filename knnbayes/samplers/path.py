@@ -123,7 +123,7 @@ class _Lattice:
         return np.array(passes)
 
     def posterior(self, measured: Floats, thinned: bool = False) -> Grid:
-        """log L = beta S(y) - log Z, interpolated from the lattice to a fine grid.
+        """The log posterior under the uniform prior, beta S(y) - log Z, interpolated from the lattice to a fine grid.
 
         If `thinned`, every other node is left out, to show what the spacing costs.
         """

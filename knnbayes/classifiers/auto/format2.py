@@ -52,6 +52,7 @@ class SampledMixture:
 
     @classmethod
     def restore(cls, record: Record, rows: Rows) -> "SampledMixture":
+        """Raises ValueError unless the record fits these training rows."""
         mixture = cls(**record)
         what = "the mixture of normals"
         size = len(mixture.coordinates)

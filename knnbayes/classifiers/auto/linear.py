@@ -117,17 +117,17 @@ def posterior_mode(design: Any, targets: Floats, precisions: Floats, start: Floa
     """
     weights = targets.sum(axis=0)
 
-    def evaluate(values: Floats) -> tuple[float, Floats]:
+    def evaluate(trial: Floats) -> tuple[float, Floats]:
         """The penalised log loss of these coefficients, and their (classes, rows) probabilities."""
-        logits = values @ design.T
+        logits = trial @ design.T
         logits -= logits.max(axis=0)
-        odds = np.exp(logits)
-        totals = odds.sum(axis=0)
-        penalty = np.vdot(values, precisions * values) / 2
-        return weights @ np.log(totals) - np.vdot(targets, logits) + penalty, (odds / totals)
+        unnormalised = np.exp(logits)
+        totals = unnormalised.sum(axis=0)
+        penalty = np.vdot(trial, precisions * trial) / 2
+        return weights @ np.log(totals) - np.vdot(targets, logits) + penalty, unnormalised / totals
 
     coefficients = start
-    (loss, probabilities) = evaluate(start)
+    loss, probabilities = evaluate(start)
     for _ in range(_MOST_STEPS):
         gradient = (probabilities * weights - targets) @ design + precisions * coefficients
         step = _newton_step(design, probabilities, weights, precisions, gradient)

@@ -3,8 +3,8 @@
 Where the classes are nearly such mixtures, their shapes say far more than the labels near a point do. The mixtures are
 fitted by a fixed number of EM steps from splits along principal axes, so they change little when the table does.
 
-A column enters to a degree w from 0 to 1: its standardised value z is taken as sqrt(w) z, plus noise of variance 1 - w
-that is averaged over. At 0 it is the same noise in every class, and has no effect.
+A column enters to a degree w from 0 to 1: its unskewed and standardised value z is taken as sqrt(w) z, plus noise of
+variance 1 - w that is averaged over. At 0 it is the same noise in every class, and has no effect.
 """
 
 from dataclasses import dataclass, replace
@@ -38,17 +38,19 @@ class Normals:
     roots: Floats
     """Each covariance's inverse is root @ root.T."""
     log_heights: Floats
-    """The log density at the mean, times the component's share of all the rows."""
+    """log(the component's share of all the rows * its density at its mean)."""
     sizes: Floats
     """The rows that each mean rests on."""
     freedoms: Floats
     """The rows that each covariance rests on, which are the degrees of freedom of its Student's t."""
 
     def densities(self, points: Floats, dimensions: float) -> tuple[Floats, Floats]:
-        """Each class's log density times its share, and the sampling variance of that log, both (points, classes).
+        """log(class share * class density), and the sampling variance of that log, both (points, classes).
 
-        By the delta method, at a squared Mahalanobis distance m in d `dimensions`, a component's log density has the
-        variance (1 + m) / size + (m^2 - 2 m + d) / (2 freedom). Each counts by the square of its part of the density.
+        A normal with estimated parameters predicts as Student's t, so the density is a mixture of those. By the delta
+        method, at a squared Mahalanobis distance m, a normal's log density has the variance
+        (1 + m) / size + (m^2 - 2 m + d) / (2 freedom), where d is `dimensions`, the sum of the columns' w. Each
+        component counts by the square of its part of the density.
         """
         whitened = np.tensordot(points, self.roots, (1, 2)) - np.einsum("gkd,gkde->gke", self.means, self.roots)
         distances = np.einsum("ngke,ngke->ngk", whitened, whitened)
@@ -68,7 +70,7 @@ class Mixture:
     metric: TransformedMetric
     """Maps a point to sqrt(w) z for the columns that enter."""
     degrees: Floats
-    """w."""
+    """w: the degree to which each of those columns enters."""
     extent: Floats
     """(2, columns): the least and greatest of the mapped training points."""
     fits: tuple[Normals, ...]
@@ -198,7 +200,11 @@ def fit_mixture(training: TrainingSet) -> Mixture:
 
 
 def _columns_that_suit(sparse: TransformedMetric, rows: Rows) -> tuple[TransformedMetric, Floats]:
-    """The map to sqrt(w) z, and the degrees w. A column enters as far as it is relevant and has a density."""
+    """The map to sqrt(w) z, where z is a column unskewed and standardised, and each column's degree of entry w.
+
+    w grows with the column's relevance, and with its number of distinct values from three to ten. If no column
+    qualifies, the first stands in, with w = 0.
+    """
     relevance = sparse.relevance / sparse.relevance.max()
     ordered = np.sort(rows.points, axis=0)
     distinct = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)

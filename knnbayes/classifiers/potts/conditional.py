@@ -96,14 +96,17 @@ class PottsPredictor:
         return self._new_points.influence(queries, self._node_weights)
 
     def _conditionals(self, queries: Floats) -> Iterator[Floats]:
-        """Blocks of (queries, classes, draws)."""
+        """Each draw's class probabilities, softmax(intercepts + beta * votes), in blocks of (queries, classes, draws).
+
+        The votes are interpolated between the two computed reaches on either side of the draw's.
+        """
         below = np.floor(self._places).astype(np.int64)
         above = np.ceil(self._places).astype(np.int64)
-        upper_betas = self._betas * (self._places - below)
+        weights_above = self._betas * (self._places - below)
         for start in range(0, max(len(queries), 1), self._block):
             votes = self._new_points.votes(queries[start : start + self._block]).swapaxes(1, 2)
-            logits = votes.take(below, axis=2) * (self._betas - upper_betas)
-            logits += votes.take(above, axis=2) * upper_betas
+            logits = votes.take(below, axis=2) * (self._betas - weights_above)
+            logits += votes.take(above, axis=2) * weights_above
             if self._intercepts is not None:
                 logits += self._intercepts.T
             yield softmax_in_place(logits)

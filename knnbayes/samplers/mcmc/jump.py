@@ -128,14 +128,18 @@ class Jump:
     def _keep_labellings(
         self, graph: Graph, part: Series, reach: Floats, seed: np.random.SeedSequence
     ) -> tuple[Ints, Ints]:
-        """Each (terms, kept, rows): the labels, and the size of the cluster that starts at each row, or 0."""
+        """Sample labellings at each number of bonds K, by sweeps that fall from order.
+
+        Gives two (terms, kept, rows) arrays, by rising K: the labels, and each cluster's size at its first row.
+        """
         ramps = self._ramps(graph, reach, seed)
         falling = np.repeat(np.maximum(part.counts[::-1], 1).round().astype(np.int64), _KEPT * _SWEEPS_BETWEEN_KEPT)
-        parents = np.empty((len(part.counts) * _KEPT, part.rows), np.uint32)
+        # The sweeps fill this with the first row of each row's cluster.
+        roots = np.empty((len(part.counts) * _KEPT, part.rows), np.uint32)
         ramps.start_ordered(falling)
-        labels = ramps.sweep(falling, _SWEEPS_BETWEEN_KEPT, parents).labellings
+        labels = ramps.sweep(falling, _SWEEPS_BETWEEN_KEPT, roots).labellings
         shape = len(part.counts), _KEPT, part.rows
-        return labels.reshape(shape)[::-1], _tally(parents, part.rows).reshape(shape)[::-1]
+        return labels.reshape(shape)[::-1], _tally(roots, part.rows).reshape(shape)[::-1]
 
     def errors(self, draws: Floats) -> Errors:
         """The most that the weights' errors can move the posterior, at these draws: as if the sweeps mended nothing."""

@@ -191,7 +191,11 @@ class Microcanonical:
         return self.estimate.posterior.log_mean_over(self._target.prior), errors
 
     def _refine(self, goal: Goal, evidence: bool) -> Errors:
-        """Make rounds until the error of the posterior, or of the evidence, meets the goal."""
+        """Make rounds until the error of the posterior, or of the evidence, meets the goal, or the work runs out.
+
+        This updates `estimate`, and gives its errors, which may exceed the goal. A round is repeated where only noise
+        is left, and otherwise is planned anew.
+        """
         self._plan = self._plan._replace(with_field=self._plan.with_field or self._on_jump())
         round_ = self._design(self._plan, self.estimate)
         repeats = self._plan.repeats
@@ -201,27 +205,27 @@ class Microcanonical:
             errors = self.estimate.errors(evidence)
             cut_off = self._cut_off(_NEEDED_DROP).any()
             cheap = _growth(errors, goal.sought) * self._attempts <= _CHEAP_ATTEMPTS
-            wanted = goal.sought if cheap or self._attempts < _TRIFLING_ATTEMPTS else goal.accepted
-            growth = min(_growth(errors, wanted), _MOST_GROWTH, _MOST_ATTEMPTS / self._attempts)
-            enough = wanted * (_NEAR_MISS if self._attempts > _DEAR_ATTEMPTS else 1)
-            if not cut_off and (errors.total <= enough or self._attempts > _MOST_ATTEMPTS / 2):
+            target_error = goal.sought if cheap or self._attempts < _TRIFLING_ATTEMPTS else goal.accepted
+            growth = min(_growth(errors, target_error), _MOST_GROWTH, _MOST_ATTEMPTS / self._attempts)
+            stopping_error = target_error * (_NEAR_MISS if self._attempts > _DEAR_ATTEMPTS else 1)
+            if not cut_off and (errors.total <= stopping_error or self._attempts > _MOST_ATTEMPTS / 2):
                 break
-            only_noise = math.hypot(errors.lag, errors.interpolation) < wanted / 2
+            only_noise = math.hypot(errors.lag, errors.interpolation) < target_error / 2
             if not cut_off and growth <= _MOST_EXTENSION and only_noise:
                 done = sum(batch.levels.shape[1] for batch in round_.batches[0]) / round_.tasks_per_node
                 repeats = max(math.ceil(done * (growth - 1)), 1)
             else:
-                self._plan = self._plan if cut_off else self._longer_plan(errors, wanted, max(growth, 2))
+                self._plan = self._plan if cut_off else self._longer_plan(errors, target_error, max(growth, 2))
                 self._move_box()
                 round_ = self._design(self._plan, self.estimate)
                 repeats = self._plan.repeats
         self._move_box()
         return errors._replace(spacing=max(errors.spacing, _CUT_OFF_SPACING)) if cut_off else errors
 
-    def _longer_plan(self, errors: Errors, wanted: float, growth: float) -> _Plan:
+    def _longer_plan(self, errors: Errors, target_error: float, growth: float) -> _Plan:
         """About `growth` times the work, spent on the largest source of error."""
         plan = self._plan
-        too_sparse = errors.interpolation > max(wanted / 2, errors.monte_carlo, errors.lag)
+        too_sparse = errors.interpolation > max(target_error / 2, errors.monte_carlo, errors.lag)
         if not plan.with_field and self._on_jump():
             plan = plan._replace(with_field=True)
             growth = 2

@@ -183,9 +183,9 @@ class Separated:
         return ramps.log_z_by_field(count, _FIELD_SWEEPS) - count * math.log(agreement) + beta * agreement
 
     def _log_likelihoods(self, ramps: Ramps, reach: float, observed: float, rng: np.random.Generator) -> Floats:
-        """(2, betas): log L(beta) = log L(highest) - the integral from beta up of (S(y) - E[S]).
+        """(2, betas): log L(beta) = log L(highest beta) - the integral from beta up to there of (S(y) - E[S]).
 
-        The first line is from sweeps as beta rises, and the second as it falls. Below the turn E[S] is held constant,
+        Row 0 is from sweeps as beta rises, and row 1 as it falls. Below the turn E[S] is held constant,
         which can only overstate L.
         """
         cluster, gibbs = (LabelSampler(self._target, name, reach) for name in ("cluster", "gibbs"))
