@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 import knnbayes
+from knnbayes import tuning
 from knnbayes.classifiers.auto.ensemble import memory_needed
 from tests.benchmarks.harness import apart, heading, knnbayes_run, row, run
 from tests.support import COMMAND
 
 STEPS = {
-    "rows": (250, {}),
+    "rows": (10_000, {}),
     "columns": (2_000, {"rows": 250}),
     "classes": (50, {"rows": 2_500}),
-    "levels": (90, {"rows": 2_500}),
+    "levels": (500, {"rows": 10_000}),
 }
 """What grows, from what size, and the rest of the table."""
 
@@ -31,21 +32,21 @@ def simulated(rows, columns=10, classes=2, levels=0):
 
 
 def growth():
-    heading("ten times the", "from", "CPU seconds", "times longer", "peak MiB", "guard's estimate")
+    heading("ten times the", "from", "CPU seconds", "times longer", "peak MiB", "times more", "guard's estimate")
     knnbayes.fit(*simulated(2_100), seed=1, jobs=1)
     for name, (size, rest) in STEPS.items():
-        times = []
+        times, peaks = [], []
         for table in (rest | {name: size}, rest | {name: 10 * size}):
             frame, labels = simulated(**table)
             tracemalloc.start()
             started = process_time()
             knnbayes.fit(frame, labels, seed=1, jobs=1).predict(frame[:200], interval="confidence")
             times.append(process_time() - started)
-            peak = tracemalloc.get_traced_memory()[1]
+            peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
-        coordinates = table.get("columns", 10) + table.get("levels", 0)
+        coordinates = table.get("columns", 10) + min(table.get("levels", 0), tuning.MOST_INDICATORS)
         estimate = memory_needed(table["rows"], coordinates, table.get("classes", 2), 1)
-        row(name, size, times[1], times[1] / times[0], peak >> 20, int(estimate) >> 20)
+        row(name, size, times[1], times[1] / times[0], peaks[1] >> 20, peaks[1] / peaks[0], int(estimate) >> 20)
 
 
 def commands(options):
