@@ -236,6 +236,23 @@ def test_other_forms_of_a_copied_label(caplog, form):
     assert "'leak'" in warning and "--drop" in warning
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("filler", [0, 999])
+def test_a_number_that_stands_for_a_blank_in_one_class_is_a_leak(caplog, classes, filler):
+    table = patients(200, 0)[0]
+    turn = np.arange(200)
+    labels = turn % classes
+
+    def leaks_with(is_filled):
+        warnings = warnings_of(caplog, table.assign(dose=table["marker"].mask(is_filled, filler)), labels)
+        return [warning for warning in warnings if "--drop" in warning]
+
+    (warning,) = leaks_with(labels == 1)
+    assert "Only the class '1' has one and the same value in the column 'dose'" in warning
+    # As at a limit of detection, which some of the class exceed, or which other rows reach too.
+    assert leaks_with((labels == 1) & (turn % 5 > 0)) == leaks_with((labels == 1) | (turn % 5 == 0)) == []
+
+
 def test_an_indicator_for_each_class_is_a_leak_and_a_trait_of_one_class_is_not(caplog):
     table = patients(120, 0)[0]
     labels = np.arange(120) % 4

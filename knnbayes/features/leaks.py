@@ -21,6 +21,10 @@ _STRAY_GAPS = 0.03
 """The share of gaps in the other classes, over that in the one."""
 _LEAST_MARKED = 0.25
 """The share of a class that its own gaps must reach."""
+_LEAST_FILLED = 0.95
+"""The share of a class that has a number in place of a blank."""
+_MOST_LEVELS_OF_A_TRAIT = 10
+"""One of a few levels may well mark a class: only insects have six legs."""
 _FALSE_ALARMS = 1e-3
 """Over all the columns and classes."""
 _LETTER = r"[^\W\d_]|[\u0900-\u1cff]"
@@ -133,6 +137,27 @@ def gaps_of_one_class(training: Training) -> list[tuple[int, int, bool]]:
             for column in np.flatnonzero(_marks_out(cells, labels == label, tests)).tolist():
                 found.setdefault(column, (column, label, is_blank))
     return sorted(found.values())
+
+
+def fillers_of_one_class(training: Training) -> list[tuple[int, int]]:
+    """(feature, class code) where a number of many values has one, such as 0 or -999, throughout that class alone.
+
+    Such a value stands for "does not apply", as a blank would.
+    """
+    values, labels = _independent_rows(training)
+    is_number = np.array([not feature.categories for feature in training.schema.features])
+    value_counts = (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0) + 1
+    varied = np.flatnonzero(is_number & (value_counts > _MOST_LEVELS_OF_A_TRAIT))
+    cells = values[:, varied]
+    found = []
+    for label in np.unique(labels).tolist():
+        own = labels == label
+        # Gaps sort last, so the middle row holds any value that most of the class has.
+        is_filler = cells == np.sort(cells[own], axis=0)[own.sum() // 2]
+        is_throughout = is_filler[own].mean(axis=0) >= _LEAST_FILLED
+        is_marked = is_throughout & _marks_out(is_filler, own, values.shape[1] * training.class_count)
+        found += [(column, label) for column in varied[is_marked].tolist()]
+    return found
 
 
 def _marks_out(cells: Flags, own: Flags, tests: int) -> Flags:

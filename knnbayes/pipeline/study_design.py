@@ -54,17 +54,18 @@ def leak_warnings(training: Training) -> list[str]:
         )
     names = [feature.name for feature in training.schema.features]
     remedy = "If that is not known before the class is, leave it out with --drop, or every score will be too good."
-    one_class_gaps = leaks.gaps_of_one_class(training)
-    copies = set(leaks.label_copies(training)) - {column for column, _, _ in one_class_gaps}
-    if copies:
+    marks = {column: (code, "one and the same value") for column, code in leaks.fillers_of_one_class(training)}
+    for column, code, is_blank in leaks.gaps_of_one_class(training):
+        marks[column] = code, "gaps" if is_blank else "values"
+    if copies := set(leaks.label_copies(training)) - set(marks):
         columns = _columns([names[column] for column in sorted(copies)])
         warnings.append(f"The label seems to be recoded in {columns}. {remedy}")
-    by_pattern: dict[tuple[int, bool], list[str]] = {}
-    for column, code, is_blank in one_class_gaps:
-        by_pattern.setdefault((code, is_blank), []).append(names[column])
-    for (code, is_blank), alike in by_pattern.items():
+    by_mark: dict[tuple[int, str], list[str]] = {}
+    for column, mark in sorted(marks.items()):
+        by_mark.setdefault(mark, []).append(names[column])
+    for (code, what), alike in by_mark.items():
         label = quoted(training.schema.classes[training.class_codes.tolist().index(code)])
-        warnings.append(f"Only the class {label} has {'gaps' if is_blank else 'values'} in {_columns(alike)}. {remedy}")
+        warnings.append(f"Only the class {label} has {what} in {_columns(alike)}. {remedy}")
     return warnings
 
 
