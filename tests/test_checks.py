@@ -20,6 +20,7 @@ from knnbayes.uncertainty import shift
 from tests.support import ROOT, SAMPLES, blobs, write_table
 
 CASES = ROOT / "tests" / "cases"
+FORMATS = ROOT / "tests" / "formats"
 KNN = knnbayes.Settings(model="knn", k=5)
 
 
@@ -151,11 +152,21 @@ def test_strict_gives_status_3_after_the_whole_output(cli):
         knnbayes.load("m.h5").predict(new, strict=True)
 
 
-@pytest.mark.parametrize("name", ["1/dnn", "2/measurements/auto-normals"])
-def test_old_files_are_checked_too(name):
-    model = load_model(ROOT / "tests" / "formats" / f"{name}.h5")
-    assert "scale" in kinds(check_table(model, QueryBlock(1000 * model.training.values + 1000)))
-    assert list(kinds(check_table(model, QueryBlock(model.training.values)))) == ["overlap"]
+def test_a_model_of_one_class_says_that_other_classes_may_be_the_cause():
+    model = knnbayes.fit(SAMPLES / "iris.csv", settings=knnbayes.Settings(model="knn", one_class="setosa"))
+    messages = {finding["kind"]: finding["message"] for finding in model.check(SAMPLES / "iris.csv")}
+    assert "other classes would do that" in messages["scale"] and "other classes would do that" in messages["drift"]
+
+
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("[12]/**/*.h5")), ids=lambda path: str(path.relative_to(FORMATS)))
+def test_old_files_are_checked_too(path):
+    model = load_model(path)
+    values = model.training.values
+    is_number = [not feature.categories for feature in model.training.schema.features]
+    found = kinds(check_table(model, QueryBlock(np.where(is_number, 1000 * values + 1000, values))))
+    # Standardising each spectrum undoes a change of its units.
+    assert ("scale" in found) == (path.stem != "dnn-preprocessed")
+    assert list(kinds(check_table(model, QueryBlock(values)))) == ["overlap"]
 
 
 def test_the_blocks_of_a_table_change_nothing_and_the_sample_stays_small(models):

@@ -245,12 +245,15 @@ class TableCheck:
 
     def _scale(self, measured: Floats, is_rescaled: Flags) -> Finding | None:
         columns = np.flatnonzero(is_rescaled)
+        remedy = "Convert to the training units, and check for codes such as 0 that stand for a gap."
+        if len(self._reference.schema.classes) == 1:
+            remedy = "Many rows of other classes would do that. So would other units, or a code such as 0 for a gap."
         return self._finding(
             "scale",
             columns,
             f"{counted(len(columns), 'column is', 'columns are')} on another scale than in training",
             (self._comparison(measured, column) for column in columns.tolist()),
-            "Convert to the training units, and check for codes such as 0 that stand for a gap.",
+            remedy,
         )
 
     def _comparison(self, measured: Floats, column: int) -> str:
