@@ -11,7 +11,7 @@ import numpy as np
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import plan_splits
 from knnbayes.pipeline.cases import joined
-from knnbayes.pipeline.check import TableCheck, check_table, warn_of
+from knnbayes.pipeline.drift_check import TableCheck, check_table, warn_of
 from knnbayes.pipeline.fit import build_model, check_several_classes
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.predict import Forecaster

@@ -38,6 +38,11 @@ WRITERS = {
     "predict --reject": ["predict", "m.h5", TABLE, "--keep=1", "--explain=1", "--reject=0.1", "-o"],
     "suggest": ["suggest", "m.h5", TABLE, "-o"],
     "crossval --per-class": ["crossval", TABLE, "--model", "knn", "--folds", "2", "--per-class"],
+    "predict --contributions": ["predict", "m.h5", TABLE, "--reject=0.1", "--contributions", "--stamp", "-o"],
+    **{
+        f"crossval {flag}": ["crossval", TABLE, "--model", "knn", "--folds", "2", "--subgroup", "1", flag]
+        for flag in ("--per-subgroup", "--learning-curve")
+    },
 }
 
 
@@ -70,6 +75,7 @@ def surface(run):
     functions = [knnbayes.fit, knnbayes.load, knnbayes.crossval, knnbayes.Settings, model.predict, model.bootstrap]
     functions += [
         model.suggest,
+        model.check,
         model.save,
         estimator,
         estimator.fit,

@@ -13,10 +13,10 @@ from scipy.stats import chi2_contingency
 
 import knnbayes
 from knnbayes.features.leaks import spelling_key
-from knnbayes.pipeline.check import TableCheck, check_table
+from knnbayes.pipeline.drift_check import TableCheck, check_table
 from knnbayes.store.hdf5 import load_model
 from knnbayes.tables.schema import QueryBlock
-from knnbayes.uncertainty import shift
+from knnbayes.uncertainty import two_sample
 from tests.support import ROOT, SAMPLES, blobs, write_table
 
 CASES = ROOT / "tests" / "cases"
@@ -186,8 +186,8 @@ def test_an_excess_is_a_large_and_significant_difference_from_every_class(new, f
         effect = 2 * abs(np.arcsin((new / 30) ** 0.5) - np.arcsin((count / 50) ** 0.5))
         return effect > 0.7 and chi2_contingency(table, False, "log-likelihood").statistic / 2 > np.log(1000)
 
-    classes = shift.Shares(np.array([[first], [second]]) / 50, np.full((2, 1), 50))
-    (excess,) = shift.excess(shift.Shares(np.array([new / 30]), np.array([30])), classes)
+    classes = two_sample.Shares(np.array([[first], [second]]) / 50, np.full((2, 1), 50))
+    (excess,) = two_sample.excess(two_sample.Shares(np.array([new / 30]), np.array([30])), classes)
     gaps = new / 30 - np.array([first, second]) / 50
     is_outside = gaps[0] * gaps[1] > 0 and is_clear(first) and is_clear(second)
     assert excess == pytest.approx(min(gaps, key=abs) if is_outside else 0)
@@ -196,7 +196,7 @@ def test_an_excess_is_a_large_and_significant_difference_from_every_class(new, f
 @pytest.mark.parametrize("columns", [3, 30])
 def test_the_terms_add_up_to_the_mahalanobis_distance(columns):
     trained, new = np.split(blobs(24, columns)[0], [20])
-    held_out, of_new = shift.mahalanobis_terms(trained, np.arange(20) % 2, new)
+    held_out, of_new = two_sample.mahalanobis_terms(trained, np.arange(20) % 2, new)
     others = trained[1::2]
     scores = (np.vstack([trained[::2], new[::2]]) - others.mean(axis=0)) / others.std(axis=0)
     slow = np.einsum("ij,jk,ik->i", scores, np.linalg.inv(np.corrcoef(others.T) + 1e-4 * np.eye(columns)), scores)

@@ -17,7 +17,7 @@ from knnbayes.neighbours.graph import build_graph
 from knnbayes.neighbours.weights import GAUSSIAN, NEAREST, observed_votes, weights_at
 from knnbayes.uncertainty.conformal import HeldOut, least_usual
 from knnbayes.uncertainty.novelty import nearest_distances
-from knnbayes.uncertainty.pooling import fit_pool
+from knnbayes.uncertainty.per_group import fit_pool
 from knnbayes.uncertainty.prevalence import estimate_shares
 from tests import naive
 from tests.support import MODELS, blobs, write_table

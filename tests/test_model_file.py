@@ -26,11 +26,12 @@ each_released = pytest.mark.parametrize(
 def test_released_files_still_open_whole(cli, path):
     knnbayes.load(path).save("again.h5")
     released = Result(path.with_suffix(".csv").read_text(), "")
+    options = ("--reject", 0.2) if path.stem == "one-class" else ("--sets", "--level", 0.8, "--novelty")
     for model in (path, "again.h5"):
-        result = cli("predict", model, path.parent / "query.csv", "--sets", "--level", 0.8, "--novelty")
+        result = cli("predict", model, path.parent / "query.csv", *options)
         assert result.numbers() == pytest.approx(released.numbers(), abs=1e-8)
         for name in ("id", "prediction", "set", "novelty"):
-            assert [row[name] for row in result.rows] == [row[name] for row in released.rows]
+            assert [row.get(name) for row in result.rows] == [row.get(name) for row in released.rows]
         summary = cli("summary", model, "--format", "json").json
         assert summary["seed"] == 1
         if path.with_suffix(".json").exists():
@@ -53,6 +54,9 @@ def assert_holds(now, then):
 @each_released
 def test_released_files_work_with_every_command(cli, path):
     query, model = path.parent / "query.csv", knnbayes.load(path).settings.model
+    if path.stem == "one-class":
+        assert "--one-class" in cli("crossval", path, status=2).err
+        return
     assert len(cli("predict", path, query, "--interval", "confidence", "--explain", 2).rows) == 8
     assert "rows; features" in cli("summary", path).out
     assert len(cli("bootstrap", path, query, "--replicates", 2).rows) == 8

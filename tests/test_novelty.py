@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import knnbayes
-from knnbayes.uncertainty.pooling import subgroups
+from knnbayes.uncertainty.per_group import subgroups
 from tests.support import SAMPLES, blobs, write_table
 from tests.test_checks import CASES, patients, spectra
 
@@ -140,7 +140,7 @@ def test_a_model_does_its_set_up_once_and_still_pickles(monkeypatch):
     first = model.predict(points[:2], **options)
     copy = pickle.loads(pickle.dumps(model))
     assert np.array_equal(copy.predict(points[:2], **options).lower, first.lower)
-    for maker in ("predict.interval_model", "predict.Attribution", "novelty.LearnedNovelty", "check._Reference"):
+    for maker in ("predict.interval_model", "predict.Attribution", "reject.LearnedNovelty", "drift_check._Reference"):
         monkeypatch.setattr(f"knnbayes.pipeline.{maker}", None)
     again = model.predict(points[1:2], **options)
     assert again.lower[0] == pytest.approx(first.lower[1]) and again.novelty[0] == first.novelty[1]

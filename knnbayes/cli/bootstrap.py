@@ -25,7 +25,7 @@ def bootstrap(
     check_outputs([output.output, study.checkpoint], [model_file, table, common.config])
 
     from knnbayes.cli.answers import Answers
-    from knnbayes.pipeline.check import check_table, warn_of
+    from knnbayes.pipeline.drift_check import check_table, warn_of
     from knnbayes.pipeline.fit import check_several_classes
     from knnbayes.store.hdf5 import load_model
     from knnbayes.studies.bootstrap import bootstrap, gather

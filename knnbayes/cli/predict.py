@@ -63,7 +63,7 @@ def predict(
     check_outputs([output.output], [model_file, table, costs, common.config])
 
     from knnbayes.cli.answers import Answers
-    from knnbayes.pipeline.check import TableCheck
+    from knnbayes.pipeline.drift_check import TableCheck
     from knnbayes.pipeline.predict import Forecaster
     from knnbayes.pipeline.summary import stamp_of
     from knnbayes.store.hdf5 import load_model

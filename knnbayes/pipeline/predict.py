@@ -9,12 +9,12 @@ import numpy as np
 
 from knnbayes.classifiers.fitted import Fitted
 from knnbayes.pipeline.cases import Cases, by_group, joined, numbered, single_rows
-from knnbayes.pipeline.check import TableCheck, warn_of
 from knnbayes.pipeline.contributions import Attribution
+from knnbayes.pipeline.drift_check import TableCheck, warn_of
 from knnbayes.pipeline.joint import check_joint, joint_probabilities
 from knnbayes.pipeline.model import StoredModel
-from knnbayes.pipeline.novelty import Screen, Screening
 from knnbayes.pipeline.positive import positive_class
+from knnbayes.pipeline.reject import Screen, Screening
 from knnbayes.pipeline.request import Request
 from knnbayes.pipeline.results import Contributions, Prediction, first_best, plain_prediction
 from knnbayes.pipeline.sets import set_members, warn_of_weak_sets
@@ -27,7 +27,7 @@ from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
 from knnbayes.uncertainty.costs import cost_matrix
 from knnbayes.uncertainty.intervals import POSTERIOR_CAVEAT, enclosing, interval_ends, interval_model
-from knnbayes.uncertainty.pooling import Pool, fit_pool
+from knnbayes.uncertainty.per_group import Pool, fit_pool
 from knnbayes.uncertainty.prevalence import estimate_shares, given_shares, shifted, shifted_held_out
 
 log = logging.getLogger(__name__)

@@ -26,7 +26,7 @@ from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.messages import counted, quoted
 from knnbayes.tables.queries import NO_LABEL
 from knnbayes.tables.schema import QueryBlock
-from knnbayes.uncertainty.pooling import mean_by_unit
+from knnbayes.uncertainty.per_group import mean_by_unit
 
 log = logging.getLogger(__name__)
 

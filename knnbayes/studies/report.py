@@ -10,7 +10,7 @@ import numpy as np
 from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.splits import evenly_spaced, plan_splits
 from knnbayes.pipeline.cases import joined, numbered
-from knnbayes.pipeline.check import Finding, check_table, warn_of
+from knnbayes.pipeline.drift_check import Finding, check_table, warn_of
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.positive import positive_class
@@ -33,7 +33,7 @@ from knnbayes.support.messages import quoted
 from knnbayes.tables.queries import NO_LABEL, UNSEEN_CLASS
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
-from knnbayes.uncertainty.pooling import mean_by_unit
+from knnbayes.uncertainty.per_group import mean_by_unit
 
 SET_LEVEL = 0.95
 """That of `predict --sets`, unless it is told another."""

@@ -12,12 +12,12 @@ from tests.support import SAMPLES
 
 WITHOUT_THE_CHECK = """
 from knnbayes.cli.main import main
-from knnbayes.pipeline.check import TableCheck
+from knnbayes.pipeline.drift_check import TableCheck
 TableCheck.__init__ = TableCheck.add = lambda *_: None
 TableCheck.findings = lambda _: []
 main()
 """
-WITH_THE_CHECK = "from knnbayes.cli.main import main; import knnbayes.pipeline.check; main()"
+WITH_THE_CHECK = "from knnbayes.cli.main import main; import knnbayes.pipeline.drift_check; main()"
 
 
 def predicting(table, *more, program=WITH_THE_CHECK, repeats=2):

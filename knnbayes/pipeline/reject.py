@@ -20,7 +20,7 @@ from knnbayes.support.messages import listed, quoted
 from knnbayes.support.workers import Workers
 from knnbayes.uncertainty.conformal import classes_in_error, least_usual
 from knnbayes.uncertainty.novelty import MOST_REFERENCE_ROWS, LearnedNovelty, PlainNovelty, nearest_distances
-from knnbayes.uncertainty.pooling import mean_by_unit, subgroups
+from knnbayes.uncertainty.per_group import mean_by_unit, subgroups
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN
 from knnbayes.tables.schema import QueryBlock
-from knnbayes.uncertainty import shift
+from knnbayes.uncertainty import two_sample
 
 log = logging.getLogger(__name__)
 
@@ -77,18 +77,20 @@ class _Reference:
         """With the classes in their own shares, for the messages."""
         self.labels = training.labels[chosen]
         self.units = units[chosen]
-        self.rows_per_unit = len(units) / shift.effective_units(units)
+        self.rows_per_unit = len(units) / two_sample.effective_units(units)
         self.group_keys = frozenset(map(spelling_key, model.group_names))
 
         hashes = row_hashes(training.values)
         self.hashes, kinds = np.unique(hashes, return_inverse=True)
         kinds_in_units = np.unique(kinds * len(units) + units) // len(units)
         has_twin = (np.bincount(kinds_in_units) > 1)[kinds, None]
-        self.twins = shift.shares_by_class(has_twin, np.ones_like(has_twin), training.labels, units)
+        self.twins = two_sample.shares_by_class(has_twin, np.ones_like(has_twin), training.labels, units)
         self.chance_of_a_twin = len(self.hashes) * chance_of_equal_rows(self.values)
 
-    def by_class(self, hits: Flags, counted: Flags | None = None) -> shift.Shares:
-        return shift.shares_by_class(hits, np.ones_like(hits) if counted is None else counted, self.labels, self.units)
+    def by_class(self, hits: Flags, counted: Flags | None = None) -> two_sample.Shares:
+        return two_sample.shares_by_class(
+            hits, np.ones_like(hits) if counted is None else counted, self.labels, self.units
+        )
 
     @cached_property
     def measured(self) -> Floats:
@@ -121,18 +123,18 @@ class _Reference:
         return tails
 
     @cached_property
-    def tail_shares(self) -> shift.Shares:
+    def tail_shares(self) -> two_sample.Shares:
         least = np.zeros(self.cuts.shape)
-        least[_FENCES] = min(_UNITS_FOR_THE_UNHEARD_OF, shift.effective_units(self.units)) * self.is_number
+        least[_FENCES] = min(_UNITS_FOR_THE_UNHEARD_OF, two_sample.effective_units(self.units)) * self.is_number
         return self.by_class(self.tails(self.measured), ~np.isnan(self.measured)).with_at_least(least)
 
     @cached_property
-    def gap_shares(self) -> shift.Shares:
-        least = min(_UNITS_FOR_THE_UNHEARD_OF, shift.effective_units(self.units))
+    def gap_shares(self) -> two_sample.Shares:
+        least = min(_UNITS_FOR_THE_UNHEARD_OF, two_sample.effective_units(self.units))
         return self.by_class(missing_cells(self.schema, self.values)).with_at_least(least)
 
     @cached_property
-    def unseen_shares(self) -> shift.Shares:
+    def unseen_shares(self) -> two_sample.Shares:
         """Good and Turing's estimate: a new row has an unseen category as often as a held-out unit has."""
         is_lone = np.zeros(self.values.shape, bool)
         for column in np.flatnonzero(self.is_category):
@@ -202,7 +204,7 @@ class TableCheck:
         reference = self._reference
         measured = reference.measurements(self._values)
         tails = self._shares(reference.tails(measured), ~np.isnan(measured))
-        excess = shift.excess(tails, reference.tail_shares, len(self._names))
+        excess = two_sample.excess(tails, reference.tail_shares, len(self._names))
         has_moved = excess.any(axis=0) & (reference.is_number | reference.is_category)
         is_rescaled = self._is_rescaled(measured, excess)
         return [
@@ -215,11 +217,13 @@ class TableCheck:
     def _units(self, rows: int) -> float:
         """How many independent units the first rows of the sample hold. Unnamed groups are as large as in training."""
         if self._groups.any():
-            return shift.effective_units(numbered(self._groups[:rows].tolist()))
+            return two_sample.effective_units(numbered(self._groups[:rows].tolist()))
         return min(rows, self._rows / self._reference.rows_per_unit)
 
-    def _shares(self, hits: Flags, counted: Flags | None = None) -> shift.Shares:
-        return shift.shares_of(hits, np.ones_like(hits) if counted is None else counted, self._units(hits.shape[-2]))
+    def _shares(self, hits: Flags, counted: Flags | None = None) -> two_sample.Shares:
+        return two_sample.shares_of(
+            hits, np.ones_like(hits) if counted is None else counted, self._units(hits.shape[-2])
+        )
 
     def _is_rescaled(self, measured: Floats, excess: Floats) -> Flags:
         """Numbers of which many lie beyond the training range, or that differ and have also changed their size."""
@@ -229,7 +233,7 @@ class TableCheck:
         were_whole = ~(reference.measured % 1 > 0).any(axis=0)
         fractions = self._shares(measured % 1 > 0, ~np.isnan(measured))
         none = reference.by_class(np.zeros(reference.values.shape, bool))
-        are_fractions = were_whole & (shift.excess(fractions, none, len(self._names)) > _MANY)
+        are_fractions = were_whole & (two_sample.excess(fractions, none, len(self._names)) > _MANY)
 
         is_resized = np.zeros(len(self._names), bool)
         differing = np.flatnonzero(reference.is_number & (are_fractions | excess.any(axis=0)))
@@ -272,7 +276,7 @@ class TableCheck:
     def _gaps(self) -> Finding | None:
         reference = self._reference
         gaps = self._shares(missing_cells(reference.schema, self._values))
-        columns = _largest_first(shift.excess(gaps, reference.gap_shares, len(self._names)))
+        columns = _largest_first(two_sample.excess(gaps, reference.gap_shares, len(self._names)))
         usual = missing_cells(reference.schema, reference.typical).mean(axis=0)
         return self._finding(
             "gaps",
@@ -285,7 +289,7 @@ class TableCheck:
     def _categories(self) -> Finding | None:
         reference = self._reference
         unseen = self._shares(reference.is_category & (self._values == UNSEEN))
-        columns = _largest_first(shift.excess(unseen, reference.unseen_shares, int(reference.is_category.sum())))
+        columns = _largest_first(two_sample.excess(unseen, reference.unseen_shares, int(reference.is_category.sum())))
         return self._finding(
             "categories",
             columns,
@@ -321,13 +325,13 @@ class TableCheck:
         if len(usable) < 2 or folds.max() + 1 < _FOLDS:
             return usable[:0]
         trained = reference.measured[np.ix_(chosen, usable)]
-        usual_terms, new_terms = shift.mahalanobis_terms(trained, folds, measured[:_ROWS_FOR_DRIFT, usable])
+        usual_terms, new_terms = two_sample.mahalanobis_terms(trained, folds, measured[:_ROWS_FOR_DRIFT, usable])
         usual = usual_terms.sum(axis=1)
         new = new_terms.sum(axis=1)
         cuts = np.quantile(usual, _DISTANCE_QUANTILES) * (1 + 1e-6)
         is_far = usual[:, None] > cuts
-        by_class = shift.shares_by_class(is_far, np.ones_like(is_far), labels, units)
-        if not (shift.excess(self._shares(new[:, None] > cuts), by_class) > 0).any():
+        by_class = two_sample.shares_by_class(is_far, np.ones_like(is_far), labels, units)
+        if not (two_sample.excess(self._shares(new[:, None] > cuts), by_class) > 0).any():
             return usable[:0]
         rises = np.median(np.abs(new_terms), axis=0) - np.median(np.abs(usual_terms), axis=0)
         return usable[np.argsort(-rises, kind="stable")[:_MOST_DESCRIBED]]
@@ -355,11 +359,11 @@ class TableCheck:
         reference = self._reference
         share = np.array([self.repeated_rows / self._rows])
         units = np.array([self._units(len(self._values))])
-        if shift.excess(shift.Shares(share, units), reference.twins, least_effect=0.2)[0] > 0:
+        if two_sample.excess(two_sample.Shares(share, units), reference.twins, least_effect=0.2)[0] > 0:
             return True
         # Where twins are all but impossible, even one is too many.
         chance = 3 * max(reference.twins.shares.max(), reference.chance_of_a_twin)
-        return bool(share > chance and self._rows * shift.divergence(share, np.array(chance)) > np.log(1e3))
+        return bool(share > chance and self._rows * two_sample.divergence(share, np.array(chance)) > np.log(1e3))
 
     def _finding(self, kind: str, columns: Ints, subject: str, details: Iterable[str], remedy: str) -> Finding | None:
         if not len(columns):
