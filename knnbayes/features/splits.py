@@ -85,7 +85,7 @@ class InnerFolds(NamedTuple):
 def inner_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int, count: int = _INNER_FOLDS) -> InnerFolds:
     """Folds in stripes, which a small edit of the table hardly moves. A `seed` other than 0 shifts the stripes.
 
-    Each class is lined up by the rows' scores and cut into stripes, which go to the folds in turn. A sample takes the
+    The rows are lined up by their scores and cut into stripes, which go to the folds in turn. A sample takes the
     same part of every stripe. Identical rows go to different folds, as they would at random.
     """
     order = ordering(rows)
@@ -137,12 +137,14 @@ def proportional_sample(rows: Rows, most: int) -> tuple[Ints, Ints]:
 
 
 def _stripes(rows: Rows, order: Ordering, fold_count: int) -> tuple[Floats, Ints]:
-    """Each row's place along its class, counted in stripes, and the classes' places by their mean scores.
+    """Each row's place along the table, counted in stripes, and the classes' places by their mean scores.
 
-    A class of m units has stripes of about sqrt(m) units, which in a plane are no wider than the space between rows.
-    Wider ones would be steadier, but judge local detail less fairly. A small class has narrower ones, so that it
-    reaches every fold.
-    A group stands with its commonest class, at its mean score. Units that the table cannot tell apart share a place.
+    A table of n units has stripes of sqrt(n) units, which in a plane are no wider than the space between rows. Wider
+    ones would be steadier, but judge local detail less fairly. The classes share these stripes: were one class held
+    out where another stays, every vote there would look worse than it is, and the fit would be too flat.
+
+    A class must also reach every fold. A small one has one stripe of its own for each, and one that lies within a few
+    of the shared stripes is stretched along its own order. A group stands with its commonest class, at its mean score.
     """
     sizes = np.maximum(np.bincount(rows.labels, minlength=rows.class_count), 1)
     class_scores = (np.bincount(rows.labels, order.scores, rows.class_count) / sizes).round(9)
@@ -152,24 +154,41 @@ def _stripes(rows: Rows, order: Ordering, fold_count: int) -> tuple[Floats, Ints
     labels: Ints = class_places[rows.labels]
     if rows.groups is not None:
         labels = _commonest_labels(labels, units)
+    in_class, in_table = _places(rows, order, units, labels)
+    counts = np.bincount(labels)[labels]
+    own = (in_class + 0.5) / np.maximum(counts / fold_count, 1)
+    shared = (in_table + 0.5) / np.sqrt(len(labels))
+
+    # An even spread over s stripes has the variance s^2 / 12.
+    deviations = shared - np.bincount(labels, shared)[labels] / counts
+    spans = np.sqrt(12 * np.bincount(labels, deviations**2)[labels] / counts)
+    stretched = shared + own * np.maximum(1 - spans / fold_count, 0)
+    # Each small class starts at a fold of its own, or every class of one row would be in the first.
+    apart = own + _FOLDS_PER_SCORE * np.sort(class_scores)[labels]
+    stripes = np.where(counts < fold_count**2, apart, stretched)
+    return (stripes + _OFF_THE_EDGE)[units], class_places
+
+
+def _places(rows: Rows, order: Ordering, units: Ints, labels: Ints) -> tuple[Ints, Ints]:
+    """How many units have a lower score than each, in its class and in the table. `labels` are those of the units.
+
+    Units that the table cannot tell apart share a place.
+    """
     scores = (np.bincount(units, order.scores) / np.bincount(units)).round(9)
     hashes = np.zeros(len(scores), np.uint64)
     np.add.at(hashes, units, order.row_hashes)
+    lined_up = np.lexsort((hashes, labels, scores))
+    places = np.array([places_among_equals(labels[lined_up]), np.arange(len(labels))])
 
-    lined_up = np.lexsort((hashes, scores, labels))
-    places = places_among_equals(labels[lined_up])
-    is_first = np.append(True, hashes[lined_up][1:] != hashes[lined_up][:-1]) | (places == 0)
-    # If few units are distinct, holding out all that are alike would leave too little to learn from.
-    if rows.groups is None and is_first.sum() * (order.repeats.max() + 1) >= _FEWEST_DISTINCT_UNITS:
-        places = places[is_first][np.cumsum(is_first) - 1]
-    elif rows.groups is None:
-        places = places - order.repeats[lined_up]
-    places = places[np.argsort(lined_up)]
-    counts = np.bincount(labels)[labels]
-    widths = np.clip(counts / fold_count, 1, np.sqrt(counts))
-    # Each class starts at a fold of its own, or every class of one row would be in the first.
-    starts = _FOLDS_PER_SCORE * np.sort(class_scores)[labels]
-    return ((places + 0.5) / widths + starts + _OFF_THE_EDGE)[units], class_places
+    if rows.groups is None:
+        is_first = np.append(True, hashes[lined_up][1:] != hashes[lined_up][:-1])
+        # If few units are distinct, holding out all that are alike would leave too little to learn from.
+        if is_first.sum() * (order.repeats.max() + 1) >= _FEWEST_DISTINCT_UNITS:
+            places = places[:, is_first][:, np.cumsum(is_first) - 1]
+        else:
+            places = places - order.repeats[lined_up]
+    in_class, in_table = places[:, np.argsort(lined_up)]
+    return in_class, in_table
 
 
 def _commonest_labels(labels: Ints, units: Ints) -> Ints:
