@@ -75,6 +75,25 @@ def test_an_edit_moves_few_rows_to_another_fold_or_out_of_a_sample(seed):
     assert np.bincount(plans[0][0]).min() > 50
 
 
+@given(st.integers(0, 10**6))
+def test_where_classes_overlap_they_are_held_out_together(seed):
+    """Or a held-out row would lose its own class's neighbours, keep the other's, and make every vote look bad."""
+    rng = np.random.default_rng(seed)
+    positions = np.sort(rng.normal(size=400))
+    labels = 1 * (rng.random(400) < expit(positions))
+    folds = inner_folds(rows_of(positions[:, None], labels), 0, 400, 400).folds
+    next_to_the_other_class = np.diff(labels) != 0
+    assert np.mean(np.diff(folds)[next_to_the_other_class] == 0) > 0.8
+
+
+@given(st.integers(0, 10**6), st.integers(5, 60), st.floats(0, 20))
+def test_a_class_reaches_most_folds_however_small_or_far_from_the_rest(seed, size, distance):
+    labels = 1 * (np.arange(400) < size)
+    points = np.random.default_rng(seed).normal(size=(400, 2)) + distance * labels[:, None]
+    folds = inner_folds(rows_of(points, labels), 0, 400, 400).folds
+    assert np.bincount(folds[:size]).max() <= 0.7 * size
+
+
 def test_identical_rows_are_spread_over_the_folds():
     levels = np.arange(200) // 5
     plan = inner_folds(rows_of(np.eye(40)[levels], levels % 2), 0, 200, 200)
@@ -215,16 +234,18 @@ def test_the_pilot_fades_a_member_out_and_keeps_only_the_best_few():
     assert (surviving_shares(np.zeros(4), priors) == 1).all()
 
 
-def test_the_pilot_keeps_the_metric_that_finds_a_ring_among_noise_and_drops_the_plain_one():
-    points = np.random.default_rng(0).normal(size=(700, 12))
+@pytest.mark.parametrize("seed", range(3))
+def test_the_pilot_keeps_whole_the_metric_that_finds_a_ring_among_noise_and_drops_others(seed):
+    points = np.random.default_rng(seed).normal(size=(700, 12))
     ring = 1 * (np.hypot(points[:, 0], points[:, 1]) > 1.2)
 
     def kernel_members_after_pilot(count):
         rows = rows_of(points[:count], ring[:count])
         kept = after_pilot(usual_candidates(rows), make_plan(rows, tuning.MOST_SUBSAMPLED), INLINE)
-        return {each.learn: len(each.settings) for each in kept if each.rule is KernelMember}
+        return {each.learn: each for each in kept if each.rule is KernelMember}
 
-    settings = kernel_members_after_pilot(700)
-    assert sparse_metric in settings and plain_metric not in settings
-    assert max(settings.values()) <= tuning.PILOT_SETTINGS
-    assert kernel_members_after_pilot(tuning.MOST_WITHOUT_PILOT)[plain_metric] == len(KERNEL_SETTINGS)
+    piloted, unpiloted = kernel_members_after_pilot(700), kernel_members_after_pilot(tuning.MOST_WITHOUT_PILOT)
+    assert piloted[sparse_metric].prior == 1
+    assert unpiloted.keys() - piloted.keys()
+    assert max(len(each.settings) for each in piloted.values()) <= tuning.PILOT_SETTINGS
+    assert len(unpiloted[plain_metric].settings) == len(KERNEL_SETTINGS)
