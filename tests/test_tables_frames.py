@@ -150,7 +150,7 @@ def test_groups_are_a_column_or_its_name():
 
 THREADS_IN_EACH_CALL = """
 import numpy as np, threadpoolctl, knnbayes
-from knnbayes.features.preparation import Preparation
+from knnbayes.features.coordinates import Preparation
 
 def spy(*arguments, apply=Preparation.apply, **options):
     import scipy.linalg

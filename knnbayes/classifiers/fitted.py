@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from knnbayes.classifiers.protocol import Classifier, Findings, Predictor
+from knnbayes.features.coordinates import Preparation, blank_coordinates, learns_from_levels
 from knnbayes.features.credibility import credibility_by_labels
 from knnbayes.features.dataset import Training
 from knnbayes.features.gaps import COMPLETIONS, Donors
 from knnbayes.features.ordering import GOLDEN_RATIO
-from knnbayes.features.preparation import Preparation, blank_coordinates, learns_from_levels
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import LinearMetric
 from knnbayes.settings import Settings

@@ -75,7 +75,7 @@ class VoteClassifier(Classifier):
         return self.calibrated(_left_out_shares(self.graph, self.k, rows.class_count)[self.graph.site_of_row[chosen]])
 
     def errors_by_k(self, rows: Rows, points: Floats, labels: Ints) -> Floats:
-        """The majority vote's error on these labelled points at k = 1, 2, ... Level classes share the win."""
+        """The majority vote's error on these labelled points at k = 1, 2, ... Classes that tie share the win."""
         new_points = NewPoints(rows, self.graph, self.metric, 0, NEAREST, np.arange(1.0, len(self.errors) + 1), False)
         credit = np.zeros(len(self.errors))
         for start in range(0, len(points), _POINTS_PER_BLOCK):

@@ -7,9 +7,9 @@ principal components, so that one factorisation serves every pattern of gaps.
 
 import numpy as np
 
+from knnbayes.features.coordinates import standard_preparation
 from knnbayes.features.dataset import Training
 from knnbayes.features.ordering import ordering
-from knnbayes.features.preparation import standard_preparation
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import proportional_sample
 from knnbayes.support.arrays import Flags, Floats, Ints

@@ -13,8 +13,8 @@ from knnbayes import tuning
 from knnbayes.classifiers.fitted import Fitted, mapped
 from knnbayes.classifiers.one_class import OneClass
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
+from knnbayes.features.coordinates import Preparation, coordinate_count, fit_preparation, level_notes
 from knnbayes.features.dataset import Training
-from knnbayes.features.preparation import Preparation, coordinate_count, fit_preparation, level_notes
 from knnbayes.features.rows import Rows
 from knnbayes.features.spectra import check_spectrum, spectrum_note
 from knnbayes.features.splits import Splits, evenly_spaced, unit_count

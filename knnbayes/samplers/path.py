@@ -18,7 +18,8 @@ from knnbayes.support.workers import Workers
 
 _FALLING, _RISING = range(2)
 """A pass that starts from one label everywhere and lowers beta, and one that starts from noise and raises it."""
-_BETA_NODES, _REACH_NODES = 17, 21
+_BETA_NODES = 17
+_MOST_REACH_NODES = 21
 """About two nodes to a standard deviation. The counts are odd, so that every other node spans the same box."""
 _CELLS = 128
 """Along each axis of the grid: at least ten to a posterior standard deviation."""
@@ -97,7 +98,8 @@ class _Lattice:
         self._box = box
         self._label_sampler = label_sampler
         self._betas = np.linspace(box.beta_low, box.beta_high, _BETA_NODES)
-        self._axis = ReachAxis(target, box, _REACH_NODES, _CELLS)
+        self._axis = ReachAxis(target, box, _MOST_REACH_NODES, _CELLS)
+        # The sweeps before each measurement, with a row for each beta in the order of their visits.
         self._sweeps = np.full((_BETA_NODES, _MEASUREMENTS), sweeps_between)
         self._sweeps[:, 0] += _SETTLING_SWEEPS
         self._sweeps[0, 0] += _FIRST_SETTLING_SWEEPS

@@ -7,8 +7,8 @@ import numpy as np
 from knnbayes.classifiers.fitted import Fitted, mapped
 from knnbayes.classifiers.one_class import OneClass
 from knnbayes.classifiers.protocol import Findings, classifier_of
+from knnbayes.features.coordinates import Preparation
 from knnbayes.features.dataset import Training
-from knnbayes.features.preparation import Preparation
 from knnbayes.features.spectra import find_spectrum
 from knnbayes.metrics.maps import metric_record, restore_metric
 from knnbayes.pipeline.model import StoredModel

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import h5py
 import numpy as np
 
-from knnbayes.features.preparation import no_limits
+from knnbayes.features.coordinates import no_limits
 from knnbayes.pipeline.model import StoredModel
 from knnbayes.store.contents import restore_model
 from knnbayes.store.records import ChecksumError

@@ -4,7 +4,7 @@ import numpy as np
 
 from knnbayes.classifiers.fitted import Fitted
 from knnbayes.classifiers.protocol import Findings, Job, classifier_of
-from knnbayes.features.preparation import fit_preparation
+from knnbayes.features.coordinates import fit_preparation
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats
 from knnbayes.support.workers import INLINE, Workers

@@ -115,13 +115,14 @@ def after_pilot(candidates: list[Candidate], plan: Plan, workers: Workers) -> li
     validation = plan.validation.subset(is_scored)
 
     def pilot(candidate: Candidate) -> tuple[Candidate, Blend]:
+        """The candidate with only its best settings, and the blend of their votes."""
         votes = training.votes(candidate, plan.validated[is_scored])
         # Where losses tie, as when no setting predicts at all, the first are kept.
         _, losses = calibrate(votes, validation)
-        priors = soft_top(-losses - 1e-3 * np.arange(len(votes)), tuning.PILOT_SETTINGS)
-        kept = priors > 0
-        shortened = candidate._replace(settings=candidate.settings[kept], setting_priors=priors[kept])
-        return shortened, blend(votes[kept], validation, priors[kept])
+        weights = soft_top(-losses - 1e-3 * np.arange(len(votes)), tuning.PILOT_SETTINGS)
+        kept = weights > 0
+        shortened = candidate._replace(settings=candidate.settings[kept], setting_priors=weights[kept])
+        return shortened, blend(votes[kept], validation, weights[kept])
 
     # A small pilot would not show what the rules that learn from all the rows are good for.
     unpiloted = [each for each in candidates if each.learn is None]
@@ -132,8 +133,8 @@ def after_pilot(candidates: list[Candidate], plan: Plan, workers: Workers) -> li
 
     priors = np.array([candidate.prior for candidate, _ in wide])
     multipliers = stack(np.array([blended.logits for _, blended in wide]), priors, validation).unshrunk
-    kept = surviving_shares(multipliers, priors)
-    useful = [each._replace(prior=each.prior * part) for (each, _), part in zip(wide, kept, strict=True) if part > 0]
+    shares = surviving_shares(multipliers, priors)
+    useful = [each._replace(prior=each.prior * part) for (each, _), part in zip(wide, shares, strict=True) if part > 0]
     # A local member costs a search of all the rows at every prediction, so only the best one is kept.
     best_local = sorted(tried[len(piloted) :], key=lambda trial: trial[1].loss)[:1]
     return unpiloted + useful + [each for each, _ in best_local]

@@ -129,17 +129,18 @@ class AutoClassifier(Classifier):
         ]
         if self.members and self.subsample_size > tuning.MOST_INDUCING_POINTS:
             notes.append(f"Intervals treat detail finer than {tuning.MOST_INDUCING_POINTS} rows can follow as unknown.")
-        return notes + self._notes_on_dimensions()
+        return notes + self._notes_on_dimension_limits()
 
-    def _notes_on_dimensions(self) -> list[str]:
+    def _notes_on_dimension_limits(self) -> list[str]:
+        coordinate_count = len(self.relevance)
         notes = []
         metrics = {member.metric.name: member.metric for member in self.members if isinstance(member, MetricMember)}
         for metric in metrics.values():
             linear = metric.pooled if isinstance(metric, ClassMetric) else metric
-            if isinstance(metric, RankMetric) and len(metric.columns) < len(self.relevance):
+            if isinstance(metric, RankMetric) and len(metric.columns) < coordinate_count:
                 notes.append(f"The {metric.name} metric uses the {len(metric.columns)} most relevant features.")
             axes = linear.axes if isinstance(linear, LinearMetric) else None
-            if axes is not None and axes.shape[1] == tuning.MOST_DIMENSIONS < len(self.relevance):
+            if axes is not None and axes.shape[1] == tuning.MOST_DIMENSIONS < coordinate_count:
                 notes.append(f"The {metric.name} metric uses the first {axes.shape[1]} principal components.")
         return notes
 

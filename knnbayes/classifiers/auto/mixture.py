@@ -238,12 +238,15 @@ def _split_in_turn(
         )
         fits.append(_predictive(counts, means, covariances, degrees, pooling, log_shares))
         if splits < _SPLITS:
-            memberships = _halves(points, labels, memberships, means, covariances - np.diag(noise))
+            memberships = _split_in_two(points, labels, memberships, means, covariances - np.diag(noise))
     return fits
 
 
-def _halves(points: Floats, labels: Ints, memberships: Floats, means: Floats, covariances: Floats) -> Floats:
-    """Each component shares its rows between two, by their side of its longest axis, as far as one axis is longest."""
+def _split_in_two(points: Floats, labels: Ints, memberships: Floats, means: Floats, covariances: Floats) -> Floats:
+    """The memberships after each component is split softly along its first principal axis.
+
+    The split fades to half and half as the two largest variances come to tie, since the axis is then arbitrary.
+    """
     variances, axes = np.linalg.eigh(covariances)
     longest = np.maximum(variances[..., -1], _LEAST_NOISE)
     lead = 1 - variances[..., -2] / longest if variances.shape[-1] > 1 else np.ones(longest.shape)

@@ -50,14 +50,15 @@ class PottsClassifier(Classifier):
         rule = _rule(settings)
         findings.method = _choose_method(job)
         list_length = k_range(settings, rows)[1] if rule == NEAREST else kernel_neighbours(settings, rows)
-        measures_z = findings.method != "pseudo" or settings.evidence
-        graph = job.graph(list_length, _EXACT_BYTES if measures_z else _PSEUDO_BYTES)
+        needs_normalising_constant = findings.method != "pseudo" or settings.evidence
+        graph = job.graph(list_length, _EXACT_BYTES if needs_normalising_constant else _PSEUDO_BYTES)
         prior = default_prior(settings, rows, graph, rule)
         findings.figures["beta_max"] = prior.beta_high
         if rule == NEAREST:
             findings.figures["k_max"] = list_length
         else:
-            findings.figures["rho_min"], findings.figures["rho_max"] = np.exp(prior[2:]).tolist()
+            findings.figures["rho_min"] = float(np.exp(prior.position_low))
+            findings.figures["rho_max"] = float(np.exp(prior.position_high))
 
         class_codes = job.class_codes or {str(code): code for code in range(rows.class_count)}
         codes = {f"intercept_{name}": code for name, code in class_codes.items() if settings.intercepts}
@@ -237,20 +238,21 @@ def _measure_approximations(classifier: PottsClassifier, job: Job) -> None:
 
 
 def _lost_weight(classifier: PottsClassifier, rows: Rows, reach: float) -> float:
-    """The mean share of a row's kernel sum that lies beyond its list, over evenly spaced rows."""
+    """The mean share of a site's kernel sum that lies beyond its list of neighbours, over evenly spaced sites."""
     graph = classifier.graph
     members = representatives(graph.site_of_row)
     points = rows.points[members]
-    units = members if rows.groups is None else rows.groups[members]
+    group_of_site = members if rows.groups is None else rows.groups[members]
     searcher = Searcher(points, classifier.metric)
     log_kept = weights_at(graph, classifier.rule, reach).log_totals
     losses = []
     for site in np.unique(np.linspace(0, len(points) - 1, 4 * _PROBES).astype(int)):
         distances = searcher.distances(points[site])
-        beyond = units != units[site]
+        beyond = group_of_site != group_of_site[site]
         beyond[graph.neighbours[graph.offsets[site] : graph.offsets[site + 1]]] = False
-        log_odds = np.minimum(log_kernels(classifier.rule, reach, distances[beyond]) - log_kept[site], 0)
-        outside = np.exp(log_odds) @ graph.sizes[beyond]
+        # A site beyond the list weighs no more than any in it, so only rounding could take this above 0.
+        log_ratios_to_kept = np.minimum(log_kernels(classifier.rule, reach, distances[beyond]) - log_kept[site], 0)
+        outside = np.exp(log_ratios_to_kept) @ graph.sizes[beyond]
         losses.append(outside / (1 + outside))
     return float(np.mean(losses))
 

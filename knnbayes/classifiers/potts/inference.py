@@ -37,7 +37,7 @@ _DRAWS = 1_000
 """For each chain: the draws from a grid, and the most that are kept of a model with intercepts."""
 _MOST_PATH_ERROR = 0.2
 _MOST_HYSTERESIS = 0.25
-"""Both in posterior standard deviations. More draws a warning."""
+"""Both in posterior standard deviations. A larger value gets a warning."""
 _SLOW_SWEEPS = 64
 """With intercepts, a need for more sweeps than this is taken as the mark of the jump from disorder to order."""
 _SWEEPS_WITHIN_PHASE = 24
@@ -218,9 +218,11 @@ def _record_log_z_errors(errors: Errors, findings: Findings) -> None:
 
 
 def _record_path_errors(estimate: PathEstimate, findings: Findings) -> None:
+    # The estimate lies midway between those of rising and falling beta, so half their gap counts as its error.
     error = math.hypot(estimate.monte_carlo_error, estimate.spacing_error, estimate.hysteresis / 2)
     findings.figures.update(path_error=error, path_hysteresis=estimate.hysteresis)
     findings.notes.append(f"Path sampling's own error is about {error:.2f} posterior standard deviations.")
+    # Noise alone parts the two directions by a few Monte Carlo errors.
     if estimate.hysteresis > max(_MOST_HYSTERESIS, 8 * estimate.monte_carlo_error):
         findings.warnings.append(
             f"The sweeps stick: raising and lowering beta give posteriors {estimate.hysteresis:.1f} standard "

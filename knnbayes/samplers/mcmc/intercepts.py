@@ -130,7 +130,10 @@ class PseudoModes:
         return zoom(heights, 1, self._log_ends, _SEARCH_NODES, drop, filled=1 / 3)
 
     def peak(self) -> Peak:
-        """The intercepts' prior keeps it finite, and is then taken out of its height."""
+        """The mode of the pseudo-likelihood times the intercepts' prior, which keeps it finite.
+
+        The value that is returned for the mode leaves that prior out.
+        """
         if self.target.rule == NEAREST:
             first, last = self.reaches(self.search().ranges(DROP)[0])
             reaches = np.arange(first, last + 1)

@@ -236,13 +236,13 @@ class Separated:
         return nodes[heights > math.exp(-_LIVE_DROP)]
 
     def _midpoints(self) -> Ints:
-        """Of the gaps between nodes that are too wide."""
+        """New nodes, which bisect the gaps whose posterior mass is too large or too uncertain."""
         nodes, heights = self._heights()
         widths = np.diff(nodes)
         most_masses = widths * np.maximum(heights[1:], heights[:-1])
         unresolved = widths * np.abs(np.diff(heights))
-        total = most_masses.sum() - unresolved.sum() / 2
-        wide = (most_masses > _MOST_MASS * total) | (unresolved > _MOST_UNRESOLVED_MASS * total)
+        trapezium_mass = widths @ (heights[1:] + heights[:-1]) / 2
+        wide = (most_masses > _MOST_MASS * trapezium_mass) | (unresolved > _MOST_UNRESOLVED_MASS * trapezium_mass)
         return (nodes[:-1] + widths // 2)[wide & (widths > 1)]
 
     def _errors(self, of_evidence: bool) -> Errors:
