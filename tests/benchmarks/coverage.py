@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
+import knnbayes
 from knnbayes.studies.coverage import coverage_study, parse_estimators
 from knnbayes.studies.runner import Runner
 from knnbayes.studies.scenarios import load_scenario
 from knnbayes.support.workers import Workers, available_cores
 from tests.benchmarks.harness import heading, row
 from tests.benchmarks.intervals import figures
+from tests.benchmarks.steadiness import CHANGES
 
 SCENARIOS = Path(__file__).parent / "scenarios"
 SEED, REPEATS, RESAMPLES = 1, 20, 200
@@ -66,6 +68,21 @@ def shapes():
         row(name, *np.mean(results, axis=0))
 
 
+def flagged():
+    heading("the paper's study with a 0/1 column, scale", "coverage", "length", "score")
+    scenario = load_scenario("ripley")
+    with_flag = CHANGES["a 0/1 column"]
+    for scale in ("none", "standard"):
+        results = []
+        for rng in map(np.random.default_rng, range(100)):
+            sample, grid = scenario.sample(rng, scenario.rows), scenario.test_points(rng)
+            values, queries = with_flag(rng, sample.values), with_flag(rng, grid)
+            settings = knnbayes.Settings(scale=scale)
+            results.append(figures(values, sample.labels, queries, scenario.truth(grid), 0, settings=settings))
+        row(scale, *np.mean(results, axis=0))
+
+
 def main(options):
-    mixtures()
-    shapes()
+    for part in (mixtures, shapes, flagged):
+        if not options.part or part.__name__ in options.part:
+            part()

@@ -85,11 +85,12 @@ def tables(options):
 
 
 def path(options):
-    warm(options)
-    heading("default fit", "seconds", "the release's path", "times faster", "worst mean, in sd")
+    for method in ("auto", "path"):  # to fill the compile cache
+        timed_fit(COMMAND, table_named(options, "glass6"), "--method", method)
+    heading("default fit", "seconds", "--method path", "times faster", "worst mean, in sd")
     for table in (table_named(options, name) for name in ("olive9", "vowel", "digits")):
         (ours, _), (means, _) = timed_fit(COMMAND, table), moments()
-        (theirs, _), (wanted, spreads) = timed_fit([options.release], table, "--method", "path"), moments()
+        (theirs, _), (wanted, spreads) = timed_fit(COMMAND, table, "--method", "path"), moments()
         row(table.stem, ours, theirs, theirs / ours, np.abs((means - wanted) / spreads).max())
 
 
@@ -188,7 +189,7 @@ def prediction(options):
 
 
 PARTS = {part.__name__: part for part in (start, tables, path, jump, evidence, exchange, million, prediction)}
-NEEDS = {start: "release", tables: "release", path: "release", exchange: "baseline"}
+NEEDS = {start: "release", tables: "release", exchange: "baseline"}
 
 
 def main(options):
