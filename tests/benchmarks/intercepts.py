@@ -18,8 +18,9 @@ MOST_TEST_ROWS = 2_000
 TIMED_TABLES = ("pima", "thyroid", "glass6", "olive9")
 
 
-def fit(points, labels, seed, intercepts):
-    return knnbayes.fit(points, labels, knnbayes.Settings(model="dnn", intercepts=intercepts), seed=seed, jobs=1)
+def fit(points, labels, seed, intercepts, method="auto"):
+    settings = knnbayes.Settings(model="dnn", method=method, intercepts=intercepts)
+    return knnbayes.fit(points, labels, settings, seed=seed, jobs=1)
 
 
 def advises_intercepts(model):
@@ -45,19 +46,19 @@ def random_labels(options):
         row(name, advises_intercepts(fit(table_named(options, name), None, 1, False)))
 
 
-def brier_scores(name, points, labels, seed):
+def brier_scores(name, points, labels, seed, method):
     """Without intercepts and with them, on one stratified split in which a quarter of the rows train."""
     size = TRAINING_ROWS.get(name, min(len(labels) // 4, MOST_TRAINING_ROWS))
     test_size = min(len(labels) - size, MOST_TEST_ROWS)
     train, test, known, truth = train_test_split(
         points, labels, train_size=size, test_size=test_size, stratify=labels, random_state=seed
     )
-    models = [fit(train, known, seed, intercepts) for intercepts in (False, True)]
+    models = [fit(train, known, seed, intercepts, method) for intercepts in (False, True)]
     return [losses(model.predict(test).probabilities, truth)[:, 1].mean() for model in models]
 
 
-def brier(options):
-    heading("table", "classes", "Brier score without", "with", "ratio")
+def brier(options, method="auto"):
+    heading(f"--method {method}", "classes", "Brier score without", "with", "ratio")
     ratios = []
     for path in sorted([*options.data.glob("papers/*.csv"), *options.data.glob("more/*.csv")]):
         points, labels = read(path)
@@ -66,10 +67,15 @@ def brier(options):
         if part_of_another or sizes.max() < LEAST_IMBALANCE * sizes.min():
             continue
         seeds = range(FIRST_SEED, FIRST_SEED + options.splits)
-        without, with_them = np.mean([brier_scores(path.stem, points, labels, seed) for seed in seeds], axis=0)
+        scores = [brier_scores(path.stem, points, labels, seed, method) for seed in seeds]
+        without, with_them = np.mean(scores, axis=0)
         ratios.append(with_them / without)
         row(path.stem, len(sizes), without, with_them, ratios[-1])
     row(f"geometric mean of {len(ratios)}", "", "", "", np.exp(np.mean(np.log(ratios))))
+
+
+def brier_by_pseudo_likelihood(options):
+    brier(options, "pseudo")
 
 
 def cost(options):
@@ -88,6 +94,6 @@ def cost(options):
 
 
 def main(options):
-    for part in (random_labels, brier, cost):
+    for part in (random_labels, brier, brier_by_pseudo_likelihood, cost):
         if not options.part or part.__name__ in options.part:
             part(options)
