@@ -58,7 +58,7 @@ def brier_scores(name, points, labels, seed, method):
 
 
 def brier(options, method="auto"):
-    heading(f"--method {method}", "classes", "Brier score without", "with", "ratio")
+    heading(f"--method {method}", "classes", "Brier score without", "with", "ratio, with 0.01 added to each")
     ratios = []
     for path in sorted([*options.data.glob("papers/*.csv"), *options.data.glob("more/*.csv")]):
         points, labels = read(path)
@@ -69,7 +69,7 @@ def brier(options, method="auto"):
         seeds = range(FIRST_SEED, FIRST_SEED + options.splits)
         scores = [brier_scores(path.stem, points, labels, seed, method) for seed in seeds]
         without, with_them = np.mean(scores, axis=0)
-        ratios.append(with_them / without)
+        ratios.append((with_them + 0.01) / (without + 0.01))
         row(path.stem, len(sizes), without, with_them, ratios[-1])
     row(f"geometric mean of {len(ratios)}", "", "", "", np.exp(np.mean(np.log(ratios))))
 
