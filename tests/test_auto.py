@@ -72,7 +72,7 @@ def test_row_weights_rebuild_the_logits(size):
         np.testing.assert_allclose(
             member.row_weights(rows, queries) @ (votes - shares), member.logits(queries), atol=1e-6
         )
-    assert_distributions(model.predictor(rows).influence(queries))
+    assert_distributions(model.predictor(rows).influence(queries).toarray())
 
 
 def test_probabilities_are_near_the_truth():
@@ -183,7 +183,7 @@ def test_awkward_tables_give_distributions(name, size):
     for values in (
         model.predictor(rows).probabilities(queries),
         model.held_out(rows, np.arange(len(rows.labels))),
-        model.predictor(rows).influence(queries),
+        model.predictor(rows).influence(queries).toarray(),
         model.predictor(rows).draws(queries),
     ):
         assert_distributions(values)

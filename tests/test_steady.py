@@ -13,6 +13,8 @@ from knnbayes.classifiers.auto.candidates import KERNEL_SETTINGS, usual_candidat
 from knnbayes.classifiers.auto.cross_validation import after_pilot, make_plan, surviving_shares
 from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.classifiers.auto.kernel import KernelMember
+from knnbayes.classifiers.auto.predictor import AutoPredictor
+from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.features.splits import inner_folds
 from knnbayes.metrics.learners import plain_metric
 from knnbayes.metrics.sparse import sparse_metric
@@ -182,6 +184,21 @@ def test_the_one_row_with_a_blank_or_a_category_has_little_say(rare):
     means = [risks_of(frame, [label, *labels[1:]], queries.assign(pain=rare)).mean() for label in ("ill", "healthy")]
     assert means == pytest.approx([usual, usual], abs=0.04)
     assert abs(means[0] - means[1]) < 0.025
+
+
+def test_sets_complete_a_row_with_a_gap_and_a_rare_category_once_and_not_once_for_each(monkeypatch):
+    frame, labels, _ = patients(150, 3)
+    frame.loc[0, "pain"] = "burning"
+    model = knnbayes.fit(frame, labels, jobs=1)
+    counts, probabilities = [], AutoPredictor.probabilities
+
+    def counted(self, queries):
+        counts.append(len(queries))
+        return probabilities(self, queries)
+
+    monkeypatch.setattr(AutoPredictor, "probabilities", counted)
+    model.predict(frame[:20].assign(pain="burning", age=np.nan), sets=True, level=0.6)
+    assert 20 * (1 + COMPLETIONS) < sum(counts) <= 20 * (1 + 2 * COMPLETIONS)
 
 
 def test_a_few_rows_that_all_defy_the_rest_do_have_a_say():

@@ -51,10 +51,15 @@ class Fitted:
         """(rows, classes). A row with gaps gets the mean over what they might hold."""
         values = self.preparation.preprocessed(values)
         probabilities = self.predictor.probabilities(self._queries(values))
-        for gappy, completed, gaps in self._completed(values, probabilities.shape[1]):
-            each = self.predictor.probabilities(self._queries(completed, gaps)).reshape(len(gappy), COMPLETIONS, -1)
+        for gappy, each in self.probabilities_by_completion(values):
             probabilities[gappy] = self._averaged(each, values[gappy])
         return probabilities
+
+    def probabilities_by_completion(self, values: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """A few of the preprocessed rows that have gaps, and their probabilities as (rows, completions, classes)."""
+        for gappy, completed, gaps in self._completed(values, self.rows.class_count):
+            each = self.predictor.probabilities(self._queries(completed, gaps))
+            yield gappy, each.reshape(len(gappy), COMPLETIONS, -1)
 
     def draws(self, values: Floats) -> Floats:
         """(rows, classes, draws) from the model's own distribution. The draws take the completions of a row in turn."""

@@ -114,7 +114,7 @@ class VotePredictor:
     def probabilities(self, queries: Floats) -> Floats:
         return self.classifier.calibrated(self.new_points.votes(queries)[:, 0])
 
-    def influence(self, queries: Floats) -> Floats:
+    def influence(self, queries: Floats) -> Any:
         return self.new_points.influence(queries, np.ones(1))
 
     def draws(self, queries: Floats) -> Floats:

@@ -60,7 +60,7 @@ class Predictor(Protocol):
         """(queries, classes)."""
 
     def influence(self, queries: Floats) -> Any:
-        """(queries, rows): each training row's share of the weight in each prediction. It may be a SciPy CSR array."""
+        """(queries, rows): each training row's share of the weight in each prediction, as a SciPy CSR array."""
 
     def draws(self, queries: Floats) -> Floats:
         """(queries, classes, draws): the probabilities under draws from the posterior, if the model has one."""

@@ -1,7 +1,7 @@
 """`--explain`: the training rows that weigh most in a prediction."""
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 
 from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.gaps import COMPLETIONS
@@ -12,8 +12,8 @@ from knnbayes.pipeline.results import Explanation
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
 
-_SPARSE_ROWS_AT_ONCE = 1_024
-_DENSE_WEIGHTS_AT_ONCE = 4_000_000
+_ROWS_AT_ONCE = 1_024
+_WEIGHTS_AT_ONCE = 4_000_000
 _TIE = 1e-12
 
 
@@ -21,8 +21,8 @@ def explain(model: StoredModel, cases: Cases, count: int) -> Explanation:
     training = model.training
     fitted = model.fitted
     labels = training.schema_labels
-    is_sparse = issparse(fitted.predictor.influence(fitted.mapped_rows.points[:0]))
-    step = _SPARSE_ROWS_AT_ONCE if is_sparse else max(_DENSE_WEIGHTS_AT_ONCE // len(labels), 1)
+    may_weigh_every_row = fitted.settings.model in ("auto", "logistic")
+    step = max(_WEIGHTS_AT_ONCE // len(labels), 1) if may_weigh_every_row else _ROWS_AT_ONCE
     parts = []
     for part in cases.parts(step):
         shares = _mean_shares(fitted, part, step)
@@ -45,7 +45,7 @@ def _mean_shares(fitted: Fitted, cases: Cases, step: int) -> csr_array:
         """The shares of some points, each added to the case of its row."""
         places = owners[rows], np.arange(len(rows))
         averaging = csr_array((weight / cases.sizes[owners[rows]], places), (len(cases.sizes), len(rows)))
-        return averaging @ csr_array(fitted.predictor.influence(fitted.map(points)))
+        return averaging @ fitted.predictor.influence(fitted.map(points))
 
     is_whole = np.ones(len(owners), bool)
     for gappy, completed in completed_points(fitted, cases.values):

@@ -5,8 +5,6 @@ import logging
 import numpy as np
 
 from knnbayes.classifiers.fitted import Fitted
-from knnbayes.features.gaps import COMPLETIONS
-from knnbayes.pipeline.completions import completed_values
 from knnbayes.support.arrays import Flags, Floats
 from knnbayes.support.messages import listed, quoted
 from knnbayes.uncertainty.conformal import HeldOut, classes_in_error
@@ -26,10 +24,9 @@ def set_members(fitted: Fitted, values: Floats, probabilities: Floats, threshold
     """
     members = probabilities >= thresholds[..., None, :]
     lacks_a_class = np.flatnonzero((probabilities < np.atleast_2d(thresholds).max(axis=0)).any(axis=1))
-    for places, completed in completed_values(fitted, values[lacks_a_class]):
+    for places, each in fitted.probabilities_by_completion(fitted.preparation.preprocessed(values[lacks_a_class])):
         rows = lacks_a_class[places]
-        each = fitted.probabilities(completed.reshape(-1, values.shape[1])).reshape(len(rows), COMPLETIONS, -1)
-        # The row's own probabilities may also follow other class shares, or what a gap says of the class.
+        # The row's own probabilities may also follow other class shares.
         each = (each + 1e-100) * (probabilities[rows] + 1e-100)[:, None] / (each + 1e-100).mean(axis=1, keepdims=True)
         when_whole = each / each.sum(axis=2, keepdims=True) >= thresholds[..., None, None, :]
         members[..., rows, :] |= (each * when_whole).sum(axis=-2) >= each.sum(axis=1) / 2

@@ -79,15 +79,15 @@ def brier_by_pseudo_likelihood(options):
 
 
 def cost(options):
-    def cpu(table, *more):
-        return knnbayes_run("fit", table, "--model", "dnn", *more, "--jobs", 1, "--seed", 1, "-o", MODEL).cpu
+    def seconds(table, *more):
+        return knnbayes_run("fit", table, "--model", "dnn", *more, "--seed", 1, "-o", MODEL).wall
 
     for more in ([], ["--intercepts"]):  # to fill the compile cache
-        cpu(table_named(options, "glass"), *more)
-    heading("table", "rows", "classes", "CPU seconds without", "with", "ratio", "warnings")
+        seconds(table_named(options, "glass"), *more)
+    heading("table", "rows", "classes", "seconds without", "with", "ratio", "warnings")
     for name in TIMED_TABLES:
-        without = cpu(table_named(options, name))
-        with_them = cpu(table_named(options, name), "--intercepts")
+        without = seconds(table_named(options, name))
+        with_them = seconds(table_named(options, name), "--intercepts")
         summary = knnbayes.load(MODEL).summary()
         shape = summary["rows"], len(summary["classes"])
         row(name, *shape, without, with_them, with_them / without, len(summary["warnings"]))

@@ -1,4 +1,4 @@
-"""What the check, `--contributions`, `--explain` and a second call cost beside a plain prediction, in CPU time."""
+"""What the check, `--contributions`, `--explain` and a second call cost beside a plain prediction."""
 
 import sys
 import time
@@ -21,12 +21,12 @@ WITH_THE_CHECK = "from knnbayes.cli.main import main; import knnbayes.pipeline.d
 
 
 def predicting(table, *more, program=WITH_THE_CHECK, repeats=2):
-    command = sys.executable, "-c", program, "predict", "m.h5", table, "-o", "out.csv", "--jobs", 1, *more
-    return min(run(*command).cpu for _ in range(repeats))
+    command = sys.executable, "-c", program, "predict", "m.h5", table, "-o", "out.csv", *more
+    return min(run(*command).wall for _ in range(repeats))
 
 
 def fitting(table, *more):
-    knnbayes_run("fit", table, "-o", "m.h5", "--seed", 1, "--jobs", 1, *more)
+    knnbayes_run("fit", table, "-o", "m.h5", "--seed", 1, *more)
 
 
 def simulated(rows, seed):
@@ -66,7 +66,7 @@ def contributions(options):
         table = sample(path, 200) if path.stem == "cleveland" else path
         plain = predicting(table)
         rows = len(Path(table).read_text().splitlines()) - 1
-        row(path.stem, rows, plain, predicting(table, "--contributions", repeats=1) / plain)
+        row(path.stem, rows, plain, predicting(table, "--contributions") / plain)
 
 
 def explain(options):

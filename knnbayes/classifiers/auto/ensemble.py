@@ -263,7 +263,7 @@ def memory_needed(rows: int, coordinates: int, classes: int, threads: int) -> fl
     """In bytes: copies of the table, and for each thread the square systems and every setting's votes."""
     subsampled = min(rows, tuning.MOST_SUBSAMPLED)
     validated = min(rows, tuning.MOST_VALIDATED)
-    each = 4 * subsampled**2 + 10 * subsampled * coordinates + 40 * validated * classes
+    each = 4 * subsampled**2 + 15 * subsampled * coordinates + 40 * validated * classes
     return 8.0 * (9 * rows * (coordinates + classes) + min(threads, 8) * each) + 2**25
 
 

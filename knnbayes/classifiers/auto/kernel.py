@@ -7,15 +7,19 @@ one makes a clump of rows share one vote, and lets a near row screen those behin
 """
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from knnbayes.classifiers.auto.member import Covariance, MetricMember, stored_fields
+from knnbayes.classifiers.auto.member import Covariance, MetricMember, among_all_rows, stored_fields
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.kernel_ridge import KernelRidge, cauchy_kernel, centred_labels
 from knnbayes.metrics.maps import Metric
 from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
 from knnbayes.support.compiled import kernel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _PAIRS_PER_BLOCK = 1 << 17
 
@@ -72,15 +76,14 @@ class KernelMember(MetricMember):
     def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         return np.tensordot(self.slopes, self.votes(queries, prior), 1)
 
-    def row_weights(self, rows: Rows, queries: Floats) -> Floats:
+    def row_weights(self, rows: Rows, queries: Floats) -> "csr_array":
         if not self._inverses:
             self._inverses.update(self._summed_inverses(rows))
         distances = self.metric.squared_distances(self.metric.apply(queries), self.points)
-        weights = np.zeros((len(queries), len(rows.labels)))
-        weights[:, self.subsample] = sum(
-            cauchy_kernel(distances, length_scale) @ inverse for length_scale, inverse in self._inverses.items()
-        )
-        return weights
+        weights = np.zeros(distances.shape)
+        for length_scale, inverse in self._inverses.items():
+            weights += cauchy_kernel(distances, length_scale) @ inverse
+        return among_all_rows(weights, self.subsample, len(rows.labels))
 
     def _summed_inverses(self, rows: Rows) -> dict[float, Floats]:
         system = KernelRidge(self.metric.squared_distances(self.points, self.points), rows.subset(self.subsample))

@@ -6,17 +6,20 @@ sum of votes: row j gives its class the weight (x . x_j) * (1 - its fitted proba
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import softmax
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.member import Covariance, MetricMember, stored_fields
+from knnbayes.classifiers.auto.member import Covariance, MetricMember, among_all_rows, stored_fields
 from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.learners import normalised, principal_axes
 from knnbayes.metrics.maps import Metric
 from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _INTERCEPT_PRECISION = 0.05
 _MOST_STEPS = 20
@@ -75,14 +78,12 @@ class LinearMember(MetricMember):
     def votes(self, queries: Floats) -> Floats:
         return self.gradients[:, :1] + self._faded(queries) @ self.gradients[:, 1:]
 
-    def row_weights(self, rows: Rows, queries: Floats) -> Floats:
+    def row_weights(self, rows: Rows, queries: Floats) -> "csr_array":
         sample = rows.subset(self.subsample)
         fitted = softmax(self.votes(sample.points) + _offsets(sample), axis=2)
         misfits = 1 - fitted[:, np.arange(len(self.subsample)), sample.labels]
         votes = (self.slopes / self.ridges) @ misfits * sample.copies * independence(sample)
-        weights = np.zeros((len(queries), len(rows.labels)))
-        weights[:, self.subsample] = self._faded(queries) @ self.points.T * votes
-        return weights
+        return among_all_rows(self._faded(queries) @ self.points.T * votes, self.subsample, len(rows.labels))
 
     def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         if prior:

@@ -6,7 +6,8 @@ distance of the furthest site used.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from knnbayes.metrics.maps import Metric, RankMetric
 from knnbayes.neighbours.search import Searcher
 from knnbayes.support.arrays import Floats, Ints, Record
 from knnbayes.support.compiled import inlined, kernel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _QUERIES_PER_BLOCK = 256
 # The mean squared distance between two rows is 1. From this far, all rows would tie for nearest.
@@ -62,11 +66,14 @@ class LocalMember(MetricMember):
             total += (np.tensordot(self.slopes, block.per_copy, 1) ** 2 * self.sites.sizes[block.sites]).sum()
         return total / 2 / len(chosen)
 
-    def row_weights(self, rows: Rows, queries: Floats) -> Floats:
-        per_copy = np.zeros((len(queries), len(self.sites.points)))
+    def row_weights(self, rows: Rows, queries: Floats) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        per_copy = csr_array((len(queries), len(self.sites.points)))
         for block in self.sites.weigh(self, queries):
-            np.add.at(per_copy, (block.queries[:, None], block.sites), np.tensordot(self.slopes, block.per_copy, 1))
-        return per_copy[:, self.sites.of_row] * rows.copies
+            places = np.repeat(block.queries, block.sites.shape[1]), block.sites.ravel()
+            per_copy += csr_array((np.tensordot(self.slopes, block.per_copy, 1).ravel(), places), per_copy.shape)
+        return per_copy @ self.sites.copies_by_row
 
 
 class _Block(NamedTuple):
@@ -94,6 +101,13 @@ class Sites:
         self._vote_starts = np.searchsorted(runs, self._starts)
         self._vote_labels = rows.labels[runs].astype(np.int64)
         self._vote_sizes = np.add.reduceat(rows.copies.astype(np.float64), runs)
+
+    @cached_property
+    def copies_by_row(self) -> "csr_array":
+        """(sites, rows): the copies of each row that stand at each site."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self._rows.copies * 1.0, np.arange(len(self.of_row)), self._starts))
 
     def weigh(self, member: LocalMember, queries: Floats, is_own_left_out: bool = False) -> Iterator[_Block]:
         """The nearest sites of each query and their weights, a block of queries at a time."""

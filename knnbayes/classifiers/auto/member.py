@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import Metric, metric_record, restore_metric
 from knnbayes.support.arrays import Floats, Ints, Record, require_numbers
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class Covariance(NamedTuple):
@@ -53,7 +56,7 @@ class Member(ABC):
         """(queries, classes). It also adds its covariance, if it has one, to the `prior`."""
         return np.tensordot(self.slopes, self.votes(queries), 1)
 
-    def row_weights(self, rows: Rows, queries: Floats) -> Floats | None:
+    def row_weights(self, rows: Rows, queries: Floats) -> "csr_array | None":
         """(queries, rows): the signed weight of each row's vote for its class, on the scale of the logits, if any."""
         return None
 
@@ -101,6 +104,14 @@ class MetricMember(Member):
         logs = np.log([self.length_scales, self.ridges])
         length_scale, ridge = np.exp(np.average(logs, axis=1, weights=self.slopes))
         return float(length_scale), float(self.slopes.sum() / ridge)
+
+
+def among_all_rows(weights: Floats, subsample: Ints, row_count: int) -> "csr_array":
+    """From (queries, subsample) to (queries, rows), with no work for the rows outside the subsample."""
+    from scipy.sparse import csr_array
+
+    offsets = np.arange(len(weights) + 1) * len(subsample)
+    return csr_array((weights.ravel(), np.tile(subsample, len(weights)), offsets), (len(weights), row_count))
 
 
 def stored_fields(record: Record, rows: Rows) -> tuple[Floats, Metric, Floats, Floats]:

@@ -1,6 +1,7 @@
 """`auto`'s probabilities, and the spread about them that gives its intervals. docs/intervals.md has the formulas."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import softmax
@@ -12,6 +13,9 @@ from knnbayes.classifiers.auto.mixture import Mixture
 from knnbayes.classifiers.auto.variance import LogitVariance
 from knnbayes.features.rows import Rows
 from knnbayes.support.arrays import Floats, Ints, Record
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _TINY = 1e-100
 
@@ -96,19 +100,19 @@ class AutoPredictor:
             variances += weights * (other_variances - variances) + weights * (1 - weights) * gaps**2
         return means, variances
 
-    def row_weights(self, queries: Floats) -> Floats:
-        """(queries, rows): the signed weight of each row's vote for its class, in units of the stack's logits."""
-        weights = np.zeros((len(queries), len(self.rows.labels)))
+    def influence(self, queries: Floats) -> "csr_array":
+        """(queries, rows): each row's share of the positive weights. With none, every row counts alike."""
+        from scipy.sparse import csr_array
+
+        weights = csr_array((len(queries), len(self.rows.labels)))
         for member in self.members:
             if (own := member.row_weights(self.rows, self._points(queries))) is not None:
                 weights += own
+        weights = weights.maximum(0)
+        if (has_none := np.diff(weights.indptr) == 0).any():
+            weights += csr_array(np.outer(has_none, self.rows.copies))
+        weights.data /= np.repeat(weights @ np.ones(weights.shape[1]), np.diff(weights.indptr))
         return weights
-
-    def influence(self, queries: Floats) -> Floats:
-        """(queries, rows): each row's share of the positive weights. With none, every row counts alike."""
-        weights = np.maximum(self.row_weights(queries), 0)
-        weights[weights.sum(axis=1) == 0] = self.rows.copies
-        return weights / weights.sum(axis=1, keepdims=True)
 
     def _points(self, queries: Floats) -> Floats:
         return queries[:, : self.rows.points.shape[1]]

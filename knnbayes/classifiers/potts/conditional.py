@@ -8,7 +8,7 @@ The votes F are exact at every k that was drawn. In rho they are interpolated be
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,7 +92,7 @@ class PottsPredictor:
     def draws(self, queries: Floats) -> Floats:
         return np.concatenate(list(self._conditionals(queries)))
 
-    def influence(self, queries: Floats) -> Floats:
+    def influence(self, queries: Floats) -> Any:
         return self._new_points.influence(queries, self._node_weights)
 
     def _conditionals(self, queries: Floats) -> Iterator[Floats]:
