@@ -185,6 +185,11 @@ def test_other_tables_are_left_to_the_rounds(shape):
     assert try_separated(target_of(clumps(*shape), NEAREST, k, k), np.random.SeedSequence(1), INLINE) is None
 
 
+def test_a_kernel_on_a_dozen_separated_classes_is_left_to_the_rounds_which_are_faster():
+    target = target_of(clumps(15, 12, [1.0] * 12), GAUSSIAN, 0.1, 1)
+    assert try_separated(target, np.random.SeedSequence(1), INLINE) is None
+
+
 def test_the_pilot_closes_in_on_the_posterior_and_keeps_it():
     table = np.loadtxt(SAMPLES / "train.csv", str, delimiter=",", skiprows=1)
     points, labels = table[:, :2].astype(float), np.unique(table[:, 2], return_inverse=True)[1]

@@ -34,7 +34,9 @@ from knnbayes.samplers.target import Box, Target, reaches_at
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.workers import Workers
 
-_FEWEST_CLASSES = 5
+_FEWEST_CLASSES_FOR_K = 5
+_FEWEST_CLASSES_FOR_RHO = 25
+"""A kernel's likelihood is smooth in the reach, so up to about here the rounds cope, and are several times faster."""
 _MOST_DISAGREEMENT = 20.0
 """The method is tried where S(y) comes within this of the number of rows. More makes the measurements noisy."""
 _MOST_BETA = 40.0
@@ -74,7 +76,8 @@ def jump_beta(class_count: int) -> float:
 def try_separated(target: Target, seeds: np.random.SeedSequence, workers: Workers) -> "Separated | None":
     """The method with its posterior located, or None if the table does not suit it."""
     graph, _, class_count, prior = target
-    if class_count < _FEWEST_CLASSES or not 1.2 * jump_beta(class_count) < prior.beta_high <= _MOST_BETA:
+    fewest_classes = _FEWEST_CLASSES_FOR_K if target.rule == NEAREST else _FEWEST_CLASSES_FOR_RHO
+    if class_count < fewest_classes or not 1.2 * jump_beta(class_count) < prior.beta_high <= _MOST_BETA:
         return None
     shortest = reaches_at(target.rule, np.array([prior.position_low]))[0]
     disagreement = graph.sizes.sum() - observed_agreement(graph, target.weights_at(shortest), class_count)
