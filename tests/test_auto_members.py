@@ -1,12 +1,14 @@
 """Each member and metric of `auto` on its own, beside its formula."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from scipy.special import log_softmax
 from scipy.stats import rankdata, zscore
 
@@ -15,6 +17,7 @@ from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.levels import LevelMember
 from knnbayes.classifiers.auto.linear import LinearMember, posterior_mode
 from knnbayes.classifiers.auto.local import LocalMember, Sites
+from knnbayes.classifiers.auto.predictor import AutoPredictor
 from knnbayes.features.rows import independence
 from knnbayes.metrics import forest, learners
 from knnbayes.metrics.kernel_ridge import KernelRidge
@@ -240,3 +243,10 @@ def test_level_effects_are_a_ridge_regression_on_indicators():
     np.testing.assert_allclose(log_softmax(logits, axis=1), log_softmax(design @ dense.T, axis=1), atol=0.03)
     unseen = member.logits(np.array([[-1, 99], [np.nan, np.nan]]))
     np.testing.assert_allclose(unseen[0], unseen[1])
+
+
+def test_where_every_weight_is_negative_every_row_counts_alike():
+    rows = rows_of(*blobs(10, 2))
+    against = SimpleNamespace(row_weights=lambda rows, queries: csr_array(-np.ones((len(queries), 10))))
+    shares = AutoPredictor(rows, np.zeros(2), (against,), None).influence(rows.points[:3])
+    np.testing.assert_allclose(shares.toarray(), 0.1)

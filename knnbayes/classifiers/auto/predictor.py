@@ -109,6 +109,7 @@ class AutoPredictor:
             if (own := member.row_weights(self.rows, self._points(queries))) is not None:
                 weights += own
         weights = weights.maximum(0)
+        weights.eliminate_zeros()
         if (has_none := np.diff(weights.indptr) == 0).any():
             weights += csr_array(np.outer(has_none, self.rows.copies))
         weights.data /= np.repeat(weights @ np.ones(weights.shape[1]), np.diff(weights.indptr))
