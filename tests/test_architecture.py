@@ -10,7 +10,7 @@ import pytest
 from tests.support import ROOT, SAMPLES
 
 LAYERS = [
-    "version support tuning",
+    "version support tuning findings",
     "settings",
     "tables",
     "features",
