@@ -56,7 +56,7 @@ class VoteClassifier(Classifier):
         findings.figures.update(k_max=k_max, leave_one_out_error=float(errors[k - 1]))
         findings.notes.append(f"k = {k}, with a leave-one-out error of {errors[k - 1]:.1%}.")
         if k_min < k == k_max < rows.copies.sum() - 1:
-            findings.warnings.append(f"The best k is the largest that was tried, {k}. To try more, raise --k-max.")
+            findings.warnings.append(f"The best k is the largest that was tried, {k}. To try more, raise `k_max`.")
         shares = _left_out_shares(graph, k, rows.class_count)
         slope = None
         intercepts: Floats = np.zeros(rows.class_count)

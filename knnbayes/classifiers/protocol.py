@@ -46,7 +46,7 @@ class Job:
 
     def graph(self, listed: int, bytes_per_entry: int) -> Graph:
         """`bytes_per_entry` is the memory that the whole fit needs for each neighbour of each row."""
-        option = "--neighbours" if "neighbours" in MODELS[self.settings.model].options else "--k-max"
+        option = "`neighbours`" if "neighbours" in MODELS[self.settings.model].options else "`k_max`"
         searched = listed + self.rows.largest_group()
         work = f"a graph of {len(self.rows.labels):,} rows with {searched - 1:,} neighbours each"
         check_memory(len(self.rows.labels) * searched * bytes_per_entry, work, f"lower {option}")

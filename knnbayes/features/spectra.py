@@ -183,7 +183,7 @@ class Preprocessing:
 def check_spectrum(schema: Schema, settings: Settings) -> None:
     if preprocessing_steps(settings) and not schema.spectrum:
         raise InputError(
-            f"--preprocess is for spectra, and this table has no run of {FEWEST_COLUMNS} or more ordered columns that "
+            f"`preprocess` is for spectra, and this table has no run of {FEWEST_COLUMNS} or more ordered columns that "
             "vary smoothly: leave it out, or put the wavelengths in the column names"
         )
 
@@ -217,7 +217,7 @@ def spectrum_note(schema: Schema, preprocessing: Preprocessing) -> str:
     first, last = (quoted(schema.features[place].name) for place in columns[[0, -1]])
     found = f"The {len(columns):,} columns from {first} to {last} vary smoothly, so they are taken as a spectrum"
     if not steps:
-        return f"{found}. Held-out loss weighs its bands, slopes and SNV; --preprocess none stops that."
+        return f"{found}. Held-out loss weighs its bands, slopes and SNV; `preprocess=none` stops that."
     window = f", in windows of {preprocessing.window} columns" * (not _DERIVATIVES.keys().isdisjoint(steps))
     return f"{found}, and preprocessed by {', then '.join(steps)}{window}."
 

@@ -232,20 +232,20 @@ def plan_splits(
     units = unit_count(labels, groups)
     noun = "rows" if groups is None else "groups"
     if sum(choice is not None for choice in (folds, train_fraction, train_size)) > 1:
-        raise InputError("give only one of --folds, --train-fraction and --train-size")
+        raise InputError("give only one of `folds`, `train_fraction` and `train_size`")
     if units < 3:
         raise InputError(f"cross-validation needs at least 3 {noun}, and there are {units}")
     if repeats is not None:
-        check_number("--repeats", repeats, int, 1, 10_000)
+        check_number("repeats", repeats, int, 1, 10_000)
     if train_fraction is not None:
-        check_share("--train-fraction", train_fraction)
+        check_share("`train_fraction`", train_fraction)
         train_size = round(train_fraction * rows)
         if not 2 <= train_size < rows:
-            raise InputError(f"--train-fraction {train_fraction:g} leaves {train_size} of the {rows} rows to train on")
+            raise InputError(f"`train_fraction={train_fraction:g}` leaves {train_size} of the {rows} rows to train on")
     if train_size is not None:
-        return Splits(1, repeats or _REPEATS_OF_A_SPLIT, check_number("--train-size", train_size, int, 2, rows - 1))
+        return Splits(1, repeats or _REPEATS_OF_A_SPLIT, check_number("train_size", train_size, int, 2, rows - 1))
     if folds is None or folds == "loo":
         return Splits(units if folds else min(_FOLDS, units), repeats or 1)
     if not (str(folds).isdecimal() and 2 <= int(folds) <= units):
-        raise InputError(f"--folds must be loo, or a whole number from 2 to the {units} {noun}, not {folds!r}")
+        raise InputError(f"`folds` must be loo, or a whole number from 2 to the {units} {noun}, not {folds!r}")
     return Splits(int(folds), repeats or 1)

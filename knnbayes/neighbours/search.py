@@ -64,7 +64,7 @@ class Searcher:
             if entries > _MOST_ENTRIES:
                 raise InputError(
                     f"so many distances tie that the neighbour graph passes {_MOST_ENTRIES:,} entries: "
-                    "--drop text columns with many categories, or use fewer rows"
+                    "`drop` text columns with many categories, or use fewer rows"
                 )
         return _unshuffled(parts, order) if isinstance(order, np.ndarray) else _joined(parts)
 

@@ -79,7 +79,7 @@ def by_group(block: QueryBlock, column: str) -> tuple[QueryBlock, Cases]:
     """A row for each group, named by it, with the label and the kept cells that all its rows share."""
     if block.groups and block.lines is not None and "" in block.groups:
         raise InputError(
-            f"line {block.lines[block.groups.index('')]} has no group, which --per-group needs: fill it in"
+            f"line {block.lines[block.groups.index('')]} has no group, which `per_group` needs: fill it in"
         )
     names = tuple(dict.fromkeys(block.groups or ()))
     units = numbered(block.groups or ())

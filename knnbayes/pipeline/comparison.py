@@ -80,7 +80,7 @@ def _evidence(names: Sequence[str], models: Sequence[StoredModel]) -> list[dict[
             factor = own["log_evidence"] - best["log_evidence"]
             error = 0.0 if own is best else math.hypot(own["log_evidence_se"], best["log_evidence_se"])
         elif not model.settings.intercepts and model.fitted.classifier.joint_distribution(model.fitted.mapped_rows):
-            log.info(f"{name} has no evidence: fit it with --evidence.")
+            log.info(f"{name} has no evidence: fit it with `evidence`.")
         row["bayes_factor"] = None if factor is None else math.exp(factor)
         rows.append(row | {"log_bayes_factor": factor, "log_bayes_factor_se": error})
     return rows
@@ -97,7 +97,7 @@ def _held_out_scores(models: Sequence[StoredModel], places: Sequence[Ints]) -> l
         groupings.append(np.arange(count) if groups is None else groups[np.argsort(place)])
     coarsest = min(groupings, key=lambda groups: len(np.unique(groups)))
     if not all(_same_partition(groups, coarsest) for groups in groupings):
-        log.warning("The models were not given the same --group, which flatters the held-out score of the finer ones.")
+        log.warning("The models were not given the same `group`, which flatters the held-out score of the finer ones.")
     common = ~np.isnan(scores).any(axis=0)
     if not common.all():
         log.info(f"The log scores are those of the {common.sum():,} rows that every model held out.")

@@ -283,7 +283,7 @@ class TableCheck:
             columns,
             f"{counted(len(columns), 'column has', 'columns have')} far more gaps than in training",
             (f"is {gaps.shares[column]:.0%} missing, and was {usual[column]:.0%}" for column in columns),
-            "Expect more errors than the held-out scores say. Supply the values, or fit again with --drop.",
+            "Expect more errors than the held-out scores say. Supply the values, or fit again with `drop`.",
         )
 
     def _categories(self) -> Finding | None:

@@ -82,7 +82,7 @@ def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Wo
 def _rows_of_class(table: LabelledTable, name: str) -> LabelledTable:
     classes = table.schema.classes
     if name not in classes:
-        raise InputError(f"--one-class {quoted(name)} is not a class: the classes are {listed(classes)}")
+        raise InputError(f"`one_class` {quoted(name)} is not a class: the classes are {listed(classes)}")
     own = table.labels == classes.index(name)
     return LabelledTable(
         schema=replace(table.schema, classes=(name,)),
@@ -101,12 +101,12 @@ def _fit_one_class(training: Training, settings: Settings, seed: int) -> Fitted:
     units = unit_count(training.labels, training.groups)
     found = counted(units, "row" if training.groups is None else "group")
     if units < _FEWEST_UNITS_OF_ONE_CLASS:
-        raise InputError(f"--one-class {name} has {found}, and at least {_FEWEST_UNITS_OF_ONE_CLASS} are needed")
+        raise InputError(f"`one_class={name}` has {found}, and at least {_FEWEST_UNITS_OF_ONE_CLASS} are needed")
     _check_memory(training, settings)
     preparation, rows = prepare_rows(training, np.ones(count, np.int64), settings)
     job = Job(rows, settings, seed)
     job.findings.notes.append(
-        f"Learned from the {found} of the class {name} alone. predict gives each row's novelty, and with --reject "
+        f"Learned from the {found} of the class {name} alone. predict gives each row's novelty, and with `reject` "
         f"says which are not of this class, at a rate of false alarms down to {1 / (units + 1):.2g}."
     )
     return Fitted(preparation, rows, None, rows, OneClass.fit(job), job.findings, settings, training, np.arange(count))
@@ -114,27 +114,27 @@ def _fit_one_class(training: Training, settings: Settings, seed: int) -> Fitted:
 
 def check_several_classes(settings: Settings, purpose: str) -> None:
     if settings.one_class is not None:
-        raise InputError(f"{purpose} needs class probabilities, and a --one-class model gives only novelty")
+        raise InputError(f"{purpose} needs class probabilities, and a `one_class` model gives only novelty")
 
 
 def check_trainable(training: Training, settings: Settings) -> None:
     """Refuse what the table is too small or too large for, and warn of options that will have no effect."""
     check_several_classes(settings, "validation or resampling")
     if idle := idle_options(settings):
-        method = f" --method {settings.method}" * (settings.method != "auto")
-        log.warning(f"{', '.join(idle)} will have no effect on --model {settings.model}{method}.")
+        method = f" `method={settings.method}`" * (settings.method != "auto")
+        log.warning(f"{', '.join(idle)} will have no effect on `model={settings.model}`{method}.")
     check_spectrum(training.schema, settings)
     rows = len(training.labels)
     if len(np.unique(training.labels)) < 2:
         name = training.schema.classes[training.schema_labels[0]]
         raise InputError(
-            f"there is only one class, {quoted(name)}: training needs two or more. Is it the right --label? "
-            "To learn one class alone, give --one-class"
+            f"there is only one class, {quoted(name)}: training needs two or more. Is it the right `label`? "
+            "To learn one class alone, give `one_class`"
         )
     if settings.k and settings.k > rows:
-        raise InputError(f"--k {settings.k} is more than the {rows} training rows")
-    if settings.k_max and settings.k_max >= rows and "--k-max" not in idle:
-        raise InputError(f"--k-max {settings.k_max} is too large: each of the {rows} rows has {rows - 1} neighbours")
+        raise InputError(f"`k={settings.k}` is more than the {rows} training rows")
+    if settings.k_max and settings.k_max >= rows and "`k_max`" not in idle:
+        raise InputError(f"`k_max={settings.k_max}` is too large: each of the {rows} rows has {rows - 1} neighbours")
     _check_memory(training, settings)
 
 
@@ -142,7 +142,7 @@ def _check_memory(training: Training, settings: Settings) -> None:
     rows = len(training.labels)
     coordinates = coordinate_count(training, settings)
     work = f"{rows:,} rows of {coordinates:,} coordinates, one for each number and each category,"
-    remedy = "--drop columns with many categories, or use fewer rows"
+    remedy = "`drop` columns with many categories, or use fewer rows"
     check_memory(48 * rows * (coordinates + training.class_count), work, remedy)
 
 

@@ -23,16 +23,16 @@ MOST_ROWS = 5_000
 
 def check_joint(model: StoredModel, new_rows: int = 0) -> None:
     if model.fitted.classifier.joint_distribution(model.fitted.mapped_rows) is None:
-        raise InputError(f"--joint is for dnn and bknn: {model.settings.model} has no joint distribution of the labels")
+        raise InputError(f"`joint` is for dnn and bknn: {model.settings.model} has no joint distribution of the labels")
     if model.settings.intercepts:
         raise InputError(
-            "--joint is not for a model with --intercepts: it needs Z itself, which is measured for beta and the reach "
-            "alone. Leave --joint out, or fit without --intercepts"
+            "`joint` is not for a model with `intercepts`: it needs Z itself, which is measured for beta and the reach "
+            "alone. Leave `joint` out, or fit without `intercepts`"
         )
     if (trained := len(model.training.labels)) + max(new_rows, 1) > MOST_ROWS:
         table = f", and the table {new_rows:,}" * (new_rows > 0)
         raise InputError(
-            f"--joint takes at most {MOST_ROWS:,} rows in all, but the model has {trained:,}{table}: leave it out"
+            f"`joint` takes at most {MOST_ROWS:,} rows in all, but the model has {trained:,}{table}: leave it out"
             + ", or split the table" * (new_rows > 0)
         )
 
@@ -46,7 +46,7 @@ def joint_probabilities(model: StoredModel, block: QueryBlock, seed: int, worker
     probabilities = np.empty((len(alone), model.training.class_count))
     if alone.any():
         log.warning(
-            f"--joint leaves out {counted(int(alone.sum()), 'row')} with gaps. Such a row has no one place in the "
+            f"`joint` leaves out {counted(int(alone.sum()), 'row')} with gaps. Such a row has no one place in the "
             "graph, so it gets its answer alone: the mean over what its gaps might hold."
         )
         probabilities[alone] = fitted.probabilities(block.values[alone])

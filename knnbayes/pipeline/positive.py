@@ -30,7 +30,7 @@ def _place_of(name: str, classes: tuple[str, ...]) -> int:
         return classes.index(name)
     alike = [place for place, each in enumerate(classes) if _meaning(each) == _meaning(name)]
     if len(alike) != 1:
-        raise InputError(f"--positive {quoted(name)} is not a class: the classes are {listed(classes)}")
+        raise InputError(f"`positive` {quoted(name)} is not a class: the classes are {listed(classes)}")
     return alike[0]
 
 

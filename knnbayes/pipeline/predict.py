@@ -46,7 +46,7 @@ class Forecaster:
         if request.joint:
             check_joint(model)
         if request.explain > len(training.labels):
-            raise InputError(f"--explain {request.explain} is more than the {len(training.labels)} training rows")
+            raise InputError(f"`explain={request.explain}` is more than the {len(training.labels)} training rows")
         self._model = model
         self._request = request
         self._workers = workers
@@ -55,7 +55,7 @@ class Forecaster:
         self._costs = None if request.costs is None else cost_matrix(request.costs, self._classes)
         self._positive = None if request.positive is None else positive_class(training, request.positive)
         if request.positive is not None and not request.contributions:
-            log.warning("--positive will have no effect without --contributions.")
+            log.warning("`positive` will have no effect without `contributions`.")
 
         self._interval_model = self._fit_interval_model(request.interval) if request.interval else None
         self._trained_shares = model.fitted.rows.class_shares()
@@ -142,8 +142,8 @@ class Forecaster:
     def _groups(self, block: QueryBlock) -> tuple[QueryBlock, Cases]:
         column = self._model.training.schema.group
         if block.groups is None:
-            remedy = f"add the column {quoted(column)}" if column else "name their column with --group"
-            raise InputError(f"--per-group needs each row's group: {remedy}")
+            remedy = f"add the column {quoted(column)}" if column else "name their column with `group`"
+            raise InputError(f"`per_group` needs each row's group: {remedy}")
         return by_group(block, column or "group")
 
     def _fit_pool(self) -> Pool:
@@ -180,7 +180,7 @@ class Forecaster:
         self, probabilities: Floats, block: QueryBlock, cases: Cases, check: TableCheck | None
     ) -> None:
         if not len(probabilities):
-            raise InputError("--prevalence estimate needs rows to estimate the shares from, and the table has none")
+            raise InputError("`prevalence=estimate` needs rows to estimate the shares from, and the table has none")
         level = self._request.level
         units = numbered(block.groups) if block.groups else np.arange(len(probabilities))
         held_out = self._held_out_cases(int(np.median(cases.sizes)))
@@ -202,7 +202,7 @@ class Forecaster:
     def _fit_interval_model(self, interval: str) -> Fitted:
         fitted = self._model.fitted
         if interval == "posterior":
-            check_posterior(self._model.settings.model, "--interval posterior")
+            check_posterior(self._model.settings.model, "`interval=posterior`")
         drawn = self._model.once(("interval", interval), lambda: interval_model(fitted, interval, self._workers))
         if not drawn.classifier.has_confidence_draws():
             log.warning(POSTERIOR_CAVEAT)
@@ -313,7 +313,7 @@ class Cautions:
             log.warning(
                 f"{counted(self._beyond.count, f'{noun} lies', f'{noun}s lie')} beyond all that was seen "
                 f"({self._beyond.places}): further from the training rows than any of those is from the rest. "
-                "A confident prediction means little there." + " --novelty shows how far." * (not request.novelty)
+                "A confident prediction means little there." + " `novelty` shows how far." * (not request.novelty)
             )
         if self._unmended_gaps.count:
             log.warning(
@@ -327,6 +327,6 @@ class Cautions:
         if self._empty_sets.count:
             log.warning(
                 f"The set is empty for {counted(self._empty_sets.count, noun)} ({self._empty_sets.places}). The model "
-                f"is right more often than --level {request.level:g} asks, so its least certain answers are the misses "
-                "that the level allows. Read an empty set as undecided, or raise --level."
+                f"is right more often than `level={request.level:g}` asks, so its least certain answers are the misses "
+                "that the level allows. Read an empty set as undecided, or raise `level`."
             )

@@ -209,8 +209,8 @@ class Screen:
         if shares := classes_in_error(rejected, scale.labels, scale.units, np.ones(len(rejected)), rate):
             often = [f"{share:.0%} of {quoted(self._names[label])}" for label, share in shares.items()]
             log.warning(
-                f"--reject holds its rate over all classes together. Of a class's own held-out rows, it rejects "
-                f"{', '.join(often[:_MOST_NAMED])}. --by-class holds it for each class."
+                f"`reject` holds its rate over all classes together. Of a class's own held-out rows, it rejects "
+                f"{', '.join(often[:_MOST_NAMED])}. `by_class` holds it for each class."
             )
 
 

@@ -42,5 +42,5 @@ def warn_of_weak_sets(held_out: HeldOut, thresholds: Floats, classes: np.ndarray
         seldom = [f"{quoted(classes[label])} for {1 - share:.0%}" for label, share in misses.items()]
         log.warning(
             f"The sets reach their level over all classes together. Of a class's own held-out rows, they hold "
-            f"{', '.join(seldom[:_MOST_NAMED])}. --by-class reaches it for each class."
+            f"{', '.join(seldom[:_MOST_NAMED])}. `by_class` reaches it for each class."
         )

@@ -31,7 +31,7 @@ def study_design(table: LabelledTable) -> tuple[Training, Findings]:
         findings.warnings.append(
             f"{rows - copies.max() - 1:,} of the {rows:,} rows repeat others, far more than chance explains. "
             "Each is held out with its copies, and is not their neighbour. "
-            "If they are separate cases, give --group a column that numbers the rows."
+            "If they are separate cases, give `group` a column that numbers the rows."
         )
     findings.warnings.extend(leak_warnings(training))
     if pairs := leaks.lookalike_names(table.groups or ()):
@@ -50,10 +50,10 @@ def leak_warnings(training: Training) -> list[str]:
     if training.groups is None and is_clumped(training):
         warnings.append(
             "Many rows come in tight clumps of one class. If those are repeated measures of "
-            "one sample or subject, name its column with --group, or every score will be too good."
+            "one sample or subject, name its column with `group`, or every score will be too good."
         )
     names = [feature.name for feature in training.schema.features]
-    remedy = "If that is not known before the class is, leave it out with --drop, or every score will be too good."
+    remedy = "If that is not known before the class is, leave it out with `drop`, or every score will be too good."
     marks = {column: (code, "one and the same value") for column, code in leaks.fillers_of_one_class(training)}
     for column, code, is_blank in leaks.gaps_of_one_class(training):
         marks[column] = code, "gaps" if is_blank else "values"
@@ -86,10 +86,10 @@ def _check_groups(training: Training, groups: np.ndarray, findings: Findings) ->
     groups_by_class = np.bincount(pairs % training.class_count, minlength=training.class_count)
     if count < _FEWEST_GROUPS:
         raise InputError(
-            f"--group gives {counted(count, 'group')}, and at least {_FEWEST_GROUPS} are needed to hold some out"
+            f"`group` gives {counted(count, 'group')}, and at least {_FEWEST_GROUPS} are needed to hold some out"
         )
     if groups_by_class.max() < 2:
-        raise InputError("--group gives each class one group, so a class cannot be told from a group: more are needed")
+        raise InputError("`group` gives each class one group, so a class cannot be told from a group: more are needed")
     findings.notes.append(f"{counted(count, 'group')}, each held out whole.")
     if lone := [name for name, found in zip(training.schema.classes, groups_by_class, strict=True) if found == 1]:
         findings.warnings.append(

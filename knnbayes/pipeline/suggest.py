@@ -66,7 +66,7 @@ def suggestions(model: StoredModel, blocks: Iterable[QueryBlock], count: int) ->
 
 def suggest_rows(model: StoredModel, table: QueryBlock, count: int) -> tuple[Ints, Floats]:
     """Positions in the table, best first, and their gains. With groups, `count` is of groups."""
-    check_number("--count", count, int, 1, _MOST_SUGGESTED)
+    check_number("count", count, int, 1, _MOST_SUGGESTED)
     fitted = model.fitted
     rows = _unlabelled(table)
     if not len(rows):

@@ -66,21 +66,21 @@ def percentiles(outcomes: list[Outcome], level: float) -> Floats:
 
 def _check_size(rows: int, classes: int, replicates: int) -> None:
     work = f"{replicates:,} replicates of {rows:,} predictions"
-    check_memory(12 * replicates * rows * classes, work, "split the table, or lower --replicates")
+    check_memory(12 * replicates * rows * classes, work, "split the table, or lower `replicates`")
 
 
 def gather(blocks: Iterable[QueryBlock], classes: int, replicates: int) -> QueryBlock:
     """Each resample is fitted once, so all the rows are held together. Too many are refused as they come."""
     return joined(
-        blocks, 12 * replicates * classes, f"{replicates:,} replicates", "split the table, or lower --replicates"
+        blocks, 12 * replicates * classes, f"{replicates:,} replicates", "split the table, or lower `replicates`"
     )
 
 
 def bootstrap(
     model: StoredModel, queries: QueryBlock, replicates: int, level: float, seed: int, runner: Runner
 ) -> Prediction:
-    check_number("--replicates", replicates, int, 2, MOST_REPLICATES)
-    check_share("--level", level)
+    check_number("replicates", replicates, int, 2, MOST_REPLICATES)
+    check_share("`level`", level)
     training = model.training
     codes = training.class_codes
     values = queries.values
@@ -93,7 +93,7 @@ def bootstrap(
     bounds = enclosing(percentiles(outcomes, level), probabilities)
     flat = queries.tally((bounds[0] == bounds[1]).all(axis=1) & (probabilities.max(axis=1) == 1))
     if flat.count:
-        advice = " Fit without --no-calibrate for probabilities that allow for the other classes."
+        advice = " Fit without `calibrate=False` for probabilities that allow for the other classes."
         log.warning(
             f"The interval has no width for {flat.counted} ({flat.places}): in nearly every resample all their "
             "neighbours have one class. That shows that the vote is stable, not that the class is certain."

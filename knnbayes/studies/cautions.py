@@ -106,7 +106,7 @@ def _sets(assessment: Assessment) -> Iterator[str]:
     advice = "Calibrating them within each class does not mend that here."
     if (covered_by_class >= halfway)[short].all() and not (upper_by_class < SET_LEVEL).any():
         which = "each of them at least" if short.sum() > 1 else "it"
-        advice = f"With --by-class, they hold {which} {covered_by_class[short].min():.0%} of the time."
+        advice = f"With `by_class`, they hold {which} {covered_by_class[short].min():.0%} of the time."
     missed = listed(_class_names(assessment)[short])
     yield f"Its {SET_LEVEL:.0%} prediction sets miss {missed} more often than they should. {advice}"
 

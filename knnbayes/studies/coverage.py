@@ -35,12 +35,12 @@ def parse_estimators(names: list[str], options: dict[str, Any]) -> tuple[Estimat
     parts = [name.rpartition(":") for name in names]
     for name, (model, _, interval) in zip(names, parts, strict=True):
         if not model:
-            raise InputError(f"--estimator must be MODEL[:METHOD]:INTERVAL, such as dnn:confidence, not {name!r}")
-        check_choice(f"the interval of --estimator {name}", interval, _INTERVALS)
+            raise InputError(f"`estimator` must be MODEL[:METHOD]:INTERVAL, such as dnn:confidence, not {name!r}")
+        check_choice(f"the interval of `estimator` {name}", interval, _INTERVALS)
     settings = settings_for_each([model for model, _, _ in parts], options)
     for name, each in zip(names, settings, strict=True):
         if name.endswith((":posterior", ":doubled")):
-            check_posterior(each.model, f"--estimator {name}")
+            check_posterior(each.model, f"`estimator` {name}")
     return tuple(Estimator(name, each, part[2]) for name, each, part in zip(names, settings, parts, strict=True))
 
 
@@ -148,13 +148,13 @@ def coverage_study(
     seed: int,
     runner: Runner,
 ) -> Coverage:
-    check_number("--repeats", repeats, int, 2, 100_000)
-    check_number("--replicates", replicates, int, 2, MOST_REPLICATES)
-    check_share("--level", level)
-    check_number("--rows", scenario.rows, int, 2, ROWS.most)
+    check_number("repeats", repeats, int, 2, 100_000)
+    check_number("replicates", replicates, int, 2, MOST_REPLICATES)
+    check_share("`level`", level)
+    check_number("rows", scenario.rows, int, 2, ROWS.most)
     points = scenario.test_points(stream(seed, 0))
     intervals = repeats * len(estimators) * len(points) * len(scenario.classes)
-    check_memory(120 * intervals, f"{intervals:,} intervals", "lower --repeats, or use fewer points")
+    check_memory(120 * intervals, f"{intervals:,} intervals", "lower `repeats`, or use fewer points")
     repeat = _Repeat(replace(scenario, points_file=None), points, estimators, level, replicates, seed)
     for settings in dict.fromkeys(estimator.settings for estimator in estimators):
         check_trainable(arrange(training_table(scenario, seed, 0)[0]), settings)

@@ -246,7 +246,7 @@ def crossval(
         check_trainable(training, settings)
     eighths = (*(_smaller_samples(training, models, splits) if learning_curve else ()), 8)
     cases = len(eighths) * splits.repeats * len(training.labels) * len(models)
-    check_memory(32 * cases * training.class_count, f"{cases:,} held-out predictions", "lower --repeats")
+    check_memory(32 * cases * training.class_count, f"{cases:,} held-out predictions", "lower `repeats`")
     warn_of_lone_rows(training)
 
     shared = tuple(share_vote(training, settings, splits) for settings in models)
@@ -292,8 +292,8 @@ def _smaller_samples(training: Training, models: list[Settings], splits: Splits)
         return samples
     noun = "rows" if training.groups is None else "groups"
     raise InputError(
-        "--learning-curve trains on three quarters of the rows and fewer, which leaves too few here: "
-        f"it needs {fewest_units} {noun}, and more rows than any --k or --k-max"
+        "`learning_curve` trains on three quarters of the rows and fewer, which leaves too few here: "
+        f"it needs {fewest_units} {noun}, and more rows than any `k` or `k_max`"
     )
 
 

@@ -58,9 +58,9 @@ def draw_labellings(model: StoredModel, draws: int, sweeps: int, seed: int, work
         raise InputError(
             f"only dnn and bknn are distributions over labellings, and this model is {model.settings.model}"
         )
-    check_number("--draws", draws, int, 1, 1_000_000)
-    check_number("--sweeps", sweeps, int, 1, 1_000_000)
-    check_memory(40 * draws * rows, f"{draws:,} labellings of {rows:,} rows", "lower --draws")
+    check_number("draws", draws, int, 1, 1_000_000)
+    check_number("sweeps", sweeps, int, 1, 1_000_000)
+    check_memory(40 * draws * rows, f"{draws:,} labellings of {rows:,} rows", "lower `draws`")
     chosen = stream(seed, 0).integers(classifier.parameter_draws()["beta"].size, size=draws)
     parameters = {name: values.ravel()[chosen] for name, values in classifier.parameter_draws().items()}
     betas, reaches, *by_class = parameters.values()

@@ -201,7 +201,7 @@ def assess_on_table(
     event = positive_class(training, positive)
     block = joined(blocks, 100 * training.class_count, "a report", "test on fewer rows")
     if block.labels is None:
-        raise InputError(f"--test needs each row's class, and {name} has no column {quoted(training.schema.label)}")
+        raise InputError(f"`test` needs each row's class, and {name} has no column {quoted(training.schema.label)}")
     scored = block.labels >= 0
     units = (numbered(block.groups) if block.groups else np.arange(len(scored)))[scored]
     if len(np.unique(units)) < 2:

@@ -37,9 +37,9 @@ def keeping_subgroup(column: str | None) -> Iterator[list[str]]:
     try:
         yield [] if column is None else [column]
     except InputError as error:
-        if column is None or f"--keep {quoted(column)}" not in str(error):
+        if column is None or f"`keep` {quoted(column)}" not in str(error):
             raise
-        raise InputError(str(error).replace("--keep", "--subgroup")) from None
+        raise InputError(str(error).replace("`keep`", "`subgroup`")) from None
 
 
 def training_subgroups(training: Training, column: str, table: LabelledTable | None = None) -> Subgroups:
@@ -52,8 +52,8 @@ def training_subgroups(training: Training, column: str, table: LabelledTable | N
     cells = at_hand.get(name)
     if table is None or cells is None:
         raise InputError(
-            f"--subgroup {quoted(name)} is not a feature, so the model does not hold its values: "
-            "give crossval the table itself, or report a --test table"
+            f"`subgroup` {quoted(name)} is not a feature, so the model does not hold its values: "
+            "give crossval the table itself, or report a `test` table"
         )
     places = np.searchsorted(table.row_numbers, training.row_numbers)
     return of_cells(name, [cells[place] for place in places], schema)
@@ -69,13 +69,13 @@ def tested_subgroups(schema: Schema, column: str, block: QueryBlock) -> Subgroup
     # The reader keeps every column that it is asked for but the id, which it has already.
     name, cells = next(iter(block.kept.items()), (column, block.ids or ()))
     if len(block.kept) > 1:
-        raise InputError(f"--subgroup takes one column, not {quoted(column)}")
+        raise InputError(f"`subgroup` takes one column, not {quoted(column)}")
     return of_cells(name, cells, schema)
 
 
 def _column_name(schema: Schema, column: str) -> str:
     header = Grid("the training table", schema.columns, iter(()))
-    return header.names[header.find(column, "--subgroup")]
+    return header.names[header.find(column, "`subgroup`")]
 
 
 def is_feature_or_label(schema: Schema, column: str) -> bool:
@@ -116,7 +116,7 @@ def _of_numbers(feature: Feature, values: Floats) -> Subgroups:
     tops = np.unique(known)
     bottoms = tops
     if len(tops) > _MOST_NUMBERS:
-        log.info(f"--subgroup {quoted(feature.name)} has {len(tops):,} values, so it is cut at its quartiles.")
+        log.info(f"`subgroup` {quoted(feature.name)} has {len(tops):,} values, so it is cut at its quartiles.")
         tops = np.unique(np.quantile(known, [0.25, 0.5, 0.75, 1], method="inverted_cdf"))
         bottoms = np.array([known[known > below].min() for below in (-np.inf, *tops[:-1])])
     names = [
@@ -136,7 +136,7 @@ def _used(column: str, names: list[str], codes: Ints) -> Subgroups:
     used, codes = np.unique(codes, return_inverse=True)
     if len(used) > _MOST_SUBGROUPS:
         raise InputError(
-            f"--subgroup {quoted(column)} has {len(used):,} values, and at most {_MOST_SUBGROUPS} can be scored: "
+            f"`subgroup` {quoted(column)} has {len(used):,} values, and at most {_MOST_SUBGROUPS} can be scored: "
             "name a column such as a site or a sex"
         )
     return Subgroups(column, [names[code] for code in used], codes)

@@ -1,17 +1,12 @@
-"""Notes and warnings: pieces of their wording, and keeping them for a model file or a report to repeat."""
+"""Pieces of the wording of messages."""
 
-import logging
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from logging.handlers import BufferingHandler
-from sys import maxsize
-from threading import get_ident
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 
 def quoted(text: str) -> str:
-    """A cell or a name, cut short and with its control characters made visible."""
-    return repr(text if len(text) <= 40 else text[:37] + "...")
+    """A cell or a name, cut short and with its control characters made visible. It cannot pass for an option."""
+    return repr(text if len(text) <= 40 else text[:37] + "...").replace("`", r"\x60")
 
 
 def listed(texts: Iterable[str], most: int = 8) -> str:
@@ -19,6 +14,10 @@ def listed(texts: Iterable[str], most: int = 8) -> str:
     if len(items) <= most:
         return ", ".join(map(quoted, items))
     return f"{', '.join(map(quoted, items[: most - 2]))}, ..., {quoted(items[-1])}"
+
+
+def either(words: Sequence[str]) -> str:
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -50,22 +49,3 @@ class RowTally:
     def places(self) -> str:
         """Such as `lines 3, 8` or `id 'k7'`."""
         return f"{self.word}{'s' * (self.count != 1)} {', '.join(self._first)}{', ...' * (self.count > self._NAMED)}"
-
-
-@contextmanager
-def captured_warnings() -> Iterator[list[str]]:
-    """A list that, on leaving, holds this thread's warnings. They are shown as they would have been."""
-    library = logging.getLogger("knnbayes")
-    warnings: list[str] = []
-    handler = BufferingHandler(maxsize)
-    handler.setLevel(logging.WARNING)
-    # Python falls back on printing warnings only while a logger has no handler at all.
-    added = [handler] + ([logging.lastResort] if logging.lastResort and not library.hasHandlers() else [])
-    for each in added:
-        library.addHandler(each)
-    try:
-        yield warnings
-    finally:
-        for each in added:
-            library.removeHandler(each)
-        warnings += [record.getMessage() for record in handler.buffer if record.thread == get_ident()]

@@ -123,7 +123,7 @@ class Grid:
         """The columns that --keep names, by their names in the output, where the id already stands."""
         everything = "all" in keep and "all" not in self.names
         kept: dict[str, int] = {}
-        for index in range(len(self.names)) if everything else self.find_all(keep, "--keep"):
+        for index in range(len(self.names)) if everything else self.find_all(keep, "`keep`"):
             if index != id_column:
                 name = self.names[index]
                 kept[f"{name}_{index + 1}" if name in kept else name] = index

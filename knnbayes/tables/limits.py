@@ -17,9 +17,9 @@ class Limit:
 
 
 ROWS = Limit(10_000_000, "rows", "train on a sample of them")
-COLUMNS = Limit(200_000, "columns", "each row must be one case, so give --transpose or keep fewer columns")
+COLUMNS = Limit(200_000, "columns", "each row must be one case, so give `transpose` or keep fewer columns")
 CELLS = Limit(100_000_000, "cells", "train on fewer rows or columns")
-CLASSES = Limit(1_000, "classes", "merge rare classes, or name another column with --label")
+CLASSES = Limit(1_000, "classes", "merge rare classes, or name another column with `label`")
 LINE_LENGTH = Limit(16_000_000, "characters", "check that the file is a table with one row on each line")
 BLANK_RUN = Limit(2_000_000, "blank lines in a row", "remove them")
 TRAINING_TEXT = Limit(2_000_000_000, "characters once unpacked", "train on fewer rows or columns")

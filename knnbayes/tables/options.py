@@ -44,17 +44,17 @@ class TableFormat:
         if self.separator is not None:
             separator = SEPARATOR_WORDS.get(self.separator.lower(), self.separator)
             if len(separator) != 1 or separator.isalnum() or separator in '"\r\n\0':
-                raise InputError(f"--separator must be tab, space or a character such as ;, not {self.separator!r}")
+                raise InputError(f"`separator` must be tab, space or a character such as ;, not {self.separator!r}")
             object.__setattr__(self, "separator", separator)
         if self.decimal is not None:
             if self.decimal.lower() not in DECIMAL_WORDS:
-                raise InputError(f"--decimal must be point or comma, not {self.decimal!r}")
+                raise InputError(f"`decimal` must be point or comma, not {self.decimal!r}")
             object.__setattr__(self, "decimal", DECIMAL_WORDS[self.decimal.lower()])
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)
             except (LookupError, ValueError):
-                raise InputError(f"--encoding {self.encoding!r} is unknown: try utf-8, utf-16 or cp1252") from None
+                raise InputError(f"`encoding` {self.encoding!r} is unknown: try utf-8, utf-16 or cp1252") from None
 
 
 @dataclass(frozen=True)

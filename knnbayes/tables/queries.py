@@ -47,7 +47,7 @@ def read_queries(
     A table without rows gives one empty block. With `training_values`, cells far outside them get a warning.
     """
     if missing not in ("impute", "error"):
-        raise InputError(f"--missing must be impute or error here, as every row gets a prediction, not {missing!r}")
+        raise InputError(f"`missing` must be impute or error here, as every row gets a prediction, not {missing!r}")
     table_format = replace(table_format, na=schema.gap_spellings + table_format.na)
     features = tuple(feature.name for feature in schema.features)
     expected = Expected(
@@ -143,7 +143,7 @@ class _BlockReader:
             locate = partial(self._place, block.lines, chosen)
             if not are_typed:
                 self._cells.learn_decimal(texts(cells))
-            remedy = "correct it, leave the cell empty, or give it to --na"
+            remedy = "correct it, leave the cell empty, or give it to `na`"
             numbers = self._cells.accept(self._cells.read(cells, locate), cells, locate, remedy)
             values[:, positions] = numbers.reshape(len(positions), -1).T
         return values
@@ -163,7 +163,7 @@ class _BlockReader:
         if self._missing == "error" and gaps.any():
             row, position = divmod(int(gaps.argmax()), gaps.shape[1])
             place = self._grid.place(lines[row], self._match.features[position])
-            raise InputError(f"{place}: a value is missing: fill it in, or give --missing impute")
+            raise InputError(f"{place}: a value is missing: fill it in, or give `missing=impute`")
         gaps[is_empty] = False
         self._gaps += int(gaps.sum())
         self._rows_with_gaps.add(lines[gaps.any(axis=1)])

@@ -40,12 +40,12 @@ def read_training(
     With `missing="impute"`, gaps among numbers stay NaN for the caller to fill.
     """
     if missing not in ("impute", "drop", "error"):
-        raise InputError(f"--missing must be impute, drop or error, not {missing!r}")
+        raise InputError(f"`missing` must be impute, drop or error, not {missing!r}")
     with captured_warnings() as warnings:
         with open_grid(source, table_format, Expected()) as grid:
             table = grid.whole()
         if len(grid.header) == 1 and labels is None:
-            raise InputError(f"{grid.source} has one column, but needs features and a label: check the --separator")
+            raise InputError(f"{grid.source} has one column, but needs features and a label: check the `separator`")
         own_columns = table.columns
         grid, table, roles = _with_columns(grid, table, roles, labels, groups)
         reader = CellReader(grid, table_format)
@@ -102,7 +102,7 @@ def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, sub
     cells = texts(table.columns[assignment.label])
     labelled = has_label(cells, reader.gaps, subject, are_as_given)
     if not labelled.any():
-        raise InputError(f"{subject} is empty: name the column of classes with --label")
+        raise InputError(f"{subject} is empty: name the column of classes with `label`")
     if not labelled.all():
         unlabelled = RowTally(grid.row_word, table.lines[~labelled])
         cells = list(compress(cells, labelled))
@@ -168,7 +168,7 @@ def _check_groups(reader: CellReader, assignment: Assignment, table: Block) -> N
         if may_be_group(grid.header[index], table.columns[index], index in assignment.categorical):
             log.warning(
                 f"{grid.source}: column {quoted(grid.names[index])} looks like the name of a subject or sample with "
-                "several rows; if it is, give it to --group, or errors and intervals will look better than they are"
+                "several rows; if it is, give it to `group`, or errors and intervals will look better than they are"
             )
 
 
@@ -192,11 +192,11 @@ def _rows_to_keep(
         row, position = divmod(int(gaps.argmax()), gaps.shape[1])
         raise InputError(
             f"{grid.place(lines[row], indices[position])}: a value is missing ({rows.counted} with gaps in all): "
-            "fill it in, or give --missing impute or --missing drop"
+            "fill it in, or give `missing=impute` or `missing=drop`"
         )
     if missing == "drop":
         if not complete.any():
-            raise InputError(f"{grid.source}: every row has a gap: give --missing impute, or --drop a column")
+            raise InputError(f"{grid.source}: every row has a gap: give `missing=impute`, or `drop` a column")
         log.info(f"{grid.source}: left out {rows.counted} with missing values ({rows.places})")
         return complete
     count = counted(int(gaps.sum()), "missing value")

@@ -11,7 +11,7 @@ from knnbayes.support.workers import INLINE, Workers
 
 POSTERIOR_CAVEAT = (
     "Posterior intervals show only the uncertainty in beta and the reach. They leave out the sampling noise in the "
-    "training rows, and hold the true probability far less often than their level. Use --interval confidence for that."
+    "training rows, and hold the true probability far less often than their level. Use `interval=confidence` for that."
 )
 
 _CELLS_PER_BLOCK = 1_000

@@ -28,7 +28,7 @@ def given_shares(given: Mapping[Any, Any], classes: Sequence[str], trained: Floa
     shares = np.full(len(classes), np.nan)
     for name, typed in given.items():
         if str(name) not in classes:
-            raise InputError(f"--prevalence names the class {quoted(str(name))}, and the model has {listed(classes)}")
+            raise InputError(f"`prevalence` names the class {quoted(str(name))}, and the model has {listed(classes)}")
         try:
             share = float(str(typed).removesuffix("%")) / (100 if str(typed).endswith("%") else 1)
         except ValueError:
@@ -39,7 +39,7 @@ def given_shares(given: Mapping[Any, Any], classes: Sequence[str], trained: Floa
     rest = np.isnan(shares)
     total = np.nansum(shares)
     if total > 1 + _ROUNDING or (not rest.any() and total < 1 - _ROUNDING):
-        raise InputError(f"the shares of --prevalence add up to {total:g}, and must come to 1 with the other classes")
+        raise InputError(f"the shares of `prevalence` add up to {total:g}, and must come to 1 with the other classes")
     shares[rest] = max(1 - total, 0) * trained[rest] / (trained[rest].sum() or 1)
     return shares / shares.sum()
 

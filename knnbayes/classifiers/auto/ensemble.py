@@ -66,7 +66,7 @@ class AutoClassifier(Classifier):
         classes = job.rows.class_count
         work = f"auto on {count:,} rows of {coordinates:,} coordinates in {classes:,} classes"
         needed = memory_needed(count, coordinates, classes, max(job.workers.jobs, 1))
-        check_memory(needed, work, "lower --jobs, or use fewer rows, columns or classes")
+        check_memory(needed, work, "lower `jobs`, or use fewer rows, columns or classes")
         extra = spectral_candidates(job.spectrum, coordinates) if job.spectrum else []
         classifier = fit_auto(job.rows, job.workers, extra)
         job.findings.method = "stacking"

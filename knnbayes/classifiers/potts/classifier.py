@@ -212,7 +212,7 @@ def _choose_method(job: Job) -> str:
         return "microcanonical"
     job.findings.notes.append(
         f"Method: pseudo, an approximation, as there are over {MOST_ROWS_FOR_EXACT:,} rows. "
-        "--method exchange is exact and slower."
+        "`method=exchange` is exact and slower."
     )
     return "pseudo"
 
@@ -226,7 +226,7 @@ def _measure_approximations(classifier: PottsClassifier, job: Job) -> None:
         findings.figures.update(neighbours=kept, lost_weight=lost)
         sentence = f"The graph keeps each row's {kept:,} nearest neighbours, which loses {lost:.2%} of the weight."
         if lost > _TOLERATED:
-            findings.warnings.append(f"{sentence} Raise --neighbours.")
+            findings.warnings.append(f"{sentence} Raise `neighbours`.")
         else:
             findings.notes.append(sentence)
     if job.thorough:

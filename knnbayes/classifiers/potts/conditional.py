@@ -134,7 +134,7 @@ def pointwise_log_likelihood(
     if len(sites) * len(betas) > MOST_VALUES:
         findings.notes.append(
             f"The pointwise log likelihood is not stored, as rows times draws exceed {MOST_VALUES:,}. "
-            "For arviz.loo, lower --draws."
+            "For arviz.loo, lower `draws`."
         )
         return None
 

@@ -70,7 +70,7 @@ def _rho_range(settings: Settings, graph: Graph, rule: int) -> tuple[float, floa
         low = _SMALLEST_RHO[rule] * float(np.median(nearest[apart]))
         high = float(np.median(farthest[apart]))
     if settings.rho_min and not settings.rho_max and settings.rho_min >= high:
-        raise InputError(f"--rho-min {settings.rho_min:g} is above the default --rho-max, {high:.3g}: give both")
+        raise InputError(f"`rho_min={settings.rho_min:g}` is above the default `rho_max`, {high:.3g}: give both")
     if settings.rho_max and not settings.rho_min:
         low = min(low, settings.rho_max / 10)
     return settings.rho_min or low, settings.rho_max or high

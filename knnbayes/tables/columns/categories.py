@@ -95,7 +95,7 @@ def has_label(cells: Sequence[str], gaps: Gaps, subject: str, are_as_given: bool
         log.warning(f"{subject}: rows with a spreadsheet's error, {listed(errors)}, are taken as unlabelled")
     own = {cell for cell in distinct if gaps.is_own(cell)}
     if own and len(distinct - absent - own) > 1:  # With --na 0, the classes 0 and 1 are still classes.
-        log.warning(f"{subject}: rows labelled {listed(sorted(own))} are taken as unlabelled, as --na says")
+        log.warning(f"{subject}: rows labelled {listed(sorted(own))} are taken as unlabelled, as `na` says")
         absent = absent | own
     if like_gaps := sorted((distinct & (GAPS | DOT_GAPS)) - absent):
         log.warning(f"{subject}: {listed(like_gaps)} is taken as a class; empty the cell if a row has no label")
@@ -121,8 +121,8 @@ def check_not_continuous(cells: Sequence[str], subject: str, is_in_memory: bool)
         remedy = (
             "pass each row's class as labels, as text if these values are classes"
             if is_in_memory
-            else "name the column of classes with --label, give this one to --categorical if its values are classes, "
-            "or give --transpose if the samples are columns"
+            else "name the column of classes with `label`, give this one to `categorical` if its values are classes, "
+            "or give `transpose` if the samples are columns"
         )
         raise InputError(f"{subject} looks {kind}, with {count:,} different values in {rows:,} rows: {remedy}")
 

@@ -52,8 +52,8 @@ def _locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[
 
 
 def match_columns(grid: Grid, schema: Schema, id_column: str | None, group_column: str | None, first: Block) -> Match:
-    given_id = None if id_column is None else grid.find(id_column, "--id")
-    group = None if group_column is None else grid.find(group_column, "--group")
+    given_id = None if id_column is None else grid.find(id_column, "`id`")
+    group = None if group_column is None else grid.find(group_column, "`group`")
     match = _match_by_name(grid, schema, given_id, first) if grid.has_header else None
     match = match or _match_by_position(grid, schema, given_id, first)
     if group is None:
@@ -77,7 +77,7 @@ def _match_by_name(grid: Grid, schema: Schema, given_id: int | None, first: Bloc
         is_transposed = not set(absent).isdisjoint(texts(first.columns[0]))
         raise InputError(
             f"{grid.source} lacks {counted(len(absent), 'column')} that the model needs: {listed(absent)}; "
-            + ("if its samples are columns, give --transpose" if is_transposed else f"it has {listed(grid.names)}")
+            + ("if its samples are columns, give `transpose`" if is_transposed else f"it has {listed(grid.names)}")
         )
     indices = [found[name] for name in features]
     label = found.get(schema.label)
@@ -134,7 +134,7 @@ def _match_by_position(grid: Grid, schema: Schema, given_id: int | None, first: 
         raise InputError(
             f"{grid.source} has {counted(len(everything), 'column')} to match by position, but the model needs "
             f"{counted(len(schema.features), 'feature')}, with or without the training file's other columns: "
-            f"add a header with the names {listed(feature.name for feature in schema.features)}, or give --id"
+            f"add a header with the names {listed(feature.name for feature in schema.features)}, or give `id`"
         )
     match = _choose(matches, schema, sample, grid.source)
     log.info(f"{grid.source}: columns are matched by position, in the order of the training file")
@@ -174,6 +174,6 @@ def _choose(matches: list[Match], schema: Schema, sample: Sequence[Sequence[str]
     if not likely or any(match.features != likely[0].features for match in likely):
         raise InputError(
             f"{source}: the order of the columns is unclear: add a header with the names "
-            f"{listed(feature.name for feature in schema.features)}, or name the id column with --id"
+            f"{listed(feature.name for feature in schema.features)}, or name the id column with `id`"
         )
     return likely[0]

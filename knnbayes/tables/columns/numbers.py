@@ -209,9 +209,9 @@ class CellReader:
                 continue
             ambiguity = f"{locate(cell)}: {quoted(cell)} may hold a decimal mark or a thousands separator"
             if match[1] == "," or self.grid.separator == ";":
-                raise InputError(f"{ambiguity}: name the decimal mark with --decimal point or --decimal comma")
+                raise InputError(f"{ambiguity}: name the decimal mark with `decimal=point` or `decimal=comma`")
             if self.grid.separator == "\t":
-                log.warning(f"{ambiguity}; it is read as a decimal point, unless you give --decimal comma")
+                log.warning(f"{ambiguity}; it is read as a decimal point, unless you give `decimal=comma`")
             self._has_warned = True
 
     def accept(self, readings: Readings, column: Column, locate: Locate, remedy: str) -> Floats:
@@ -221,7 +221,7 @@ class CellReader:
             cause = f"is not a number: {remedy}"
             if is_reading(column[index]):
                 cause = f"is not a number with a decimal {_MARK_NAMES[self.decimal or '.']}: "
-                cause += "use one decimal mark throughout the table, and name it with --decimal"
+                cause += "use one decimal mark throughout the table, and name it with `decimal`"
             raise InputError(f"{locate(index)}: {quoted(column[index])} {cause}")
         if (too_large := np.abs(readings.values) > LARGEST_MAGNITUDE).any():
             index = int(too_large.argmax())
@@ -238,7 +238,7 @@ class CellReader:
     def note_wild(self, wild: Flags, values: Floats, lines: Ints, column: int) -> None:
         if wild.any():
             value = f"{values[wild][0]:.15g}"
-            message = f"{value} is far outside the rest of its column; if it stands for a gap, give --na {value}"
+            message = f"{value} is far outside the rest of its column; if it stands for a gap, give `na={value}`"
             first = f"{self.grid.place(lines[wild][0], column)}: {message}", RowTally(self.grid.row_word)
             self._wild.setdefault(column, first)[1].add(lines[wild])
 

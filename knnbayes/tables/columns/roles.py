@@ -36,10 +36,10 @@ _SEVERAL_NUMBERS = re.compile(r"(?i)[+-]?\d+([.,]\d+)?( ?[/:x\xd7±] ?\d+([.,]\d
 _MEASUREMENT = re.compile(r"[(<>~≈]? ?[+-]?\d+([.,]\d+)? ?(?P<unit>[^\d\s][^\d]{0,8})")
 _WARNINGS = {
     "empty": "left out for having no values: {}",
-    "serial": "left out as serial numbers, which may give the class away: {}; --numeric keeps one",
-    "dates": "dates are no features unless they are given to --numeric, which reads them as days: {}",
-    "like an id": "used as a feature but looks like an id: {}; if it is one, give it to --id or --drop",
-    "many levels": f"text with over {_MANY_CATEGORIES} categories: {{}}; if one is no feature, --drop it",
+    "serial": "left out as serial numbers, which may give the class away: {}; `numeric` keeps one",
+    "dates": "dates are no features unless they are given to `numeric`, which reads them as days: {}",
+    "like an id": "used as a feature but looks like an id: {}; if it is one, give it to `id` or `drop`",
+    "many levels": f"text with over {_MANY_CATEGORIES} categories: {{}}; if one is no feature, `drop` it",
 }
 
 
@@ -64,35 +64,35 @@ def assign_roles(grid: Grid, roles: ColumnRoles, table: Block) -> Assignment:
     names = grid.names
     source = grid.source
     declared = grid.declared
-    single = {"--label": roles.label, "--id": roles.id, "--group": roles.group}
-    several = {"--drop": roles.drop, "--numeric": roles.numeric, "--categorical": roles.categorical}
+    single = {"`label`": roles.label, "`id`": roles.id, "`group`": roles.group}
+    several = {"`drop`": roles.drop, "`numeric`": roles.numeric, "`categorical`": roles.categorical}
     given = {option: set() if name is None else {grid.find(name, option)} for option, name in single.items()}
     given |= {option: set(grid.find_all(wanted, option)) for option, wanted in several.items()}
     for first, second in combinations(given, 2):
-        if (both := given[first] & given[second]) and (second != "--categorical" or first == "--numeric"):
+        if (both := given[first] & given[second]) and (second != "`categorical`" or first == "`numeric`"):
             raise InputError(f"{source}: column {quoted(names[min(both)])} is given to both {first} and {second}")
     label, given_id, group = (min(given[option], default=None) for option in single)
     spoken_for = set().union(*given.values())
-    if label is None and declared.label not in spoken_for - given["--categorical"]:
+    if label is None and declared.label not in spoken_for - given["`categorical`"]:
         label = declared.label
 
-    dropped = given["--drop"] | (declared.dropped - spoken_for)
+    dropped = given["`drop`"] | (declared.dropped - spoken_for)
     blank = {index for index, name in enumerate(grid.header) if not name and not any(texts(table.columns[index]))}
     _check_distinct_names(grid, dropped | blank)
     taken = dropped | blank | {label, given_id, group}
     free = [index for index in range(len(names)) if index not in taken]
-    numeric = given["--numeric"] | (declared.features - spoken_for)
+    numeric = given["`numeric`"] | (declared.features - spoken_for)
     ids = [index for index in declared.ids if index in free and index not in spoken_for]
     undecided = (index for index in free if not (index in spoken_for or index in numeric or index in ids))
     named_ids = [index for index in undecided if _is_named_as_id(grid, index, table)]
     ids += sorted(named_ids, key=lambda index: name_key(names[index]) != "id")
     free = [index for index in free if index not in ids]
     if label is None:
-        label = _default_label(grid, [index for index in free if index not in given["--numeric"]])
+        label = _default_label(grid, [index for index in free if index not in given["`numeric`"]])
     ids = ids if given_id is None else [given_id, *ids]
     candidates = [index for index in free if index != label]
-    categorical = given["--categorical"] | (declared.categorical - spoken_for)
-    return Assignment(label, group, ids, candidates, categorical, numeric, given["--numeric"], dropped, blank)
+    categorical = given["`categorical`"] | (declared.categorical - spoken_for)
+    return Assignment(label, group, ids, candidates, categorical, numeric, given["`numeric`"], dropped, blank)
 
 
 def _check_distinct_names(grid: Grid, ignored: set[int]) -> None:
@@ -102,8 +102,8 @@ def _check_distinct_names(grid: Grid, ignored: set[int]) -> None:
             first, second, *_ = (position for position, other in enumerate(grid.names, 1) if other == name)
             raise InputError(
                 f"{grid.source}: columns {first} and {second} are both named {quoted(name)}: rename one, leave one out "
-                f"with --drop {second}, give --no-header if the first row is data, "
-                "or give --transpose if the samples are columns"
+                f"with `drop={second}`, give `header=False` if the first row is data, "
+                "or give `transpose` if the samples are columns"
             )
 
 
@@ -119,12 +119,12 @@ def _is_named_as_id(grid: Grid, index: int, table: Block) -> bool:
 
 def _default_label(grid: Grid, free: Sequence[int]) -> int:
     if not free:
-        raise InputError(f"{grid.source} has no column left for the label: name it with --label")
+        raise InputError(f"{grid.source} has no column left for the label: name it with `label`")
     keys = {index: name_key(grid.names[index]) for index in free}
     named = [index for wanted in LABEL_NAMES for index in free if keys[index] == wanted]
     if len(named) > 1:
         rivals = listed(grid.names[index] for index in named)
-        raise InputError(f"{grid.source}: any of {rivals} could be the label: name it with --label")
+        raise InputError(f"{grid.source}: any of {rivals} could be the label: name it with `label`")
     return named[0] if named else free[-1]
 
 
@@ -154,7 +154,7 @@ class FeatureFinder:
         if not self.features:
             raise InputError(
                 f"{self.grid.source} has no feature columns beside the label, ids and columns left out: "
-                "check --drop and --separator, or keep a column with --categorical or --numeric"
+                "check `drop` and `separator`, or keep a column with `categorical` or `numeric`"
             )
 
     def _take(self, index: int) -> None:
@@ -180,12 +180,12 @@ class FeatureFinder:
 
     def _remedy(self, index: int, row: int) -> str:
         """For a word among numbers."""
-        remedy = "correct it, give it to --na if it is a gap, "
-        remedy += f"or give column {index + 1} to --categorical, --id or --drop"
+        remedy = "correct it, give it to `na` if it is a gap, "
+        remedy += f"or give column {index + 1} to `categorical`, `id` or `drop`"
         if row == 0 and not self.grid.has_header:
-            return remedy + ", or give --header if this line holds the names"
+            return remedy + ", or give `header` if this line holds the names"
         has_numbers = any(is_number(texts(column[row : row + 1])[0]) for column in self.table.columns)
-        return remedy if has_numbers else remedy + "; if the samples are columns, give --transpose"
+        return remedy if has_numbers else remedy + "; if the samples are columns, give `transpose`"
 
     def _take_numbers(self, index: int, values: Floats) -> None:
         name = self.grid.header[index]
@@ -221,13 +221,13 @@ class FeatureFinder:
             warn_of_short_years(distinct, day_first, subject)
             return self.features.update({index: (Feature(name, is_date=True, day_first=day_first), days)})
         if index in self.assignment.demanded:
-            self.reader.accept(self.reader.read(cells, locate), cells, locate, "correct it, or leave out --numeric")
+            self.reader.accept(self.reader.read(cells, locate), cells, locate, "correct it, or leave out `numeric`")
         is_undecided = index not in self.assignment.categorical and index not in self.assignment.numeric
         if is_undecided and not self._are_categories(index, distinct, subject):
             return None
         warn_of_lookalikes(sorted(distinct), subject)
         if errors := sorted(SHEET_ERRORS.intersection(distinct)):
-            log.warning(f"{subject} has a spreadsheet's error as a category: mend {listed(errors)}, or give it to --na")
+            log.warning(f"{subject} has a spreadsheet's error as a category: mend {listed(errors)}, or give it to `na`")
         categories = ("",) * (len(distinct) < len(spellings)) + tuple(sorted(distinct))
         self.features[index] = Feature(name, categories), Codebook(categories, self.reader.gaps).encode(cells)
 
@@ -242,7 +242,7 @@ class FeatureFinder:
         elif are_compound and (is_id or len(distinct) > _MOST_LEVELS):
             log.warning(
                 f"{subject} is {'no feature' if is_id else 'read as categories'}, as cells such as {quoted(some[0])} "
-                "are not one number: split it into columns of numbers, or give it to --categorical or --id"
+                "are not one number: split it into columns of numbers, or give it to `categorical` or `id`"
             )
         elif not is_id and len(distinct) > _MANY_CATEGORIES:
             self._noted["many levels"].append(index)

@@ -230,7 +230,7 @@ def _check_not_transposed(sample: Sample, source: str) -> None:
     if 0 not in sample.number_columns and len(set(starts)) == len(starts):
         for line, (name, *cells) in sample.rows[:3] + sample.rows[-1:]:
             if name_key(name) in LABEL_NAMES and 2 <= len(set(cells) - {""}) <= sum(map(bool, cells)) / 2:
-                raise InputError(f"{source}, line {line} holds the labels: give --transpose, for samples in columns")
+                raise InputError(f"{source}, line {line} holds the labels: give `transpose`, for samples in columns")
 
 
 def _starts_data(sample: Sample, cells: list[str]) -> bool:
@@ -292,11 +292,11 @@ def _is_header_of_numbers(sample: Sample, line: int, cells: list[str], source: s
     if has_telling_name(cells):
         return True
     if sample.is_axis(cells):
-        log.warning(f"{source}: line {line} is taken as a header of numbers; say so with --header, or give --no-header")
+        log.warning(f"{source}: line {line} is taken as a header of numbers; say so with `header`, or give `header=False`")
         return True
     if sample.expected.is_training and sample.has_lone_text(cells):
         ambiguity = f"{source}, line {line} may be a header of numbers or the first row of data"
-        raise InputError(f"{ambiguity}: say which with --header or --no-header")
+        raise InputError(f"{ambiguity}: say which with `header` or `header=False`")
     return False
 
 
@@ -358,8 +358,8 @@ def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: 
     if body and (len(trimmed(names)) > sample.width or len(names) < used_width):
         raise InputError(
             f"{source}, line {line}: the header has {counted(len(trimmed(names)), 'name')} but the rows have "
-            f"{counted(used_width, 'field')}: quote the cells that hold the separator, or give --separator or "
-            "--no-header"
+            f"{counted(used_width, 'field')}: quote the cells that hold the separator, or give `separator` or "
+            "`header=False`"
         )
     width = max(len(trimmed(names)), sample.width if body else 0)
     return (names + [""] * width)[:width]
@@ -441,7 +441,7 @@ def _fitted(row: Row, layout: Layout, separator: str | None, source: str) -> Row
     if len(cells) < layout.used_width or len(trimmed(cells)) > layout.width:
         raise InputError(
             f"{source}, line {line} has {counted(len(cells), 'field')} where the table has {layout.used_width:,}: "
-            "correct the line, quote the cells that hold the separator, or name the --separator"
+            "correct the line, quote the cells that hold the separator, or name the `separator`"
         )
     return line, (cells + [""] * layout.width)[: layout.width]
 

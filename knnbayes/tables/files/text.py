@@ -148,7 +148,7 @@ def _encoding(source: Source) -> str:
     if found["encoding"] in (None, "ascii", "utf-8", "utf-8-sig"):
         return "utf-8"
     name = "Windows-1252 (cp1252)" if found["encoding"] == "cp1252" else found["encoding"]
-    log.warning(f"{source.name} is not UTF-8, and is read as {name}; if letters look wrong, name its --encoding")
+    log.warning(f"{source.name} is not UTF-8, and is read as {name}; if letters look wrong, name its `encoding`")
     return str(found["encoding"])
 
 
@@ -178,7 +178,7 @@ def read_lines(source: Source, encoding: str | None, size_limit: limits.Limit | 
     except UnicodeError:
         raise InputError(
             f"{source.name} is binary, or is not {encoding} text at or after line {number + 1}: "
-            "name its --encoding, such as cp1252"
+            "name its `encoding`, such as cp1252"
         ) from None
     finally:
         if not text.closed:
@@ -298,7 +298,7 @@ def _parsed(lines: Iterable[str], start: int, end: int, separator: str, source: 
     except csv.Error:
         raise InputError(
             f'{source}, line {start}: a quote (") is not closed, or a cell has more than '
-            f"{csv.field_size_limit():,} characters: correct the line, or name the --separator"
+            f"{csv.field_size_limit():,} characters: correct the line, or name the `separator`"
         ) from None
     return rows, start
 

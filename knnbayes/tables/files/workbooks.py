@@ -46,12 +46,12 @@ def workbook_rows(source: Source, wanted: str | None) -> Iterator[Row]:
             if is_table:
                 break
         if not chosen:
-            hint = ", but for other sheets: name one with --sheet" if names != workbook.sheet_names else ""
+            hint = ", but for other sheets: name one with `sheet`" if names != workbook.sheet_names else ""
             raise InputError(f"{source.name} is empty{hint}")
         sheet, errors, hidden_rows = chosen
         rows = _cells(sheet, errors)
     if len(names) > 1:
-        log.warning(f"{source.name}: reading the sheet {quoted(sheet.name)} of {listed(names)}; see --sheet")
+        log.warning(f"{source.name}: reading the sheet {quoted(sheet.name)} of {listed(names)}; see `sheet`")
     if hidden_rows:
         log.warning(f"{source.name}: {counted(hidden_rows, 'hidden row')} will be read too; delete any unwanted")
     for line, row in enumerate(rows, sheet.start[0] + 1):
@@ -62,7 +62,7 @@ def _named(names: list[str], wanted: str, source: str) -> str:
     by_spelling = {str(position): name for position, name in enumerate(names, 1)}
     by_spelling |= {name.casefold(): name for name in names}
     if wanted.casefold() not in by_spelling:
-        raise InputError(f"{source}: --sheet {quoted(wanted)} is not one of its sheets, {listed(names)}")
+        raise InputError(f"{source}: `sheet` {quoted(wanted)} is not one of its sheets, {listed(names)}")
     return by_spelling[wanted.casefold()]
 
 
