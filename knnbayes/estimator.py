@@ -1,7 +1,7 @@
 """knnbayes as a scikit-learn classifier. It needs the `sklearn` extra."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from inspect import Parameter, Signature, signature
 from numbers import Integral
 from os import PathLike
@@ -9,12 +9,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from knnbayes import api
+import knnbayes
 from knnbayes.pipeline.results import first_best
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.workers import available_cores
+from knnbayes.tables.files.frames import type_of_labels
+from knnbayes.tables.grid import cell_text
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -37,8 +39,14 @@ _SIGNATURE = Signature(
     ]
 )
 _PREDICT_OPTIONS = [
-    name for name, part in signature(api.Model.predict).parameters.items() if part.kind == part.KEYWORD_ONLY
+    name for name, part in signature(knnbayes.Model.predict).parameters.items() if part.kind == part.KEYWORD_ONLY
 ]
+_LABEL_TYPES: dict[str, Callable[[str], Any]] = {
+    "str": lambda name: "" if name == _EMPTY_LABEL else name,
+    "int": int,
+    "float": float,
+    "bool": "True".__eq__,
+}
 _EMPTY_LABEL = "(empty)"
 """The model's name for the class "", which in a table would mean a row without a label."""
 
@@ -62,7 +70,10 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
     __init__.__signature__ = _SIGNATURE  # type: ignore[attr-defined]
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` is each row's sample, subject or batch, or the name of the column of X that has it."""
+        """X: The features, as a matrix or a data frame.
+        y: Each row's class.
+        groups: Each row's sample, subject or batch, or the name of the column of X that has them.
+        """
         for name in ("model_", "classes_"):
             self.__dict__.pop(name, None)
         settings = Settings(**{name: _plain(getattr(self, name)) for name in asdict(Settings())})
@@ -74,20 +85,23 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         check_consistent_length(X, y)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
-        names = [str(label) or _EMPTY_LABEL for label in classes]
+        names = [_name(label) for label in classes.tolist()]
         state = self.random_state
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
-        self.model_ = api.fit(X, [names[code] for code in codes], settings, groups=groups, seed=seed, jobs=self._jobs())
-        self.classes_ = classes
-        self._order = [self.model_.classes.index(name) for name in names]
-        return self
+        model = knnbayes.fit(X, [names[code] for code in codes], settings, groups=groups, seed=seed, jobs=self._jobs())
+        # Labels that come as text are classes whatever they look like, and their type is stored apart.
+        schema = replace(model.training.schema, label_type=type_of_labels(classes))
+        return self._holding(replace(model, training=replace(model.training, schema=schema)), classes)
 
     def predict_proba(self, X: Any, **options: Any) -> Floats:
-        """The options are those of `Model.predict`, such as `prevalence`, `per_group` and `groups`."""
+        """A column for each of `classes_`, for the rows X. The options are those of `Model.predict`."""
         return self._predict(X, **options).probabilities[:, self._order]
 
     def predict(self, X: Any, **options: Any) -> np.ndarray:
-        """With `costs`, the class of least expected cost. With `reject`, None for a row that is like no class."""
+        """As `predict_proba`, but the likeliest class.
+
+        With `costs`, it is the class of least expected cost. With `reject`, None for a row that is like no class.
+        """
         prediction = self._predict(X, **options)
         best = first_best(prediction.probabilities[:, self._order])
         if prediction.expected_cost is not None:
@@ -100,25 +114,28 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
     def predict_interval(
         self, X: Any, level: float = 0.95, interval: str = "confidence", **options: Any
     ) -> tuple[Any, Any]:
-        """The lower and upper bounds on `predict_proba`, each shaped like it."""
+        """The lower and upper bounds on `predict_proba`. `level` and `interval` are as for `Model.predict`."""
         prediction = self._predict(X, interval=interval, level=level, **options)
         return prediction.lower[:, self._order], prediction.upper[:, self._order]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a model file that the command line can use."""
+        """Write a model file at `path`, which the command line can use."""
         check_is_fitted(self)
         self.model_.save(path)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Open any model file. It holds labels as text, so `classes_` is text."""
-        model = api.load(path)
-        estimator = cls(**asdict(model.settings), random_state=model.summary()["seed"])
-        estimator.model_ = model
-        estimator.classes_ = np.sort(model.classes)
+        """Open the model file at `path`. `classes_` are numbers or booleans if a program gave them as such."""
+        model = knnbayes.load(path)
+        estimator = cls(**asdict(model.settings), random_state=model.seed)
         estimator.n_features_in_ = len(model.features)
-        estimator._order = np.argsort(model.classes).tolist()
-        return estimator
+        return estimator._holding(model, np.sort([*map(_LABEL_TYPES[model.training.schema.label_type], model.classes)]))
+
+    def _holding(self, model: "knnbayes.Model", classes: np.ndarray) -> Self:
+        self.model_ = model
+        self.classes_ = classes
+        self._order = [model.classes.index(_name(label)) for label in classes.tolist()]
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -133,27 +150,18 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         jobs = 1 if self.n_jobs is None else _plain(self.n_jobs)
         return max(available_cores() + 1 + jobs, 1) if isinstance(jobs, int) and jobs < 0 else jobs
 
-    def _class_name(self, label: Any) -> Any:
-        """The model's name for a class of `classes_`, such as 0 or True."""
-        columns = dict(zip(self.classes_.tolist(), self._order, strict=True))
-        return self.model_.classes[columns[label]] if label in columns else str(label)
-
-    def _by_name(self, value: Any) -> Any:
-        """Costs or shares, with the model's names for their keys."""
-        if not isinstance(value, Mapping):
-            return _plain(value)
-        return {self._class_name(label): self._by_name(inner) for label, inner in value.items()}
-
     def _predict(self, X: Any, **options: Any) -> Any:
         check_is_fitted(self)
         X = _checked(X)
         named = hasattr(X, "columns") and set(self.model_.features) <= set(map(str, X.columns))
         if hasattr(self, "feature_names_in_") or not named:
             validate_data(self, X, skip_check_array=True, reset=False)
-        options = {"jobs": self._jobs()} | {name: self._by_name(value) for name, value in options.items()}
-        if options.get("positive") is not None:
-            options["positive"] = self._class_name(options["positive"])
+        options = {"jobs": self._jobs()} | {name: _plain(value) for name, value in options.items()}
         return self.model_.predict(X if named else np.asarray(X), **options)
+
+
+def _name(label: Any) -> str:
+    return cell_text(label) or _EMPTY_LABEL
 
 
 def _plain(value: Any) -> Any:

@@ -23,7 +23,8 @@ SHARE = (0, 1)
 
 class Declaration(NamedTuple):
     kind: type
-    """bool, int, float, str, or tuple for a repeatable text. An option of any other kind checks itself."""
+    """bool, int, float, str, or tuple for a repeatable text. The code that uses any other kind checks it: `list` is
+    repeatable, `Path` may be a file, and `object` is a text on the command line."""
     help: str
     allowed: tuple[Any, ...] = ()
     """The choices of a text, or the least and the greatest number."""
@@ -113,7 +114,9 @@ def described(group: type[Options]) -> str:
 
 
 def help_of(declared: Declaration) -> str:
-    return f"{either(declared.allowed)}. {declared.help}" if declared.kind is str and declared.allowed else declared.help
+    return (
+        f"{either(declared.allowed)}. {declared.help}" if declared.kind is str and declared.allowed else declared.help
+    )
 
 
 def check_choice(subject: str, value: object, choices: Sequence[str]) -> None:
@@ -128,7 +131,9 @@ def check_number(name: str, value: Any, kind: type, low: float = -math.inf, high
         raise InputError(f"`{name}` must lie between 0 and 1, not {value!r}")
     if not (is_number and low <= value <= high):
         ends = [f"{end:,}" if isinstance(end, int) and end < 1e12 else f"{end:.3g}" for end in (low, high)]
-        raise InputError(f"`{name}` must be a {'whole ' * (kind is int)}number from {ends[0]} to {ends[1]}, not {value!r}")
+        raise InputError(
+            f"`{name}` must be a {'whole ' * (kind is int)}number from {ends[0]} to {ends[1]}, not {value!r}"
+        )
     return kind(value)
 
 

@@ -33,12 +33,12 @@ _EXACT = (*_SAMPLED, "burn_in", "aux_sampler", "aux_sweeps", "evidence")
 _METHODS = ("exchange", "moller", "path", "pseudo", "microcanonical")
 _GRID_METHODS = ("microcanonical", "path")
 MODELS = {
-    "auto": ModelKind("auto.ensemble:AutoClassifier", learns_features=True, tries_spectra=True),
+    "auto": ModelKind("auto.classifier:AutoClassifier", learns_features=True, tries_spectra=True),
     "dnn": ModelKind("potts.classifier:PottsClassifier", (*_BY_RHO, *_EXACT), _METHODS, is_symmetric=True),
     "bknn": ModelKind("potts.classifier:PottsClassifier", (*_BY_K, *_EXACT), _METHODS, is_symmetric=True),
     "pknn": ModelKind("potts.classifier:PottsClassifier", (*_BY_K, *_SAMPLED), ("pseudo",)),
     "knn": ModelKind("knn:VoteClassifier", (*_BY_K, "calibrate")),
-    "logistic": ModelKind("auto.ensemble:LogisticClassifier", learns_features=True),
+    "logistic": ModelKind("auto.classifier:LogisticClassifier", learns_features=True),
 }
 STEPS = ("snv", "msc", "smooth", "derivative1", "derivative2")
 SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -137,9 +137,13 @@ class Fitting(Options):
 class Settings(TrainingReading, Fitting):
     """The options of `knnbayes fit`, under the same names."""
 
-    model: str = option(str, "auto learns its own metrics. The next four are the papers'.", tuple(MODELS), default="auto")
+    model: str = option(
+        str, "auto learns its own metrics. The next four are the papers'.", tuple(MODELS), default="auto"
+    )
     evidence: bool = switch("Also estimate the marginal likelihood.")
-    one_class: str | None = option(str, "Learn from this class's rows alone, to tell them from others.", metavar="CLASS")
+    one_class: str | None = option(
+        str, "Learn from this class's rows alone, to tell them from others.", metavar="CLASS"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -163,7 +167,9 @@ class Settings(TrainingReading, Fitting):
         if self.intercepts and (reason := _against_intercepts(self)):
             raise InputError(f"`intercepts` cannot be given with {reason}")
         if self.aux_sampler and self.method == "microcanonical":
-            raise InputError("`aux_sampler` is for `method` exchange, moller or path: microcanonical has its own sweeps")
+            raise InputError(
+                "`aux_sampler` is for `method` exchange, moller or path: microcanonical has its own sweeps"
+            )
         if self.aux_sampler and (self.method == "pseudo" or not self.kind.is_symmetric):
             raise InputError("`aux_sampler` is for the exact methods of dnn and bknn, which alone draw labellings")
 
@@ -204,7 +210,9 @@ _DEFINE_THE_MODEL = ("metric", "kernel", "k", "calibrate", "intercepts")
 """Given to a model that has no use for them, these are refused. The rest only get a warning."""
 
 
-def settings_for_each(names: Sequence[str], options: dict[str, Any], inherited: Settings | None = None) -> list[Settings]:
+def settings_for_each(
+    names: Sequence[str], options: dict[str, Any], inherited: Settings | None = None
+) -> list[Settings]:
     """Settings for several models, each named MODEL or MODEL:METHOD, with every option given to those that use it.
 
     `inherited` settings, from a model file, apply where they suit and are not overruled. They only compare

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from knnbayes.findings import Finding
 
 
@@ -67,3 +69,8 @@ class Diagnostics:
 def telling(*findings: Finding) -> Diagnostics:
     """A part that has findings alone."""
     return Diagnostics(findings=findings)
+
+
+def grid_mcse(draws: np.ndarray, log_z_error: float) -> float | None:
+    """The error of the mean of N independent draws from a grid: sd sqrt(1 / N + (the error of log Z, in sd)^2)."""
+    return float(draws.std(ddof=1) * np.hypot(draws.size**-0.5, log_z_error)) if np.ptp(draws) else None

@@ -6,19 +6,21 @@ The calibration is a multinomial logistic regression of each row's label on its 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
 
+from knnbayes.classifiers.diagnostics import Diagnostics
 from knnbayes.classifiers.potts.prior import k_range
-from knnbayes.classifiers.protocol import Classifier, Job, distance_of
+from knnbayes.classifiers.protocol import Classifier, Job
 from knnbayes.features.rows import Rows
-from knnbayes.neighbours.graph import Graph, graph_record, restore_graph, rows_seen
+from knnbayes.findings import Finding, warning
+from knnbayes.neighbours.graph import Graph, rows_seen
 from knnbayes.neighbours.new_points import NewPoints
 from knnbayes.neighbours.weights import NEAREST, observed_votes, weights_at
-from knnbayes.settings import Settings
-from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.support.compiled import kernel
 from knnbayes.support.regression import fit_softmax
 
@@ -30,54 +32,52 @@ _POINTS_PER_BLOCK = 128
 
 @dataclass(frozen=True)
 class VoteClassifier(Classifier):
-    k: int
-    metric: str
     graph: Graph
-    errors: Floats
+    k: int
+    error_by_k: Floats
     """The leave-one-out error of the majority vote at k = 1, 2, ..."""
     slope: float | None
     """None for raw vote shares."""
     intercepts: Floats
 
-    @classmethod
-    def fit(cls, job: Job) -> Self:
-        return cls.fit_with_shares(job)[0]
+    stored_as = "vote"
 
     @classmethod
-    def fit_with_shares(cls, job: Job, start: Floats | None = None) -> tuple[Self, Floats]:
-        """Also each site's leave-one-out shares. `start`, a guess at the slope and the intercepts, only saves time."""
+    def fit(cls, job: Job) -> tuple[Self, Diagnostics]:
         rows = job.rows
-        findings = job.findings
-        (k_min, k_max) = k_range(job.settings, job.rows)
+        k_min, k_max = k_range(job.settings, rows)
         graph = job.graph(k_max, bytes_per_entry=40)
         errors = _left_out_errors(graph, rows.class_count, k_max)
         k = k_min + int(np.argmin(errors[k_min - 1 :].round(12)))
-        findings.method = "loo"
-        findings.figures.update(k_max=k_max, leave_one_out_error=float(errors[k - 1]))
-        findings.notes.append(f"k = {k}, with a leave-one-out error of {errors[k - 1]:.1%}.")
+        findings = [Finding("k", f"k = {k}, with a leave-one-out error of {errors[k - 1]:.1%}.")]
         if k_min < k == k_max < rows.copies.sum() - 1:
-            findings.warnings.append(f"The best k is the largest that was tried, {k}. To try more, raise `k_max`.")
-        shares = _left_out_shares(graph, k, rows.class_count)
-        slope = None
-        intercepts: Floats = np.zeros(rows.class_count)
-        if job.settings.calibrate:
-            slope, intercepts = _calibration(job, graph, shares, start)
-        return cls(k, distance_of(job.settings), graph, errors, slope, intercepts), shares
+            found = f"The best k is the largest that was tried, {k}."
+            findings.append(warning("k at its bound", found, remedy="To try more, raise `k_max`."))
+        slope, intercepts = (
+            _calibration(rows, graph, k) if job.settings.calibrate else (None, np.zeros(rows.class_count))
+        )
+        if slope == _LEAST_SLOPE:
+            found = "The votes do not predict the labels, so probabilities are near the class shares."
+            findings.append(warning("no signal", found))
+        diagnostics = Diagnostics(
+            method="loo", findings=tuple(findings), k_max=k_max, leave_one_out_error=float(errors[k - 1])
+        )
+        return cls(rows, job.settings, graph, k, errors, slope, intercepts), diagnostics
 
-    def predictor(self, rows: Rows) -> "VotePredictor":
-        new_points = NewPoints(rows, self.graph, self.metric, self.k, NEAREST, np.array([float(self.k)]), False)
-        return VotePredictor(self, new_points)
+    def probabilities(self, queries: Floats) -> Floats:
+        return self._calibrated(self._new_points.votes(queries)[:, 0])
 
-    def calibrated(self, shares: Floats) -> Floats:
-        return shares if self.slope is None else softmax(self.intercepts + self.slope * shares, axis=1)
+    def influence(self, queries: Floats) -> Any:
+        return self._new_points.influence(queries, np.ones(1))
 
-    def held_out(self, rows: Rows, chosen: Ints) -> Floats:
-        return self.calibrated(_left_out_shares(self.graph, self.k, rows.class_count)[self.graph.site_of_row[chosen]])
+    def held_out(self, chosen: Ints) -> Floats:
+        shares = _left_out_shares(self.graph, self.k, self.rows.class_count)
+        return self._calibrated(shares[self.graph.site_of_row[chosen]])
 
-    def errors_by_k(self, rows: Rows, points: Floats, labels: Ints) -> Floats:
+    def errors_on(self, points: Floats, labels: Ints) -> Floats:
         """The majority vote's error on these labelled points at k = 1, 2, ... Classes that tie share the win."""
-        new_points = NewPoints(rows, self.graph, self.metric, 0, NEAREST, np.arange(1.0, len(self.errors) + 1), False)
-        credit = np.zeros(len(self.errors))
+        new_points = self._new_points_at(np.arange(1.0, len(self.error_by_k) + 1))
+        credit = np.zeros(len(self.error_by_k))
         for start in range(0, len(points), _POINTS_PER_BLOCK):
             shares = new_points.votes(points[start : start + _POINTS_PER_BLOCK])
             winners = shares > shares.max(axis=2, keepdims=True) - 1e-9
@@ -86,52 +86,45 @@ class VoteClassifier(Classifier):
         return 1 - credit / len(points)
 
     def error_curve(self) -> Floats:
-        return self.errors
+        return self.error_by_k
 
-    def summary(self, figures: dict[str, float], class_codes: Ints) -> dict[str, Any]:
+    def neighbour_graph(self) -> Graph:
+        return self.graph
+
+    def summary(self, class_codes: Ints) -> dict[str, Any]:
         k = dict.fromkeys(("mean", "sd", "lower", "upper", "ess", "rhat")) | {"mean": self.k}
         calibration = {"slope": self.slope, "intercepts": self.intercepts[class_codes].tolist()}
         return {"parameters": {"k": k}, "calibration": None if self.slope is None else calibration}
 
-    def record(self) -> Record:
-        vote = {"k": self.k, "error_by_k": self.errors, "slope": self.slope, "intercepts": self.intercepts}
-        return {"vote": vote, "graph": graph_record(self.graph)}
+    def description(self, diagnostics: Diagnostics) -> str:
+        return "the vote of the k nearest rows" + ", calibrated by logistic regression" * self.settings.calibrate
 
-    @classmethod
-    def restore(cls, record: Record, rows: Rows, settings: Settings) -> Self:
-        k, errors, slope, intercepts = map(record["vote"].get, ("k", "error_by_k", "slope", "intercepts"))
-        finite = np.isfinite([slope or 0, *intercepts]).all()
-        if not (1 <= k <= min(len(rows.labels), len(errors)) and intercepts.shape == (rows.class_count,) and finite):
-            raise ValueError("its k or its calibration does not fit its training rows")
-        return cls(int(k), distance_of(settings), restore_graph(record["graph"], rows), errors, slope, intercepts)
+    def check(self) -> None:
+        require_numbers(np.append(self.intercepts, self.slope or 0), (self.rows.class_count + 1,), "the calibration")
+        if not (isinstance(self.k, int) and 1 <= self.k <= min(len(self.rows.labels), len(self.error_by_k))):
+            raise ValueError("its k does not fit its training rows")
 
+    @cached_property
+    def _new_points(self) -> NewPoints:
+        return self._new_points_at(np.array([float(self.k)]))
 
-@dataclass(frozen=True)
-class VotePredictor:
-    classifier: VoteClassifier
-    new_points: NewPoints
+    def _new_points_at(self, ks: Floats) -> NewPoints:
+        return NewPoints(self.rows, self.graph, self.settings.distance, self.k, NEAREST, ks, False)
 
-    def probabilities(self, queries: Floats) -> Floats:
-        return self.classifier.calibrated(self.new_points.votes(queries)[:, 0])
-
-    def influence(self, queries: Floats) -> Any:
-        return self.new_points.influence(queries, np.ones(1))
-
-    def draws(self, queries: Floats) -> Floats:
-        return self.probabilities(queries)[..., None]
+    def _calibrated(self, shares: Floats) -> Floats:
+        return shares if self.slope is None else softmax(self.intercepts + self.slope * shares, axis=1)
 
 
-def _calibration(job: Job, graph: Graph, shares: Floats, start: Floats | None) -> tuple[float, Floats]:
+def _calibration(rows: Rows, graph: Graph, k: int) -> tuple[float, Floats]:
     """The slope and the intercepts of the module's regression, at their posterior mode under normal priors."""
-    classes = job.rows.class_count
+    classes = rows.class_count
     counts = (graph.labels[:, None] == np.arange(classes)) * graph.sizes[:, None] * 1.0
     precision = np.diag([_SLOPE_SD**-2] + [_INTERCEPT_SD**-2] * classes)
-    mode, _ = fit_softmax(shares[None], counts, np.zeros(classes), precision, start=start)
+    mode, _ = fit_softmax(_left_out_shares(graph, k, classes)[None], counts, np.zeros(classes), precision)
     if mode[0] >= _LEAST_SLOPE:
         return float(mode[0]), mode[1:]
     # Leaving a row out takes a vote from its own class, so useless votes look like votes against.
-    job.findings.warnings.append("The votes do not predict the labels, so probabilities are near the class shares.")
-    return _LEAST_SLOPE, np.log(job.rows.class_sizes() + 0.5)
+    return _LEAST_SLOPE, np.log(rows.class_sizes() + 0.5)
 
 
 def _left_out_shares(graph: Graph, k: int, class_count: int) -> Floats:

@@ -1,52 +1,52 @@
 """`--one-class`: there is nothing to tell apart, so all that such a model can say is how novel a row is."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
 
+from knnbayes.classifiers.diagnostics import Diagnostics
 from knnbayes.classifiers.protocol import Classifier, Job
-from knnbayes.features.rows import Rows
-from knnbayes.settings import Settings
-from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.findings import Finding
+from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.errors import InputError
+from knnbayes.support.messages import counted, quoted
+
+_FEWEST_UNITS = 5
 
 
-@dataclass(frozen=True)
 class OneClass(Classifier):
-    """It is its own predictor, and gives its class the probability 1."""
+    """It gives its class the probability 1."""
 
-    row_count: int
-
-    held_out_by: ClassVar[str] = "leaving out {unit}s"
+    stored_as = "one_class"
+    held_out_by = "leaving out {unit}s"
 
     @classmethod
-    def fit(cls, job: Job) -> "OneClass":
-        job.findings.method = "one-class"
-        return cls(len(job.rows.labels))
-
-    def predictor(self, rows: Rows) -> "OneClass":
-        return self
+    def fit(cls, job: Job) -> tuple[Self, Diagnostics]:
+        units = len(np.unique(job.rows.units()))
+        size = counted(units, "row" if job.rows.groups is None else "group")
+        name = quoted(job.class_names[0])
+        if units < _FEWEST_UNITS:
+            raise InputError(f"`one_class` {name} has {size}, and at least {_FEWEST_UNITS} are needed")
+        finding = Finding(
+            "one class",
+            f"Learned from the {size} of the class {name} alone.",
+            remedy="predict gives each row's novelty, and with `reject` says which are not of this class, "
+            f"at a rate of false alarms down to {1 / (units + 1):.2g}.",
+        )
+        return cls(job.rows, job.settings), Diagnostics(method="one-class", findings=(finding,))
 
     def probabilities(self, queries: Floats) -> Floats:
         return np.ones((len(queries), 1))
 
-    def draws(self, queries: Floats) -> Floats:
-        return np.ones((len(queries), 1, 1))
+    def influence(self, queries: Floats) -> Any:
+        return np.full((len(queries), len(self.rows.labels)), 1 / len(self.rows.labels))
 
-    def influence(self, queries: Floats) -> Floats:
-        return np.full((len(queries), self.row_count), 1 / self.row_count)
-
-    def held_out(self, rows: Rows, chosen: Ints) -> Floats:
+    def held_out(self, chosen: Ints) -> Floats:
         return np.ones((len(chosen), 1))
 
-    def record(self) -> Record:
-        return {}
-
-    @classmethod
-    def restore(cls, record: Record, rows: Rows, settings: Settings) -> "OneClass":
-        if rows.class_count != 1:
+    def check(self) -> None:
+        if self.rows.class_count != 1:
             raise ValueError("it is a one-class model with several classes")
-        return cls(len(rows.labels))
 
-    def summary(self, figures: dict[str, float], class_codes: Ints) -> dict[str, Any]:
-        return {}
+    def description(self, diagnostics: Diagnostics) -> str:
+        return "their distance from the rows of one class"

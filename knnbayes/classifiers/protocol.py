@@ -1,32 +1,24 @@
-"""What every model is given, and what it must offer. Nothing outside `classifiers/` asks which model it has."""
+"""What every classifier is given, and what it must offer. Nothing outside `classifiers/` asks which one it has.
+
+A classifier sees prepared points, and knows the classes by their codes. `Model` translates both for everything else.
+"""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
-import numpy as np
-
+from knnbayes.classifiers.diagnostics import Diagnostics
+from knnbayes.classifiers.posterior import Posterior
 from knnbayes.features.rows import Rows
 from knnbayes.features.spectra import Spectrum
 from knnbayes.metrics.maps import Metric
 from knnbayes.neighbours.graph import Graph, build_graph
 from knnbayes.samplers.target import Target
-from knnbayes.settings import MODELS, Settings
-from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.settings import Settings
+from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.memory import check_memory
 from knnbayes.support.workers import INLINE, Workers
-
-
-@dataclass
-class Findings:
-    """What a fit has to tell its user. It is stored in the model file, and `summary` repeats it."""
-
-    method: str = ""
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    figures: dict[str, float] = field(default_factory=dict)
-    """Bounds that were chosen and errors that were measured, by name. docs/model-file.md lists them."""
 
 
 @dataclass(frozen=True)
@@ -37,77 +29,82 @@ class Job:
     workers: Workers = INLINE
     thorough: bool = False
     """Whether to work out the figures that only a saved model needs."""
-    known_distances: Floats | None = None
-    findings: Findings = field(default_factory=Findings)
     spectrum: Spectrum | None = None
     """Where one lies in the rows, before any learned metric."""
-    class_codes: dict[str, int] = field(default_factory=dict)
-    """Each class's code by its name, in the order in which results list them. It serves only to name parameters."""
+    class_names: tuple[str, ...] = ()
+    """By code. They serve only to name parameters."""
 
     def graph(self, listed: int, bytes_per_entry: int) -> Graph:
         """`bytes_per_entry` is the memory that the whole fit needs for each neighbour of each row."""
-        option = "`neighbours`" if "neighbours" in MODELS[self.settings.model].options else "`k_max`"
+        option = "`neighbours`" if "neighbours" in self.settings.kind.options else "`k_max`"
         searched = listed + self.rows.largest_group()
         work = f"a graph of {len(self.rows.labels):,} rows with {searched - 1:,} neighbours each"
         check_memory(len(self.rows.labels) * searched * bytes_per_entry, work, f"lower {option}")
-        return build_graph(self.rows, distance_of(self.settings), listed, self.workers, self.known_distances)
+        return build_graph(self.rows, self.settings.distance, listed, self.workers)
 
 
-class Predictor(Protocol):
-    """A classifier with its training rows at hand. No query's answer depends on the others."""
-
-    def probabilities(self, queries: Floats) -> Floats:
-        """(queries, classes)."""
-
-    def influence(self, queries: Floats) -> Any:
-        """(queries, rows): each training row's share of the weight in each prediction, as a SciPy CSR array."""
-
-    def draws(self, queries: Floats) -> Floats:
-        """(queries, classes, draws): the probabilities under draws from the posterior, if the model has one."""
-
-
+@dataclass(frozen=True)
 class Classifier(ABC):
-    """The fitted numbers of a model. `rows` are always those of its job."""
+    """A subclass's fields are all that is saved of it. No query's answer depends on the others."""
 
+    rows: Rows
+    settings: Settings
+
+    stored_as: ClassVar[str]
+    """Its group in the model file."""
     held_out_by: ClassVar[str] = "leaving out one {unit} at a time, with the parameters fitted to all the rows"
     """How `held_out` works, in words that follow "by". The unit is "row" or "group"."""
 
     @classmethod
     @abstractmethod
-    def fit(cls, job: Job) -> Self:
-        """Also names its method, and all that it approximated, in `job.findings`."""
+    def fit(cls, job: Job) -> tuple[Self, Diagnostics]:
+        """The diagnostics name the method, and all that it approximated."""
 
     @abstractmethod
-    def predictor(self, rows: Rows) -> Predictor: ...
+    def probabilities(self, queries: Floats) -> Floats:
+        """(queries, classes). A query is a point, followed by its `levels` if the rows have any."""
 
     @abstractmethod
-    def held_out(self, rows: Rows, chosen: Ints) -> Floats:
+    def influence(self, queries: Floats) -> Any:
+        """(queries, rows): each training row's share of the weight in each prediction, as a SciPy CSR array."""
+
+    @abstractmethod
+    def held_out(self, chosen: Ints) -> Floats:
         """(chosen, classes): the probabilities of these rows, had the labels of their groups been unknown."""
 
     @abstractmethod
-    def record(self) -> Record:
-        """Groups of the model file, by name."""
-
-    @classmethod
-    @abstractmethod
-    def restore(cls, record: Record, rows: Rows, settings: Settings) -> Self:
-        """The reverse of `record`. Raises ValueError unless compiled code can follow every index."""
+    def check(self) -> None:
+        """Raise ValueError unless its numbers fit its rows, so that compiled code can follow every index."""
 
     @abstractmethod
-    def summary(self, figures: dict[str, float], class_codes: Ints) -> dict[str, Any]:
-        """Its keys of the JSON summary."""
+    def description(self, diagnostics: Diagnostics) -> str:
+        """How it gives probabilities, for a paper's Methods, in words that follow "by"."""
 
-    def parameter_draws(self) -> dict[str, np.ndarray]:
-        """Posterior draws of named parameters, each (chain, draw)."""
-        return {}
-
-    def log_likelihood(self, rows: Rows, findings: Findings) -> Floats | None:
-        """(chain, draw, row): the log probability of each label given the others, under each of those draws."""
-        return None
+    def draws(self, queries: Floats) -> Floats:
+        """(queries, classes, draws): the probabilities under its own uncertainty, if it has any."""
+        return self.probabilities(queries)[..., None]
 
     def has_confidence_draws(self) -> bool:
-        """Whether its draws allow for the sampling noise in the training rows."""
+        """Whether those draws allow for the sampling noise in the training rows."""
         return False
+
+    def summary(self, class_codes: Ints) -> dict[str, Any]:
+        """Keys of the JSON summary that are its own, with any classes in the order given."""
+        return {}
+
+    def references(self) -> tuple[str, ...]:
+        """The first author of each paper that its description cites."""
+        return ()
+
+    def neighbour_graph(self) -> Graph | None:
+        return None
+
+    def parameter_posterior(self) -> Posterior | None:
+        return None
+
+    def log_likelihood(self) -> tuple[Floats | None, Diagnostics]:
+        """(chain, draw, row): the log probability of each label given the others, under each posterior draw."""
+        return None, Diagnostics()
 
     def coordinate_relevance(self) -> Floats | None:
         """How much each coordinate of the points matters, in shares."""
@@ -121,23 +118,16 @@ class Classifier(ABC):
         """The leave-one-out error at k = 1, 2, ..., if k was chosen by it."""
         return None
 
-    def joint_distribution(self, rows: Rows) -> Target | None:
+    def joint_distribution(self) -> Target | None:
         """The distribution over all labellings of the rows, if the model is one."""
         return None
 
-    def joint_probabilities(self, job: Job, figures: dict[str, float]) -> Floats:
-        """(rows, classes), under the joint distribution of the job's rows, whose last class stands for a missing label.
-
-        `figures` are those of the fit.
-        """
+    def joint_probabilities(self, job: Job, fitted: Diagnostics) -> tuple[Floats, Diagnostics]:
+        """(rows, classes), under the joint distribution of the job's rows, whose last class stands for a missing label."""
         raise NotImplementedError
 
 
 def classifier_of(settings: Settings) -> type[Classifier]:
     """Only the module of the model in use is imported."""
-    return resolve_name(f"knnbayes.classifiers.{MODELS[settings.model].classifier}")
-
-
-def distance_of(settings: Settings) -> str:
-    """The cosine and learned metrics are Euclidean distances between mapped points."""
-    return "manhattan" if settings.metric == "manhattan" else "euclidean"
+    place = settings.kind.classifier if settings.one_class is None else "one_class:OneClass"
+    return resolve_name(f"knnbayes.classifiers.{place}")

@@ -1,6 +1,5 @@
 """The commands, assembled for Typer. Nothing here imports a numerical package, so help and completion are quick."""
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -13,11 +12,25 @@ from typer.core import TyperCommand, TyperGroup
 from knnbayes.cli import bootstrap, crossval, fit, plot, predict, report, simulate, suggest, summary
 from knnbayes.cli.config import config_text
 from knnbayes.cli.console import reporting
-from knnbayes.settings import OPTIONS, resolve_seed
+from knnbayes.cli.options import parameters_of, taken
+from knnbayes.options import Options
+from knnbayes.requests import (
+    Covering,
+    Labelling,
+    Level,
+    Predicting,
+    Querying,
+    Resampling,
+    Running,
+    Scoring,
+    Simulating,
+    Study,
+    Validating,
+    fresh_seed,
+)
+from knnbayes.settings import Fitting, Reading, Settings, TrainingReading
 from knnbayes.support.errors import InputError
 from knnbayes.version import __version__
-
-_ONE_FOR_ALL_MODELS = (*OPTIONS, "folds", "repeats", "train_fraction", "train_size", "subgroup", "positive", "costs")
 
 
 class _PlainFlags:
@@ -37,31 +50,31 @@ class Command(_PlainFlags, TyperCommand):
 
 
 class ComparingCommand(Command):
-    """The last of a repeated option wins, but with a model option here it would seem that both were compared."""
-
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        single = [copy.copy(part) for part in self.params if part.name in _ONE_FOR_ALL_MODELS and not part.multiple]
-        for part in single:
-            part.multiple = True
-        parts = {part.name: part for part in (*self.params, *single)}
-        given = TyperCommand(self.name, params=list(parts.values())).make_parser(ctx).parse_args(list(args))[0]
-        for part in single:
-            if len(set(given.get(part.name or "", ()))) > 1 and not ctx.resilient_parsing:
-                hint = ", or see --learning-curve" if str(part.name).startswith("train_") else ""
+        """The last of a repeated option would win, where it could seem that both values were compared."""
+        order = self.make_parser(ctx).parse_args(list(args))[2]
+        for part in order:
+            if order.count(part) > 1 and not (
+                part.multiple or getattr(part, "is_flag", False) or ctx.resilient_parsing
+            ):
                 raise InputError(
                     f"{part.opts[0]} is given twice, but takes one value for all the models: run {self.name} once "
-                    f"for each value, with the same --seed for the same folds{hint}"
+                    "for each value, with the same --seed for the same folds"
                 )
         return super().parse_args(ctx, args)
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
-    """A parameter whose type is a dataclass stands for that group's options. Each command has the group `Common`."""
+def command(function: Callable[..., None], *shared: type[Options]) -> Callable[..., None]:
+    """The function takes the options of the `shared` groups as keywords, if they are given, to pass to the library.
+
+    A parameter whose type is a dataclass stands for that class's options. Each command has `Common`.
+    """
     own = inspect.signature(function).parameters
     groups = {name: part.annotation for name, part in own.items() if is_dataclass(part.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
     flat = [inspect.Parameter("ctx", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)]
-    flat += [part for name, part in own.items() if name not in groups]
+    flat += [part for name, part in own.items() if name not in groups and part.kind != part.VAR_KEYWORD]
+    flat += {part.name: part for group in (*shared, Running) for part in parameters_of(group)}.values()
     flat += [part for parts in members.values() for part in parts.values()]
 
     @functools.wraps(function)
@@ -70,11 +83,18 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             from knnbayes.store.checkpoint import stored_seed
 
             values["seed"] = stored_seed(values["checkpoint"])
-        values["seed"] = resolve_seed(values["seed"])
+        if values["seed"] is None:
+            values["seed"] = fresh_seed()
+        values = {name: value for name, value in values.items() if value not in (None, [], ())}
+        for group in (*shared, Running):
+            group(**taken(dict(values), group))  # A wrong option is refused before any work.
         if values["print_config"]:
-            print(config_text(ctx, values), end="")
+            print(config_text(ctx, ctx.params | values), end="")
             return
-        built = {name: own[name].annotation(**{key: values.pop(key) for key in members[name]}) for name in groups}
+        built = {
+            name: own[name].annotation(**{key: values.pop(key) for key in members[name] if key in values})
+            for name in groups
+        }
         with reporting(built["common"].quiet):
             function(**values, **built)
 
@@ -88,10 +108,9 @@ def _examples(lines: Sequence[str]) -> str:
     return "Examples:\n\n" + "\n\n".join(lines)
 
 
-def _add(
-    group: typer.Typer, function: Callable[..., None], examples: Sequence[str], kind: type[Command] = Command
-) -> None:
-    group.command(cls=kind, epilog=_examples(examples))(command(function))
+def _add(group: typer.Typer, function: Callable[..., None], examples: Sequence[str], *shared: type[Options]) -> None:
+    kind = ComparingCommand if Validating in shared else Command
+    group.command(cls=kind, epilog=_examples(examples))(command(function, *shared))
 
 
 def _print_version(wanted: bool) -> None:
@@ -120,15 +139,15 @@ def _root(
     """Nearest-neighbour classification that says how sure it is."""
 
 
-_add(app, fit.fit, fit.EXAMPLES)
-_add(app, predict.predict, predict.EXAMPLES)
+_add(app, fit.fit, fit.EXAMPLES, Settings)
+_add(app, predict.predict, predict.EXAMPLES, Predicting, Querying)
 _add(app, summary.summary, summary.EXAMPLES)
-_add(app, plot.plot, plot.EXAMPLES)
-_add(app, crossval.crossval, crossval.EXAMPLES, ComparingCommand)
-_add(app, report.report, report.EXAMPLES)
-_add(app, suggest.suggest, suggest.EXAMPLES)
-_add(app, bootstrap.bootstrap, bootstrap.EXAMPLES)
-_add(simulations, simulate.data, simulate.DATA_EXAMPLES)
-_add(simulations, simulate.labels, simulate.LABELS_EXAMPLES)
-_add(simulations, simulate.coverage, simulate.COVERAGE_EXAMPLES)
+_add(app, plot.plot, plot.EXAMPLES, Level)
+_add(app, crossval.crossval, crossval.EXAMPLES, Validating, Fitting, TrainingReading, Study)
+_add(app, report.report, report.EXAMPLES, Scoring, Reading)
+_add(app, suggest.suggest, suggest.EXAMPLES, Querying)
+_add(app, bootstrap.bootstrap, bootstrap.EXAMPLES, Resampling, Querying, Study)
+_add(simulations, simulate.data, simulate.DATA_EXAMPLES, Simulating)
+_add(simulations, simulate.labels, simulate.LABELS_EXAMPLES, Labelling)
+_add(simulations, simulate.coverage, simulate.COVERAGE_EXAMPLES, Covering, Fitting, Study)
 app.add_typer(simulations, name="simulate")

@@ -1,6 +1,9 @@
 """`knnbayes bootstrap`."""
 
-from knnbayes.cli.options import Common, Keep, Level, ModelFile, QueryTable, Reading, Replicates, Study, TableOutput
+from typing import Any
+
+import knnbayes
+from knnbayes.cli.options import Common, ModelFile, QueryTable, TableOutput
 from knnbayes.cli.output import check_outputs, write_blocks
 
 EXAMPLES = (
@@ -9,34 +12,9 @@ EXAMPLES = (
 )
 
 
-def bootstrap(
-    *,
-    model_file: ModelFile,
-    table: QueryTable,
-    replicates: Replicates = 500,
-    level: Level = 0.95,
-    keep: Keep = None,
-    output: TableOutput,
-    reading: Reading,
-    study: Study,
-    common: Common,
-) -> None:
+def bootstrap(*, model_file: ModelFile, table: QueryTable, output: TableOutput, common: Common, **options: Any) -> None:
     """Write intervals from repeating the model's whole fit on resamples."""
-    check_outputs([output.output, study.checkpoint], [model_file, table, common.config])
-
-    from knnbayes.cli.answers import Answers
-    from knnbayes.pipeline.drift_check import check_table, warn_of
-    from knnbayes.pipeline.fit import check_several_classes
-    from knnbayes.store.hdf5 import load_model
-    from knnbayes.studies.bootstrap import bootstrap, gather
-
-    model = load_model(model_file)
-    check_several_classes(model.settings, "bootstrap")
-    blocks = reading.queries(table, model.training, keep)
-    queries = gather(blocks, model.training.class_count, replicates)
-    with study.runner(common) as runner:
-        prediction = bootstrap(model, queries, replicates, level, common.shown_seed(), runner)
-    answers = Answers()
-    write_blocks([answers.columns(queries, prediction)], output)
-    warn_of(check_table(model, queries))
-    answers.report()
+    check_outputs([output.output, options.get("checkpoint")], [model_file, table, common.config])
+    with common.progress():
+        prediction = knnbayes.load(model_file).bootstrap(table, **options)
+    write_blocks([prediction.columns(ids=True)], output)

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
+from knnbayes.findings import with_flags
 from knnbayes.support.workers import Progress
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -35,10 +36,15 @@ def say(text: str) -> None:
         print(visible(text), file=sys.stderr, flush=True)
 
 
+def note(text: str) -> None:
+    """A line of the command line's own, which --quiet leaves out."""
+    logging.getLogger("knnbayes").info(text)
+
+
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        say(prefix + record.getMessage())
+        say(prefix + with_flags(record.getMessage()))
 
 
 @contextmanager
@@ -56,7 +62,7 @@ def reporting(quiet: bool) -> Iterator[None]:
         logger.setLevel(level)
 
 
-def shown_progress(quiet: bool) -> AbstractContextManager[Progress | None]:
+def progress_display(quiet: bool) -> AbstractContextManager[Progress | None]:
     if quiet:
         return nullcontext()
     return _bar() if sys.stderr.isatty() else _lines()

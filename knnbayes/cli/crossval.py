@@ -1,39 +1,23 @@
 """`knnbayes crossval`."""
 
-import logging
 import sys
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
-from knnbayes.cli.options import (
-    Common,
-    Fitting,
-    Keep,
-    PlotFile,
-    Positive,
-    Study,
-    TableOutput,
-    TrainingReading,
-    given,
-    option,
-)
+import knnbayes
+from knnbayes.cli.console import note
+from knnbayes.cli.options import Common, PlotFile, TableOutput, option, output_file, taken
 from knnbayes.cli.output import check_outputs, console, rich_table, write_results
 from knnbayes.plots.canvas import check_plot_file
-from knnbayes.settings import MODELS, Settings, either, settings_for_each
+from knnbayes.settings import MODELS, Fitting, TrainingReading, settings_for_each
 from knnbayes.store.signature import is_hdf5
 from knnbayes.support.errors import InputError
-from knnbayes.support.messages import quoted
+from knnbayes.support.messages import either, quoted
 
 if TYPE_CHECKING:
-    from knnbayes.features.dataset import Training
-    from knnbayes.studies.crossval import Comparison
-    from knnbayes.studies.subgroups import Subgroups
-    from knnbayes.tables.schema import LabelledTable
-
-log = logging.getLogger(__name__)
+    from knnbayes.studies.comparison import Comparison
 
 EXAMPLES = (
     "knnbayes crossval train.csv --model knn --model dnn --model auto",
@@ -69,131 +53,65 @@ def crossval(
         list[str] | None,
         option(f"{either(list(MODELS))}. Repeatable.", metavar="MODEL[:METHOD]", default="auto, or the file's"),
     ] = None,
-    folds: Annotated[
-        str | None, option("Stratified folds, or loo to leave one out.", metavar="N|loo", default="10")
-    ] = None,
-    repeats: Annotated[int | None, option("How often to split afresh.", default="1 for folds, else 20")] = None,
-    train_fraction: Annotated[float | None, option("Train on this share of the rows, and test on the rest.")] = None,
-    train_size: Annotated[int | None, option("Train on this many rows, and test on the rest.")] = None,
-    confusion: Annotated[Path | None, option("Write the confusion matrix here.", metavar="FILE")] = None,
+    confusion: Annotated[Path | None, output_file("Write the confusion matrix here.")] = None,
     per_class: Annotated[
-        Path | None, option("Write each class's sensitivity, specificity, precision and AUC here.", metavar="FILE")
+        Path | None, output_file("Write each class's sensitivity, specificity, precision and AUC here.")
     ] = None,
-    predictions: Annotated[Path | None, option("Write the out-of-fold predictions here.", metavar="FILE")] = None,
-    k_curve: Annotated[Path | None, option("Write the majority vote's error at each k here.", metavar="FILE")] = None,
-    costs: Annotated[
-        Path | None, option("Predict the class of least expected cost, and score the cost.", metavar="FILE.yaml")
-    ] = None,
-    positive: Positive = None,
-    subgroup: Annotated[
-        str | None, option("Also score the rows with each value of this column, which may be a feature.", metavar="COL")
-    ] = None,
-    per_subgroup: Annotated[Path | None, option("Write the figures of each subgroup here.", metavar="FILE")] = None,
+    predictions: Annotated[Path | None, output_file("Write the out-of-fold predictions here.")] = None,
+    k_curve: Annotated[Path | None, output_file("Write the majority vote's error at each k here.")] = None,
+    per_subgroup: Annotated[Path | None, output_file("Write the figures of each subgroup here.")] = None,
     learning_curve: Annotated[
-        Path | None, option("Also train on fewer rows, and write the scores at each size here.", metavar="FILE")
+        Path | None, output_file("Also train on fewer rows, and write the scores at each size here.")
     ] = None,
-    keep: Keep = None,
     plot: PlotFile = None,
     output: TableOutput,
-    fitting: Fitting,
-    reading: TrainingReading,
-    study: Study,
     common: Common,
+    **options: Any,
 ) -> None:
     """Compare models on rows that they have not seen."""
-    files = [confusion, per_class, predictions, k_curve, per_subgroup, learning_curve, plot, study.checkpoint]
-    check_outputs([output.output, *files], [table, costs, common.config])
+    files = {
+        "confusion": confusion,
+        "per_class": per_class,
+        "predictions": predictions,
+        "k_curve": k_curve,
+        "learning_curve": learning_curve,
+        "per_subgroup": per_subgroup,
+    }
+    outputs = [output.output, *files.values(), plot, options.get("checkpoint")]
+    check_outputs(outputs, [table, options.get("costs"), common.config])
     if plot:
         check_plot_file(plot)
-    if keep and not predictions:
+    if "keep" in options and not predictions:
         raise InputError("--keep copies columns to the file of --predictions: name that file too")
-    if per_subgroup and subgroup is None:
+    if per_subgroup and "subgroup" not in options:
         raise InputError("--per-subgroup needs the column that names the subgroups: add --subgroup")
-    if is_hdf5(Path(table)):
-        if keep:
-            raise InputError(f"--keep copies a table's cells, and {table} is a model file: give the table in its place")
-        labelled = None
-        training, models = _from_model_file(Path(table), model, fitting, reading)
-    else:
-        models = settings_for_each(model or ["auto"], given(fitting))
-        labelled, training = _from_table(table, reading, keep or [], subgroup)
+    reading = TrainingReading(**taken(options, TrainingReading)).chosen()
+    fitted = knnbayes.load(table) if is_hdf5(Path(table)) else None
+    if fitted and reading:
+        raise InputError(f"{table} is a model file, whose table was read by fit: leave out the options for reading one")
+    inherited = fitted.settings if fitted else knnbayes.Settings(**reading)
+    models = settings_for_each(model or [inherited.model], taken(options, Fitting), inherited)
+    curves = {"k_curve": bool(k_curve or plot), "learning_curve": bool(learning_curve)}
+    with common.progress():
+        comparison = knnbayes.validate(fitted or table, models=models, **curves, **options)
 
-    from knnbayes.features.splits import plan_splits
-    from knnbayes.studies.crossval import crossval
-    from knnbayes.studies.subgroups import training_subgroups
-    from knnbayes.support.yamlfile import read_mapping
-    from knnbayes.uncertainty.costs import COSTS_LAYOUT
-
-    subgroups = None if subgroup is None else training_subgroups(training, subgroup, labelled)
-    prices = read_mapping(costs, COSTS_LAYOUT) if costs else None
-    splits = plan_splits(training.labels, training.groups, folds, repeats, train_fraction, train_size)
-    with study.runner(common) as runner:
-        comparison = crossval(
-            training,
-            models,
-            splits,
-            common.shown_seed(),
-            runner,
-            costs=prices,
-            positive=positive,
-            k_curve=bool(k_curve or plot),
-            learning_curve=bool(learning_curve),
-        )
     if output.output is None and sys.stdout.isatty():
-        _print_scores(comparison, subgroups)
+        _print_scores(comparison)
     else:
         write_results(comparison.scores(), output)
-        if subgroups and not per_subgroup:
-            _log_subgroups(comparison, subgroups)
-    log.info(comparison.verdict())
-    for path, columns in (
-        (confusion, comparison.confusion),
-        (per_class, comparison.per_class),
-        (predictions, lambda: comparison.predictions(labelled)),
-        (k_curve, comparison.k_curve),
-        (learning_curve, comparison.learning_curve),
-    ):
+        if comparison.subgroups and not per_subgroup:
+            _note_subgroups(comparison, comparison.subgroups.column)
+    note(comparison.verdict())
+    for name, path in files.items():
         if path:
-            write_results(columns(), TableOutput(path, output.verbatim))
-    if subgroups and per_subgroup:
-        write_results(comparison.per_subgroup(subgroups), TableOutput(per_subgroup, output.verbatim))
+            write_results(getattr(comparison, name)(), TableOutput(path, output.verbatim))
     if plot:
         from knnbayes.plots.validation_figure import plot_comparison
 
         plot_comparison(comparison, plot)
 
 
-def _from_table(
-    source: str, reading: TrainingReading, keep: list[str], subgroup: str | None
-) -> tuple["LabelledTable", "Training"]:
-    from knnbayes.pipeline.study_design import announce, study_design
-    from knnbayes.studies.subgroups import keeping_subgroup
-    from knnbayes.tables.training import read_training
-
-    with keeping_subgroup(subgroup) as also:
-        table = read_training(source, reading.table_format(), reading.roles(), reading.missing, keep=keep + also)
-    training, design = study_design(table)
-    announce(design)
-    return table, training
-
-
-def _from_model_file(
-    path: Path, names: list[str] | None, fitting: Fitting, reading: TrainingReading
-) -> tuple["Training", list[Settings]]:
-    from knnbayes.pipeline.fit import check_several_classes
-    from knnbayes.store.hdf5 import load_model
-    from knnbayes.studies.provenance import repeat_warnings
-
-    if reading != TrainingReading():
-        raise InputError(f"{path} is a model file, whose table was read by fit: leave out the options for reading one")
-    stored = load_model(path)
-    check_several_classes(stored.settings, "crossval")
-    repeat_warnings(stored)
-    models = settings_for_each(names or [stored.settings.model], given(fitting), asdict(stored.settings))
-    return stored.training, models
-
-
-def _print_scores(comparison: "Comparison", subgroups: "Subgroups | None") -> None:
+def _print_scores(comparison: "Comparison") -> None:
     figures = comparison.figures
     columns = {
         heading: [each.worded() for each in figures[name] + figures.get(f"chance_{name}", [])[:1]]
@@ -201,28 +119,28 @@ def _print_scores(comparison: "Comparison", subgroups: "Subgroups | None") -> No
         if name in figures and (name != "brier_gap" or len(comparison.names) > 1)
     }
     _print_wrapped({"model": [*comparison.titles, "guessing"]}, columns)
-    if subgroups:
-        _print_wrapped(*_subgroup_table(comparison, subgroups))
+    if comparison.subgroups:
+        _print_wrapped(*_subgroup_table(comparison))
     training = comparison.training
     positive = training.schema.classes[comparison.performances[0].positive]
     console(sys.stdout).print(
-        f"In brackets: 95% intervals over {'rows' if training.groups is None else 'groups'}. "
+        f"In brackets: 95% intervals over {training.unit}s. "
         f"The slope, the intercept and observed / expected are for the class {quoted(positive)}."
     )
 
 
-def _log_subgroups(comparison: "Comparison", subgroups: "Subgroups") -> None:
+def _note_subgroups(comparison: "Comparison", column: str) -> None:
     """Standard output keeps its one line for each model."""
-    names, columns = _subgroup_table(comparison, subgroups)
+    names, columns = _subgroup_table(comparison)
     for line, (model, subgroup, rows) in enumerate(zip(*names.values(), strict=True)):
         figures = ", ".join(f"{heading} {cells[line]}" for heading, cells in columns.items())
-        log.info(f"{model}, where {subgroups.column} is {subgroup} (n = {rows}): {figures}")
-    log.info("--per-subgroup writes all their figures to a file.")
+        note(f"{model}, where {column} is {subgroup} (n = {rows}): {figures}")
+    note("--per-subgroup writes all their figures to a file.")
 
 
-def _subgroup_table(comparison: "Comparison", subgroups: "Subgroups") -> tuple[_Table, _Table]:
+def _subgroup_table(comparison: "Comparison") -> tuple[_Table, _Table]:
     """The columns that name the lines, and those of the figures."""
-    lines, figures = comparison.subgroup_figures(subgroups)
+    lines, figures = comparison.subgroup_figures()
     each = len(lines["rows"]) // len(comparison.titles)
     names = {
         "model": [title for title in comparison.titles for _ in range(each)],

@@ -14,7 +14,7 @@ from knnbayes.cli.options import TableOutput
 from knnbayes.store.signature import is_hdf5, is_model
 from knnbayes.support.atomic import is_stream, replacing
 from knnbayes.support.errors import InputError
-from knnbayes.tables.options import writer_for
+from knnbayes.tables.output_formats import writer_for
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -1,9 +1,11 @@
 """`knnbayes suggest`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from knnbayes.cli.options import Common, Keep, ModelFile, QueryTable, Reading, TableOutput, option
+import knnbayes
+from knnbayes.cli.options import Common, ModelFile, QueryTable, TableOutput, option, taken
 from knnbayes.cli.output import check_outputs, write_blocks
+from knnbayes.requests import Querying
 
 EXAMPLES = ("knnbayes suggest train.auto.h5 unlabelled.csv --count 20 > to-label.csv",)
 
@@ -13,18 +15,11 @@ def suggest(
     model_file: ModelFile,
     table: QueryTable,
     count: Annotated[int, option("How many rows to suggest, or groups if the table has them.")] = 10,
-    keep: Keep = None,
     output: TableOutput,
-    reading: Reading,
     common: Common,
+    **options: Any,
 ) -> None:
     """Write the rows whose labels would teach the model most, best first."""
     check_outputs([output.output], [model_file, table, common.config])
 
-    from knnbayes.pipeline.fit import check_several_classes
-    from knnbayes.pipeline.suggest import suggestions
-    from knnbayes.store.hdf5 import load_model
-
-    model = load_model(model_file)
-    check_several_classes(model.settings, "suggest")
-    write_blocks([suggestions(model, reading.queries(table, model.training, keep), count)], output)
+    write_blocks([knnbayes.load(model_file).suggestions(table, count, **taken(options, Querying))], output)

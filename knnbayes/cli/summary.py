@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TextIO
 
 from typer import Argument
 
+import knnbayes
 from knnbayes.cli.console import visible
 from knnbayes.cli.options import Common, TableOutput, option
 from knnbayes.cli.output import check_outputs, console, rich_table, shown, text_output, write_blocks
+from knnbayes.findings import with_flags
 from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError
 
 if TYPE_CHECKING:
-    from knnbayes.pipeline.model import StoredModel
+    from knnbayes.model import Model
 
 EXAMPLES = (
     "knnbayes summary train.dnn.h5",
@@ -39,17 +41,16 @@ def summary(
         Path | None, option("Write here, in the format of the suffix.", "--output", "-o", metavar="FILE")
     ] = None,
     common: Common,
+    **_: Any,
 ) -> None:
     """Show what a model found, and how far it can be trusted. Or compare several models."""
     kind = _output_kind(output, format, several=len(model_file) > 1)
     check_outputs([output], [*model_file, common.config])
 
-    from knnbayes.pipeline.comparison import compare_models
-    from knnbayes.pipeline.summary import summarise
-    from knnbayes.store.hdf5 import load_model
-
-    models = [load_model(path) for path in model_file]
-    facts = summarise(models[0]) if len(models) == 1 else compare_models(list(map(str, model_file)), models)
+    models = [knnbayes.load(path) for path in model_file]
+    facts = models[0].summary() if len(models) == 1 else knnbayes.compare(models)
+    if isinstance(facts, dict):
+        facts |= {key: list(map(with_flags, facts[key])) for key in ("notes", "warnings")}
     if isinstance(facts, list) and kind == "rows":
         write_blocks([{key: [row[key] for row in facts] for key in facts[0]}], TableOutput(output, verbatim=False))
         return
@@ -117,7 +118,7 @@ def _print_comparison(rows: list[dict[str, Any]], out: _Printer) -> None:
         out.line(f"The null evidence, of labels that ignore the features, is {nulls[0]:.2f}.")
 
 
-def _print_model(model: "StoredModel", facts: dict[str, Any], out: _Printer) -> None:
+def _print_model(model: "Model", facts: dict[str, Any], out: _Printer) -> None:
     from knnbayes.pipeline.summary import held_out_sentences
 
     classes = [f"{name} ({rows:,})" for name, rows in zip(facts["classes"], facts["class_rows"], strict=True)]
@@ -135,16 +136,17 @@ def _print_model(model: "StoredModel", facts: dict[str, Any], out: _Printer) -> 
     if facts["spectrum"]:
         _print_spectrum(facts["spectrum"], out)
     out.line()
-    figures = dict(facts["figures"])
-    if facts["null_log_evidence"] is not None:
-        figures["null_log_evidence"] = facts["null_log_evidence"]
+    evidence = {
+        key: facts[key] for key in ("log_evidence", "log_evidence_se", "null_log_evidence") if facts["log_evidence"]
+    }
+    figures = facts["figures"] | evidence
     if figures:
         out.line(f"Figures: {_pairs(figures)}")
     for text in facts["notes"] + [f"Warning: {warning}" for warning in facts["warnings"]]:
         out.line(text)
 
 
-def _print_posterior(model: "StoredModel", facts: dict[str, Any], out: _Printer) -> None:
+def _print_posterior(model: "Model", facts: dict[str, Any], out: _Printer) -> None:
     parameters = facts["parameters"]
     headings = {"mean": "mean", "sd": "sd", "lower": "2.5%", "upper": "97.5%"}
     if not facts["independent_draws"]:
@@ -162,7 +164,7 @@ def _print_posterior(model: "StoredModel", facts: dict[str, Any], out: _Printer)
         out.line(f"({facts['chains']} x {facts['draws']:,} draws)")
     out.line()
     beta_and_reach = list(parameters)[:2]
-    draws = model.fitted.classifier.parameter_draws()
+    draws = model.draws
     for name in beta_and_reach:
         out.line(f"{name:<5}{_histogram(draws[name])}")
     out.line()
@@ -175,7 +177,7 @@ def _print_posterior(model: "StoredModel", facts: dict[str, Any], out: _Printer)
         out.table(_sensitivity_columns(moves, beta_and_reach))
 
 
-def _print_shares(model: "StoredModel", facts: dict[str, Any], out: _Printer) -> None:
+def _print_shares(model: "Model", facts: dict[str, Any], out: _Printer) -> None:
     """Of the metrics, and of the features. A spectrum counts as one feature, and is left out if it is the only one."""
     relevance = dict(facts["feature_relevance"] or {})
     if facts["spectrum"] and relevance:

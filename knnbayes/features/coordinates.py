@@ -1,7 +1,7 @@
 """From table values to points: fill gaps, spread categories into indicators, scale."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,11 +9,13 @@ from knnbayes import tuning
 from knnbayes.features.credibility import credibility_by_count
 from knnbayes.features.dataset import Training
 from knnbayes.features.rows import Rows
-from knnbayes.features.spectra import Preprocessing, Spectrum, fit_preprocessing
+from knnbayes.features.spectra import Preprocessing, Spectrum, fit_preprocessing, spectrum_finding
+from knnbayes.findings import Finding
 from knnbayes.settings import Settings
-from knnbayes.support.arrays import Flags, Floats, Ints, Record
+from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.messages import listed
 from knnbayes.support.outliers import distance_before_jump
+from knnbayes.tables.schema import Schema
 
 _NUMBER = -1
 _GAP_FLAG = -2
@@ -52,15 +54,13 @@ class Preparation:
     resolution: float
     limits: Floats
     """(2, coordinates): what values are held within. They are infinite unless a training cell was wild."""
-    integrates_gaps: bool = True
-    """Whether a prediction averages over what its gaps might hold. That of a format 1 model takes the fills."""
+    credibilities: Floats
+    """Of each coordinate, from 0 to 1: the say of a category or a gap's flag that few training rows show. A value with
+    less than 1 is averaged with what its row would have without it."""
+    many_levelled: Ints
+    """The features with more levels than indicators."""
     preprocessing: Preprocessing | None = None
     """What is done to a spectrum before all else."""
-    credibilities: Floats | None = None
-    """Of each coordinate, from 0 to 1: the say of a category or a gap's flag that few training rows show. A value with
-    less than 1 is averaged with what its row would have without it. None before format 3."""
-    many_levelled: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    """The features with more levels than indicators."""
 
     def apply(self, values: Floats) -> Floats:
         return self.points(self.preprocessed(values))
@@ -70,7 +70,7 @@ class Preparation:
 
     def rare_cells(self, values: Floats) -> Iterator[tuple[int, Ints]]:
         """Each coordinate that lacks full credibility, with those rows that have its level or its gap, if any do."""
-        for place in np.flatnonzero([] if self.credibilities is None else self.credibilities < 1).tolist():
+        for place in np.flatnonzero(self.credibilities < 1).tolist():
             column = values[:, self.sources[place]]
             has_it = np.isnan(column) if self.categories[place] == _GAP_FLAG else column == self.categories[place]
             if has_it.any():
@@ -79,8 +79,7 @@ class Preparation:
     def points(self, values: Floats, gaps: Flags | None = None) -> Floats:
         """Of preprocessed values. `gaps` are the cells that were missing, where `values` now has guesses for them."""
         cells = _spread(values, self.sources, self.categories, gaps)
-        if self.credibilities is not None:
-            _blank_uncredited_levels(cells, self.sources, self.categories, self.credibilities)
+        _blank_uncredited_levels(cells, self.sources, self.categories, self.credibilities)
         with np.errstate(over="ignore"):
             points = (np.clip(np.where(np.isnan(cells), self.fills, cells), *self.limits) - self.centres) * self.factors
         np.clip(points, -_LARGEST_COORDINATE, _LARGEST_COORDINATE, out=points)
@@ -95,7 +94,7 @@ class Preparation:
         points = self.apply(training.values[used]) if points is None else points
         groups = training.groups_of(used)
         levels = training.values[np.ix_(used, self.many_levelled)] if len(self.many_levelled) else None
-        return Rows(points, training.labels[used], copies[used], training.class_count, self.resolution, groups, levels)
+        return Rows(points, training.strata[used], copies[used], training.class_count, self.resolution, groups, levels)
 
     def numbers(self) -> Flags:
         return self.categories == _NUMBER
@@ -110,38 +109,9 @@ class Preparation:
         units = 1 / np.where(self.factors > 0, self.factors, np.inf)[coordinates]
         return Spectrum(coordinates, steps.wavelengths, self.centres[coordinates], units, bool(steps.steps))
 
-    def record(self) -> Record:
-        coordinates = {"feature": self.sources, "category": self.categories, "fill": self.fills, "centre": self.centres}
-        overall = {name: getattr(self, name) for name in ("unit_length", "resolution", "integrates_gaps")}
-        overall["preprocessing"] = self.preprocessing and self.preprocessing.record()
-        overall["credibility"] = self.credibilities
-        overall["many_levelled"] = self.many_levelled if len(self.many_levelled) else None
-        return coordinates | {"factor": self.factors, "limits": self.limits} | overall
-
-    @classmethod
-    def restore(cls, record: Record) -> "Preparation":
-        names = (
-            "feature",
-            "category",
-            "fill",
-            "centre",
-            "factor",
-            "unit_length",
-            "resolution",
-            "limits",
-            "integrates_gaps",
-        )
-        preprocessing = Preprocessing.restore(record["preprocessing"]) if "preprocessing" in record else None
-        return replace(
-            cls(*(record[name] for name in names)),
-            preprocessing=preprocessing,
-            credibilities=record.get("credibility"),
-            many_levelled=record.get("many_levelled", np.empty(0, np.int64)),
-        )
-
     def check(self, features: int) -> None:
         """Raise ValueError unless this can be applied to a table with so many features."""
-        numbers = (self.fills, self.centres, self.factors)
+        numbers = (self.fills, self.centres, self.factors, self.credibilities)
         if not (
             self.sources.dtype.kind == "i"
             and all(array.shape == (len(self.sources),) for array in (self.sources, self.categories, *numbers))
@@ -149,7 +119,6 @@ class Preparation:
             and np.isfinite(numbers).all()
             and self.limits.shape == (2, len(self.sources))
             and (self.limits[0] <= self.limits[1]).all()
-            and (self.credibilities is None or self.credibilities.shape == self.sources.shape)
             and np.isin(self.many_levelled, np.arange(features)).all()
         ):
             raise ValueError("its preparation does not fit its features")
@@ -162,30 +131,28 @@ def fit_preparation(training: Training, copies: Ints, settings: Settings) -> Pre
     values = np.repeat(training.values, copies, axis=0)
     preprocessing = fit_preprocessing(training.schema, values, settings)
     values = preprocessing.apply(values) if preprocessing else values
-    is_named = not learns_from_levels(settings)
+    is_named = not settings.kind.learns_features
     flagged = None if is_named else _telling_gaps(training, np.flatnonzero(copies))
     most_levels = _MOST_LEVELS_OF_A_NAMED_MODEL if is_named else tuning.MOST_INDICATORS
     scaling = _fit(training, values, settings.scale, settings.metric == "cosine", flagged, most_levels)
     return replace(scaling, preprocessing=preprocessing)
 
 
-def learns_from_levels(settings: Settings) -> bool:
-    """Whether the model weighs rare levels and gaps for itself. The papers' models take the indicators as they are."""
-    return settings.model in ("auto", "logistic")
-
-
-def level_notes(preparation: Preparation, training: Training, settings: Settings) -> list[str]:
-    """What became of the categories with many levels, in a sentence for the user."""
-    if not len(preparation.many_levelled):
-        return []
-    names = listed([training.schema.features[place].name for place in sorted(preparation.many_levelled)])
-    rest = "Every level also has an effect of its own" if learns_from_levels(settings) else "The rest count as one"
-    return [f"Distances tell apart only the {tuning.MOST_INDICATORS} commonest levels of {names}, at most. {rest}."]
+def preparation_findings(preparation: Preparation, schema: Schema, settings: Settings) -> Iterator[Finding]:
+    """What became of the categories with many levels, and of a spectrum."""
+    if names := tuple(schema.features[place].name for place in sorted(preparation.many_levelled)):
+        found = f"Distances tell apart only the {tuning.MOST_INDICATORS} commonest levels of {listed(names)}, at most."
+        rest = (
+            "Every level also has an effect of its own." if settings.kind.learns_features else "The rest count as one."
+        )
+        yield Finding("many levels", found, rest, columns=names)
+    if preparation.preprocessing:
+        yield spectrum_finding(schema, preparation.preprocessing)
 
 
 def coordinate_count(training: Training, settings: Settings) -> int:
     """The most that the preparation can have, but for flags of gaps."""
-    most = tuning.MOST_INDICATORS if learns_from_levels(settings) else _MOST_LEVELS_OF_A_NAMED_MODEL
+    most = tuning.MOST_INDICATORS if settings.kind.learns_features else _MOST_LEVELS_OF_A_NAMED_MODEL
     widths = [len(feature.categories) or 1 for feature in training.schema.features]
     return sum(width if width <= most else tuning.MOST_INDICATORS for width in widths)
 
@@ -252,8 +219,18 @@ def _fit(
     resolution = rounding * (len(sources) if unit_length else magnitudes.sum())
     widths = np.array([len(feature.categories) for feature in training.schema.features])
     many_levelled = training.column_order[widths[training.column_order] > most_levels]
-    scaling = Preparation(sources, categories, fills, centres, factors, unit_length, float(resolution), limits)
-    return replace(scaling, credibilities=credibilities, many_levelled=many_levelled)
+    return Preparation(
+        sources,
+        categories,
+        fills,
+        centres,
+        factors,
+        unit_length,
+        float(resolution),
+        limits,
+        credibilities,
+        many_levelled,
+    )
 
 
 def no_limits(coordinates: int) -> Floats:

@@ -12,20 +12,22 @@ from knnbayes.tables.schema import LabelledTable, Schema
 
 @dataclass(frozen=True)
 class Training:
-    """Rows, columns and classes are ordered by their content, and not by their place or name."""
+    """The rows are sorted by their content. Columns and classes are as in the schema, with such an order beside them."""
 
     schema: Schema
     values: Floats
     """(rows, features): the rows sorted, the columns as in the schema."""
     labels: Ints
-    """Each row's class, by its code."""
+    """Each row's class, by its position in the schema."""
     class_codes: Ints
-    """The code of each of the schema's classes. `probabilities[:, class_codes]` is in the schema's order."""
+    """The number by which a classifier knows each class. It follows from the class's rows, and not from its name."""
     column_order: Ints
     row_numbers: Ints
     ids: tuple[str, ...] | None
     groups: Ints | None = None
     """A number for each row's group."""
+    group_names: tuple[str, ...] = ()
+    """The name of each of those numbers, if the table names its groups."""
 
     def groups_of(self, rows: Ints) -> Ints | None:
         return None if self.groups is None else self.groups[rows]
@@ -35,9 +37,27 @@ class Training:
         return len(self.class_codes)
 
     @property
-    def schema_labels(self) -> Ints:
-        """Each row's class, by its position in the schema."""
-        return np.argsort(self.class_codes)[self.labels]
+    def strata(self) -> Ints:
+        """Each row's class by its code, for whatever must not change when the classes are renamed."""
+        return self.class_codes[self.labels]
+
+    @property
+    def class_sizes(self) -> Ints:
+        return np.bincount(self.labels, minlength=self.class_count)
+
+    @property
+    def units(self) -> Ints:
+        """Each row's group, or without groups its own number."""
+        return np.arange(len(self.labels)) if self.groups is None else self.groups
+
+    @property
+    def unit(self) -> str:
+        """What is independent, in a word."""
+        return "row" if self.groups is None else "group"
+
+    @property
+    def unit_count(self) -> int:
+        return int(self.units.max()) + 1
 
     def row_names(self, rows: Ints) -> list[str]:
         """What the user calls these rows: their ids, or else their places in the file."""
@@ -75,19 +95,21 @@ def arrange(table: LabelledTable) -> Training:
     class_codes = np.argsort(class_order)
 
     kinds = site * class_count + class_codes[labels]
-    groups = None if table.groups is None else _group_codes(np.array(table.groups, object)[by_value], kinds)
+    names = np.array(table.groups or [""] * len(kinds), object)[by_value]
+    groups = None if table.groups is None else _group_codes(names, kinds)
     within = np.argsort(kinds, kind="stable") if groups is None else np.lexsort((groups, kinds))
     order = by_value[within]
     values = values[order]
     return Training(
         schema=replace(table.schema, spectrum=find_spectrum(features, values)),
         values=values,
-        labels=class_codes[table.labels[order]],
+        labels=table.labels[order],
         class_codes=class_codes,
         column_order=column_order,
         row_numbers=table.row_numbers[order],
         ids=tuple(table.ids[row] for row in order) if table.ids else None,
         groups=None if groups is None else groups[within],
+        group_names=() if groups is None else tuple(names[np.unique(groups, return_index=True)[1]]),
     )
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from knnbayes.features.coordinates import standard_preparation
 from knnbayes.features.dataset import Training
-from knnbayes.features.ordering import ordering
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import proportional_sample
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -27,19 +26,9 @@ _FARTHEST = 1e6
 
 
 class Donors:
-    def __init__(self, training: Training, used: Ints, rows: Rows, by_hash: bool = False) -> None:
-        """`rows` are the prepared forms of the `used` training rows. Only their ranks count, to order the donors.
-
-        A format 2 model orders them `by_hash`.
-        """
-        donors: Ints
-        class_places: Ints
-        if by_hash:
-            keys = ordering(rows)
-            donors = np.lexsort((keys.repeats, keys.row_hashes))[:_MOST_DONORS]
-            class_places = np.argsort(np.argsort(keys.class_hashes, kind="stable"))
-        else:
-            donors, class_places = proportional_sample(rows, _MOST_DONORS)
+    def __init__(self, training: Training, used: Ints, rows: Rows) -> None:
+        """`rows` are the prepared forms of the `used` training rows. Only their ranks count, to order the donors."""
+        donors, class_places = proportional_sample(rows, _MOST_DONORS)
         self._values = training.values[used[donors]]
         self._classes = class_places[rows.labels[donors]]
         self._preparation = standard_preparation(training, self._values)

@@ -127,7 +127,7 @@ def _class_indicators(cells: Floats, two_valued: Ints, labels: Ints) -> list[int
 
 
 def gaps_of_one_class(training: Training) -> list[tuple[int, int, bool]]:
-    """(feature, class code, whether blank) where much of one class is blank, or filled in, and hardly any other row."""
+    """(feature, class, whether blank) where much of one class is blank, or filled in, and hardly any other row."""
     values, labels = _independent_rows(training)
     gaps = missing_cells(training.schema, values)
     tests = gaps.shape[1] * training.class_count
@@ -140,7 +140,7 @@ def gaps_of_one_class(training: Training) -> list[tuple[int, int, bool]]:
 
 
 def fillers_of_one_class(training: Training) -> list[tuple[int, int]]:
-    """(feature, class code) where a number of many values has one, such as 0 or -999, throughout that class alone.
+    """(feature, class) where a number of many values has one, such as 0 or -999, throughout that class alone.
 
     Such a value stands for "does not apply", as a blank would.
     """

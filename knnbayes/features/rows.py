@@ -6,6 +6,8 @@ import numpy as np
 
 from knnbayes.support.arrays import Floats, Ints
 
+_MAPPED_RESOLUTION = 1e-12
+
 
 def site_of_each_row(points: Floats) -> Ints:
     """Number the distinct points from 0. Identical rows lie next to one another."""
@@ -22,7 +24,7 @@ class Rows:
     points: Floats
     """(rows, coordinates): gaps filled, categories spread into indicators, and scaled."""
     labels: Ints
-    """The class of each row, from 0. In a fold or a resample some classes may have no row."""
+    """The class of each row, by its code. In a fold or a resample some classes may have no row."""
     copies: Ints
     """How often each row counts: 1, or more in a bootstrap resample. A row's copies are never its neighbours."""
     class_count: int
@@ -42,6 +44,10 @@ class Rows:
             groups=None if self.groups is None else self.groups[chosen],
             levels=None if self.levels is None else self.levels[chosen],
         )
+
+    def mapped_to(self, points: Floats | None) -> "Rows":
+        """At the points to which a learned metric has mapped them, if there is one."""
+        return self if points is None else replace(self, points=points, resolution=_MAPPED_RESOLUTION)
 
     def units(self) -> Ints:
         """Each row's group, or without groups its own number."""

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.settings import STEPS, Settings, preprocessing_steps
-from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.findings import Finding
+from knnbayes.settings import STEPS, Settings
+from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import quoted
 from knnbayes.tables.schema import Feature, Schema
@@ -148,15 +149,6 @@ class Preprocessing:
             values[row, self.columns[gaps[row]]] = filling[gaps[row]]
         return values
 
-    def record(self) -> Record:
-        curves = {"wavelengths": self.wavelengths, "shapes": self.shapes, "references": self.references}
-        return {"features": self.columns, "steps": self.steps, "window": self.window} | curves
-
-    @classmethod
-    def restore(cls, record: Record) -> "Preprocessing":
-        names = "features", "wavelengths", "shapes", "steps", "window", "references"
-        return cls(*(record[name] for name in names))
-
     def check(self, features: int) -> None:
         """Raise ValueError unless this can be applied to a table with so many features."""
         width = len(self.columns)
@@ -181,7 +173,7 @@ class Preprocessing:
 
 
 def check_spectrum(schema: Schema, settings: Settings) -> None:
-    if preprocessing_steps(settings) and not schema.spectrum:
+    if settings.steps and not schema.spectrum:
         raise InputError(
             f"`preprocess` is for spectra, and this table has no run of {FEWEST_COLUMNS} or more ordered columns that "
             "vary smoothly: leave it out, or put the wavelengths in the column names"
@@ -191,8 +183,8 @@ def check_spectrum(schema: Schema, settings: Settings) -> None:
 def fit_preprocessing(schema: Schema, values: Floats, settings: Settings) -> Preprocessing | None:
     """From some or all of the training rows. Unless it is told to, only `auto` treats a spectrum as one."""
     check_spectrum(schema, settings)
-    steps = preprocessing_steps(settings)
-    if not (schema.spectrum and (steps or (settings.model == "auto" and settings.preprocess is None))):
+    steps = settings.steps
+    if not (schema.spectrum and (steps or (settings.kind.tries_spectra and settings.preprocess is None))):
         return None
     columns = np.array(schema.spectrum)
     wavelengths = wavelengths_of(schema)
@@ -211,15 +203,16 @@ def filter_window(columns: int) -> int:
     return 2 * int(np.clip(columns // _COLUMNS_PER_HALF_WINDOW, *_HALF_WINDOWS)) + 1
 
 
-def spectrum_note(schema: Schema, preprocessing: Preprocessing) -> str:
-    columns = preprocessing.columns
-    steps = preprocessing.steps
-    first, last = (quoted(schema.features[place].name) for place in columns[[0, -1]])
-    found = f"The {len(columns):,} columns from {first} to {last} vary smoothly, so they are taken as a spectrum"
-    if not steps:
-        return f"{found}. Held-out loss weighs its bands, slopes and SNV; `preprocess=none` stops that."
+def spectrum_finding(schema: Schema, preprocessing: Preprocessing) -> Finding:
+    names = tuple(schema.features[place].name for place in preprocessing.columns)
+    span = f"The {len(names):,} columns from {quoted(names[0])} to {quoted(names[-1])}"
+    found = f"{span} vary smoothly, so they are taken as a spectrum."
+    if not (steps := preprocessing.steps):
+        return Finding(
+            "spectrum", found, "Held-out loss weighs its bands, slopes and SNV.", "`preprocess=none` stops that.", names
+        )
     window = f", in windows of {preprocessing.window} columns" * (not _DERIVATIVES.keys().isdisjoint(steps))
-    return f"{found}, and preprocessed by {', then '.join(steps)}{window}."
+    return Finding("spectrum", found, f"It is preprocessed by {', then '.join(steps)}{window}.", columns=names)
 
 
 def snv(spectra: Floats) -> Floats:

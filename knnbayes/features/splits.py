@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnbayes.features.dataset import Training
 from knnbayes.features.ordering import GOLDEN_RATIO, Ordering, ordering, places_among_equals
 from knnbayes.features.rows import Rows
-from knnbayes.settings import check_number, check_share
+from knnbayes.options import check_number
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.seeds import stream
@@ -19,11 +20,6 @@ _FEWEST_DISTINCT_UNITS = 20
 _FOLDS_PER_SCORE = 2
 _OFF_THE_EDGE = 0.123
 """Keeps a row from lying exactly on the edge of a stripe, where rounding would choose its fold."""
-
-
-def unit_count(labels: Ints, groups: Ints | None) -> int:
-    """How many independent units there are: groups, or else rows."""
-    return len(labels if groups is None else np.unique(groups))
 
 
 def deal(labels: Ints, groups: Ints | None, rng: np.random.Generator) -> Ints:
@@ -38,13 +34,12 @@ def deal(labels: Ints, groups: Ints | None, rng: np.random.Generator) -> Ints:
     return np.argsort(shuffled[np.argsort(labels[shuffled], kind="stable")])
 
 
-def resample(labels: Ints, groups: Ints | None, rng: np.random.Generator) -> Ints:
+def resample(training: Training, rng: np.random.Generator) -> Ints:
     """The copies of each row in a bootstrap resample that holds at least two different units."""
-    units = np.arange(len(labels)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    count = int(units.max()) + 1
+    count = training.unit_count
     while np.count_nonzero(copies := np.bincount(rng.integers(count, size=count), minlength=count)) < 2:
         pass
-    return copies[units]
+    return copies[training.units]
 
 
 def evenly_spaced(count: int, most: int) -> Ints:
@@ -103,17 +98,6 @@ def inner_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int, c
 
     validated = np.sort(by_priority[:most_validated])
     return InnerFolds(folds, sample, validated, sampling_weights(rows, validated), class_places)
-
-
-def random_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int) -> InnerFolds:
-    """Folds dealt at random, which the novelty of a format 1 or 2 model rests on. The sample is in rising order."""
-    places = deal(rows.labels, rows.groups, np.random.default_rng(seed))
-    by_priority = _by_root_of_class_size(rows, np.lexsort((places, rows.labels)))
-    validated = np.sort(by_priority[:most_validated])
-    units = places.max() + 1
-    folds = places % (10 if units <= 200 else 5)
-    sample = np.sort(by_priority[:most_sampled])
-    return InnerFolds(folds, sample, validated, sampling_weights(rows, validated), np.arange(rows.class_count))
 
 
 def _by_root_of_class_size(rows: Rows, lined_up: Ints) -> Ints:
@@ -209,36 +193,32 @@ class Splits:
     def __len__(self) -> int:
         return self.folds * self.repeats
 
-    def tested(self, labels: Ints, seed: int, number: int, groups: Ints | None = None) -> Flags:
+    def tested(self, training: Training, seed: int, number: int) -> Flags:
         repeat, fold = divmod(number, self.folds)
         rng = stream(seed, 0, repeat)
-        places = deal(labels, groups, rng)
+        places = deal(training.strata, training.groups, rng)
         if self.train_size is None:
             return places % self.folds == fold
         units = int(places.max()) + 1
-        kept = min(max(round(self.train_size * units / len(labels)), 2), units - 1)
+        kept = min(max(round(self.train_size * units / len(places)), 2), units - 1)
         return ~np.isin(places, ((np.arange(kept) + rng.random()) * units / kept).astype(int))
 
 
 def plan_splits(
-    labels: Ints,
-    groups: Ints | None,
-    folds: int | str | None,
-    repeats: int | None,
-    train_fraction: float | None,
-    train_size: int | None,
+    training: Training,
+    folds: int | str | None = None,
+    repeats: int | None = None,
+    train_fraction: float | None = None,
+    train_size: int | None = None,
 ) -> Splits:
-    rows = len(labels)
-    units = unit_count(labels, groups)
-    noun = "rows" if groups is None else "groups"
+    rows = len(training.labels)
+    units = training.unit_count
+    noun = f"{training.unit}s"
     if sum(choice is not None for choice in (folds, train_fraction, train_size)) > 1:
         raise InputError("give only one of `folds`, `train_fraction` and `train_size`")
     if units < 3:
         raise InputError(f"cross-validation needs at least 3 {noun}, and there are {units}")
-    if repeats is not None:
-        check_number("repeats", repeats, int, 1, 10_000)
     if train_fraction is not None:
-        check_share("`train_fraction`", train_fraction)
         train_size = round(train_fraction * rows)
         if not 2 <= train_size < rows:
             raise InputError(f"`train_fraction={train_fraction:g}` leaves {train_size} of the {rows} rows to train on")

@@ -31,6 +31,7 @@ _CUT_PLACE = 0.4999
 class ForestMetric:
     """The squared distance between two points is `scale` times the number of trees that part them."""
 
+    kind: ClassVar[str] = "forest"
     name: str
     columns: Ints
     """(trees, nodes): the coordinate that each node splits, or -1 in a leaf."""

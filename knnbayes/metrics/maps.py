@@ -1,14 +1,14 @@
 """The kinds of metric: a linear map, ranks, distances to the classes, and the leaves of a `forest`."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from knnbayes.metrics.filter_bank import FilterBank
 from knnbayes.metrics.forest import ForestMetric
 from knnbayes.neighbours.search import manhattan_distances
-from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, require_indices, require_numbers
 
 # Coordinates are held within this, where squares cannot overflow and every training row is equally far already.
 _FARTHEST = 1e30
@@ -21,6 +21,7 @@ _POINTS_PER_BLOCK = 1024
 class LinearMetric:
     """Euclidean distance after x -> ((x - centre) * scales) @ axes."""
 
+    kind: ClassVar[str] = "linear"
     name: str
     centre: Floats
     scales: Floats
@@ -52,6 +53,7 @@ class LinearMetric:
 class RankMetric:
     """Manhattan distance between weighted ranks. A value beyond the training range takes the rank of its end."""
 
+    kind: ClassVar[str] = "ranks"
     name: str
     columns: Ints
     """The coordinates used."""
@@ -96,6 +98,7 @@ class ClassMetric:
     precisions[g] * |z|^2 - the sum of (z @ axis)^2 over the axes that g owns.
     """
 
+    kind: ClassVar[str] = "classwise"
     name: str
     pooled: LinearMetric
     means: Floats
@@ -107,6 +110,8 @@ class ClassMetric:
     """Where each class's run of axes starts."""
     centre: Floats
     """The training rows' mean list, which is subtracted."""
+
+    relevance: ClassVar[None] = None
 
     is_spatial: ClassVar[bool] = True
 
@@ -140,6 +145,7 @@ class ClassMetric:
 class SpectralMetric:
     """Another metric, between the standardised bands that a filter bank makes of a spectrum."""
 
+    kind: ClassVar[str] = "spectral"
     name: str
     filters: FilterBank
     centre: Floats
@@ -189,6 +195,7 @@ class Unskew:
 class TransformedMetric:
     """A linear metric between unskewed points."""
 
+    kind: ClassVar[str] = "transformed"
     name: str
     transform: Unskew
     inner: LinearMetric
@@ -212,29 +219,6 @@ class TransformedMetric:
 
 
 Metric = LinearMetric | RankMetric | ClassMetric | ForestMetric | SpectralMetric | TransformedMetric
-_STORED: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "linear": (LinearMetric, ("name", "centre", "scales", "axes", "relevance")),
-    "ranks": (RankMetric, ("name", "coordinates", "knots", "ranks", "relevance")),
-    "classwise": (ClassMetric, ("name", "whitening", "means", "precisions", "axes", "first_axes", "centre")),
-    "spectral": (SpectralMetric, ("name", "lens", "centre", "scales", "inner", "relevance")),
-    "transformed": (TransformedMetric, ("name", "transform", "inner")),
-    "unskew": (Unskew, ("medians", "curvatures", "bends")),
-    "lens": (FilterBank, ("coordinates", "centres", "units", "snv", "taps", "weights")),
-    "forest": (ForestMetric, ("name", "coordinates", "cuts", "scale", "relevance")),
-}
-"""Each kind's name in a model file, its class, and the names there of its fields."""
-
-
-def metric_record(metric: Metric | FilterBank | Unskew) -> Record:
-    kind, names = next((kind, names) for kind, (cls, names) in _STORED.items() if cls is type(metric))
-    nested = Metric | FilterBank | Unskew
-    parts = (metric_record(part) if isinstance(part, nested) else part for part in vars(metric).values())
-    return {"kind": kind, **dict(zip(names, parts, strict=True))}
-
-
-def restore_metric(record: Record) -> Any:
-    cls, names = _STORED[record["kind"]]
-    return cls(*(restore_metric(part) if isinstance(part, dict) else part for part in map(record.get, names)))
 
 
 def squared_distances(first: Floats, second: Floats) -> Floats:

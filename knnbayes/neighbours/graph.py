@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.features.rows import Rows, site_of_each_row
-from knnbayes.neighbours.search import NeighbourLists, Searcher, snap_ties
-from knnbayes.support.arrays import Flags, Floats, Ints, Record
+from knnbayes.neighbours.search import Searcher
+from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.compiled import inlined, kernel
 from knnbayes.support.workers import INLINE, Workers
 
@@ -36,22 +36,14 @@ def rows_seen(sizes: Ints, copies: Ints, source: int, target: int) -> int:
     return sizes[target] - (copies[target] if source == target else 0)
 
 
-def build_graph(
-    rows: Rows, metric: str, count: int, workers: Workers = INLINE, known_distances: Floats | None = None
-) -> Graph:
-    """List each site's `count` nearest other sites, and all that tie with the last of them.
-
-    `known_distances`, between all the rows, spares the search.
-    """
+def build_graph(rows: Rows, metric: str, count: int, workers: Workers = INLINE) -> Graph:
+    """List each site's `count` nearest other sites, and all that tie with the last of them."""
     site_of_row = _sites_of(rows)
     members = representatives(site_of_row)
     sizes = np.bincount(site_of_row, rows.copies).astype(np.int64)
     copies = rows.copies[members].astype(np.int64)
-    if known_distances is None:
-        points = rows.points[members]
-        lists = Searcher(points, metric, rows.resolution).nearest(points, count + rows.largest_group(), workers)
-    else:
-        lists = _sort_known(known_distances[np.ix_(members, members)], count + rows.largest_group(), rows.resolution)
+    points = rows.points[members]
+    lists = Searcher(points, metric, rows.resolution).nearest(points, count + rows.largest_group(), workers)
     groups = np.arange(len(members)) if rows.groups is None else rows.groups[members].astype(np.int64)
     entries = _drop_own_group(*lists, groups, (sizes > copies) & (rows.groups is None), count + (rows.groups is None))
     labels = rows.labels[members].astype(np.int64)
@@ -67,21 +59,15 @@ def representatives(site_of_row: Ints) -> Ints:
     return members
 
 
-def graph_record(graph: Graph) -> Record:
-    lists = {"offsets": graph.offsets, "neighbours": graph.neighbours, "distances": graph.distances}
-    return lists | {"site_of_row": graph.site_of_row}
-
-
-def restore_graph(record: Record, rows: Rows) -> Graph:
-    """Raises ValueError unless compiled code can follow every index of the graph."""
+def checked_graph(rows: Rows, offsets: Ints, neighbours: Ints, distances: Floats, site_of_row: Ints) -> Graph:
+    """The graph of the rows with these lists. Raises ValueError unless compiled code can follow every index."""
     sites = _sites_of(rows)
     labels = rows.labels[representatives(sites)].astype(np.int64)
     sizes = np.bincount(sites)
-    lists = [record[name] for name in ("offsets", "neighbours", "distances")]
-    graph = Graph(lists[0], lists[1], lists[2], labels, sizes, np.ones_like(sizes), sites)
+    graph = Graph(offsets, neighbours, distances, labels, sizes, np.ones_like(sizes), sites)
     if not (
-        [(array.dtype, array.ndim) for array in lists] == [(np.int64, 1), (np.uint32, 1), (np.float64, 1)]
-        and np.array_equal(record["site_of_row"], sites)
+        [(array.dtype, array.ndim) for array in graph[:3]] == [(np.int64, 1), (np.uint32, 1), (np.float64, 1)]
+        and np.array_equal(site_of_row, sites)
         and len(graph.offsets) == len(sizes) + 1
         and graph.offsets[0] == 0
         and np.diff(graph.offsets).min() > 0
@@ -99,14 +85,6 @@ def _sites_of(rows: Rows) -> Ints:
     run = np.cumsum(np.diff(run, prepend=run[0]) != 0)
     kinds = rows.copies if rows.groups is None else rows.groups  # A group's rows all have the same copies.
     return np.unique(run * (kinds.max() + 1) + kinds, return_inverse=True)[1]
-
-
-def _sort_known(distances: Floats, count: int, resolution: float) -> NeighbourLists:
-    order = np.argsort(distances, axis=1)
-    distances = np.take_along_axis(distances, order, 1)
-    lengths = snap_ties(distances, count, resolution)
-    kept = np.arange(len(distances)) < lengths[:, None]
-    return NeighbourLists(np.concatenate([[0], np.cumsum(lengths)]), order[kept].astype(np.uint32), distances[kept])
 
 
 @kernel

@@ -35,6 +35,7 @@ def joined(blocks: Iterable[QueryBlock], bytes_per_row: float, work: str, remedy
         labels=arrays("labels"),
         groups=texts("groups"),
         lines=arrays("lines"),
+        subgroup=texts("subgroup"),
         kept={name: [cell for part in parts for cell in part.kept[name]] for name in parts[0].kept},
     )
 

@@ -1,6 +1,5 @@
 """`summary` of several models: their evidence and their held-out scores, row by row on one table."""
 
-import logging
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,20 +7,22 @@ from typing import Any
 import numpy as np
 
 from knnbayes.features.dataset import Training
-from knnbayes.pipeline.fit import check_several_classes
-from knnbayes.pipeline.model import StoredModel
+from knnbayes.findings import Finding, tell, warning
+from knnbayes.model import Model
 from knnbayes.pipeline.results import losses
 from knnbayes.pipeline.summary import null_log_evidence
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 
-log = logging.getLogger(__name__)
 
+def compare(models: Sequence[Model]) -> list[dict[str, Any]]:
+    """What `knnbayes summary` gives for several models: a dict for each, with Bayes factors and gaps against the best.
 
-def compare_models(names: Sequence[str], models: Sequence[StoredModel]) -> list[dict[str, Any]]:
-    """A row for each model, in the order given. Bayes factors and gaps are against the best model."""
+    models: Models that were fitted to the same labelled rows.
+    """
+    names = [str(model.path or f"model {number}") for number, model in enumerate(models, 1)]
     for model in models:
-        check_several_classes(model.settings, "a comparison")
+        model.require_classes("a comparison")
     pairings = [pair_rows(models[0].training, model.training) for model in models]
     for name, pairing in zip(names, pairings, strict=True):
         if pairing is None:
@@ -52,7 +53,7 @@ def pair_rows(first: Training, second: Training) -> Ints | None:
 
 def _identifying_columns(training: Training, shared: list[str]) -> list[np.ndarray]:
     schema = training.schema
-    columns = [np.array(schema.classes)[training.schema_labels]]
+    columns = [np.array(schema.classes)[training.labels]]
     places = {feature.name: place for place, feature in enumerate(schema.features)}
     for name in shared:
         values = training.values[:, places[name]]
@@ -64,12 +65,12 @@ def _identifying_columns(training: Training, shared: list[str]) -> list[np.ndarr
     return columns if shared else [*columns, np.array(training.row_names(np.arange(len(training.labels))))]
 
 
-def _identity(model: StoredModel) -> dict[str, Any]:
-    return {"model": model.settings.model, "method": model.fitted.findings.method}
+def _identity(model: Model) -> dict[str, Any]:
+    return {"model": model.settings.model, "method": model.diagnostics.method}
 
 
-def _evidence(names: Sequence[str], models: Sequence[StoredModel]) -> list[dict[str, float | None]]:
-    figures = [model.fitted.findings.figures for model in models]
+def _evidence(names: Sequence[str], models: Sequence[Model]) -> list[dict[str, float | None]]:
+    figures = [model.diagnostics.figures() for model in models]
     known = [each for each in figures if "log_evidence" in each]
     rows = []
     for name, model, own in zip(names, models, figures, strict=True):
@@ -79,28 +80,33 @@ def _evidence(names: Sequence[str], models: Sequence[StoredModel]) -> list[dict[
             best = max(known, key=lambda each: each["log_evidence"])
             factor = own["log_evidence"] - best["log_evidence"]
             error = 0.0 if own is best else math.hypot(own["log_evidence_se"], best["log_evidence_se"])
-        elif not model.settings.intercepts and model.fitted.classifier.joint_distribution(model.fitted.mapped_rows):
-            log.info(f"{name} has no evidence: fit it with `evidence`.")
+        elif not model.settings.intercepts and model.classifier.joint_distribution():
+            tell(Finding("comparison", f"{name} has no evidence: fit it with `evidence`."))
         row["bayes_factor"] = None if factor is None else math.exp(factor)
         rows.append(row | {"log_bayes_factor": factor, "log_bayes_factor_se": error})
     return rows
 
 
-def _held_out_scores(models: Sequence[StoredModel], places: Sequence[Ints]) -> list[dict[str, float | None]]:
+def _held_out_scores(models: Sequence[Model], places: Sequence[Ints]) -> list[dict[str, float | None]]:
     count = len(places[0])
     scores = np.full((len(models), count), np.nan)
     groupings = []
     for own, model, place in zip(scores, models, places, strict=True):
         rows = model.held_out_rows
         groups = model.training.groups
-        own[place[rows]] = -losses(model.held_out, model.training.labels[rows])[:, 2]
+        own[place[rows]] = -losses(model.held_out_probabilities, model.training.labels[rows])[:, 2]
         groupings.append(np.arange(count) if groups is None else groups[np.argsort(place)])
     coarsest = min(groupings, key=lambda groups: len(np.unique(groups)))
     if not all(_same_partition(groups, coarsest) for groups in groupings):
-        log.warning("The models were not given the same `group`, which flatters the held-out score of the finer ones.")
+        tell(
+            warning(
+                "comparison",
+                "The models were not given the same `group`, which flatters the held-out score of the finer ones.",
+            )
+        )
     common = ~np.isnan(scores).any(axis=0)
     if not common.all():
-        log.info(f"The log scores are those of the {common.sum():,} rows that every model held out.")
+        tell(Finding("comparison", f"The log scores are those of the {common.sum():,} rows that every model held out."))
     keys = ("log_score", "log_score_se", "log_score_gap", "log_score_gap_se")
     if not common.any():
         return [dict.fromkeys(keys)] * len(models)

@@ -16,9 +16,7 @@ import numpy as np
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.learners import class_contrast
-from knnbayes.pipeline.completions import completed_values
-from knnbayes.pipeline.model import StoredModel
-from knnbayes.pipeline.summary import feature_relevance
+from knnbayes.model import Model
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.workers import Workers
 
@@ -42,8 +40,8 @@ Probabilities = Callable[[Floats], Floats]
 class Attribution:
     """The players, background and coalitions of a model's Shapley values. No row to predict has a say in them."""
 
-    def __init__(self, model: StoredModel) -> None:
-        self._fitted = model.fitted
+    def __init__(self, model: Model) -> None:
+        self._model = model
         self._training = model.training
         self.names, self._membership, self._output_order = _players(model)
         players = len(self.names)
@@ -51,22 +49,22 @@ class Attribution:
         size = _HYBRIDS_TO_ENUMERATE >> players if self._is_exact else _HYBRIDS_TO_SAMPLE // (2 * players)
         self.background = self._background(min(size, _MOST_BACKGROUND_ROWS))
         """(rows, features): training rows, with any gaps completed."""
-        self._design = self._design_from(0)
+        self._hybrids = self._hybrids_from(0)
         self.note = self._note()
 
     def explain(
         self, values: Floats, probabilities: Floats, classes: Ints, function: Probabilities, workers: Workers
     ) -> tuple[Floats, Floats]:
-        """The baseline and the contributions (rows, players) to each row's probability of one class, by its code.
+        """The baseline and the contributions (rows, players) to each row's probability of one class.
 
         `probabilities` are `function(values)`. A row with gaps meets each background row with another of its
         completions. What that leaves of its probability, such as what a gap itself says, goes to the missing features.
         """
         baselines = function(self.background).mean(axis=0)[classes]
-        step = max(_HYBRIDS_AT_ONCE // len(self._design.weights), 1)
+        step = max(_HYBRIDS_AT_ONCE // len(self._hybrids.weights), 1)
 
         def of_some(start: int) -> Floats:
-            return self._shapley(values[start : start + step], classes[start : start + step], function, self._design)
+            return self._shapley(values[start : start + step], classes[start : start + step], function, self._hybrids)
 
         parts = workers.map(of_some, range(0, len(values), step), "Contributions")
         contributions = np.concatenate([np.empty((0, len(self.names))), *parts])
@@ -80,45 +78,43 @@ class Attribution:
     def output_names(self) -> list[str]:
         return [self.names[player] for player in self._output_order]
 
-    def _shapley(self, values: Floats, classes: Ints, function: Probabilities, design: "Design") -> Floats:
+    def _shapley(self, values: Floats, classes: Ints, function: Probabilities, hybrids: "Hybrids") -> Floats:
         versions = self._completed(values, len(self.background))
-        count = len(design.weights)
+        count = len(hybrids.weights)
         results = np.empty(len(values) * count)
         step = max(_CELLS_AT_ONCE // values.shape[1], 1)
         for start in range(0, len(results), step):
-            rows, hybrids = np.divmod(np.arange(start, min(start + step, len(results))), count)
-            backgrounds = design.backgrounds[hybrids]
-            shares = design.coalitions[hybrids] @ self._membership
+            rows, places = np.divmod(np.arange(start, min(start + step, len(results))), count)
+            backgrounds = hybrids.backgrounds[places]
+            shares = hybrids.coalitions[places] @ self._membership
             mixed = _blend(versions[rows, backgrounds], self.background[backgrounds], shares)
             results[start : start + step] = function(mixed)[np.arange(len(rows)), classes[rows]]
-        return results.reshape(len(values), count) @ design.weights
+        return results.reshape(len(values), count) @ hybrids.weights
 
     def _completed(self, values: Floats, count: int) -> Floats:
         """(rows, count, features): each row so many times, with its completions in turn."""
         versions = np.repeat(values[:, None], count, axis=1)
-        if self._fitted.preparation.integrates_gaps:
-            turns = ((np.arange(count) + 0.5) * COMPLETIONS / count).astype(int)
-            for rows, completed in completed_values(self._fitted, values):
-                versions[rows] = completed[:, turns]
+        turns = ((np.arange(count) + 0.5) * COMPLETIONS / count).astype(int)
+        for rows, completed in self._model.completions.of_table_values(values):
+            versions[rows] = completed[:, turns]
         return versions
 
     def _background(self, size: int) -> Floats:
         """Training rows whose mean probability is that of them all, whichever players' cells come from another row."""
         training = self._training
-        fitted = self._fitted
         chosen = evenly_spaced(len(training.labels), _MOST_CANDIDATES)
         values = self._completed(training.values[chosen], 1)[:, 0]
         if len(values) <= size:
             return values
         rng = np.random.default_rng(0)
         trials = _TRIAL_HYBRIDS * (4 if self._is_exact else 1)
-        statistics = [fitted.probabilities(values)]
+        statistics = [self._model.probabilities(values)]
         for _ in range(max(min(_CELLS_AT_ONCE // values.size, trials // len(values)), 2)):
             shares = (rng.random(len(self.names)) < rng.random()) @ self._membership
-            statistics.append(fitted.probabilities(_blend(values[rng.integers(len(values))], values, shares)))
+            statistics.append(self._model.probabilities(_blend(values[rng.integers(len(values))], values, shares)))
         return values[herded(np.hstack(statistics), size)]
 
-    def _design_from(self, seed: int) -> "Design":
+    def _hybrids_from(self, seed: int) -> "Hybrids":
         if self._is_exact:
             return all_coalitions(len(self.names), len(self.background))
         return sampled_orders(len(self.names), len(self.background), np.random.default_rng(seed))
@@ -128,10 +124,10 @@ class Attribution:
         if self._is_exact:
             return f"The contributions are exact Shapley values, {against}."
         probes = self._training.values[evenly_spaced(len(self._training.labels), _PROBES + 2)[1:-1]]
-        function = self._fitted.probabilities
+        function = self._model.probabilities
         classes = function(probes).argmax(axis=1)
         first, second = (
-            self._shapley(probes, classes, function, each) for each in (self._design, self._design_from(1))
+            self._shapley(probes, classes, function, each) for each in (self._hybrids, self._hybrids_from(1))
         )
         error = np.sqrt(np.mean((first - second) ** 2) / 2)
         return (
@@ -147,7 +143,7 @@ def _blend(own: Floats, other: Floats, shares: Floats) -> Floats:
     return np.where(between, other + shares * (own - other), chosen) if between.any() else chosen
 
 
-def _players(model: StoredModel) -> tuple[list[str], Floats, Ints]:
+def _players(model: Model) -> tuple[list[str], Floats, Ints]:
     """Their names, their share of each feature as (players, features), and their order in the table.
 
     The players come in the order of their content, so that the sampled orders do not depend on that of the columns.
@@ -175,7 +171,7 @@ def _players(model: StoredModel) -> tuple[list[str], Floats, Ints]:
     return [*kept, others], np.vstack([membership, 1 - membership.sum(axis=0)]), np.append(order, len(named))
 
 
-def _bands(model: StoredModel) -> dict[str, Floats]:
+def _bands(model: Model) -> dict[str, Floats]:
     """Equal stretches of a spectrum, each with its share of every feature.
 
     Neighbours fade into one another over half a band, since a step where two spectra join would be like no real one.
@@ -193,16 +189,15 @@ def _bands(model: StoredModel) -> dict[str, Floats]:
     return dict(zip(names, shares, strict=True))
 
 
-def _relevance(model: StoredModel) -> Floats:
+def _relevance(model: Model) -> Floats:
     """Of each feature: as the model learned it, or else how far apart the classes lie in it."""
-    features = model.training.schema.features
-    if learned := feature_relevance(model):
-        return np.array([learned[feature.name] for feature in features])
-    return np.bincount(model.fitted.preparation.sources, class_contrast(model.fitted.rows), len(features)) * 1.0
+    if (learned := model.feature_relevance()) is not None:
+        return learned
+    return np.bincount(model.preparation.sources, class_contrast(model.rows), len(model.features)) * 1.0
 
 
 @dataclass(frozen=True)
-class Design:
+class Hybrids:
     """The Shapley values are `weights.T @ f(hybrids)`. They sum to the full coalitions' mean less the empty ones'."""
 
     coalitions: Flags
@@ -213,17 +208,17 @@ class Design:
     """(hybrids, players)."""
 
 
-def all_coalitions(players: int, backgrounds: int) -> "Design":
+def all_coalitions(players: int, backgrounds: int) -> "Hybrids":
     """Exact. Of d players, a coalition with s besides j weighs 1 / (d C(d-1, s)) for j, negated if it lacks j."""
     coalitions = np.arange(2**players)[:, None] >> np.arange(players) & 1 == 1
     others = coalitions.sum(axis=1, keepdims=True) - coalitions
     ways = np.array([players * comb(players - 1, size) for size in range(players)])
     weights = np.where(coalitions, 1, -1) / ways[others] / backgrounds
     each = np.repeat(np.arange(backgrounds), len(coalitions))
-    return Design(np.tile(coalitions, (backgrounds, 1)), each, np.tile(weights, (backgrounds, 1)))
+    return Hybrids(np.tile(coalitions, (backgrounds, 1)), each, np.tile(weights, (backgrounds, 1)))
 
 
-def sampled_orders(players: int, backgrounds: int, rng: np.random.Generator) -> "Design":
+def sampled_orders(players: int, backgrounds: int, rng: np.random.Generator) -> "Hybrids":
     """For each background row, one random order and its reverse, which is exact unless three players interact."""
     coalitions = []
     weights = []
@@ -238,7 +233,7 @@ def sampled_orders(players: int, backgrounds: int, rng: np.random.Generator) -> 
         coalitions += [forward, ~forward[1:-1]]
         weights += [both, -steps[1:-1]]
     each = np.repeat(np.arange(backgrounds), 2 * players)
-    return Design(np.concatenate(coalitions), each, np.concatenate(weights) / (2 * backgrounds))
+    return Hybrids(np.concatenate(coalitions), each, np.concatenate(weights) / (2 * backgrounds))
 
 
 def herded(statistics: Floats, count: int) -> Ints:

@@ -1,25 +1,20 @@
 """`Model.check`, `predict` and `report --test`: is a table like the training rows? docs/checks.md gives the rules."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from knnbayes.features.leaks import chance_of_equal_rows, missing_cells, row_hashes, spelling_key
 from knnbayes.features.splits import evenly_spaced
+from knnbayes.findings import Finding, warning
+from knnbayes.model import Model
 from knnbayes.pipeline.cases import numbered
-from knnbayes.pipeline.model import StoredModel
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty import two_sample
-
-log = logging.getLogger(__name__)
-
-Finding = dict[str, Any]
 
 _CELLS_IN_A_SAMPLE = 200_000
 _ROWS_IN_A_SAMPLE = (200, 2_000)
@@ -43,25 +38,21 @@ _OTHER_SIZE = 2.0
 _MOST_DESCRIBED = 4
 
 
-def check_table(model: StoredModel, block: QueryBlock) -> list[Finding]:
-    """Each finding has a `kind`, its `columns` and a `message`. Rows like the training rows give none."""
+def check_table(model: Model, blocks: Iterable[QueryBlock]) -> list[Finding]:
+    """Rows like the training rows give none."""
     check = TableCheck(model)
-    check.add(block)
+    for block in blocks:
+        check.add(block)
     return check.findings()
-
-
-def warn_of(findings: list[Finding]) -> None:
-    for finding in findings:
-        log.warning(finding["message"])
 
 
 class _Reference:
     """What new rows are compared with: a sample of each class of the training rows, and the hashes of them all."""
 
-    def __init__(self, model: StoredModel) -> None:
+    def __init__(self, model: Model) -> None:
         training = model.training
         self.schema = training.schema
-        self.preprocessed = model.fitted.preparation.preprocessed
+        self.preprocessed = model.preparation.preprocessed
         features = self.schema.features
         self.is_category = np.array([bool(feature.categories) for feature in features])
         # Later dates are what a model in use should expect.
@@ -71,14 +62,14 @@ class _Reference:
         members = [np.flatnonzero(training.labels == label) for label in range(training.class_count)]
         each = max(self.sample_size // len(members), _FEWEST_OF_A_CLASS)
         chosen = np.sort(np.concatenate([own[evenly_spaced(len(own), each)] for own in members]))
-        units = model.fitted.rows.units()
+        units = training.units
         self.values = training.values[chosen]
         self.typical = training.values[evenly_spaced(len(units), self.sample_size)]
         """With the classes in their own shares, for the messages."""
         self.labels = training.labels[chosen]
         self.units = units[chosen]
         self.rows_per_unit = len(units) / two_sample.effective_units(units)
-        self.group_keys = frozenset(map(spelling_key, model.group_names))
+        self.group_keys = frozenset(map(spelling_key, training.group_names))
 
         hashes = row_hashes(training.values)
         self.hashes, kinds = np.unique(hashes, return_inverse=True)
@@ -147,7 +138,7 @@ class _Reference:
 class TableCheck:
     """Takes a table a block at a time. It counts repeats in every row, and tests the rest on a sample of fixed size."""
 
-    def __init__(self, model: StoredModel) -> None:
+    def __init__(self, model: Model) -> None:
         self._reference = model.once("check", lambda: _Reference(model))
         self._names = np.array([feature.name for feature in model.training.schema.features], object)
         self._rng = np.random.default_rng(0)
@@ -156,7 +147,6 @@ class TableCheck:
         self._groups = np.empty(0, object)
         self._known_groups: dict[str, None] = {}
         self._rows = 0
-        self._findings: list[Finding] | None = []
         self.repeated_rows = 0
         """How many have exactly the values of a training row."""
 
@@ -174,7 +164,6 @@ class TableCheck:
         reference = self._reference
         count = len(block.values)
         self._rows += count
-        self._findings = None
         hashes = row_hashes(block.values)
         is_repeat = reference.hashes.take(reference.hashes.searchsorted(hashes), mode="clip") == hashes
         self.repeated_rows += int((~np.isnan(block.values[is_repeat]).all(axis=1)).sum())
@@ -194,11 +183,9 @@ class TableCheck:
         self._groups = np.concatenate([self._groups, groups])[kept]
 
     def findings(self) -> list[Finding]:
-        if self._findings is None:
-            # One row proves nothing about a batch, and `predict` names a row that lies far out by itself.
-            found = self._about_the_batch() if self._units(len(self._values)) > 1 else []
-            self._findings = [finding for finding in (*found, self._overlap()) if finding]
-        return self._findings
+        # One row proves nothing about a batch, and `predict` names a row that lies far out by itself.
+        found = self._about_the_batch() if self._units(len(self._values)) > 1 else []
+        return [finding for finding in (*found, self._overlap()) if finding]
 
     def _about_the_batch(self) -> list[Finding | None]:
         reference = self._reference
@@ -342,7 +329,7 @@ class TableCheck:
         if self._known_groups:
             names = listed(self._known_groups, _MOST_DESCRIBED)
             parts.append(f"{counted(self.repeated_groups, 'group was', 'groups were')} also in training ({names})")
-            columns.append(self._reference.schema.group)
+            columns.append(self._reference.schema.group or "")
         if self._repeats_beyond_chance():
             have = "has" if self.repeated_rows == 1 else "have"
             parts.append(f"{self.repeated_rows:,} of {counted(self._rows, 'row')} {have} the values of a training row")
@@ -350,7 +337,7 @@ class TableCheck:
         if not parts:
             return None
         remedy = "If these are the same samples, any score on them flatters the model: leave them out of a test."
-        return {"kind": "overlap", "columns": columns, "message": f"{', and '.join(parts)}. {remedy}"}
+        return warning("overlap", f"{', and '.join(parts)}.", remedy=remedy, columns=tuple(columns))
 
     def _repeats_beyond_chance(self) -> bool:
         """A table of a few categories repeats rows by chance, as often as its training rows repeat one another."""
@@ -373,7 +360,7 @@ class TableCheck:
         described = [f"{quoted(name)} {detail}".strip() for name, detail in pairs]
         if others := names[_MOST_DESCRIBED:]:
             described.append(f"also {listed(others)}")
-        return {"kind": kind, "columns": names, "message": f"{subject}: {'; '.join(described)}. {remedy}"}
+        return warning(kind, f"{subject}: {'; '.join(described)}.", remedy=remedy, columns=tuple(names))
 
 
 def _quantiles(values: Floats, shares: Floats) -> Floats:

@@ -3,11 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.gaps import COMPLETIONS
+from knnbayes.model import Model
 from knnbayes.pipeline.cases import Cases
-from knnbayes.pipeline.completions import completed_points
-from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import Explanation
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
@@ -17,15 +15,14 @@ _WEIGHTS_AT_ONCE = 4_000_000
 _TIE = 1e-12
 
 
-def explain(model: StoredModel, cases: Cases, count: int) -> Explanation:
+def explain(model: Model, cases: Cases, count: int) -> Explanation:
     training = model.training
-    fitted = model.fitted
-    labels = training.schema_labels
-    may_weigh_every_row = fitted.settings.model in ("auto", "logistic")
+    labels = training.labels
+    may_weigh_every_row = model.classifier.neighbour_graph() is None
     step = max(_WEIGHTS_AT_ONCE // len(labels), 1) if may_weigh_every_row else _ROWS_AT_ONCE
     parts = []
     for part in cases.parts(step):
-        shares = _mean_shares(fitted, part, step)
+        shares = _mean_shares(model, part, step)
         arrays = shares.indptr.astype(np.int64), shares.indices.astype(np.int64), shares.data
         parts.append(_heaviest(*arrays, count, labels, training.class_count))
     rows, weights, totals = map(np.concatenate, zip(*parts, strict=True))
@@ -36,27 +33,27 @@ def explain(model: StoredModel, cases: Cases, count: int) -> Explanation:
     return Explanation(ids=ids, classes=classes, weights=weights, class_weights=totals)
 
 
-def _mean_shares(fitted: Fitted, cases: Cases, step: int) -> csr_array:
+def _mean_shares(model: Model, cases: Cases, step: int) -> csr_array:
     """(cases, training rows): shares of the weight, averaged over a group's rows and over a row's completions."""
     owners = np.repeat(np.arange(len(cases.sizes)), cases.sizes)
-    total = csr_array((len(cases.sizes), len(fitted.rows.labels)))
+    total = csr_array((len(cases.sizes), len(model.rows.labels)))
 
     def summed(points: Floats, rows: Ints, weight: float) -> csr_array:
         """The shares of some points, each added to the case of its row."""
         places = owners[rows], np.arange(len(rows))
         averaging = csr_array((weight / cases.sizes[owners[rows]], places), (len(cases.sizes), len(rows)))
-        return averaging @ fitted.predictor.influence(fitted.map(points))
+        return averaging @ model.classifier.influence(model.mapped(points))
 
     is_whole = np.ones(len(owners), bool)
-    for gappy, completed in completed_points(fitted, cases.values):
+    for gappy, completed, gaps in model.completions.for_prediction(model.preparation.preprocessed(cases.values), 0):
         is_whole[gappy] = False
-        points = completed.reshape(-1, completed.shape[2])
+        points = model.preparation.points(completed, gaps)
         rows = np.repeat(gappy, COMPLETIONS)
         for start in range(0, len(rows), step):
             total += summed(points[start : start + step], rows[start : start + step], 1 / COMPLETIONS)
     whole = np.flatnonzero(is_whole)
     for rows in (whole[start : start + step] for start in range(0, len(whole), step)):
-        total += summed(fitted.preparation.apply(cases.values[rows]), rows, 1.0)
+        total += summed(model.preparation.apply(cases.values[rows]), rows, 1.0)
     return total
 
 

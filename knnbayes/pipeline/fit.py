@@ -1,6 +1,5 @@
-"""`fit`, from top to bottom: order the table, prepare its features, fit the classifier, and calibrate it."""
+"""`fit`, from top to bottom: read the table, prepare its features, fit the classifier, and score it on held-out rows."""
 
-import logging
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,136 +9,94 @@ from typing import Any
 import numpy as np
 
 from knnbayes import tuning
-from knnbayes.classifiers.fitted import Fitted, mapped
-from knnbayes.classifiers.one_class import OneClass
-from knnbayes.classifiers.protocol import Findings, Job, classifier_of, distance_of
-from knnbayes.features.coordinates import Preparation, coordinate_count, fit_preparation, level_notes
+from knnbayes.classifiers.diagnostics import telling
+from knnbayes.classifiers.protocol import Job, classifier_of
+from knnbayes.features.coordinates import coordinate_count, fit_preparation, preparation_findings
 from knnbayes.features.dataset import Training
-from knnbayes.features.rows import Rows
-from knnbayes.features.spectra import check_spectrum, spectrum_note
-from knnbayes.features.splits import Splits, evenly_spaced, unit_count
-from knnbayes.pipeline.model import StoredModel
-from knnbayes.pipeline.study_design import announce, study_design
-from knnbayes.settings import MODELS, Settings, idle_options
+from knnbayes.features.spectra import check_spectrum
+from knnbayes.features.splits import Splits, evenly_spaced
+from knnbayes.findings import Finding, collected, tell, warning
+from knnbayes.model import Data, Model
+from knnbayes.options import with_keywords
+from knnbayes.pipeline.study_design import study_design
+from knnbayes.requests import Running
+from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
-from knnbayes.support.messages import counted, listed, quoted
+from knnbayes.support.messages import quoted
 from knnbayes.support.workers import INLINE, Workers
+from knnbayes.tables.columns.categories import class_place
 from knnbayes.tables.schema import LabelledTable
+from knnbayes.tables.training import read_training
 from knnbayes.uncertainty.novelty import nearest_distances
-
-log = logging.getLogger(__name__)
 
 _FOLDS = 5
 _MOST_ROWS_TO_REFIT = 5_000
-_FEWEST_UNITS_OF_ONE_CLASS = 5
 
 
-def build_model(table: LabelledTable, settings: Settings, seed: int, workers: Workers) -> StoredModel:
-    if settings.one_class is not None:
-        table = _rows_of_class(table, settings.one_class)
-    training, design = study_design(table)
-    announce(design)
-    count = len(training.labels)
-    if settings.one_class is None:
+@with_keywords
+def fit(
+    data: Data, labels: Any = None, settings: Settings | None = None, *, groups: Any = None, running: Running
+) -> Model:
+    """Fit a model to a table of labelled rows.
+
+    data: A path, a data frame, an Arrow table, a dict of columns, or an array whose columns are all features.
+    labels: Each row's class, or the name of the column that has them. By default the table's own label column.
+    settings: What to fit, and how to read the table.
+    groups: Each row's sample, subject or batch, or the name of the column that has them.
+    """
+    settings = checked_settings(Settings() if settings is None else settings)
+    with collected() as of_the_table:
+        table = read_training(data, settings, labels=labels, groups=groups)
+        training = study_design(table if settings.one_class is None else _rows_of_class(table, settings.one_class))
         check_trainable(training, settings)
-        fitted = fit_rows(training, np.ones(count, np.int64), settings, seed, workers, thorough=True)
-    else:
-        fitted = _fit_one_class(training, settings, seed)
-    chosen = evenly_spaced(count, tuning.MOST_VALIDATED)
-    scorings: list[Callable[[], Any]] = [
-        lambda: fitted.classifier.log_likelihood(fitted.mapped_rows, fitted.findings),
-        lambda: fitted.classifier.held_out(fitted.mapped_rows, chosen),
-        lambda: nearest_distances(fitted.rows, distance_of(settings)),
-    ]
-    pointwise, held_out, distances = workers.map(operator.call, scorings, "Scoring the rows")
-    if _refits(settings, training):
-        held_out = _out_of_fold(training, settings, seed, workers)
-    elif fitted.learned_metric:
-        fitted.findings.notes.append("The held-out scores do not learn the metric again, so they may flatter it.")
-    if pointwise is not None:
-        pointwise = pointwise.take(np.argsort(training.row_numbers), axis=2)
-    announce(fitted.findings)
-    fitted.findings.notes[:0] = design.notes
-    fitted.findings.warnings[:0] = design.warnings
-    learns_metrics = settings.metric == "learned" or "metric" not in MODELS[settings.model].options
-    return StoredModel(
-        settings=settings,
-        seed=seed,
-        training=training,
-        fitted=fitted,
-        held_out_rows=chosen,
-        held_out=held_out,
-        nearest_distances=distances,
-        learned_novelty=learns_metrics,
-        reading_warnings=table.warnings,
-        log_likelihood=pointwise,
-        group_names=tuple(sorted(set(table.groups or ()))),
-    )
+    with running.workers() as workers:
+        model = fit_rows(training, None, settings, running.told_seed(), workers, thorough=True)
+        model = _scored(model, workers)
+    tell(*model.findings)
+    return replace(model, diagnostics=telling(*of_the_table) | model.diagnostics)
+
+
+def checked_settings(settings: Any) -> Settings:
+    if not isinstance(settings, Settings):
+        example = settings if isinstance(settings, str) else "dnn"
+        raise InputError(
+            f"pass a knnbayes.Settings, such as Settings(model={example!r}), not {type(settings).__name__}"
+        )
+    return settings
 
 
 def _rows_of_class(table: LabelledTable, name: str) -> LabelledTable:
-    classes = table.schema.classes
-    if name not in classes:
-        raise InputError(f"`one_class` {quoted(name)} is not a class: the classes are {listed(classes)}")
-    own = table.labels == classes.index(name)
+    place = class_place(table.schema, name, "one_class")
+    own = table.labels == place
     return LabelledTable(
-        schema=replace(table.schema, classes=(name,)),
+        schema=replace(table.schema, classes=(table.schema.classes[place],)),
         values=table.values[own],
         labels=np.zeros(own.sum(), np.int64),
         row_numbers=table.row_numbers[own],
         ids=table.ids and tuple(compress(table.ids, own)),
         groups=table.groups and tuple(compress(table.groups, own)),
-        warnings=table.warnings,
     )
-
-
-def _fit_one_class(training: Training, settings: Settings, seed: int) -> Fitted:
-    count = len(training.labels)
-    name = quoted(training.schema.classes[0])
-    units = unit_count(training.labels, training.groups)
-    found = counted(units, "row" if training.groups is None else "group")
-    if units < _FEWEST_UNITS_OF_ONE_CLASS:
-        raise InputError(f"`one_class={name}` has {found}, and at least {_FEWEST_UNITS_OF_ONE_CLASS} are needed")
-    _check_memory(training, settings)
-    preparation, rows = prepare_rows(training, np.ones(count, np.int64), settings)
-    job = Job(rows, settings, seed)
-    job.findings.notes.append(
-        f"Learned from the {found} of the class {name} alone. predict gives each row's novelty, and with `reject` "
-        f"says which are not of this class, at a rate of false alarms down to {1 / (units + 1):.2g}."
-    )
-    return Fitted(preparation, rows, None, rows, OneClass.fit(job), job.findings, settings, training, np.arange(count))
-
-
-def check_several_classes(settings: Settings, purpose: str) -> None:
-    if settings.one_class is not None:
-        raise InputError(f"{purpose} needs class probabilities, and a `one_class` model gives only novelty")
 
 
 def check_trainable(training: Training, settings: Settings) -> None:
     """Refuse what the table is too small or too large for, and warn of options that will have no effect."""
-    check_several_classes(settings, "validation or resampling")
-    if idle := idle_options(settings):
+    if idle := settings.idle_options():
         method = f" `method={settings.method}`" * (settings.method != "auto")
-        log.warning(f"{', '.join(idle)} will have no effect on `model={settings.model}`{method}.")
+        names = ", ".join(f"`{name}`" for name in idle)
+        tell(warning("idle options", f"{names} will have no effect on `model={settings.model}`{method}."))
     check_spectrum(training.schema, settings)
     rows = len(training.labels)
-    if len(np.unique(training.labels)) < 2:
-        name = training.schema.classes[training.schema_labels[0]]
+    if np.count_nonzero(training.class_sizes) < 2 and settings.one_class is None:
         raise InputError(
-            f"there is only one class, {quoted(name)}: training needs two or more. Is it the right `label`? "
-            "To learn one class alone, give `one_class`"
+            f"there is only one class, {quoted(training.schema.classes[training.labels[0]])}: training needs two or "
+            "more. Is it the right `label`? To learn one class alone, give `one_class`"
         )
     if settings.k and settings.k > rows:
         raise InputError(f"`k={settings.k}` is more than the {rows} training rows")
-    if settings.k_max and settings.k_max >= rows and "`k_max`" not in idle:
+    if settings.k_max and settings.k_max >= rows and "k_max" not in idle:
         raise InputError(f"`k_max={settings.k_max}` is too large: each of the {rows} rows has {rows - 1} neighbours")
-    _check_memory(training, settings)
-
-
-def _check_memory(training: Training, settings: Settings) -> None:
-    rows = len(training.labels)
     coordinates = coordinate_count(training, settings)
     work = f"{rows:,} rows of {coordinates:,} coordinates, one for each number and each category,"
     remedy = "`drop` columns with many categories, or use fewer rows"
@@ -148,74 +105,104 @@ def _check_memory(training: Training, settings: Settings) -> None:
 
 def fit_rows(
     training: Training,
-    copies: Ints,
+    copies: np.ndarray | None,
     settings: Settings,
     seed: int,
     workers: Workers = INLINE,
     thorough: bool = False,
-    known_distances: Floats | None = None,
-) -> Fitted:
-    """Fit to `copies[i]` copies of each training row. Every fit, fold and resample goes through here."""
-    check_several_classes(settings, "validation or resampling")
-    preparation, rows = prepare_rows(training, copies, settings)
+) -> Model:
+    """Fit to `copies[i]` copies of each training row, or else to one. Every fit, fold and resample goes through here."""
+    copies = np.ones_like(training.labels) if copies is None else copies.astype(np.int64)
     used = np.flatnonzero(copies)
-    findings = Findings()
-    findings.notes.extend(level_notes(preparation, training, settings))
-    if preparation.preprocessing:
-        findings.notes.append(spectrum_note(training.schema, preparation.preprocessing))
+    if len(np.unique(training.units[used])) < 2:
+        raise InputError("a fit needs at least two different training rows or groups: the table is too small for this")
+    preparation = fit_preparation(training, copies, settings)
+    rows = preparation.rows(training, copies)
+    findings = list(preparation_findings(preparation, training.schema, settings))
     metric = None
-    if settings.metric == "learned":
+    if settings.metric == "learned" and training.class_count > 1:
         from knnbayes.metrics.learned_metric import MOST_ROWS, learn_metric
 
         workers.report("Learning the metric", 0, 1)
         metric = learn_metric(rows, seed)
         sample = f", from a sample of {MOST_ROWS:,} rows" * (len(used) > MOST_ROWS)
-        findings.notes.append(f"Learned metric: {metric.name}{sample}.")
-    mapped_rows = mapped(rows, np.ascontiguousarray(metric.apply(rows.points)) if metric else None)
-    known = None if known_distances is None else known_distances[np.ix_(used, used)]
-    codes = dict(zip(training.schema.classes, training.class_codes.tolist(), strict=True))
-    job = Job(
-        mapped_rows, settings, seed, workers, thorough, known, findings, preparation.spectrum(), class_codes=codes
+        findings.append(Finding("learned metric", f"Learned metric: {metric.name}{sample}."))
+    mapped = rows.mapped_to(np.ascontiguousarray(metric.apply(rows.points)) if metric else None)
+    names = tuple(training.schema.classes[place] for place in np.argsort(training.class_codes))
+    job = Job(mapped, settings, seed, workers, thorough, preparation.spectrum(), names)
+    classifier, diagnostics = classifier_of(settings).fit(job)
+    return Model(
+        settings=settings,
+        seed=seed,
+        training=training,
+        used=used,
+        preparation=preparation,
+        rows=rows,
+        learned_metric=metric,
+        classifier=classifier,
+        diagnostics=telling(*findings) | diagnostics,
     )
-    classifier = classifier_of(settings).fit(job)
-    return Fitted(preparation, rows, metric, mapped_rows, classifier, findings, settings, training, used)
 
 
-def prepare_rows(training: Training, copies: Ints, settings: Settings) -> tuple[Preparation, Rows]:
-    used = np.flatnonzero(copies)
-    if unit_count(used, training.groups_of(used)) < 2:
-        raise InputError("a fit needs at least two different training rows or groups: the table is too small for this")
-    preparation = fit_preparation(training, copies, settings)
-    return preparation, preparation.rows(training, copies)
+def _scored(model: Model, workers: Workers) -> Model:
+    """With what its scores, sets and novelty rest on."""
+    training = model.training
+    chosen = evenly_spaced(len(training.labels), tuning.MOST_VALIDATED)
+    scorings: list[Callable[[], Any]] = [
+        model.classifier.log_likelihood,
+        lambda: model.left_out(chosen),
+        lambda: nearest_distances(model.rows, model.settings.distance),
+    ]
+    (pointwise, diagnostics), held_out, distances = workers.map(operator.call, scorings, "Scoring the rows")
+    if _refits(model):
+        held_out = _out_of_fold(model, workers)
+    elif model.learned_metric:
+        found = "The held-out scores do not learn the metric again, so they may flatter it."
+        diagnostics |= telling(Finding("flattered metric", found))
+    return replace(
+        model,
+        diagnostics=model.diagnostics | diagnostics,
+        held_out_rows=chosen,
+        held_out_probabilities=held_out,
+        nearest_distances=distances,
+        log_likelihood=None if pointwise is None else pointwise.take(np.argsort(training.row_numbers), axis=2),
+    )
 
 
-def held_out_method(model: StoredModel) -> str:
+def held_out_method(model: Model) -> str:
     """How the held-out probabilities were made, in words that follow "by"."""
-    unit = "row" if model.training.groups is None else "group"
-    if _refits(model.settings, model.training):
+    unit = model.training.unit
+    if _refits(model):
         return f"repeating the whole fit on {_FOLDS} folds of the {unit}s"
-    metric = ", as was the metric" if model.fitted.learned_metric else ""
-    return model.fitted.classifier.held_out_by.format(unit=unit) + metric
+    return model.classifier.held_out_by.format(unit=unit) + ", as was the metric" * bool(model.learned_metric)
 
 
-def _refits(settings: Settings, training: Training) -> bool:
-    enough = unit_count(training.labels, training.groups) >= _FOLDS
-    return (
-        settings.metric == "learned"
-        and training.class_count > 1
-        and enough
-        and len(training.labels) <= _MOST_ROWS_TO_REFIT
-    )
+def _refits(model: Model) -> bool:
+    training = model.training
+    return bool(model.learned_metric) and training.unit_count >= _FOLDS and len(training.labels) <= _MOST_ROWS_TO_REFIT
 
 
-def _out_of_fold(training: Training, settings: Settings, seed: int, workers: Workers) -> Floats:
+def _out_of_fold(model: Model, workers: Workers) -> Floats:
     """Leaving a row out of the graph is not enough when its label also helped to shape the metric."""
+    training = model.training
     probabilities = np.empty((len(training.labels), training.class_count))
 
     def predict(fold: int) -> None:
-        tested = Splits(_FOLDS, 1).tested(training.labels, seed, fold, training.groups)
-        refitted = fit_rows(training, (~tested).astype(np.int64), settings, seed)
+        tested = Splits(_FOLDS, 1).tested(training, model.seed, fold)
+        refitted = fit_rows(training, ~tested, model.settings, model.seed)
         probabilities[tested] = refitted.probabilities(training.values[tested])
 
     list(workers.map(predict, range(_FOLDS), "Held-out scores"))
     return probabilities
+
+
+def interval_model(model: Model, interval: str, workers: Workers = INLINE) -> Model:
+    """The model whose `probability_draws` give a "posterior" or a "confidence" interval.
+
+    Confidence comes from the default model. Any other gets one now, fitted to its training rows as the table has them:
+    the truth does not depend on a model's scale or metric, which may have dropped what matters.
+    """
+    if interval == "posterior" or model.classifier.has_confidence_draws():
+        return model
+    copies: Ints = np.bincount(model.used, model.rows.copies, len(model.training.labels))
+    return fit_rows(model.training, copies, Settings(preprocess=model.settings.preprocess), 0, workers)

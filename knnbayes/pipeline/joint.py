@@ -1,28 +1,25 @@
 """`predict --joint`: all the rows of a table in one model with the training rows."""
 
-import logging
 from itertools import compress, zip_longest
 
 import numpy as np
 
 from knnbayes.classifiers.protocol import Job
 from knnbayes.features.rows import Rows
-from knnbayes.pipeline.model import StoredModel
-from knnbayes.pipeline.study_design import announce
+from knnbayes.findings import Finding, tell, warning
+from knnbayes.model import Model
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import counted
 from knnbayes.support.workers import Workers
 from knnbayes.tables.schema import QueryBlock
 
-log = logging.getLogger(__name__)
-
 MOST_ROWS = 5_000
 """Training and new rows together. The work grows with their square where few have labels."""
 
 
-def check_joint(model: StoredModel, new_rows: int = 0) -> None:
-    if model.fitted.classifier.joint_distribution(model.fitted.mapped_rows) is None:
+def check_joint(model: Model, new_rows: int = 0) -> None:
+    if model.classifier.joint_distribution() is None:
         raise InputError(f"`joint` is for dnn and bknn: {model.settings.model} has no joint distribution of the labels")
     if model.settings.intercepts:
         raise InputError(
@@ -37,29 +34,28 @@ def check_joint(model: StoredModel, new_rows: int = 0) -> None:
         )
 
 
-def joint_probabilities(model: StoredModel, block: QueryBlock, seed: int, workers: Workers) -> Floats:
-    """(rows, class codes). A row with gaps has no one place in the graph, so it gets its answer alone."""
+def joint_probabilities(model: Model, block: QueryBlock, seed: int, workers: Workers) -> Floats:
+    """(rows, classes). A row with gaps has no one place in the graph, so it gets its answer alone."""
     check_joint(model, len(block.values))
-    fitted = model.fitted
-    gaps = np.isnan(fitted.preparation.preprocessed(block.values))
-    alone = gaps.sum(axis=1) >= (1 if fitted.preparation.integrates_gaps else gaps.shape[1])
+    alone = np.isnan(model.preparation.preprocessed(block.values)).any(axis=1)
     probabilities = np.empty((len(alone), model.training.class_count))
     if alone.any():
-        log.warning(
-            f"`joint` leaves out {counted(int(alone.sum()), 'row')} with gaps. Such a row has no one place in the "
-            "graph, so it gets its answer alone: the mean over what its gaps might hold."
-        )
-        probabilities[alone] = fitted.probabilities(block.values[alone])
+        found = f"`joint` leaves out {counted(int(alone.sum()), 'row')} with gaps."
+        action = "Such a row has no one place in the graph, so it gets its answer alone: the mean over what its gaps might hold."
+        tell(warning("joint gaps", found, action))
+        probabilities[alone] = model.probabilities(block.values[alone])
     if not alone.all():
         names = list(compress(block.groups or (), ~alone))
-        points = fitted.map(fitted.preparation.apply(block.values[~alone]))
-        rows, places = _all_rows(fitted.mapped_rows, points, names)
-        log.info(
+        points = model.mapped(model.preparation.apply(block.values[~alone]))
+        rows, places = _all_rows(model.classifier.rows, points, names)
+        found = (
             f"Joint prediction with seed {seed}: beta and the reach are inferred again, on {len(rows.labels):,} rows."
         )
+        tell(Finding("joint", found))
         job = Job(rows, model.settings, seed, workers)
-        probabilities[~alone] = fitted.classifier.joint_probabilities(job, fitted.findings.figures)[places]
-        announce(job.findings)
+        by_code, diagnostics = model.classifier.joint_probabilities(job, model.diagnostics)
+        probabilities[~alone] = by_code[np.ix_(places, model.training.class_codes)]
+        tell(*diagnostics.findings)
     return probabilities
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.pipeline.model import StoredModel
+from knnbayes.model import Model
 from knnbayes.support.arrays import Flags, Floats
 
 _FACTORS = (0.5, 2.0)
@@ -21,18 +21,18 @@ _MOST_BEYOND = 0.05
 """The mass that a wider prior may add, were the density to stay as it is within a standard deviation of the bound."""
 
 
-def prior_sensitivity(model: StoredModel) -> list[dict[str, Any]] | None:
+def prior_sensitivity(model: Model) -> list[dict[str, Any]] | None:
     """A row for each move. Where reweighting is not sound, its figures are None and `unsound` says why."""
-    figures = model.fitted.findings.figures
+    figures = model.diagnostics.figures()
     if "beta_max" not in figures:
         return None
-    draws = {name: values.ravel() for name, values in model.fitted.classifier.parameter_draws().items()}
+    draws = {name: values.ravel() for name, values in model.draws.items()}
     ranges = {"beta": [0.0, figures["beta_max"]]}
     if "rho" in draws:
         ranges["rho"] = [figures["rho_min"], figures["rho_max"]]
     elif not model.settings.k:
         ranges["k"] = [1, int(figures["k_max"])]
-    most_k = len(model.training.labels) - model.fitted.rows.largest_group()
+    most_k = len(model.training.labels) - model.rows.largest_group()
     rows = []
     for name, old in ranges.items():
         for side in (0, 1) if name == "rho" else (1,):
@@ -46,18 +46,18 @@ def prior_sensitivity(model: StoredModel) -> list[dict[str, Any]] | None:
 
 
 def _reweighted(
-    model: StoredModel, draws: dict[str, Floats], name: str, old: list[float], new: list[float]
+    model: Model, draws: dict[str, Floats], name: str, old: list[float], new: list[float]
 ) -> dict[str, Any]:
     kept = (draws[name] >= new[0]) & (draws[name] <= new[1])
     old_edges = _edges(name, old)
     new_edges = _edges(name, new)
-    ess = model.fitted.findings.figures.get(f"ess_{name}", len(kept))
+    ess = next((each.ess for each in model.diagnostics.convergence if each.parameter == name), None) or len(kept)
     if reason := _why_unsound(np.log(draws[name]) if name == "rho" else draws[name], kept, ess, old_edges, new_edges):
         return dict.fromkeys(("means", "shifts", "log_evidence_change")) | {"unsound": reason}
     means = {key: float(values[kept].mean()) for key, values in draws.items()}
     shifts = {key: float((means[key] - values.mean()) / (values.std() or 1)) for key, values in draws.items()}
     change = math.log(kept.mean() * np.ptp(old_edges) / np.ptp(new_edges))
-    has_evidence = model.fitted.findings.method != "pseudo"
+    has_evidence = model.diagnostics.method != "pseudo"
     return {"means": means, "shifts": shifts, "log_evidence_change": change if has_evidence else None, "unsound": None}
 
 

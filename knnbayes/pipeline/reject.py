@@ -1,28 +1,22 @@
 """`--novelty` and `--reject`: each case's novelty score against those of the held-out training rows."""
 
-import logging
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from knnbayes.classifiers.protocol import distance_of
 from knnbayes.features.dataset import Training
 from knnbayes.features.leaks import missing_cells
-from knnbayes.features.rows import Rows
-from knnbayes.features.splits import unit_count
+from knnbayes.findings import Finding, tell, warning
+from knnbayes.model import Model
 from knnbayes.pipeline.cases import Cases
-from knnbayes.pipeline.completions import completed_points, completed_values
-from knnbayes.pipeline.model import StoredModel
-from knnbayes.pipeline.request import Request
+from knnbayes.requests import Predicting
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.messages import listed, quoted
 from knnbayes.support.workers import Workers
 from knnbayes.uncertainty.conformal import classes_in_error, least_usual
 from knnbayes.uncertainty.novelty import MOST_REFERENCE_ROWS, LearnedNovelty, PlainNovelty, nearest_distances
-from knnbayes.uncertainty.per_group import mean_by_unit, subgroups
-
-log = logging.getLogger(__name__)
+from knnbayes.uncertainty.per_group import cut_groups, mean_by_unit
 
 _ROWS_AT_ONCE = 4_096
 _COMPLETIONS_SCORED = slice(2, None, 4)
@@ -60,10 +54,10 @@ class _UsualGaps:
 class _Calibrated:
     """A novelty score, with its values for held-out rows, and for held-out groups of any size."""
 
-    def __init__(self, novelty: LearnedNovelty | PlainNovelty, rows: Rows) -> None:
+    def __init__(self, novelty: LearnedNovelty | PlainNovelty, labels: Ints, units: Ints) -> None:
         self.novelty = novelty
-        self.labels = rows.labels[novelty.held_out_rows]
-        self.units = rows.units()[novelty.held_out_rows]
+        self.labels = labels[novelty.held_out_rows]
+        self.units = units[novelty.held_out_rows]
         self._largest = int(np.bincount(self.units).max())
         self._usual: dict[int, Floats] = {}
         self._limits: dict[tuple[int, float], float] = {}
@@ -73,7 +67,7 @@ class _Calibrated:
         scores = self.novelty.held_out
         if not size:
             return scores, self.units, np.ones(len(scores))
-        members, parts, owners = subgroups(self.units, size)
+        members, parts, owners = cut_groups(self.units, size)
         return mean_by_unit(scores[members], parts), owners, 1 / np.bincount(owners)[owners]
 
     def usual(self, size: int) -> Floats:
@@ -95,12 +89,14 @@ class _Calibrated:
 class Screen:
     """Unasked, it takes the plain distance, which is cheap and is enough to warn of a far row."""
 
-    def __init__(self, model: StoredModel, request: Request, workers: Workers) -> None:
+    def __init__(self, model: Model, request: Predicting, workers: Workers) -> None:
         self._model = model
         self._request = request
         self._is_asked = request.novelty or request.reject is not None
-        self._is_learned = self._is_asked and model.learned_novelty
-        self._names = np.array(model.training.schema.classes, object)[np.argsort(model.training.class_codes)]
+        self._is_learned = self._is_asked and (
+            model.settings.metric == "learned" or model.settings.kind.learns_features
+        )
+        self._names = model.classes
         self._scales = [self._scale(None, workers)] if not self._is_by_class() else self._class_scales(workers)
         if self._is_asked:
             self._note_samples()
@@ -134,23 +130,20 @@ class Screen:
         """(rows, scales). A row with gaps gets the median over its completions.
 
         One stand-in, such as a mean, would break the correlations or lie between the categories, and pass for novelty.
-        It serves only unasked, and for the plain `--novelty` of a file of format 1 or 2.
+        It serves only unasked.
         """
 
-        fitted = self._model.fitted
+        model = self._model
 
         def scores_of(points: Floats) -> Floats:
             return np.column_stack([scale.novelty.scores(points) for scale in self._scales])
 
-        points = fitted.preparation.apply(values)
-        if self._request.reject is None and not (self._is_asked and self._model.completes_gaps):
-            for rows, completed in completed_points(fitted, values) if self._is_learned else ():
-                points[rows] = completed.mean(axis=1)
-            return scores_of(points)
-        scores = scores_of(points)
+        scores = scores_of(model.preparation.apply(values))
+        if not self._is_asked:
+            return scores
         is_gap = missing_cells(self._model.training.schema, values) & (self._usual_gaps().by_column < _RARE_BLANKS)
-        for rows, completed in completed_values(fitted, np.where(is_gap, np.nan, values)):
-            each = scores_of(fitted.preparation.apply(completed[:, _COMPLETIONS_SCORED].reshape(-1, values.shape[1])))
+        for rows, completed in model.completions.of_table_values(np.where(is_gap, np.nan, values)):
+            each = scores_of(model.preparation.apply(completed[:, _COMPLETIONS_SCORED].reshape(-1, values.shape[1])))
             scores[rows] = np.median(each.reshape(len(rows), -1, len(self._scales)), axis=1)
         return scores
 
@@ -170,19 +163,23 @@ class Screen:
 
         A class that is too small to show the rate also has the scale of all the rows to speak for it.
         """
-        rows = self._model.fitted.rows
+        training = self._model.training
         rate = self._request.reject or 0.0
         scales = []
         small = []
         for label, name in enumerate(self._names):
-            own = np.flatnonzero(rows.labels == label)
-            has_scale = unit_count(own, self._model.training.groups_of(own)) >= _FEWEST_UNITS
+            has_scale = len(np.unique(training.units[training.labels == label])) >= _FEWEST_UNITS
             if has_scale:
                 scales.append(self._scale(label, workers))
             if not has_scale or np.isinf(scales[-1].limit(int(self._request.per_group), rate)):
                 small.append(name)
         if small:
-            log.warning(f"Too few rows of {listed(sorted(small))} were held out to hold a rate of {rate:g} there.")
+            tell(
+                warning(
+                    "few rows",
+                    f"Too few rows of {listed(sorted(small))} were held out to hold a rate of {rate:g} there.",
+                )
+            )
             scales.append(self._scale(None, workers))
         return scales
 
@@ -197,31 +194,40 @@ class Screen:
         if held_out < count:
             is_sampled = self._is_learned and count > MOST_REFERENCE_ROWS
             reference = f", by distance to {MOST_REFERENCE_ROWS:,}" * is_sampled
-            log.info(f"Novelty is a rank among a sample of {held_out:,} training rows{reference}.")
+            tell(
+                Finding("approximation", f"Novelty is a rank among a sample of {held_out:,} training rows{reference}.")
+            )
 
     def _warn_of_rates(self, rate: float) -> None:
         if self._is_by_class():
             return
         (scale,) = self._scales
         if np.isinf(scale.limit(int(self._request.per_group), rate)):
-            log.warning(f"Too few rows were held out to show a rate of {rate:g}: all beyond them is rejected.")
+            tell(
+                warning(
+                    "few rows", f"Too few rows were held out to show a rate of {rate:g}: all beyond them is rejected."
+                )
+            )
         rejected = scale.novelty.held_out > scale.limit(0, rate)
         if shares := classes_in_error(rejected, scale.labels, scale.units, np.ones(len(rejected)), rate):
             often = [f"{share:.0%} of {quoted(self._names[label])}" for label, share in shares.items()]
-            log.warning(
-                f"`reject` holds its rate over all classes together. Of a class's own held-out rows, it rejects "
-                f"{', '.join(often[:_MOST_NAMED])}. `by_class` holds it for each class."
+            found = (
+                "`reject` holds its rate over all classes together. Of a class's own held-out rows, it rejects "
+                f"{', '.join(often[:_MOST_NAMED])}."
             )
+            tell(warning("uneven rejection", found, remedy="`by_class` holds it for each class."))
 
 
-def _calibrated(model: StoredModel, label: int | None, is_learned: bool, workers: Workers) -> _Calibrated:
-    rows = model.fitted.rows
-    metric = distance_of(model.settings)
-    if label is not None:
-        rows = rows.subset(np.flatnonzero(rows.labels == label))
+def _calibrated(model: Model, label: int | None, is_learned: bool, workers: Workers) -> _Calibrated:
+    training = model.training
+    own = model.used if label is None else np.flatnonzero(training.labels == label)
+    rows = model.rows if label is None else model.rows.subset(own)
+    novelty: LearnedNovelty | PlainNovelty
     if is_learned:
-        preparation = model.fitted.preparation
-        seed = model.seed if preparation.credibilities is None else None
-        return _Calibrated(LearnedNovelty(rows, preparation.spectrum(), workers, seed), rows)
-    distances = model.nearest_distances if label is None else nearest_distances(rows, metric)
-    return _Calibrated(PlainNovelty(rows, metric, distances), rows)
+        novelty = LearnedNovelty(rows, model.preparation.spectrum(), workers)
+    else:
+        metric = model.settings.distance
+        novelty = PlainNovelty(
+            rows, metric, model.nearest_distances if label is None else nearest_distances(rows, metric)
+        )
+    return _Calibrated(novelty, training.labels[own], training.units[own])

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.findings import Finding
 from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.tables.schema import QueryBlock
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +59,16 @@ class Prediction:
     contributions: Contributions | None = None
     stamp: dict[str, str] | None = None
     """`model_id` and `knnbayes_version`."""
+    id_column: str | None = None
+    ids: tuple[str, ...] | None = None
+    findings: tuple[Finding, ...] = ()
+    """All that there was to say of these rows. `Model.predict_blocks` only logs them."""
 
-    def columns(self) -> dict[str, Any]:
-        """The columns that `knnbayes predict` writes. `pandas.DataFrame` takes them as they are."""
+    def columns(self, ids: bool = False) -> dict[str, Any]:
+        """The columns that `knnbayes predict` writes. `pandas.DataFrame` takes them as they are.
+
+        ids: Whether to put the table's id column first, as the command does.
+        """
         columns: dict[str, Any] = {"prediction": self.labels}
         if len(self.classes) > 1:
             columns |= {f"p_{name}": self.probabilities[:, place] for place, name in enumerate(self.classes)}
@@ -87,7 +96,8 @@ class Prediction:
             columns |= {"explained": shapley.explained, "baseline": shapley.baseline}
             columns |= {f"contribution_{name}": shapley.values[:, at] for at, name in enumerate(shapley.features)}
         columns |= {name: [text] * len(self.labels) for name, text in (self.stamp or {}).items()}
-        return renamed_inputs(self.kept or {}, columns) | columns
+        columns = renamed_inputs(self.kept or {}, columns) | columns
+        return {unused_name(self.id_column, "id_", columns): self.ids} | columns if ids and self.id_column else columns
 
 
 def renamed_inputs(kept: dict[str, Any], results: dict[str, Any]) -> dict[str, Any]:
@@ -110,10 +120,20 @@ def first_best(scores: Floats) -> Ints:
     return np.argmax(scores >= top - 1e-12 * np.abs(top), axis=1)
 
 
-def plain_prediction(classes: tuple[str, ...], probabilities: Floats, bounds: Floats | None = None) -> Prediction:
+def plain_prediction(
+    classes: tuple[str, ...], block: QueryBlock, probabilities: Floats, bounds: Floats | None = None
+) -> Prediction:
     lower, upper = (None, None) if bounds is None else bounds
-    labels = np.array(classes, object)[first_best(probabilities)]
-    return Prediction(classes=classes, labels=labels, probabilities=probabilities, lower=lower, upper=upper)
+    return Prediction(
+        classes=classes,
+        labels=np.array(classes, object)[first_best(probabilities)],
+        probabilities=probabilities,
+        lower=lower,
+        upper=upper,
+        kept=block.kept or None,
+        id_column=block.id_column,
+        ids=block.ids,
+    )
 
 
 def losses(probabilities: Floats, truth: Ints, predicted: Ints | None = None) -> Floats:

@@ -1,21 +1,20 @@
 """`--sets`: the classes whose probability reaches a conformal threshold."""
 
-import logging
+from collections.abc import Iterator
 
 import numpy as np
 
-from knnbayes.classifiers.fitted import Fitted
+from knnbayes.findings import Finding, warning
+from knnbayes.model import Model
 from knnbayes.support.arrays import Flags, Floats
 from knnbayes.support.messages import listed, quoted
 from knnbayes.uncertainty.conformal import HeldOut, classes_in_error
 
-log = logging.getLogger(__name__)
-
 _MOST_NAMED = 5
 
 
-def set_members(fitted: Fitted, values: Floats, probabilities: Floats, thresholds: Floats) -> Flags:
-    """(rows, class codes): which classes are in each row's set. Several lines of `thresholds` add a first axis.
+def set_members(model: Model, values: Floats, probabilities: Floats, thresholds: Floats) -> Flags:
+    """(rows, classes): which classes are in each row's set. Several lines of `thresholds` add a first axis.
 
     The thresholds t suit whole rows. A row with gaps has flatter probabilities, which would too often miss them. So it
     also gets class g if, were g its class, it would more likely than not have got it when whole:
@@ -24,7 +23,7 @@ def set_members(fitted: Fitted, values: Floats, probabilities: Floats, threshold
     """
     members = probabilities >= thresholds[..., None, :]
     lacks_a_class = np.flatnonzero((probabilities < np.atleast_2d(thresholds).max(axis=0)).any(axis=1))
-    for places, each in fitted.probabilities_by_completion(fitted.preparation.preprocessed(values[lacks_a_class])):
+    for places, each in model.probabilities_by_completion(model.preparation.preprocessed(values[lacks_a_class])):
         rows = lacks_a_class[places]
         # The row's own probabilities may also follow other class shares.
         each = (each + 1e-100) * (probabilities[rows] + 1e-100)[:, None] / (each + 1e-100).mean(axis=1, keepdims=True)
@@ -33,14 +32,19 @@ def set_members(fitted: Fitted, values: Floats, probabilities: Floats, threshold
     return members
 
 
-def warn_of_weak_sets(held_out: HeldOut, thresholds: Floats, classes: np.ndarray, level: float) -> None:
-    """`classes` are the names of the class codes."""
+def weak_sets(model: Model, held_out: HeldOut, thresholds: Floats, level: float) -> Iterator[Finding]:
+    classes = np.array(model.classes, object)
+    if (count := len(model.held_out_rows)) < len(model.training.labels):
+        yield Finding("approximation", f"The sets are calibrated on a sample of {count:,} training rows.")
     if always := classes[thresholds == 0].tolist():
-        log.warning(f"The training rows cannot rule out {listed(always)} at level {level:g}, so every set has them.")
+        found = f"The training rows cannot rule out {listed(always)} at level {level:g}, so every set has them."
+        yield warning("full sets", found)
     missed = held_out.own() < thresholds[held_out.labels]
     if misses := classes_in_error(missed, held_out.labels, held_out.units, held_out.weights, 1 - level):
         seldom = [f"{quoted(classes[label])} for {1 - share:.0%}" for label, share in misses.items()]
-        log.warning(
+        yield warning(
+            "uneven sets",
             f"The sets reach their level over all classes together. Of a class's own held-out rows, they hold "
-            f"{', '.join(seldom[:_MOST_NAMED])}. `by_class` reaches it for each class."
+            f"{', '.join(seldom[:_MOST_NAMED])}.",
+            remedy="`by_class` reaches it for each class.",
         )

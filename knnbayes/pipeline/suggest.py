@@ -10,25 +10,23 @@ classes. So a row gains little if it is an outlier, if the classes still overlap
 a row like it is already in the batch.
 """
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from knnbayes.features.splits import evenly_spaced
+from knnbayes.findings import Finding, tell, warning
 from knnbayes.metrics.maps import Metric, squared_distances
+from knnbayes.model import Model
+from knnbayes.options import check_number
 from knnbayes.pipeline.cases import joined, numbered, single_rows
-from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.results import plain_prediction, renamed_inputs, unused_name
-from knnbayes.settings import check_number
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.messages import counted, quoted
 from knnbayes.tables.queries import NO_LABEL
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.per_group import mean_by_unit
-
-log = logging.getLogger(__name__)
 
 _MOST_SUGGESTED = 1_000
 _MOST_CANDIDATES = 2_000
@@ -46,15 +44,14 @@ _LABELLED_INFORMATION = 0.125
 _LEAST_INFORMATION = 1e-4
 
 
-def suggestions(model: StoredModel, blocks: Iterable[QueryBlock], count: int) -> dict[str, Any]:
+def suggestions(model: Model, blocks: Iterable[QueryBlock], count: int) -> dict[str, Any]:
     """The columns that the command writes."""
+    model.require_classes("suggest")
     training = model.training
     table = joined(blocks, 24 * training.class_count, "a choice", "give a sample of the rows")
     rows, gains = suggest_rows(model, table, count)
     cells = ({training.schema.group or "group": table.groups} if table.groups else {}) | table.kept
-    prediction = plain_prediction(
-        training.schema.classes, model.fitted.probabilities(table.values[rows])[:, training.class_codes]
-    )
+    prediction = plain_prediction(model.classes, QueryBlock(table.values), model.probabilities(table.values[rows]))
     kept = {name: [column[row] for row in rows] for name, column in cells.items()}
     results = {"row": rows + 1, "gain": gains}
     answers = prediction.columns()
@@ -64,20 +61,19 @@ def suggestions(model: StoredModel, blocks: Iterable[QueryBlock], count: int) ->
     return {unused_name(name, "id_", columns): [table.ids[row] for row in rows]} | columns
 
 
-def suggest_rows(model: StoredModel, table: QueryBlock, count: int) -> tuple[Ints, Floats]:
+def suggest_rows(model: Model, table: QueryBlock, count: int) -> tuple[Ints, Floats]:
     """Positions in the table, best first, and their gains. With groups, `count` is of groups."""
     check_number("count", count, int, 1, _MOST_SUGGESTED)
-    fitted = model.fitted
     rows = _unlabelled(table)
     if not len(rows):
         return rows, np.empty(0)
     if (column := model.training.schema.group) and table.groups is None:
-        log.warning(f"The table lacks the group column {quoted(column)}, so single rows are suggested.")
+        tell(warning("no groups", f"The table lacks the group column {quoted(column)}, so single rows are suggested."))
     units = np.arange(len(rows)) if table.groups is None else numbered([table.groups[row] for row in rows])
     noun = "row" if table.groups is None else "group"
     values = table.values[rows]
 
-    probabilities = mean_by_unit(single_rows(values).means(fitted.probabilities, _ROWS_AT_ONCE), units)
+    probabilities = mean_by_unit(single_rows(values).means(model.probabilities, _ROWS_AT_ONCE), units)
     runner_up, likeliest = np.sort(probabilities, axis=1)[:, -2:].T
     # Fisher's information in a label, about the log odds of those two classes.
     information = likeliest * runner_up + _LEAST_INFORMATION
@@ -86,18 +82,23 @@ def suggest_rows(model: StoredModel, table: QueryBlock, count: int) -> tuple[Int
     uncertainty *= mean_by_unit(np.isfinite(values).mean(axis=1), units)
     available = counted(len(uncertainty), noun)
     if count > len(uncertainty):
-        log.info(f"The table has only {available} to suggest.")
+        tell(Finding("suggest", f"The table has only {available} to suggest."))
     if len(uncertainty) > _MOST_CANDIDATES:
-        log.info(f"The batch is chosen among the {_MOST_CANDIDATES:,} most uncertain of {available}.")
+        tell(Finding("suggest", f"The batch is chosen among the {_MOST_CANDIDATES:,} most uncertain of {available}."))
     shortlist = np.sort(np.argsort(-uncertainty, kind="stable")[:_MOST_CANDIDATES])
     listed = np.isin(units, shortlist)
-    points = mean_by_unit(fitted.preparation.apply(values[listed]), np.searchsorted(shortlist, units[listed]))
+    points = mean_by_unit(model.preparation.apply(values[listed]), np.searchsorted(shortlist, units[listed]))
 
-    labelled = mean_by_unit(fitted.rows.points, fitted.rows.units())
+    labelled = mean_by_unit(model.rows.points, model.rows.units())
     if len(labelled) > _MOST_LABELLED:
-        log.info(f"A sample of {_MOST_LABELLED:,} training rows stands for where labels are already plentiful.")
+        tell(
+            Finding(
+                "suggest",
+                f"A sample of {_MOST_LABELLED:,} training rows stands for where labels are already plentiful.",
+            )
+        )
     labelled = labelled[evenly_spaced(len(labelled), _MOST_LABELLED)]
-    metrics = [(1.0, fitted.learned_metric)] if fitted.learned_metric else fitted.classifier.learned_metrics()
+    metrics = [(1.0, model.learned_metric)] if model.learned_metric else model.classifier.learned_metrics()
     chosen, gains = choose_batch(
         labelled, points, metrics, uncertainty[shortlist], information[shortlist], min(count, len(points))
     )
@@ -109,7 +110,7 @@ def _unlabelled(table: QueryBlock) -> Ints:
     """Where some rows have a label and some have none, only those are candidates."""
     waiting = np.empty(0, np.int64) if table.labels is None else np.flatnonzero(table.labels == NO_LABEL)
     if 0 < len(waiting) < len(table.values):
-        log.info(f"Left out {counted(len(table.values) - len(waiting), 'row')} with a label.")
+        tell(Finding("suggest", f"Left out {counted(len(table.values) - len(waiting), 'row')} with a label."))
         return waiting
     return np.arange(len(table.values))
 

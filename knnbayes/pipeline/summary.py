@@ -7,42 +7,42 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.classifiers.diagnostics import Convergence, grid_mcse
 from knnbayes.classifiers.potts import prior
 from knnbayes.features.dataset import Training
 from knnbayes.metrics.learners import class_contrast
+from knnbayes.model import Model
 from knnbayes.pipeline.fit import held_out_method
-from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.prior_sensitivity import prior_sensitivity
 from knnbayes.pipeline.results import losses
 from knnbayes.support.arrays import Floats
 from knnbayes.tables.wavelengths import stretch_starts, wavelengths_of
-from knnbayes.version import __version__
 
 _SMOOTHING = 0.008
 """As a share of the spectrum. Neighbouring wavelengths stand in for one another, so their own shares are noise."""
 _MOST_BANDS = 5
 
-_FIGURES_SHOWN_ELSEWHERE = ("ess_", "rhat_", "mple_")
+_FIGURES_WITH_KEYS = ("mple_", "log_evidence")
 _MOST_SENTENCES = 12
 
 
-def describe_spectrum(model: StoredModel, relevance: dict[str, float] | None) -> dict[str, Any] | None:
+def describe_spectrum(model: Model, relevance: Floats | None) -> dict[str, Any] | None:
     """`relevance` is that of each feature, if the model learned any. Otherwise the curve describes the table."""
     training = model.training
-    preparation = model.fitted.preparation
+    preparation = model.preparation
     schema = training.schema
     columns = list(schema.spectrum)
     if not columns:
         return None
     if relevance is None:
-        shares = np.bincount(preparation.sources, class_contrast(model.fitted.rows) ** 2)[columns].astype(np.float64)
+        shares = np.bincount(preparation.sources, class_contrast(model.rows) ** 2)[columns].astype(np.float64)
     else:
-        shares = np.array([relevance[schema.features[place].name] for place in columns])
+        shares = relevance[columns]
     wavelengths = wavelengths_of(schema)
     curve = np.concatenate([_smoothed(part, len(columns)) for part in np.split(shares, stretch_starts(wavelengths))])
     curve /= curve.sum() or 1.0
     spectra = np.ma.masked_invalid(preparation.preprocessed(training.values)[:, columns])
-    means = {name: spectra[training.schema_labels == label].mean(axis=0) for label, name in enumerate(schema.classes)}
+    means = {name: spectra[training.labels == label].mean(axis=0) for label, name in enumerate(schema.classes)}
     return {
         "wavelengths": wavelengths.tolist(),
         "relevance": curve.tolist(),
@@ -74,44 +74,71 @@ def _bands(wavelengths: Floats, curve: Floats) -> list[dict[str, float]]:
     ]
 
 
-def summarise(model: StoredModel) -> dict[str, Any]:
+def summarise(model: Model) -> dict[str, Any]:
     training = model.training
-    fitted = model.fitted
-    schema = training.schema
-    figures = fitted.findings.figures
-    relevance = feature_relevance(model)
+    diagnostics = model.diagnostics
+    relevance = None
+    if (shares := model.feature_relevance()) is not None:
+        relevance = {model.features[place]: float(shares[place]) for place in np.argsort(-shares, kind="stable")}
     return {
         "model": model.settings.model,
-        "method": fitted.findings.method,
-        "classes": list(schema.classes),
-        "class_rows": np.bincount(training.schema_labels, minlength=training.class_count).tolist(),
-        "label": schema.label,
-        "features": [feature.name for feature in schema.features],
+        "method": diagnostics.method,
+        "classes": list(model.classes),
+        "class_rows": training.class_sizes.tolist(),
+        "label": training.schema.label,
+        "features": list(model.features),
         "rows": len(training.labels),
         "seed": model.seed,
         "settings": asdict(model.settings),
         "parameters": {},
         **dict.fromkeys(("chains", "draws", "k_posterior", "max_pseudo_likelihood", "calibration")),
-        "metric_shares": {fitted.learned_metric.name: 1.0} if fitted.learned_metric else None,
+        "metric_shares": {model.learned_metric.name: 1.0} if model.learned_metric else None,
         "feature_relevance": relevance,
-        "figures": {name: value for name, value in figures.items() if not name.startswith(_FIGURES_SHOWN_ELSEWHERE)},
-        "notes": list(fitted.findings.notes),
-        "warnings": list(fitted.findings.warnings),
-        "held_out": held_out_scores(model) if training.class_count > 1 else None,
+        "figures": {
+            key: value for key, value in diagnostics.figures().items() if not key.startswith(_FIGURES_WITH_KEYS)
+        },
+        "notes": [each.message for each in model.findings if not each.is_warning],
+        "warnings": [each.message for each in model.findings if each.is_warning],
+        "held_out": held_out_scores(model),
         "prior_sensitivity": prior_sensitivity(model),
-        **{name: figures.get(name) for name in ("log_evidence", "log_evidence_se")},
-        "spectrum": describe_spectrum(model, relevance) if training.class_count > 1 else None,
+        "log_evidence": diagnostics.log_evidence,
+        "log_evidence_se": diagnostics.log_evidence_se,
+        "spectrum": describe_spectrum(model, shares) if training.class_count > 1 else None,
         "null_log_evidence": null_log_evidence(model),
         "independent_draws": None,
         "model_id": model.model_id,
         "training_id": training_id(training),
-    } | classifier_summary(model)
+        **posterior_summary(model),
+        **model.classifier.summary(training.class_codes),
+    }
 
 
-def stamp_of(model: StoredModel) -> dict[str, str]:
-    """The columns of `predict --stamp`."""
-    assert model.model_id
-    return {"model_id": model.model_id, "knnbayes_version": __version__}
+def posterior_summary(model: Model) -> dict[str, Any]:
+    """The keys of the summary that describe the draws, if there are any."""
+    if not (draws := model.draws):
+        return {}
+    diagnostics = model.diagnostics
+    chains = {each.parameter: each for each in diagnostics.convergence}
+    parameters = {}
+    for name, values in draws.items():
+        lower, upper = np.quantile(values, [0.025, 0.975], method="inverted_cdf").tolist()
+        own = chains.get(name) or Convergence(name, mcse=grid_mcse(values, diagnostics.path_error or 0.0))
+        spread = {"sd": float(values.std(ddof=1)) if values.size > 1 else None, "lower": lower, "upper": upper}
+        parameters[name] = {"mean": float(values.mean()), **spread, "ess": own.ess, "rhat": own.rhat, "mcse": own.mcse}
+    reach: dict[str, Any] = {"rho": diagnostics.mple_reach}
+    k_posterior = None
+    if "k" in draws:
+        reach = {"k": round(diagnostics.mple_reach or 0)}
+        ks, counts = np.unique(draws["k"], return_counts=True)
+        k_posterior = dict(zip(map(str, ks), (counts / counts.sum()).tolist(), strict=True))
+    return {
+        "chains": len(draws["beta"]),
+        "draws": draws["beta"].shape[1],
+        "parameters": parameters,
+        "k_posterior": k_posterior,
+        "max_pseudo_likelihood": {"beta": diagnostics.mple_beta, **reach, "log": diagnostics.mple_log},
+        "independent_draws": not chains,
+    }
 
 
 def training_id(training: Training) -> str:
@@ -119,14 +146,10 @@ def training_id(training: Training) -> str:
     features = training.schema.features
     by_name = sorted(range(len(features)), key=lambda column: features[column].name)
     names = [[features[column].name, *features[column].categories] for column in by_name]
-    cells = np.column_stack([training.values[:, by_name], training.schema_labels])
+    cells = np.column_stack([training.values[:, by_name], training.labels])
     cells = np.ascontiguousarray(np.where(np.isnan(cells), np.nan, cells), "<f8")
     rows = np.sort(cells.view(f"V{cells.itemsize * cells.shape[1]}").ravel())
     return hashlib.sha256(json.dumps([names, training.schema.classes]).encode() + rows.tobytes()).hexdigest()[:16]
-
-
-def classifier_summary(model: StoredModel) -> dict[str, Any]:
-    return model.fitted.classifier.summary(model.fitted.findings.figures, model.training.class_codes)
 
 
 def held_out_sentences(scores: dict[str, Any] | None) -> list[str]:
@@ -139,27 +162,18 @@ def held_out_sentences(scores: dict[str, Any] | None) -> list[str]:
     ]
 
 
-def held_out_scores(model: StoredModel) -> dict[str, Any]:
-    truth = model.training.schema_labels[model.held_out_rows]
-    error, brier, _ = losses(model.held_out[:, model.training.class_codes], truth).mean(axis=0).tolist()
+def held_out_scores(model: Model) -> dict[str, Any] | None:
+    if len(model.classes) == 1:
+        return None
+    truth = model.held_out.labels
+    error, brier, _ = losses(model.held_out_probabilities, truth).mean(axis=0).tolist()
     shares = np.bincount(truth) / len(truth)
     chance = {"chance_error": float(1 - shares.max()), "chance_brier": float(1 - shares @ shares)}
     return {"error": error, "brier": brier, **chance, "rows": len(truth), "method": held_out_method(model)}
 
 
-def feature_relevance(model: StoredModel) -> dict[str, float] | None:
-    """Each feature's share in the learned metrics, greatest first, if there are any."""
-    fitted = model.fitted
-    features = model.training.schema.features
-    relevance = fitted.learned_metric.relevance if fitted.learned_metric else fitted.classifier.coordinate_relevance()
-    if relevance is None:
-        return None
-    totals = np.bincount(fitted.preparation.sources, relevance, len(features))
-    return {features[place].name: float(totals[place]) for place in np.argsort(-totals, kind="stable")}
-
-
 def parameter_sentences(facts: dict[str, Any]) -> list[str]:
-    """A line for each parameter that varies, from the classifier's keys of the summary."""
+    """A line for each parameter that varies, from the keys of `posterior_summary`."""
     varying = {name: figures for name, figures in facts.get("parameters", {}).items() if figures["sd"]}
     sentences = []
     for name, figures in list(varying.items())[:_MOST_SENTENCES]:
@@ -175,8 +189,8 @@ def parameter_sentences(facts: dict[str, Any]) -> list[str]:
     return sentences
 
 
-def null_log_evidence(model: StoredModel) -> float | None:
+def null_log_evidence(model: Model) -> float | None:
     """The log probability of the labels if they ignore the features. None for a model without evidence of its own."""
-    if "log_evidence" not in model.fitted.findings.figures:
+    if model.diagnostics.log_evidence is None:
         return None
-    return prior.null_log_evidence(model.fitted.rows.class_sizes())
+    return prior.null_log_evidence(model.rows.class_sizes())

@@ -11,13 +11,14 @@ import numpy as np
 
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.maps import squared_distances
-from knnbayes.pipeline.model import StoredModel
-from knnbayes.pipeline.predict import Forecaster
-from knnbayes.pipeline.request import Request
+from knnbayes.model import Model
+from knnbayes.pipeline.cases import single_rows
+from knnbayes.pipeline.predict import Answers
 from knnbayes.pipeline.results import first_best
-from knnbayes.pipeline.summary import classifier_summary, summarise
-from knnbayes.plots.canvas import COLOURS, canvas, key_below, look, printable
+from knnbayes.pipeline.summary import summarise
+from knnbayes.plots.canvas import COLOURS, canvas, check_plot_file, key_below, look, printable
 from knnbayes.plots.feature_figure import draw_spectrum
+from knnbayes.requests import Predicting
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import QueryBlock
 
@@ -35,7 +36,7 @@ _MOST_TRACED, _MOST_BARS = 2_000, 12
 
 @dataclass(frozen=True)
 class Plane:
-    """Where some of the training rows lie on the page. Classes are in the schema's order."""
+    """Where some of the training rows lie on the page."""
 
     rows: Ints
     places: Floats
@@ -55,7 +56,7 @@ class Plane:
         return float(np.clip(6_000 / len(self.rows), 12, 28))
 
 
-def plane_of(model: StoredModel) -> Plane:
+def plane_of(model: Model) -> Plane:
     """The two features themselves if that is all there are, or else two principal components in the model's metric.
 
     Of several metrics, that one is shown in which the predictions are easiest to see.
@@ -64,18 +65,18 @@ def plane_of(model: StoredModel) -> Plane:
     features = training.schema.features
     shown = evenly_spaced(len(model.held_out_rows), _MOST_ROWS)
     rows = model.held_out_rows[shown]
-    truth = training.schema_labels[rows]
-    held_out = model.held_out[shown][:, training.class_codes]
+    truth = training.labels[rows]
+    held_out = model.held_out_probabilities[shown]
     sample = f"{len(rows):,} of the training rows" if len(rows) < len(training.labels) else "The training rows"
     if len(features) == 2 and not any(feature.categories for feature in features):
         names = printable(features[0].name), printable(features[1].name)
         return Plane(rows, training.values[rows], truth, held_out, names, f"{sample}, by their two features", True)
 
-    points = model.fitted.mapped_rows.points[rows]
-    metrics = [metric for share, metric in model.fitted.classifier.learned_metrics() if share >= _LEAST_SHARE]
+    points = model.classifier.rows.points[rows]
+    metrics = [metric for share, metric in model.classifier.learned_metrics() if share >= _LEAST_SHARE]
     views = {f"the model's {metric.name} metric": _components(metric.apply(points)) for metric in metrics}
     if not views:
-        learned = model.fitted.learned_metric
+        learned = model.learned_metric
         views = {f"the model's {learned.name} metric" if learned else "all their features": _components(points)}
     space = max(views, key=lambda name: _neighbour_agreement(views[name][0], first_best(held_out)))
     places, explained = views[space]
@@ -83,7 +84,7 @@ def plane_of(model: StoredModel) -> Plane:
     return Plane(rows, places, truth, held_out, ("Principal component 1", "Principal component 2"), caption, False)
 
 
-def draw_maps(panel: Any, model: StoredModel, level: float) -> None:
+def draw_maps(panel: Any, model: Model, level: float) -> None:
     """What is predicted, and beside it how surely."""
     plane = plane_of(model)
     both = panel.subplots(1, 2)
@@ -130,14 +131,16 @@ def _scatter(axes: Any, plane: Plane, labels: Ints, class_count: int) -> list[An
     ]
 
 
-def _whole_space(panel: Any, both: Any, plane: Plane, model: StoredModel, level: float) -> None:
+def _whole_space(panel: Any, both: Any, plane: Plane, model: Model, level: float) -> None:
     classes = model.training.schema.classes
     low = np.nanmin(plane.places, axis=0)
     high = np.nanmax(plane.places, axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 1)
     across, up = np.linspace(low - margin, high + margin, _GRID).T
     places = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    _, prediction = next(Forecaster(model, Request(interval="confidence", level=level)).answers([QueryBlock(places)]))
+    prediction = Answers(model, Predicting(interval="confidence", level=level)).of(
+        QueryBlock(places), single_rows(places)
+    )
     assert prediction.lower is not None and prediction.upper is not None
     probabilities = prediction.probabilities
     widths = prediction.upper - prediction.lower
@@ -163,19 +166,22 @@ def _middle(places: Floats) -> Floats:
     return places[np.argmin(np.abs(places - np.median(places, axis=0)).sum(axis=1))]
 
 
-def plot_model(model: StoredModel, level: float, path: Path) -> None:
+def plot_model(model: Model, level: float, path: Path) -> None:
+    check_plot_file(path)
+    model.require_classes("plot")
+    facts = summarise(model)
     heights = [2, 2.5, 3] if model.training.schema.spectrum else [2, 3]
     with canvas(path, 11, 1.6 * sum(heights)) as figure:
         top, *middle, bottom = figure.subfigures(len(heights), 1, height_ratios=heights)
         for panel in middle:
-            draw_spectrum(panel, summarise(model))
-        figure.suptitle(f"{model.settings.model} ({model.fitted.findings.method}), {len(model.training.labels):,} rows")
-        if draws := model.fitted.classifier.parameter_draws():
-            _posterior(top, draws, classifier_summary(model)["independent_draws"])
-        elif (errors := model.fitted.classifier.error_curve()) is not None:
-            draw_errors(top, errors, summarise(model)["parameters"]["k"]["mean"])
+            draw_spectrum(panel, facts)
+        figure.suptitle(f"{model.settings.model} ({model.diagnostics.method}), {len(model.training.labels):,} rows")
+        if draws := model.draws:
+            _posterior(top, draws, facts["independent_draws"])
+        elif (errors := model.classifier.error_curve()) is not None:
+            draw_errors(top, errors, facts["parameters"]["k"]["mean"])
         else:
-            _shares(top, summarise(model))
+            _shares(top, facts)
         draw_maps(bottom, model, level)
 
 

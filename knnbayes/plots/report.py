@@ -1,29 +1,35 @@
 """The report: an assessment and its pictures, set in templates/report.html as one page that needs no other file."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from knnbayes.features.gaps import COMPLETIONS
+from knnbayes.findings import Finding, collected, tell, with_flags
+from knnbayes.model import Data, Model
 from knnbayes.pipeline.summary import held_out_sentences, summarise
 from knnbayes.plots.canvas import embedded
 from knnbayes.plots.feature_figure import draw_effect, draw_spectrum
 from knnbayes.plots.model_figure import Plane, draw_errors, draw_parameter, draw_rows, plane_of
 from knnbayes.plots.validation_figure import draw_decisions, draw_precision, draw_reliability, draw_roc
+from knnbayes.requests import Running, Scoring
+from knnbayes.settings import Reading
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.cautions import cautions_for
 from knnbayes.studies.estimates import Estimate
 from knnbayes.studies.performance import Performance
-from knnbayes.studies.provenance import chosen_settings, fit_command, report_command, table_facts
+from knnbayes.studies.provenance import fit_command, report_command, table_facts
 from knnbayes.studies.relevance import STRONG_CORRELATION
-from knnbayes.studies.report import GLARING_ODDS, SET_LEVEL, Assessment
+from knnbayes.studies.report import GLARING_ODDS, SET_LEVEL, Assessment, assess_by_crossval, assess_on_table
 from knnbayes.studies.runner import Runner
-from knnbayes.studies.subgroups import value_text
+from knnbayes.studies.subgroups import is_feature_or_label, value_text
 from knnbayes.support.arrays import Ints
+from knnbayes.support.errors import InputError
 from knnbayes.support.messages import counted
 from knnbayes.tables.schema import Feature
 from knnbayes.version import __version__
@@ -39,15 +45,6 @@ _STRIP = (3.5, 2.0)
 _LARGE = (4.9, 4.4)
 _WIDE = (5.6, 3.6)
 """These sizes are in inches. A phone shows one of the narrow ones at its true size, and a sheet of paper two."""
-_KERNEL_MEMBERS = "kernel ridge regression of the class indicators, in learned metrics"
-_OTHER_MEMBERS = {
-    ", nearest": "local kernel ridge regression, among each row's nearest neighbours",
-    ", linear": "ridge logistic regression",
-    "level effects": "random effects for categories with many levels",
-    "boosted trees": "gradient-boosted trees",
-    "normals": "mixture discriminant analysis, averaged with the stack",
-}
-"""What `auto`'s members are, by the words in their names. A kernel member has its metric's name alone."""
 
 _Drawing = tuple[Callable[[Any], Any], tuple[float, float]]
 """A function that draws on a figure, and the figure's size."""
@@ -63,11 +60,28 @@ class _Pictures:
         return {"address": np.array(embedded(draw, *size))}
 
 
-def report_page(
-    assessment: Assessment, file_name: str, test_reading: dict[str, Any], warnings: list[str], runner: Runner
-) -> str:
-    """`test_reading` has the options that the test table was read with, and `warnings` those that assessing gave."""
+def report_page(model: Model, test: Data, request: Scoring, reading: Reading, running: Running) -> str:
+    model.require_classes("report")
+    if test is None and reading.chosen():
+        raise InputError("the options for reading a table are for `test`: add it, or leave them out")
+    with running.workers() as workers, collected() as findings:
+        tell(*(finding for finding in model.findings if finding.is_warning))
+        runner = Runner(workers)
+        if test is None:
+            assessment = assess_by_crossval(model, request, running.told_seed(), runner)
+        else:
+            subgroup = request.subgroup
+            is_read_anyway = subgroup is None or is_feature_or_label(model.training.schema, subgroup)
+            blocks = model.queries(test, reading, subgroup=None if is_read_anyway else subgroup)
+            name = Path(test).name if isinstance(test, str | Path) else "TEST"
+            assessment = assess_on_table(model, name, blocks, request, runner)
+        return _page(assessment, reading.chosen(), findings, runner)
+
+
+def _page(assessment: Assessment, test_reading: dict[str, Any], findings: list[Finding], runner: Runner) -> str:
+    """`test_reading` has the options that the test table was read with."""
     model = assessment.model
+    file_name = model.path.name if model.path else "model.h5"
     performance = assessment.performance
     facts = summarise(model)
     plane = plane_of(model)
@@ -81,10 +95,10 @@ def report_page(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, optimized=False
     )
     templates.filters |= {"counted": counted, "number": _number, "percent": _percent, "score": _score}
-    templates.filters |= {"rough": partial(_score, decimals=2), "cell_of": _cell_of}
+    templates.filters |= {"rough": partial(_score, decimals=2), "cell_of": _cell_of, "with_flags": with_flags}
     cautions = cautions_for(assessment)
-    shown = {*cautions, *(finding["message"] for finding in (assessment.test.findings if assessment.test else ()))}
-    all_warnings = dict.fromkeys([*model.reading_warnings, *facts["warnings"], *warnings])
+    shown = {*cautions, *(finding.message for finding in (assessment.test.findings if assessment.test else ()))}
+    all_warnings = dict.fromkeys(finding.message for finding in findings if finding.is_warning)
     return templates.get_template("report.html").render(
         assessment=assessment,
         performance=performance,
@@ -105,24 +119,19 @@ def report_page(
         felt_moves=[move for move in facts["prior_sensitivity"] or () if _is_felt(move)],
         held_out=held_out_sentences(facts["held_out"]),
         commands=[fit_command(model, file_name), report_command(assessment, file_name, test_reading)],
-        chosen={"model": model.settings.model, "scale": model.settings.scale} | chosen_settings(model.settings),
-        member_kinds=member_kinds(facts["metric_shares"] or ()),
-        completions=COMPLETIONS if model.fitted.preparation.integrates_gaps else None,
+        chosen={"model": model.settings.model, "scale": model.settings.scale} | model.settings.chosen(),
+        description=model.classifier.description(model.diagnostics),
+        references=model.classifier.references(),
+        completions=COMPLETIONS,
         version=__version__,
         set_level=SET_LEVEL,
         glaring_odds=GLARING_ODDS,
     )
 
 
-def member_kinds(names: Iterable[str]) -> list[str]:
-    """The methods that these members of `auto` use, in the words of a paper."""
-    used = {next((kind for words, kind in _OTHER_MEMBERS.items() if words in name), _KERNEL_MEMBERS) for name in names}
-    return [kind for kind in (_KERNEL_MEMBERS, *_OTHER_MEMBERS.values()) if kind in used]
-
-
 def _drawings(assessment: Assessment, plane: Plane, facts: dict[str, Any]) -> dict[str, _Drawing]:
     performance = assessment.performance
-    classifier = assessment.model.fitted.classifier
+    classifier = assessment.model.classifier
     classes = assessment.model.training.schema.classes
     drawings: dict[str, _Drawing] = {
         "reliability": (partial(draw_reliability, performances=[performance], classes=classes), _SQUARE),
@@ -139,7 +148,7 @@ def _drawings(assessment: Assessment, plane: Plane, facts: dict[str, Any]) -> di
         size = _LOW if len(effect.bands) > 1 else _STRIP
         drawings[f"effect {number}"] = partial(draw_effect, effect=effect, classes=classes, highest=highest), size
     # The first two are beta and the reach. Any others are intercepts, of which there may be hundreds.
-    for name, draws in list(classifier.parameter_draws().items())[:2]:
+    for name, draws in list(assessment.model.draws.items())[:2]:
         draw, size = (_density, _LOW) if facts.get("independent_draws") else (_trace_over_density, _SQUARE)
         drawings[name] = partial(draw, name=name, draws=draws), size
     if (errors := classifier.error_curve()) is not None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.plots.canvas import COLOURS, canvas, look, printable
-from knnbayes.studies.crossval import Comparison
+from knnbayes.studies.comparison import Comparison
 from knnbayes.studies.performance import Performance
 
 _DASHES = ("--", "-.", ":")

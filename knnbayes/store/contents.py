@@ -1,158 +1,128 @@
-"""A model as a record, under the names of docs/model-file.md. Those names are the format, and our own are not."""
+"""Where each part of a model lies in the file. docs/model-file.md describes the layout."""
 
-from dataclasses import asdict, replace
+from urllib.parse import quote
 
 import numpy as np
 
-from knnbayes.classifiers.fitted import Fitted, mapped
-from knnbayes.classifiers.one_class import OneClass
-from knnbayes.classifiers.protocol import Findings, classifier_of
+import knnbayes.store.sampled_mixture  # noqa: F401  An upgraded model may have one.
+from knnbayes.classifiers.diagnostics import Diagnostics
+from knnbayes.classifiers.posterior import Posterior
+from knnbayes.classifiers.protocol import classifier_of
 from knnbayes.features.coordinates import Preparation
 from knnbayes.features.dataset import Training
-from knnbayes.features.spectra import find_spectrum
-from knnbayes.metrics.maps import metric_record, restore_metric
-from knnbayes.pipeline.model import StoredModel
+from knnbayes.metrics.maps import LinearMetric
+from knnbayes.model import Model
+from knnbayes.neighbours.graph import checked_graph
 from knnbayes.settings import Settings
+from knnbayes.store.codec import decode, encode
 from knnbayes.support.arrays import Record, require_indices, require_numbers
 from knnbayes.tables.schema import Feature, Schema
 
 DRAW_GROUPS = ("posterior", "log_likelihood")
 """ArviZ reads the datasets of every top-level group, so only these lie there, and the rest under /model."""
+_GRAPH = ("offsets", "neighbours", "distances", "site_of_row")
 
 
-def model_record(model: StoredModel) -> Record:
-    training = model.training
-    fitted = model.fitted
-    findings = fitted.findings
-    learned = fitted.learned_metric and metric_record(fitted.learned_metric) | {"points": fitted.mapped_rows.points}
-    parts = {
-        "settings": asdict(model.settings) | {"seed": str(model.seed)},
-        "reading": dict(model.reading_options),
-        "findings": {
-            "method": findings.method,
-            "figures": findings.figures,
-            "notes": tuple(findings.notes),
-            "warnings": tuple(findings.warnings),
-            "reading_warnings": model.reading_warnings,
+def model_record(model: Model) -> Record:
+    classifier = model.classifier
+    schema = model.training.schema
+    graph = classifier.neighbour_graph()
+    return {
+        "posterior": {stored_name(name): draws for name, draws in model.draws.items()},
+        "log_likelihood": {"y": model.log_likelihood},
+        "model": {
+            "settings": vars(model.settings) | {"seed": str(model.seed)},
+            "diagnostics": encode(model.diagnostics),
+            "columns": encode(schema, "features", "spectrum") | _features_record(schema),
+            "training": encode(model.training, "schema"),
+            "preparation": encode(model.preparation) | {"points": model.rows.points},
+            "learned_metric": model.learned_metric
+            and encode(model.learned_metric) | {"points": classifier.rows.points},
+            "graph": graph and {name: getattr(graph, name) for name in _GRAPH},
+            classifier.stored_as: encode(classifier),
+            "held_out": {"rows": model.held_out_rows, "probabilities": model.held_out_probabilities},
+            "novelty": {"distances": model.nearest_distances},
         },
-        "columns": _columns_record(training),
-        "training": {
-            "values": training.values,
-            "labels": training.labels,
-            "row_numbers": training.row_numbers,
-            "ids": training.ids,
-            "groups": training.groups,
-            "group_names": model.group_names or None,
-        },
-        "preparation": fitted.preparation.record() | {"points": fitted.rows.points},
-        "learned_metric": learned,
-        "held_out": {"rows": model.held_out_rows, "probabilities": model.held_out},
-        "novelty": {
-            "distances": model.nearest_distances,
-            "learned": model.learned_novelty,
-            "completes_gaps": model.completes_gaps,
-        },
-        "log_likelihood": None if model.log_likelihood is None else {"y": model.log_likelihood},
-        **fitted.classifier.record(),
     }
-    return {name: parts.pop(name, None) for name in DRAW_GROUPS} | {"model": parts}
 
 
-def restore_model(record: Record) -> StoredModel:
+def restore_model(record: Record) -> Model:
     """Raises ValueError, TypeError or KeyError unless the parts fit one another."""
-    parts = record["model"] | {name: record[name] for name in DRAW_GROUPS if name in record}
+    parts = record["model"]
     seed = int(parts["settings"].pop("seed"))
     settings = Settings(**parts["settings"])
-    training = _restore_training(parts["columns"], parts["training"])
+    training = decode(Training, parts["training"], schema=restore_schema(parts["columns"]))
+    training.check()
     count = len(training.labels)
-    preparation = Preparation.restore(parts["preparation"])
+    preparation = decode(Preparation, parts["preparation"])
     preparation.check(len(training.schema.features))
     points = parts["preparation"]["points"]
     require_numbers(points, (count, len(preparation.sources)), "the preparation")
-    rows = preparation.rows(training, np.ones(count, np.int64), points)
+    rows = mapped = preparation.rows(training, np.ones(count, np.int64), points)
     rows.check()
-
-    metric = mapped_points = None
-    if "learned_metric" in parts:
-        metric = restore_metric(parts["learned_metric"])
-        mapped_points = parts["learned_metric"]["points"]
+    if metric := decode(LinearMetric, parts.get("learned_metric")):
         metric.check(points.shape[1])
-        require_numbers(mapped_points, (count, metric.apply(points[:1]).shape[1]), "the learned metric")
-    mapped_rows = mapped(rows, mapped_points)
-    found = parts["findings"]
-    findings = Findings(found["method"], list(found["notes"]), list(found["warnings"]), found.get("figures", {}))
-    kind = classifier_of(settings) if settings.one_class is None else OneClass
-    classifier = kind.restore(parts, mapped_rows, settings)
+        mapped = rows.mapped_to(parts["learned_metric"]["points"])
+        require_numbers(mapped.points, (count, metric.apply(points[:1]).shape[1]), "the learned metric")
 
-    chosen = parts["held_out"]["rows"]
-    held_out = parts["held_out"]["probabilities"]
-    distances = parts["novelty"]["distances"]
-    require_indices(chosen, count, "the held-out rows")
-    require_numbers(held_out, (len(chosen), training.class_count), "the held-out rows")
-    require_numbers(distances, (None,), "the novelty scale")
-    if len(distances) > count:
-        raise ValueError("it has more novelty distances than rows")
-    fitted = Fitted(preparation, rows, metric, mapped_rows, classifier, findings, settings, training, np.arange(count))
-    return StoredModel(
+    kind = classifier_of(settings)
+    graph = checked_graph(mapped, *map(parts["graph"].get, _GRAPH)) if "graph" in parts else None
+    posterior = _restore_posterior(record["posterior"], training) if "posterior" in record else None
+    classifier = decode(kind, parts.get(kind.stored_as, {}), mapped, settings, graph, posterior)
+    classifier.check()
+
+    model = Model(
         settings=settings,
         seed=seed,
         training=training,
-        fitted=fitted,
-        held_out_rows=chosen,
-        held_out=held_out,
-        nearest_distances=distances,
-        learned_novelty=parts["novelty"]["learned"],
-        reading_warnings=found.get("reading_warnings", ()),
-        log_likelihood=parts.get("log_likelihood", {}).get("y"),
-        completes_gaps=parts["novelty"].get("completes_gaps", False),
-        reading_options=parts.get("reading", {}),
-        group_names=tuple(map(str, parts["training"].get("group_names", ()))),
+        used=np.arange(count),
+        preparation=preparation,
+        rows=rows,
+        learned_metric=metric,
+        classifier=classifier,
+        diagnostics=decode(Diagnostics, parts["diagnostics"]),
+        held_out_rows=parts["held_out"]["rows"],
+        held_out_probabilities=parts["held_out"]["probabilities"],
+        nearest_distances=parts["novelty"]["distances"],
+        log_likelihood=record.get("log_likelihood", {}).get("y"),
     )
+    require_indices(model.held_out_rows, count, "the held-out rows")
+    require_numbers(model.held_out_probabilities, (len(model.held_out_rows), training.class_count), "the held-out rows")
+    require_numbers(model.nearest_distances, (min(len(model.nearest_distances), count),), "the novelty scale")
+    return model
 
 
-def _columns_record(training: Training) -> Record:
-    schema = training.schema
+def stored_name(parameter: str) -> str:
+    """What HDF5 cannot hold of a class's name is percent-encoded."""
+    return "".join(c if c.isprintable() and c not in "/%" else quote(c, "", errors="surrogatepass") for c in parameter)
+
+
+def _restore_posterior(draws: Record, training: Training) -> Posterior:
+    intercepts = None
+    if len(draws) > 2:
+        names = np.array(training.schema.classes, object)[np.argsort(training.class_codes)]
+        intercepts = np.stack([draws[stored_name(f"intercept_{name}")] for name in names], axis=-1)
+    return Posterior(draws["beta"], draws["k" if "k" in draws else "rho"], intercepts)
+
+
+def _features_record(schema: Schema) -> Record:
+    """A list for each fact, since a group for each of thousands of features would be slow."""
+    features = schema.features
     return {
-        "features": tuple(feature.name for feature in schema.features),
-        "categories": {str(place): feature.categories or None for place, feature in enumerate(schema.features)},
-        "dates": np.flatnonzero([feature.is_date for feature in schema.features]),
-        "day_first": {str(place): feature.day_first for place, feature in enumerate(schema.features)},
-        "feature_order": training.column_order,
-        "classes": tuple(schema.classes[place] for place in np.argsort(training.class_codes)),
-        "class_order": training.class_codes,
-        "label": schema.label,
-        "id": schema.id,
-        "header": schema.columns,
-        "has_header": schema.has_header,
-        "group": schema.group,
-        "gap_spellings": schema.gap_spellings,
+        "features": tuple(feature.name for feature in features),
+        "categories": {str(place): feature.categories or None for place, feature in enumerate(features)},
+        "dates": np.flatnonzero([feature.is_date for feature in features]),
+        "day_first": {str(place): feature.day_first for place, feature in enumerate(features)},
         "spectrum": np.array(schema.spectrum, np.int64),
     }
 
 
-def _restore_training(columns: Record, rows: Record) -> Training:
-    """Format 1 names no spectrum, so one is looked for."""
+def restore_schema(columns: Record) -> Schema:
     categories = columns.get("categories", {})
-    codes = columns["class_order"]
-    dates = set(columns.get("dates", ()))
     day_first = columns.get("day_first", {})
-    schema = Schema(
-        features=tuple(
-            Feature(name, categories.get(str(place), ()), place in dates, day_first.get(str(place)))
-            for place, name in enumerate(columns["features"])
-        ),
-        classes=tuple(columns["classes"][code] for code in codes),
-        label=columns["label"],
-        id=columns.get("id"),
-        columns=columns["header"],
-        has_header=columns["has_header"],
-        group=columns.get("group"),
-        gap_spellings=columns.get("gap_spellings", ()),
-        spectrum=tuple(map(int, columns.get("spectrum", ()))),
+    dates = set(columns.get("dates", ()))
+    features = tuple(
+        Feature(name, categories.get(str(place), ()), place in dates, day_first.get(str(place)))
+        for place, name in enumerate(columns["features"])
     )
-    names = rows["row_numbers"], rows.get("ids"), rows.get("groups")
-    training = Training(schema, rows["values"], rows["labels"], codes, columns["feature_order"], *names)
-    training.check()
-    if "spectrum" in columns:
-        return training
-    return replace(training, schema=replace(schema, spectrum=find_spectrum(schema.features, training.values)))
+    return decode(Schema, columns, features=features, spectrum=tuple(map(int, columns.get("spectrum", ()))))

@@ -9,8 +9,10 @@ import h5py
 import numpy as np
 
 from knnbayes.features.coordinates import no_limits
-from knnbayes.pipeline.model import StoredModel
-from knnbayes.store.contents import restore_model
+from knnbayes.features.spectra import find_spectrum
+from knnbayes.model import Model
+from knnbayes.store.contents import restore_schema
+from knnbayes.store.migration import migrated
 from knnbayes.store.records import ChecksumError
 from knnbayes.support.arrays import Record
 
@@ -25,11 +27,14 @@ def read_format1(content: h5py.File, file: BinaryIO) -> tuple[Record, str]:
     return _plain(json.loads(content["/model/description/json"][()].tobytes()), content), checksum
 
 
-def migrate(old: Record) -> StoredModel:
+def migrated_format1(old: Record) -> Model:
     training = old["training"]
     fitted = old["fitted"]
+    settings = {name: value for name, value in old["settings"].items() if name != "type"}
+    if settings["model"] == "auto":
+        settings["metric"] = None  # It may have been given as learned, which changed nothing.
     parts = {
-        "settings": {name: value for name, value in old["settings"].items() if name != "type"} | {"seed": old["seed"]},
+        "settings": settings | {"seed": old["seed"]},
         "findings": {"method": fitted["method"], **fitted["report"]},
         "columns": _columns(training),
         "training": training,
@@ -38,12 +43,14 @@ def migrate(old: Record) -> StoredModel:
             "rows": old["held_out_rows"],
             "probabilities": np.zeros((len(old["held_out"]), len(training["class_codes"]))),
         },
-        "novelty": {"distances": old["nearest_distances"], "learned": False},
+        "novelty": {"distances": old["nearest_distances"]},
         **_CLASSIFIERS[fitted["classifier"]["type"]](fitted["classifier"]),
     }
     if fitted["learned_metric"]:
         parts["learned_metric"] = _metric(fitted["learned_metric"]) | {"points": fitted["mapped_points"]}
-    return _with_held_out(restore_model({"model": parts}), old["held_out"])
+    parts["columns"]["spectrum"] = find_spectrum(restore_schema(parts["columns"]).features, training["values"])
+    draws = {"posterior": parts.pop("posterior")} if "posterior" in parts else {}
+    return _with_held_out(migrated({"model": parts} | draws), old["held_out"])
 
 
 def _checked_seal(file: BinaryIO) -> str:
@@ -88,7 +95,7 @@ def _columns(training: Record) -> Record:
 
 def _preparation(old: Record) -> Record:
     names = {"sources": "feature", "categories": "category", "fills": "fill", "centres": "centre", "factors": "factor"}
-    added = {"limits": no_limits(len(old["sources"])), "integrates_gaps": False}
+    added = {"limits": no_limits(len(old["sources"]))}
     return {names.get(name, name): value for name, value in old.items()} | added
 
 
@@ -129,11 +136,16 @@ def _auto(old: Record) -> Record:
 _CLASSIFIERS = {"FieldClassifier": _potts, "VoteClassifier": _vote, "AutoClassifier": _auto}
 
 
-def _with_held_out(model: StoredModel, own: np.ndarray) -> StoredModel:
+def _with_held_out(model: Model, own: np.ndarray) -> Model:
     """Format 1 kept the held-out probability of each row's own class alone. The classifier divides the rest."""
     chosen = model.held_out_rows
-    fitted = model.fitted
+    if len(validated := getattr(model.classifier, "validated_rows", ())):
+        # An ensemble's other rows get their fitted values.
+        probabilities = model.probabilities(model.training.values[chosen])
+        probabilities[np.isin(chosen, validated)] = model.left_out(np.intersect1d(chosen, validated))
+    else:
+        probabilities = model.left_out(chosen)
     is_own = model.training.labels[chosen, None] == np.arange(model.training.class_count)
-    others = np.where(is_own, 0, fitted.classifier.held_out(fitted.mapped_rows, chosen) + 1e-300)
+    others = np.where(is_own, 0, probabilities + 1e-300)
     rest = (1 - own[:, None]) * (others / others.sum(axis=1, keepdims=True))
-    return replace(model, held_out=np.where(is_own, own[:, None], rest))
+    return replace(model, held_out_probabilities=np.where(is_own, own[:, None], rest))

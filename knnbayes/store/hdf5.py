@@ -2,37 +2,39 @@
 
 import io
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
 import h5py
 import numpy as np
 
-from knnbayes.pipeline.model import StoredModel
+from knnbayes.model import Model
 from knnbayes.store.contents import DRAW_GROUPS, model_record, restore_model
-from knnbayes.store.format1 import migrate, read_format1
+from knnbayes.store.format1 import migrated_format1, read_format1
+from knnbayes.store.migration import migrated
 from knnbayes.store.records import ChecksumError, checksum_of, read_record, write_record
 from knnbayes.store.signature import FORMAT_NAME, HDF5_SIGNATURE
 from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError
 from knnbayes.version import __version__
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _KNOWN_VERSIONS = range(1, FORMAT_VERSION + 1)
 _ID_DIGITS = 16
 _FAULTS = (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError, OverflowError)
 
 
-def identified(model: StoredModel) -> StoredModel:
-    """With the `model_id` that its file has, or will have."""
-    return model if model.model_id else replace(model, model_id=checksum_of(model_record(model))[:_ID_DIGITS])
+def content_id(model: Model) -> str:
+    """The start of the checksum that its file would have."""
+    return checksum_of(model_record(model))[:_ID_DIGITS]
 
 
-def save_model(model: StoredModel, path: Path) -> None:
+def save(model: Model, path: Path) -> None:
     record = model_record(model)
     # A file of an earlier format gets another checksum when it is saved again, but is still the same model.
-    if model.model_id and not checksum_of(record).startswith(model.model_id):
-        record["model"]["model_id"] = model.model_id
+    if model.saved_id and not checksum_of(record).startswith(model.saved_id):
+        record["model"]["model_id"] = model.saved_id
     # The file is built in memory, so that a full disk is an ordinary write error and not one inside HDF5.
     # From version 1.8, HDF5 checks its own structure against checksums before it follows it.
     content = io.BytesIO()
@@ -57,8 +59,13 @@ def _name_dimensions(group: h5py.Group) -> None:
             draws.dims[axis].attach_scale(group[name])
 
 
-def load_model(path: Path) -> StoredModel:
-    """One open file serves the checksum and the reading, so a model that is replaced meanwhile does no harm."""
+def load(path: str | PathLike[str]) -> Model:
+    """Open a model file of this or any earlier release.
+
+    path: The file that `knnbayes fit` or `Model.save` wrote.
+    """
+    path = Path(path)
+    # One open file serves the checksum and the reading, so a model that is replaced meanwhile does no harm.
     try:
         with path.open("rb") as file:
             return _read(file if file.seekable() else io.BytesIO(file.read()), path)
@@ -66,7 +73,7 @@ def load_model(path: Path) -> StoredModel:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _read(file: BinaryIO, path: Path) -> StoredModel:
+def _read(file: BinaryIO, path: Path) -> Model:
     if file.read(len(HDF5_SIGNATURE)) != HDF5_SIGNATURE:
         raise InputError(f"{path} is not a model file: it is not HDF5. Give the .h5 file that knnbayes fit wrote")
     try:
@@ -90,8 +97,7 @@ def _read(file: BinaryIO, path: Path) -> StoredModel:
             f"{path} has the newer format version {version}, and this knnbayes reads up to {FORMAT_VERSION}: upgrade it"
         )
     try:
-        if version == 1:
-            return replace(migrate(record), model_id=checksum[:_ID_DIGITS])
-        return replace(restore_model(record), model_id=str(record["model"].get("model_id", checksum[:_ID_DIGITS])))
+        model = {1: migrated_format1, FORMAT_VERSION: restore_model}.get(version, migrated)(record)
+        return replace(model, path=path, saved_id=str(record.get("model", {}).get("model_id", checksum[:_ID_DIGITS])))
     except _FAULTS as error:
         raise InputError(f"{path} is not a sound model file: {error}") from error

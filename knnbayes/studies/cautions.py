@@ -24,7 +24,7 @@ def cautions_for(assessment: Assessment) -> list[str]:
 
 def _leaks(assessment: Assessment) -> Iterator[str]:
     if assessment.test:
-        yield from (finding["message"] for finding in assessment.test.findings if finding["kind"] == "overlap")
+        yield from (finding.message for finding in assessment.test.findings if finding.kind == "overlap")
     yield from assessment.leak_warnings
 
 
@@ -45,8 +45,8 @@ def _guessing(assessment: Assessment) -> Iterator[str]:
 def _test_table(assessment: Assessment) -> Iterator[str]:
     if not (test := assessment.test):
         return
-    if differences := [finding for finding in test.findings if finding["kind"] != "overlap"]:
-        kinds = "; ".join(f"{_DIFFERENCES[each['kind']]} in {listed(each['columns'], most=4)}" for each in differences)
+    if differences := [finding for finding in test.findings if finding.kind != "overlap"]:
+        kinds = "; ".join(f"{_DIFFERENCES[each.kind]} in {listed(each.columns, most=4)}" for each in differences)
         yield f"The test rows are not like the training rows. They have {kinds}. The details follow below."
     if test.of_other_classes:
         yield (

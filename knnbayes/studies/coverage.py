@@ -1,26 +1,32 @@
 """How often intervals hold the true class probability, over fresh training sets from a scenario."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from knnbayes.classifiers.fitted import Fitted
-from knnbayes.features.dataset import Training, arrange
-from knnbayes.pipeline.fit import check_trainable, fit_rows
-from knnbayes.settings import Settings, check_choice, check_number, check_posterior, check_share, settings_for_each
+from knnbayes.features.dataset import arrange
+from knnbayes.model import Model
+from knnbayes.options import check_choice, check_number, with_keywords
+from knnbayes.pipeline.fit import check_trainable, fit_rows, interval_model
+from knnbayes.requests import Covering, Running, Simulating, Study
+from knnbayes.settings import Settings, check_posterior, settings_for_each
 from knnbayes.store.checkpoint import Outcome
-from knnbayes.studies.bootstrap import MOST_REPLICATES, percentiles, resampling
-from knnbayes.studies.runner import Runner, relay_warnings
-from knnbayes.studies.scenarios import Scenario
+from knnbayes.studies.bootstrap import Replicate, percentiles
+from knnbayes.studies.fold_warnings import relay_warnings, warnings_outcome
+from knnbayes.studies.runner import running
+from knnbayes.studies.scenarios import Scenario, load_scenario
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
 from knnbayes.support.seeds import fresh_seed, stream
 from knnbayes.tables.limits import ROWS
 from knnbayes.tables.schema import LabelledTable
-from knnbayes.uncertainty.intervals import enclosing, interval_bounds, interval_model
+from knnbayes.uncertainty.intervals import enclosing, interval_ends
 
+_PAPERS_ESTIMATORS = ("bknn:pseudo:posterior", "knn:bootstrap")
+_CELLS_PER_BLOCK = 1_000
 _INTERVALS = ("posterior", "doubled", "confidence", "bootstrap")
 
 
@@ -31,7 +37,7 @@ class Estimator:
     interval: str
 
 
-def parse_estimators(names: list[str], options: dict[str, Any]) -> tuple[Estimator, ...]:
+def parse_estimators(names: Sequence[str], options: dict[str, Any]) -> tuple[Estimator, ...]:
     parts = [name.rpartition(":") for name in names]
     for name, (model, _, interval) in zip(names, parts, strict=True):
         if not model:
@@ -40,7 +46,7 @@ def parse_estimators(names: list[str], options: dict[str, Any]) -> tuple[Estimat
     settings = settings_for_each([model for model, _, _ in parts], options)
     for name, each in zip(names, settings, strict=True):
         if name.endswith((":posterior", ":doubled")):
-            check_posterior(each.model, f"`estimator` {name}")
+            check_posterior(each, f"`estimator` {name}")
     return tuple(Estimator(name, each, part[2]) for name, each, part in zip(names, settings, parts, strict=True))
 
 
@@ -62,24 +68,26 @@ class _Repeat:
     def __call__(self, number: int) -> Outcome:
         table, seed = training_table(self.scenario, self.seed, number)
         training = arrange(table)
-        once = np.ones(self.scenario.rows, np.int64)
-        fits = {
-            settings: fit_rows(training, once, settings, seed)
-            for settings in dict.fromkeys(e.settings for e in self.estimators)
-        }
-        results = [self._estimate(estimator, training, fits[estimator.settings], seed) for estimator in self.estimators]
-        warnings = [f"{each.model}: {text}" for each, fitted in fits.items() for text in fitted.findings.warnings]
-        return {"results": np.array(results)[..., training.class_codes], "warnings": np.array(warnings, str)}
+        compared = dict.fromkeys(estimator.settings for estimator in self.estimators)
+        models = {settings: fit_rows(training, None, settings, seed) for settings in compared}
+        results = [self._estimate(estimator, models[estimator.settings]) for estimator in self.estimators]
+        findings = [
+            replace(each, kind=f"{settings.model} {each.kind}", found=f"{settings.model}: {each.found}")
+            for settings, model in models.items()
+            for each in model.findings
+        ]
+        return {"results": np.array(results)} | warnings_outcome(findings)
 
-    def _estimate(self, estimator: Estimator, training: Training, fitted: Fitted, seed: int) -> Floats:
+    def _estimate(self, estimator: Estimator, model: Model) -> Floats:
         """(3, points, classes): the estimate, and the lower and upper ends."""
-        estimate = fitted.probabilities(self.points)
+        estimate = model.probabilities(self.points)
         if estimator.interval == "bootstrap":
-            resample = resampling(training, fitted, estimator.settings, self.points, seed)
-            bounds = percentiles([resample(number) for number in range(self.replicates)], self.level)
+            replicate = Replicate(model.training, model.settings, self.points, model.seed)
+            bounds = percentiles([replicate(number) for number in range(self.replicates)], self.level)
         else:
-            interval = "confidence" if estimator.interval == "confidence" else "posterior"
-            bounds = interval_bounds(interval_model(fitted, interval), self.points, self.level)
+            drawn = interval_model(model, "confidence" if estimator.interval == "confidence" else "posterior")
+            blocks = np.array_split(self.points, estimate.size // _CELLS_PER_BLOCK + 1)
+            bounds = np.hstack([interval_ends(drawn.probability_draws(block), self.level) for block in blocks])
         if estimator.interval == "doubled":
             bounds = np.clip(estimate + 2 * (bounds - estimate), 0, 1)
         return np.array([estimate, *enclosing(bounds, estimate)])
@@ -89,6 +97,7 @@ class _Repeat:
 class Coverage:
     """Of two classes only the second is kept, as the first mirrors it."""
 
+    scenario: Scenario
     names: list[str]
     classes: tuple[str, ...]
     level: float
@@ -139,28 +148,37 @@ class Coverage:
         }
 
 
-def coverage_study(
-    scenario: Scenario,
-    estimators: tuple[Estimator, ...],
-    repeats: int,
-    level: float,
-    replicates: int,
-    seed: int,
-    runner: Runner,
-) -> Coverage:
-    check_number("repeats", repeats, int, 2, 100_000)
-    check_number("replicates", replicates, int, 2, MOST_REPLICATES)
-    check_share("`level`", level)
+@with_keywords
+def simulate_data(*, truth: bool = False, request: Simulating, running: Running) -> Iterator[dict[str, Any]]:
+    """The columns of a labelled table drawn from a mixture of normals, a block of rows at a time.
+
+    truth: Whether to add the true class probabilities.
+    """
+    return load_scenario(str(request.scenario), request.rows).table_blocks(running.told_seed(), truth)
+
+
+@with_keywords
+def simulate_coverage(fitting: Mapping[str, Any] | None = None, *, request: Covering, study: Study) -> Coverage:
+    """Measure how often intervals hold the true class probability, over fresh training tables.
+
+    fitting: Model options by their names in `Settings`, each for the estimators that use it. As in the coverage
+        paper, features are not scaled unless `scale` is among them.
+    """
+    scenario = load_scenario(str(request.scenario), request.rows)
+    estimators = parse_estimators(request.estimator or _PAPERS_ESTIMATORS, {"scale": "none", **(fitting or {})})
+    repeats = request.repeats
+    level = request.level
     check_number("rows", scenario.rows, int, 2, ROWS.most)
-    points = scenario.test_points(stream(seed, 0))
-    intervals = repeats * len(estimators) * len(points) * len(scenario.classes)
-    check_memory(120 * intervals, f"{intervals:,} intervals", "lower `repeats`, or use fewer points")
-    repeat = _Repeat(replace(scenario, points_file=None), points, estimators, level, replicates, seed)
-    for settings in dict.fromkeys(estimator.settings for estimator in estimators):
-        check_trainable(arrange(training_table(scenario, seed, 0)[0]), settings)
-    outcomes = runner.run(repeat, repeats, "Repeats", lengthy=True)
+    with running(study) as (runner, seed):
+        points = scenario.test_points(stream(seed, 0))
+        intervals = repeats * len(estimators) * len(points) * len(scenario.classes)
+        check_memory(120 * intervals, f"{intervals:,} intervals", "lower `repeats`, or use fewer points")
+        for settings in dict.fromkeys(estimator.settings for estimator in estimators):
+            check_trainable(arrange(training_table(scenario, seed, 0)[0]), settings)
+        repeat = _Repeat(replace(scenario, points_file=None), points, estimators, level, request.replicates, seed)
+        outcomes = runner.run(repeat, repeats, "Repeats")
     relay_warnings(outcomes, "repeats")
     kept = slice(int(len(scenario.classes) == 2), None)
     results = np.array([outcome["results"] for outcome in outcomes])[..., kept]
     names = [estimator.name for estimator in estimators]
-    return Coverage(names, scenario.classes[kept], level, points, scenario.truth(points)[:, kept], results)
+    return Coverage(scenario, names, scenario.classes[kept], level, points, scenario.truth(points)[:, kept], results)

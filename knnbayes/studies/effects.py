@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from knnbayes.classifiers.fitted import Fitted
+from knnbayes.model import Model
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.calibration import Band
 from knnbayes.studies.performance import Performance
-from knnbayes.studies.relevance import STRONG_CORRELATION, Block, completed_once, midranks
+from knnbayes.studies.relevance import STRONG_CORRELATION, FeatureBlock, completed_once, midranks
 from knnbayes.studies.runner import Runner
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import Feature
@@ -33,7 +33,7 @@ _BACKGROUND_ROWS = (12, 100)
 _MOST_CLASSES = 4
 
 
-class Grid(NamedTuple):
+class TriedValues(NamedTuple):
     """The values at which a feature is tried."""
 
     points: Floats
@@ -44,17 +44,17 @@ class Grid(NamedTuple):
 
 class Effect(NamedTuple):
     feature: Feature
-    block: Block
-    grid: Grid
+    block: FeatureBlock
+    grid: TriedValues
     bands: dict[int, Band]
-    """By class, in the schema's order."""
+    """By class."""
     observed: Floats
     """The feature's values in the training rows."""
 
 
 def effects(
-    fitted: Fitted,
-    blocks: list[Block],
+    model: Model,
+    blocks: list[FeatureBlock],
     rows: Ints,
     held_out: Performance,
     predictions: int,
@@ -62,7 +62,7 @@ def effects(
     runner: Runner,
 ) -> list[Effect]:
     """Of each block's leading feature, for about so many `predictions`. `held_out` is of these training `rows`."""
-    training = fitted.training
+    training = model.training
     values = training.values[rows]
     grids = [_grid(training.schema.features[block.columns[0]], values[:, block.columns[0]]) for block in blocks]
     drawn = [(block, grid) for block, grid in zip(blocks, grids, strict=True) if len(grid.points) > 1]
@@ -73,11 +73,11 @@ def effects(
     by_probability = np.lexsort((held_out.probabilities.max(axis=1), held_out.predicted))
     count = min(count, len(rows))
     middles = ((np.arange(count) + 0.5) * len(rows) / count).astype(np.int64)
-    background = completed_once(fitted, values[by_probability[middles]])
+    background = completed_once(model, values[by_probability[middles]])
 
     weights = [_kernel_weights(values[:, block.columns[0]], grid, held_out.design.unit_count) for block, grid in drawn]
     settings = [_block_values(values, block, grid) for block, grid in drawn]
-    task = _PartialDependence(fitted, background, tuple(block.columns for block, _ in drawn), tuple(settings), seed)
+    task = _PartialDependence(model, background, tuple(block.columns for block, _ in drawn), tuple(settings), seed)
     found = []
     for (block, grid), near, outcome in zip(drawn, weights, runner.run(task, len(drawn), "Effects"), strict=True):
         bands = {
@@ -93,7 +93,7 @@ def effects(
 class _PartialDependence:
     """Task number b gives every background row each of `settings[b]` in its `columns[b]`."""
 
-    fitted: Fitted
+    model: Model
     background: Floats
     columns: tuple[Ints, ...]
     settings: tuple[Floats, ...]
@@ -104,26 +104,26 @@ class _PartialDependence:
         settings = self.settings[number]
         values = np.repeat(self.background[None], 1 + len(settings), axis=0)
         values[1:, :, self.columns[number]] = settings[:, None]
-        probabilities = self.fitted.probabilities(values.reshape(-1, values.shape[2]))
-        probabilities = probabilities[:, self.fitted.training.class_codes].reshape(*values.shape[:2], -1)
+        probabilities = self.model.probabilities(values.reshape(-1, values.shape[2]))
+        probabilities = probabilities.reshape(*values.shape[:2], -1)
         return {"own": probabilities[0], "set": probabilities[1:]}
 
 
-def _grid(feature: Feature, values: Floats) -> Grid:
+def _grid(feature: Feature, values: Floats) -> TriedValues:
     known = values[~np.isnan(values)]
     levels, counts = np.unique(known, return_counts=True)
     if feature.categories or len(levels) <= _MOST_LEVELS:
         commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
         drawn = commonest[counts[commonest] >= _FEWEST_ROWS_AT_A_LEVEL]
-        return Grid(np.sort(levels[drawn]), is_levels=True, after_holes=np.empty(0, np.int64))
+        return TriedValues(np.sort(levels[drawn]), is_levels=True, after_holes=np.empty(0, np.int64))
     points = np.quantile(known, _QUANTILES, method="inverted_cdf")
     inside = levels[(points[0] <= levels) & (levels <= points[-1])]
     holes = np.flatnonzero(np.diff(inside) > _HOLE * np.ptp(points))
     points = np.unique([*points, *inside[holes], *inside[holes + 1]])
-    return Grid(points, is_levels=False, after_holes=points.searchsorted(inside[holes + 1]))
+    return TriedValues(points, is_levels=False, after_holes=points.searchsorted(inside[holes + 1]))
 
 
-def _kernel_weights(values: Floats, grid: Grid, units: int) -> Floats:
+def _kernel_weights(values: Floats, grid: TriedValues, units: int) -> Floats:
     """(points, rows): weights that sum to 1, on the rows at each level or else near each point."""
     weights = (values == grid.points[:, None]).astype(np.float64)
     if not grid.is_levels:
@@ -133,7 +133,7 @@ def _kernel_weights(values: Floats, grid: Grid, units: int) -> Floats:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def _block_values(values: Floats, block: Block, grid: Grid) -> Floats:
+def _block_values(values: Floats, block: FeatureBlock, grid: TriedValues) -> Floats:
     """(points, the block's features). Near copies of the leading feature move with it, each to the same rank."""
     leader = midranks(values[:, block.columns[0]])
     ranks = leader[(values[:, block.columns[0]] == grid.points[:, None]).argmax(axis=1)]
@@ -152,7 +152,9 @@ def _classes_to_draw(probabilities: Floats, held_out: Performance) -> list[int]:
     return sorted(np.argsort(-moves, kind="stable")[:_MOST_CLASSES].tolist())
 
 
-def _band(grid: Grid, kernel: Floats, correlation: float, outcome: Outcome, held_out: Performance, label: int) -> Band:
+def _band(
+    grid: TriedValues, kernel: Floats, correlation: float, outcome: Outcome, held_out: Performance, label: int
+) -> Band:
     """With the rows' weights w = kernel[v], held-out probabilities p, and residuals e = y - p:
 
         curve[v]    = mean of p + mean over the background of (probability at v - own probability)

@@ -1,31 +1,16 @@
 """What a report says of where its model came from, so that the work can be repeated."""
 
-import logging
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
-
-import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.features.leaks import missing_cells
-from knnbayes.pipeline.model import StoredModel
-from knnbayes.pipeline.study_design import leak_warnings
-from knnbayes.settings import Settings
+from knnbayes.findings import flag
+from knnbayes.model import Model
 from knnbayes.studies.report import Assessment
 from knnbayes.tables.columns.numbers import is_number
 from knnbayes.tables.schema import Schema
-
-log = logging.getLogger(__name__)
-
-
-def repeat_warnings(model: StoredModel) -> None:
-    """Those of the fit bear on every later score of it. Leaks are sought again, for files of older formats."""
-    for warning in dict.fromkeys(
-        [*model.reading_warnings, *leak_warnings(model.training), *model.fitted.findings.warnings]
-    ):
-        log.warning(warning)
 
 
 def table_facts(training: Training) -> dict[str, Any]:
@@ -38,20 +23,20 @@ def table_facts(training: Training) -> dict[str, Any]:
         "categories": [each.name for each in schema.features if each.categories],
         "dates": [each.name for each in schema.features if each.is_date],
         "ignored": _ignored(schema),
-        "groups": None if training.groups is None else len(np.unique(training.groups)),
+        "groups": None if training.groups is None else training.unit_count,
         "gaps": int(gaps.sum()),
         "rows_with_gaps": int(gaps.any(axis=1).sum()),
         "skipped": int(training.row_numbers.max()) - len(training.labels),
     }
 
 
-def fit_command(model: StoredModel, file_name: str) -> str:
+def fit_command(model: Model, file_name: str) -> str:
     """The command that would make this model again from TABLE."""
     schema = model.training.schema
     roles = {"label": schema.label, "id": schema.id, "group": schema.group, "drop": _ignored(schema)}
-    # An older file, or a data frame's own types, leave no --categorical in the settings.
+    # A data frame's own types leave no --categorical in the settings.
     coded = {"categorical": [each.name for each in schema.features if any(map(is_number, each.categories))]}
-    options = {**roles, **coded, **model.reading_options, **chosen_settings(model.settings), "seed": model.seed}
+    options = {**coded, **model.settings.chosen(), **roles, "seed": model.seed}
     return shlex.join(["knnbayes", "fit", "TABLE", *_as_words(options), "-o", file_name])
 
 
@@ -71,17 +56,11 @@ def report_command(assessment: Assessment, file_name: str, test_reading: dict[st
 
 def _as_words(options: dict[str, Any]) -> Iterator[str]:
     for name, value in options.items():
-        flag = name.replace("_", "-")
         if isinstance(value, bool):
-            yield f"--{flag}" if value else f"--no-{flag}"
+            yield flag(name, value)
         elif value is not None:
             for each in value if isinstance(value, list | tuple) else [value]:
-                yield from (f"--{flag}", str(each))
-
-
-def chosen_settings(settings: Settings) -> dict[str, Any]:
-    """The settings that are not the default."""
-    return {name: value for name, value in asdict(settings).items() if value != getattr(Settings, name)}
+                yield from (flag(name), str(each))
 
 
 def _ignored(schema: Schema) -> list[str]:

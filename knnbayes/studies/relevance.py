@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.classifiers.fitted import Fitted
 from knnbayes.features.dataset import Training
 from knnbayes.features.gaps import COMPLETIONS
-from knnbayes.pipeline.completions import completed_values
+from knnbayes.model import Model
 from knnbayes.pipeline.results import losses
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.estimates import Design, Estimate
@@ -34,7 +33,7 @@ _COST_OF_DRAWS = 8
 """How much dearer a prediction is if it is averaged over posterior draws."""
 
 
-class Block(NamedTuple):
+class FeatureBlock(NamedTuple):
     """Features that are swapped as one: a feature and its near copies, or a band of a spectrum."""
 
     columns: Ints
@@ -46,24 +45,21 @@ class Block(NamedTuple):
 
 
 class Relevance(NamedTuple):
-    block: Block
+    block: FeatureBlock
     rise: Estimate
     """In the Brier score."""
 
 
-def feature_blocks(fitted: Fitted) -> list[Block]:
+def feature_blocks(model: Model) -> list[FeatureBlock]:
     """The bands of any spectrum, then the other features, likeliest to matter first, for as long as there is room."""
-    training = fitted.training
+    training = model.training
     schema = training.schema
-    learned = fitted.learned_metric.relevance if fitted.learned_metric else fitted.classifier.coordinate_relevance()
-    if learned is None:
+    if (promise := model.feature_relevance()) is None:
         promise = between_class_shares(training)
-    else:
-        promise = np.bincount(fitted.preparation.sources, learned, len(schema.features)).astype(np.float64)
     order = training.column_order[np.argsort(-promise[training.column_order], kind="stable")]
 
     bands = np.array_split(np.array(schema.spectrum), min(_BANDS, len(schema.spectrum))) if schema.spectrum else []
-    blocks = [Block(band, is_band=True) for band in bands]
+    blocks = [FeatureBlock(band, is_band=True) for band in bands]
     is_number = np.array([not feature.categories for feature in schema.features])
     ranks = _unit_ranks(training.values[:: 1 + len(training.values) // _MOST_ROWS_FOR_CORRELATIONS]) * is_number
     is_free = ~np.isin(np.arange(len(order)), schema.spectrum)
@@ -76,7 +72,7 @@ def feature_blocks(fitted: Fitted) -> list[Block]:
             columns = np.append(leader, companions)
             correlations[columns] = 0
             partner = int(np.abs(correlations).argmax())
-            blocks.append(Block(columns, partner=partner, correlation=float(correlations[partner])))
+            blocks.append(FeatureBlock(columns, partner=partner, correlation=float(correlations[partner])))
     return blocks
 
 
@@ -84,16 +80,15 @@ def feature_blocks(fitted: Fitted) -> list[Block]:
 class Swaps:
     """Which rows of a labelled table are scored, and whose values each is given."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[FeatureBlock, ...]
     values: Floats
     labels: Ints
-    """By their codes."""
     rows: Ints
     """In rising order."""
     donors: Ints
     """(rows, swaps)."""
 
-    def __call__(self, fitted: Fitted, held_out: Ints) -> Outcome:
+    def __call__(self, model: Model, held_out: Ints) -> Outcome:
         """For those of `rows` that this fit has not seen, and each block:
 
         rise = mean over the donors of Brier(the row with the donor's block) - Brier(the row as it is).
@@ -107,19 +102,19 @@ class Swaps:
         owners = np.repeat(np.arange(len(rows)), swaps)
         donors = self.donors[is_chosen].ravel()
         needed, places = np.unique(np.concatenate([rows, donors]), return_inverse=True)
-        completed = completed_once(fitted, self.values[needed])
+        completed = completed_once(model, self.values[needed])
         values = completed[places[: len(rows)]]
         donated = completed[places[len(rows) :]]
         # A value that was never measured has no information to lose.
         was_filled = np.isnan(self.values[rows]) & ~np.isnan(values)
 
-        before = _brier(fitted, values, self.labels[rows])
+        before = _brier(model, values, self.labels[rows])
         own = values[owners]
         for place, block in enumerate(self.blocks):
             swapped = np.where(was_filled[owners], own, _swapped(own, donated, block))
             differs = ((swapped != own) & ~(np.isnan(swapped) & np.isnan(own))).any(axis=1)
             if len(changed := owners[differs]):
-                after = _brier(fitted, swapped[differs], self.labels[rows[changed]])
+                after = _brier(model, swapped[differs], self.labels[rows[changed]])
                 rises[:, place] = np.bincount(changed, after - before[changed], len(rows)) / swaps
         return {"rises": rises}
 
@@ -129,7 +124,7 @@ class Swaps:
         return sorted(found, key=lambda each: -each.rise.value)
 
 
-def plan_swaps(blocks: list[Block], values: Floats, labels: Ints, predictions: int, seed: int) -> Swaps:
+def plan_swaps(blocks: list[FeatureBlock], values: Floats, labels: Ints, predictions: int, seed: int) -> Swaps:
     """About so many `predictions` are spent: on as many rows as they allow, and then on more swaps for each row."""
     rng = stream(seed, 3)
     each_block = max(predictions // len(blocks), _FEWEST_ROWS)
@@ -138,42 +133,42 @@ def plan_swaps(blocks: list[Block], values: Floats, labels: Ints, predictions: i
     return Swaps(tuple(blocks), values, labels, rows, np.transpose(donors))
 
 
-def completed_once(fitted: Fitted, values: Floats) -> Floats:
+def completed_once(model: Model, values: Floats) -> Floats:
     """Each gap with one value that it might hold, as averaging over them all makes a prediction many times dearer.
 
     A gap stays in a column where the model has learned that gaps tell of the class.
     """
     completed = values.copy()
     if np.isnan(values).any():
-        for rows, completions in completed_values(fitted, values):
+        for rows, completions in model.completions.of_table_values(values):
             # The completions are lined up by class, so neighbouring rows take ones that lie far apart.
             completed[rows] = completions[np.arange(len(rows)), rows * _STRIDE % COMPLETIONS]
-        telling = _columns_with_telling_gaps(fitted)
+        telling = _columns_with_telling_gaps(model)
         completed[:, telling] = values[:, telling]
     return completed
 
 
-def _columns_with_telling_gaps(fitted: Fitted) -> Ints:
-    preparation = fitted.preparation
+def _columns_with_telling_gaps(model: Model) -> Ints:
+    preparation = model.preparation
     is_flag = (preparation.categories < 0) & ~preparation.numbers()
     return preparation.sources[is_flag]
 
 
-def affordable_predictions(fitted: Fitted, values: Floats, work: float) -> int:
+def affordable_predictions(model: Model, values: Floats, work: float) -> int:
     """How many rows like these can be predicted for so much `work`, of which a second holds about 1e9.
 
     This is a count and not a clock, so that a report is the same on every machine. A prediction compares the row with
     up to 2,000 training rows. A row whose gaps stay is predicted again for each of their completions, and a row with
     a rare category for each category that might take its place.
     """
-    rows, coordinates = fitted.rows.points.shape
+    rows, coordinates = model.rows.points.shape
     repeats = np.ones(len(values))
-    for place, having in fitted.preparation.rare_cells(values):
-        if fitted.preparation.categories[place] >= 0:
+    for place, having in model.preparation.rare_cells(values):
+        if model.preparation.categories[place] >= 0:
             repeats[having] += _COST_OF_A_RARE_CATEGORY
-    repeats[np.isnan(values[:, _columns_with_telling_gaps(fitted)]).any(axis=1)] = 1 + COMPLETIONS
+    repeats[np.isnan(values[:, _columns_with_telling_gaps(model)]).any(axis=1)] = 1 + COMPLETIONS
     cost = min(rows, 2_000) * (60 + coordinates) * repeats.mean()
-    return int(work / (cost * (_COST_OF_DRAWS if fitted.classifier.parameter_draws() else 1)))
+    return int(work / (cost * (_COST_OF_DRAWS if model.classifier.parameter_posterior() else 1)))
 
 
 def between_class_shares(training: Training) -> Floats:
@@ -214,7 +209,7 @@ def _unit_ranks(values: Floats) -> Floats:
     return centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
 
 
-def _swapped(values: Floats, donated: Floats, block: Block) -> Floats:
+def _swapped(values: Floats, donated: Floats, block: FeatureBlock) -> Floats:
     """A donor's band is tilted to meet the row's own spectrum at both ends, since a step would be a peak of its own."""
     swapped = values.copy()
     swapped[:, block.columns] = donated[:, block.columns]
@@ -225,5 +220,5 @@ def _swapped(values: Floats, donated: Floats, block: Block) -> Floats:
     return swapped
 
 
-def _brier(fitted: Fitted, values: Floats, labels: Ints) -> Floats:
-    return losses(fitted.probabilities(values), labels)[:, 1]
+def _brier(model: Model, values: Floats, labels: Ints) -> Floats:
+    return losses(model.probabilities(values), labels)[:, 1]

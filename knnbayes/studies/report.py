@@ -7,20 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.classifiers.fitted import Fitted
-from knnbayes.features.splits import evenly_spaced, plan_splits
+from knnbayes import tuning
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.findings import Finding, tell
+from knnbayes.model import Model
 from knnbayes.pipeline.cases import joined, numbered
-from knnbayes.pipeline.drift_check import Finding, check_table, warn_of
+from knnbayes.pipeline.drift_check import check_table
 from knnbayes.pipeline.fit import fit_rows
-from knnbayes.pipeline.model import StoredModel
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.results import first_best
 from knnbayes.pipeline.sets import set_members
-from knnbayes.pipeline.study_design import leak_warnings
+from knnbayes.pipeline.study_design import LEAK
+from knnbayes.requests import Scoring, Validating
 from knnbayes.settings import Settings
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.case_mix import Contrast, contrasts
-from knnbayes.studies.crossval import crossval, gathered
+from knnbayes.studies.crossval import compare_on_splits, gathered
 from knnbayes.studies.effects import Effect, effects
 from knnbayes.studies.estimates import Estimate, tested_once
 from knnbayes.studies.performance import Performance
@@ -44,7 +46,6 @@ _WORK_ON_SWAPS_IN_A_TEST = 3e8
 _WORK_ON_EFFECTS = 1e8
 """These three are for `affordable_predictions`. They keep relevance and effects from doubling the cost of a report."""
 _MOST_EFFECTS = 6
-_MOST_ROWS_FOR_SETS = 10_000
 _FEWEST_TASKS = 4
 _MOST_ROWS_IN_A_TASK = 4_096
 
@@ -60,7 +61,7 @@ class TestTable(NamedTuple):
 
 
 class Suspect(NamedTuple):
-    """A training row that may be mislabelled, or the first of several in a group. Classes are in the schema's order."""
+    """A training row that may be mislabelled, or the first of several in a group."""
 
     name: str
     rows: int
@@ -78,7 +79,7 @@ class Sets(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Assessment:
-    model: StoredModel
+    model: Model
     performance: Performance
     logistic: Performance | None
     """Of ridge logistic regression on the same cases, unless that is the model."""
@@ -100,19 +101,13 @@ class Assessment:
 
     @cached_property
     def leak_warnings(self) -> list[str]:
-        """Found again, since the file of an older model has none."""
-        return leak_warnings(self.model.training)
-
-    @cached_property
-    def training_shares(self) -> Floats:
-        training = self.model.training
-        return np.bincount(training.schema_labels, minlength=training.class_count) / len(training.labels)
+        return [finding.message for finding in self.model.findings if finding.kind == LEAK]
 
     @cached_property
     def guessing(self) -> Performance:
         """The class shares of the tested rows themselves, unless those are all of one class and leave no guess."""
         is_one_class = np.count_nonzero(self.performance.class_cases) == 1
-        return self.performance.guessing(self.training_shares if is_one_class else None)
+        return self.performance.guessing(self.model.class_shares if is_one_class else None)
 
     def sets(self, by_class: bool) -> Sets:
         performance = self.performance
@@ -137,10 +132,10 @@ class Assessment:
         training = self.model.training
         in_file = np.argsort(training.row_numbers[self.held_out_rows])
         rows = self.held_out_rows[in_file]
-        unit_and_label = self.model.fitted.rows.units()[rows] * training.class_count + training.labels[rows]
+        unit_and_label = training.units[rows] * training.class_count + training.labels[rows]
         _, firsts, owners, sizes = np.unique(unit_and_label, return_index=True, return_inverse=True, return_counts=True)
         means = mean_by_unit(self.held_out[in_file], owners)
-        labels = training.schema_labels[rows[firsts]]
+        labels = training.labels[rows[firsts]]
         odds = means[np.arange(len(labels)), labels] / means.max(axis=1)
         suspected = np.argsort(odds, kind="stable")[: min(np.count_nonzero(odds < 1), most)]
         names = training.row_names(rows[firsts[suspected]])
@@ -151,21 +146,18 @@ class Assessment:
     def glaring_labels(self) -> tuple[int, float]:
         """How many labels face glaring odds, and how many would if every label and probability were right."""
         glaring = GLARING_ODDS * self.held_out < self.held_out.max(axis=1, keepdims=True)
-        labels = self.model.training.schema_labels[self.held_out_rows]
+        labels = self.model.training.labels[self.held_out_rows]
         return int(glaring[np.arange(len(labels)), labels].sum()), float(self.held_out[glaring].sum())
 
 
-def assess_by_crossval(
-    model: StoredModel, seed: int, runner: Runner, positive: str | None = None, subgroup: str | None = None
-) -> Assessment:
+def assess_by_crossval(model: Model, request: Scoring, seed: int, runner: Runner) -> Assessment:
     training = model.training
-    subgroups = None if subgroup is None else training_subgroups(training, subgroup)
-    splits = plan_splits(training.labels, training.groups, None, None, None, None)
+    subgroups = None if request.subgroup is None else training_subgroups(training, request.subgroup)
     swaps = _swaps(model, training.values, training.labels, _WORK_ON_SWAPS_IN_FOLDS, seed)
-    probe = _FoldProbe(swaps, model.held_out_rows, model.held_out)
+    probe = _FoldProbe(swaps, model.held_out)
     simple = _logistic(model.settings)
     compared = [model.settings, simple] if simple else [model.settings]
-    comparison = crossval(training, compared, splits, seed, runner, positive=positive, probe=probe)
+    comparison = compare_on_splits(training, compared, Validating(positive=request.positive), seed, runner, probe=probe)
 
     performance = comparison.performances[0]
     rows = comparison.rows
@@ -184,19 +176,16 @@ def assess_by_crossval(
         effects=_effects(model, relevances, rows, performance, runner),
         held_out_rows=rows,
         held_out=performance.probabilities,
-        folds=splits.folds,
+        folds=comparison.splits.folds,
         seed=seed,
     )
 
 
 def assess_on_table(
-    model: StoredModel,
-    name: str,
-    blocks: Iterable[QueryBlock],
-    runner: Runner,
-    positive: str | None = None,
-    subgroup: str | None = None,
+    model: Model, name: str, blocks: Iterable[QueryBlock], request: Scoring, runner: Runner
 ) -> Assessment:
+    positive = request.positive
+    subgroup = request.subgroup
     training = model.training
     event = positive_class(training, positive)
     block = joined(blocks, 100 * training.class_count, "a report", "test on fewer rows")
@@ -209,18 +198,17 @@ def assess_on_table(
         raise InputError(f"{name} needs at least two {noun} of classes that the model has")
     subgroups = None if subgroup is None else tested_subgroups(training.schema, subgroup, block)
 
-    findings = check_table(model, block)
-    warn_of(findings)
+    findings = check_table(model, [block])
+    tell(*findings)
 
     values = block.values[scored]
     truth = block.labels[scored]
-    swaps = _swaps(model, values, training.class_codes[truth], _WORK_ON_SWAPS_IN_A_TEST, model.seed)
-    everyone = np.ones(len(training.labels), np.int64)
+    swaps = _swaps(model, values, truth, _WORK_ON_SWAPS_IN_A_TEST, model.seed)
     simple = _logistic(model.settings)
-    logistic = fit_rows(training, everyone, simple, model.seed, runner.workers) if simple else None
+    logistic = fit_rows(training, None, simple, model.seed, runner.workers) if simple else None
     parts = min(max(_FEWEST_TASKS, -(-len(truth) // _MOST_ROWS_IN_A_TASK)), len(truth))
-    task = _TestRows(model.fitted, logistic, swaps, model.held_out_rows, model.held_out, parts, model.seed)
-    outcomes = runner.run(task, parts, "Test rows", lengthy=True)
+    task = _TestRows(model, logistic, swaps, parts, model.seed)
+    outcomes = runner.run(task, parts, "Test rows")
 
     design = tested_once(units)
     performance = Performance(truth, gathered(outcomes, "probabilities"), design, None, event, positive is not None)
@@ -228,9 +216,9 @@ def assess_on_table(
     rows = model.held_out_rows
     held_out = replace(
         performance,
-        truth=training.schema_labels[rows],
-        probabilities=model.held_out[:, training.class_codes],
-        design=tested_once(model.fitted.rows.units()[rows]),
+        truth=training.labels[rows],
+        probabilities=model.held_out_probabilities,
+        design=tested_once(training.units[rows]),
     )
     test = TestTable(
         name=name,
@@ -260,37 +248,33 @@ class _FoldProbe:
     """What a report needs of each fold's fit, beside its probabilities."""
 
     swaps: Swaps
-    held_out_rows: Ints
-    held_out: Floats
-    """Both are the saved model's."""
+    held_out: HeldOut
+    """The saved model's."""
 
-    def __call__(self, fitted: Fitted, tested: Ints) -> Outcome:
+    def __call__(self, model: Model, tested: Ints) -> Outcome:
         """A fold calibrates its own sets, as a saved model does: the whole table's thresholds do not suit fewer rows.
 
         With a learned metric that would take five more fits. There the saved model's held-out probabilities are from
         folds as well, and so they serve.
         """
-        if fitted.learned_metric:
-            rows = self.held_out_rows
-            held_out = self.held_out
-        else:
-            chosen = evenly_spaced(len(fitted.used), _MOST_ROWS_FOR_SETS)
-            rows = fitted.used[chosen]
-            held_out = fitted.classifier.held_out(fitted.mapped_rows, chosen)
-        values = fitted.training.values[tested]
-        sets = _sets(fitted, rows, held_out, values, fitted.probabilities(values))
-        return {"sets": sets} | self.swaps(fitted, tested)
+        training = model.training
+        held_out = self.held_out
+        if not model.learned_metric:
+            chosen = evenly_spaced(len(model.used), tuning.MOST_VALIDATED)
+            rows = model.used[chosen]
+            held_out = HeldOut(model.left_out(chosen), training.labels[rows], training.units[rows], np.ones(len(rows)))
+        values = training.values[tested]
+        sets = _sets(model, held_out, values, model.probabilities(values))
+        return {"sets": sets} | self.swaps(model, tested)
 
 
 @dataclass(frozen=True)
 class _TestRows:
     """Task number t is the t-th of `parts` runs of the rows of `swaps`."""
 
-    fitted: Fitted
-    logistic: Fitted | None
+    model: Model
+    logistic: Model | None
     swaps: Swaps
-    held_out_rows: Ints
-    held_out: Floats
     parts: int
     seed: int
 
@@ -298,41 +282,37 @@ class _TestRows:
         count = len(self.swaps.values)
         rows = np.arange(number * count // self.parts, (number + 1) * count // self.parts)
         values = self.swaps.values[rows]
-        codes = self.fitted.training.class_codes
-        probabilities = self.fitted.probabilities(values)
+        probabilities = self.model.probabilities(values)
         outcome = {
-            "probabilities": probabilities[:, codes],
-            "sets": _sets(self.fitted, self.held_out_rows, self.held_out, values, probabilities),
+            "probabilities": probabilities,
+            "sets": _sets(self.model, self.model.held_out, values, probabilities),
         }
         if self.logistic:
-            outcome["logistic"] = self.logistic.probabilities(values)[:, codes]
-        return outcome | self.swaps(self.fitted, rows)
+            outcome["logistic"] = self.logistic.probabilities(values)
+        return outcome | self.swaps(self.model, rows)
 
 
-def _sets(fitted: Fitted, rows: Ints, held_out: Floats, values: Floats, probabilities: Floats) -> Flags:
+def _sets(model: Model, held_out: HeldOut, values: Floats, probabilities: Floats) -> Flags:
     """As `Assessment.in_sets`, by the rule of `predict --sets`."""
-    training = fitted.training
-    units = rows if training.groups is None else training.groups[rows]
-    calibration = HeldOut(held_out, training.labels[rows], units, np.ones(len(rows)))
-    thresholds = [set_thresholds(calibration, SET_LEVEL, by_class) for by_class in (False, True)]
-    sets = set_members(fitted, values, probabilities, np.array(thresholds))
-    return sets.swapaxes(0, 1)[..., training.class_codes]
+    thresholds = [set_thresholds(held_out, SET_LEVEL, by_class) for by_class in (False, True)]
+    return set_members(model, values, probabilities, np.array(thresholds)).swapaxes(0, 1)
 
 
 def _logistic(settings: Settings) -> Settings | None:
     """The simple model to compare with, on features that are prepared alike. None if it is the model itself."""
-    return None if settings.model == "logistic" else Settings(model="logistic", preprocess=settings.preprocess)
+    simple = Settings(model="logistic", preprocess=settings.preprocess)
+    return None if settings.kind == simple.kind else simple
 
 
-def _swaps(model: StoredModel, values: Floats, labels: Ints, work: float, seed: int) -> Swaps:
-    predictions = affordable_predictions(model.fitted, values, work)
-    return plan_swaps(feature_blocks(model.fitted), values, labels, predictions, seed)
+def _swaps(model: Model, values: Floats, labels: Ints, work: float, seed: int) -> Swaps:
+    predictions = affordable_predictions(model, values, work)
+    return plan_swaps(feature_blocks(model), values, labels, predictions, seed)
 
 
 def _effects(
-    model: StoredModel, relevances: list[Relevance], rows: Ints, held_out: Performance, runner: Runner
+    model: Model, relevances: list[Relevance], rows: Ints, held_out: Performance, runner: Runner
 ) -> list[Effect]:
     """Of the strongest features. A band of a spectrum has no one value to draw against."""
     blocks = [block for block, rise in relevances[:_MOST_EFFECTS] if rise.value > 0 and not block.is_band]
-    predictions = affordable_predictions(model.fitted, model.training.values, _WORK_ON_EFFECTS)
-    return effects(model.fitted, blocks, rows, held_out, predictions, model.seed, runner)
+    predictions = affordable_predictions(model, model.training.values, _WORK_ON_EFFECTS)
+    return effects(model, blocks, rows, held_out, predictions, model.seed, runner)

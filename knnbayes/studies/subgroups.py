@@ -1,21 +1,19 @@
 """`--subgroup`: the rows, divided by the values of one column."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Sequence, Sized
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knnbayes.features.dataset import Training
+from knnbayes.findings import Finding, tell
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import quoted
 from knnbayes.tables.columns.numbers import Gaps, any_number
+from knnbayes.tables.files.frames import given_column
 from knnbayes.tables.grid import Grid
 from knnbayes.tables.schema import Feature, LabelledTable, QueryBlock, Schema
-
-log = logging.getLogger(__name__)
 
 _MISSING = "(missing)"
 _UNSEEN = "(not in training)"
@@ -31,32 +29,25 @@ class Subgroups(NamedTuple):
     """Each row's place in `names`."""
 
 
-@contextmanager
-def keeping_subgroup(column: str | None) -> Iterator[list[str]]:
-    """What a table's reader must `keep` for this column. If it is not found, the refusal names the right option."""
-    try:
-        yield [] if column is None else [column]
-    except InputError as error:
-        if column is None or f"`keep` {quoted(column)}" not in str(error):
-            raise
-        raise InputError(str(error).replace("`keep`", "`subgroup`")) from None
-
-
-def training_subgroups(training: Training, column: str, table: LabelledTable | None = None) -> Subgroups:
-    """`table`, if it is at hand, has kept the column's cells. A model file has only the features and the label."""
+def training_subgroups(training: Training, subgroup: Any, table: LabelledTable | None = None) -> Subgroups:
+    """`subgroup` is a column or each row's value. `table` has the column's cells, and a model only its own columns."""
     schema = training.schema
-    name = _column_name(schema, column)
-    if stored := _of_feature_or_label(schema, name, training.values, training.schema_labels):
+    if not isinstance(subgroup, str):
+        # Rows without a label were left out. Only if there were some can the table be longer than its last labelled row.
+        last = int(training.row_numbers.max())
+        rows = max(last, len(subgroup)) if last > len(training.labels) and isinstance(subgroup, Sized) else last
+        return of_cells("subgroup", given_column(subgroup, rows, "subgroup")[training.row_numbers - 1].tolist(), schema)
+    name = _column_name(schema, subgroup)
+    if stored := _of_feature_or_label(schema, name, training.values, training.labels):
         return stored
-    at_hand = {schema.id or "": table.ids, schema.group or "": table.groups, **table.kept} if table else {}
-    cells = at_hand.get(name)
-    if table is None or cells is None:
+    if table is None or table.subgroup is None:
         raise InputError(
             f"`subgroup` {quoted(name)} is not a feature, so the model does not hold its values: "
             "give crossval the table itself, or report a `test` table"
         )
-    places = np.searchsorted(table.row_numbers, training.row_numbers)
-    return of_cells(name, [cells[place] for place in places], schema)
+    return of_cells(
+        name, [table.subgroup[place] for place in table.row_numbers.searchsorted(training.row_numbers)], schema
+    )
 
 
 def tested_subgroups(schema: Schema, column: str, block: QueryBlock) -> Subgroups:
@@ -66,16 +57,12 @@ def tested_subgroups(schema: Schema, column: str, block: QueryBlock) -> Subgroup
         stored = _of_feature_or_label(schema, _column_name(schema, column), block.values, block.labels)
         assert stored is not None
         return stored
-    # The reader keeps every column that it is asked for but the id, which it has already.
-    name, cells = next(iter(block.kept.items()), (column, block.ids or ()))
-    if len(block.kept) > 1:
-        raise InputError(f"`subgroup` takes one column, not {quoted(column)}")
-    return of_cells(name, cells, schema)
+    return of_cells(column, block.subgroup or (), schema)
 
 
 def _column_name(schema: Schema, column: str) -> str:
     header = Grid("the training table", schema.columns, iter(()))
-    return header.names[header.find(column, "`subgroup`")]
+    return header.names[header.find(column, "subgroup")]
 
 
 def is_feature_or_label(schema: Schema, column: str) -> bool:
@@ -116,7 +103,8 @@ def _of_numbers(feature: Feature, values: Floats) -> Subgroups:
     tops = np.unique(known)
     bottoms = tops
     if len(tops) > _MOST_NUMBERS:
-        log.info(f"`subgroup` {quoted(feature.name)} has {len(tops):,} values, so it is cut at its quartiles.")
+        found = f"`subgroup` {quoted(feature.name)} has {len(tops):,} values."
+        tell(Finding("subgroups", found, "It is cut at its quartiles.", columns=(feature.name,)))
         tops = np.unique(np.quantile(known, [0.25, 0.5, 0.75, 1], method="inverted_cdf"))
         bottoms = np.array([known[known > below].min() for below in (-np.inf, *tops[:-1])])
     names = [

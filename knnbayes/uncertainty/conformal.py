@@ -22,6 +22,10 @@ class HeldOut:
     def own(self) -> Floats:
         return self.probabilities[np.arange(len(self.labels)), self.labels]
 
+    def reordered(self, order: Ints) -> "HeldOut":
+        """With the classes numbered in this order."""
+        return replace(self, probabilities=self.probabilities[:, order], labels=np.argsort(order)[self.labels])
+
     def subset(self, chosen: Flags) -> "HeldOut":
         return replace(self, **{name: values[chosen] for name, values in vars(self).items()})
 

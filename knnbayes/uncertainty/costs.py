@@ -1,36 +1,39 @@
 """The costs of wrong predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
-from knnbayes.support.messages import listed, quoted
+from knnbayes.support.messages import quoted
+from knnbayes.tables.columns.categories import class_place
+from knnbayes.tables.schema import Schema
 
-COSTS_LAYOUT = "for each true class, the cost of predicting each class, as in  ill: {healthy: 10}"
+_LAYOUT = "for each true class, the cost of predicting each class, as in  ill: {healthy: 10}"
 
 
-def cost_matrix(costs: Mapping[str, Any], classes: Sequence[str]) -> Floats:
-    """(true, predicted). A pair that is not given costs 0 if right and 1 if wrong."""
-    matrix = 1 - np.eye(len(classes))
+def cost_matrix(costs: Any, schema: Schema) -> Floats:
+    """(true, predicted), from a dict of dicts or a YAML file. A pair that is not given costs 0 if right and 1 if wrong."""
+    if isinstance(costs, str | Path):
+        from knnbayes.support.yamlfile import read_mapping
 
-    def place(name: str) -> int:
-        if name not in classes:
-            raise InputError(f"the costs name the class {quoted(str(name))}, and the model has {listed(classes)}")
-        return classes.index(name)
-
+        costs = read_mapping(Path(costs), _LAYOUT)
+    if not (isinstance(costs, Mapping) and all(isinstance(row, Mapping) for row in costs.values())):
+        raise InputError(f"`costs` should give, {_LAYOUT}")
+    matrix = 1 - np.eye(len(schema.classes))
     for truth, row in costs.items():
-        true_place = place(truth)
-        if not isinstance(row, Mapping):
-            raise InputError(f"the costs should give, {COSTS_LAYOUT}")
+        true_place = class_place(schema, truth, "costs")
         for predicted, cost in row.items():
             try:
                 value = float(cost)
             except (TypeError, ValueError):
                 value = np.nan
             if not abs(value) <= 1e100:
-                raise InputError(f"the cost of predicting {quoted(predicted)} for {quoted(truth)} is not a number")
-            matrix[true_place, place(predicted)] = value
+                raise InputError(
+                    f"the cost of predicting {quoted(str(predicted))} for {quoted(str(truth))} is not a number"
+                )
+            matrix[true_place, class_place(schema, predicted, "costs")] = value
     return matrix

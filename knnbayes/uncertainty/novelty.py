@@ -9,7 +9,7 @@ import numpy as np
 from knnbayes import tuning
 from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.features.spectra import Spectrum
-from knnbayes.features.splits import Fold, evenly_spaced, inner_folds, random_folds
+from knnbayes.features.splits import Fold, evenly_spaced, inner_folds
 from knnbayes.metrics import learners
 from knnbayes.metrics.maps import Metric, squared_distances
 from knnbayes.neighbours.search import Searcher
@@ -85,10 +85,8 @@ class LearnedNovelty:
     A metric flatters the rows that it was learned from, so a held-out row is scored in metrics made without it.
     """
 
-    def __init__(self, rows: Rows, spectrum: Spectrum | None, workers: Workers, seed: int | None = None) -> None:
-        """The folds stay put under small edits of the table. Only model formats 1 and 2 deal them by a `seed`."""
-        deal = partial(inner_folds, count=_FOLDS) if seed is None else random_folds
-        plan = deal(rows, seed or 0, _MOST_ROWS_TO_LEARN_FROM, MOST_REFERENCE_ROWS)
+    def __init__(self, rows: Rows, spectrum: Spectrum | None, workers: Workers) -> None:
+        plan = inner_folds(rows, 0, _MOST_ROWS_TO_LEARN_FROM, MOST_REFERENCE_ROWS, _FOLDS)
         sampled = np.sort(plan.sample)
         units = rows.units()
         chosen = evenly_spaced(len(units), _MOST_HELD_OUT)
@@ -96,7 +94,7 @@ class LearnedNovelty:
         is_one_class = np.ptp(rows.labels) == 0
 
         learn_metrics = _LEARNERS
-        if seed is None and not is_one_class:
+        if not is_one_class:
             # A fold is a stripe, and so leaves a hole. Ranks made without it would squeeze its rows together.
             ranks = learners.rank_metric(rows.subset(sampled), len(sampled) // _ROWS_PER_KNOT + 2)
             learn_metrics = tuple((lambda _: ranks) if learn is learners.rank_metric else learn for learn in _LEARNERS)

@@ -54,7 +54,7 @@ class Pool:
 
     def held_out(self, rows: HeldOut, size: int | None = None) -> HeldOut:
         """A case for each class of each group, or of each part of `size` rows. Every group has the weight 1."""
-        members, parts, owners = subgroups(rows.units, size or len(rows.units))
+        members, parts, owners = cut_groups(rows.units, size or len(rows.units))
         sizes = np.bincount(parts)
         pooled = self.probabilities(mean_by_unit(self.evidence(rows.probabilities[members]), parts), sizes)
         (part, label), counts = np.unique([parts, rows.labels[members]], axis=1, return_counts=True)
@@ -71,7 +71,7 @@ def fit_pool(rows: HeldOut, shares: Floats) -> Pool:
     return pools[np.argmax(fits >= fits.max() - _CLEAR_GAIN)]
 
 
-def subgroups(units: Ints, size: int) -> tuple[Ints, Ints, Ints]:
+def cut_groups(units: Ints, size: int) -> tuple[Ints, Ints, Ints]:
     """Cut each unit at random into parts of `size` rows, to stand for smaller groups. A smaller unit stays whole.
 
     Gives the rows that are used, the part of each, and the unit of each part. Parts and units count from 0.

@@ -1,6 +1,6 @@
 """Using a model where the classes have other shares than in training, though each class still looks the same."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.messages import listed, quoted
+from knnbayes.support.messages import quoted
+from knnbayes.tables.columns.categories import class_place
+from knnbayes.tables.schema import Schema
 from knnbayes.uncertainty.conformal import HeldOut
 
 _ROUNDING = 0.011
@@ -23,19 +25,17 @@ _SUM_TO_ONE = 1e3
 """The weight of the equation that the shares add up to 1, beside equations in probabilities."""
 
 
-def given_shares(given: Mapping[Any, Any], classes: Sequence[str], trained: Floats) -> Floats:
+def given_shares(given: Mapping[Any, Any], schema: Schema, trained: Floats) -> Floats:
     """The classes that are not named divide the rest as they did in training."""
-    shares = np.full(len(classes), np.nan)
+    shares = np.full(len(trained), np.nan)
     for name, typed in given.items():
-        if str(name) not in classes:
-            raise InputError(f"`prevalence` names the class {quoted(str(name))}, and the model has {listed(classes)}")
         try:
             share = float(str(typed).removesuffix("%")) / (100 if str(typed).endswith("%") else 1)
         except ValueError:
             share = np.nan
         if not 0 <= share <= 1:
             raise InputError(f"the share of {quoted(str(name))} must lie from 0 to 1, such as 0.05, not {typed!r}")
-        shares[classes.index(str(name))] = share
+        shares[class_place(schema, name, "prevalence")] = share
     rest = np.isnan(shares)
     total = np.nansum(shares)
     if total > 1 + _ROUNDING or (not rest.any() and total < 1 - _ROUNDING):

@@ -5,18 +5,19 @@ in a tree if they share a leaf, and a leaf's value is a Newton step on the log l
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.member import Covariance, Member
+from knnbayes.classifiers.auto.member import Candidate, Covariance, Member, TrainingSet
 from knnbayes.features.ordering import coordinate_order, is_in_bag, ordering, row_phases
 from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.forest import binned
 from knnbayes.metrics.learners import normalised
 from knnbayes.metrics.maps import TransformedMetric
 from knnbayes.metrics.sparse import weighted_unskewed
-from knnbayes.support.arrays import Floats, Ints, Record, require_numbers
+from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.support.compiled import kernel
 
 _DEPTH = 6
@@ -43,13 +44,21 @@ class BoostedMember(Member):
     gains: Floats
     """How far each coordinate's splits lowered the loss, in shares."""
 
+    kind = "boosted trees"
+    method = "gradient-boosted trees"
+
     @classmethod
-    def fit(cls, rows: Rows, class_places: Ints, settings: Floats, slopes: Floats) -> "BoostedMember":
+    def fit(cls, training: TrainingSet, candidate: Candidate, slopes: Floats) -> Self:
+        return cls.grown(
+            training.usable_rows(), training.class_places, candidate.settings[:, 0].astype(np.int64), slopes
+        )
+
+    @classmethod
+    def grown(cls, rows: Rows, class_places: Ints, rounds: Ints, slopes: Floats) -> Self:
         order = ordering(rows)
         usable = coordinate_order(rows, order)
         usable = usable if len(usable) else np.zeros(1, np.int64)
         bins, edges = binned(rows.points.T[usable], order.ranks[usable], _BINS)
-        rounds = settings[:, 0].astype(np.int64)
         log_shares = np.log(np.maximum(rows.class_shares(), 0.5 / rows.copies.sum()))
 
         splits = np.zeros((rounds.max(), _DEPTH, 2), np.int64)
@@ -66,29 +75,19 @@ class BoostedMember(Member):
 
         cuts = edges[splits[..., 0], splits[..., 1]]
         relevance = normalised(np.bincount(usable, gains, rows.points.shape[1]).astype(np.float64))
-        return cls(slopes, rounds, usable[splits[..., 0]], cuts, leaves, log_shares / 2, relevance)
+        return cls(rows, slopes, rounds, usable[splits[..., 0]], cuts, leaves, log_shares / 2, relevance)
 
-    @classmethod
-    def restore(cls, record: Record, rows: Rows) -> "BoostedMember":
-        member = cls(*(record[name] for name in _STORED))
+    def check(self, inducing: Ints) -> None:
         what = "the boosted trees"
-        require_numbers(member.cuts, (None, _DEPTH), what)
-        require_numbers(member.leaves, (len(member.cuts), 2**_DEPTH, rows.class_count), what)
-        require_numbers(member.slopes, (len(member.rounds),), what)
-        require_numbers(member.offsets, (rows.class_count,), what)
-        require_numbers(member.gains, (rows.points.shape[1],), what)
-        has_columns = member.columns.shape == member.cuts.shape and member.columns.dtype == np.int64
-        in_range = has_columns and 0 <= member.columns.min() <= member.columns.max() < len(member.gains)
-        if not (in_range and 0 < member.rounds.min() <= member.rounds.max() <= len(member.cuts)):
+        require_numbers(self.cuts, (None, _DEPTH), what)
+        require_numbers(self.leaves, (len(self.cuts), 2**_DEPTH, self.rows.class_count), what)
+        require_numbers(self.slopes, (len(self.rounds),), what)
+        require_numbers(self.offsets, (self.rows.class_count,), what)
+        require_numbers(self.gains, (self.rows.points.shape[1],), what)
+        has_columns = self.columns.shape == self.cuts.shape and self.columns.dtype == np.int64
+        in_range = has_columns and 0 <= self.columns.min() <= self.columns.max() < len(self.gains)
+        if not (in_range and 0 < self.rounds.min() <= self.rounds.max() <= len(self.cuts)):
             raise ValueError(f"the splits of {what} do not fit the training rows")
-        return member
-
-    def record(self) -> Record:
-        return dict(zip(_STORED, vars(self).values(), strict=True))
-
-    @property
-    def name(self) -> str:
-        return "boosted trees"
 
     def votes(self, queries: Floats) -> Floats:
         starts = np.append(0, self.rounds[:-1])
@@ -111,13 +110,10 @@ class BoostedMember(Member):
         return _summed_leaves(columns, self.columns[trees], self.cuts[trees], self.leaves[trees], weights)
 
 
-_STORED = ("slope", "rounds", "coordinates", "cuts", "leaves", "offsets", "relevance")
-
-
 def boosted_metric(rows: Rows) -> TransformedMetric:
     """Unskewed coordinates, each weighted by how far the first trees' splits on it lowered the loss."""
     class_places = np.argsort(np.lexsort((ordering(rows).class_hashes, rows.class_sizes())))
-    trees = BoostedMember.fit(rows, class_places, np.array([[float(tuning.BOOSTING_ROUNDS[0])]]), np.ones(1))
+    trees = BoostedMember.grown(rows, class_places, np.array(tuning.BOOSTING_ROUNDS[:1]), np.ones(1))
     return weighted_unskewed("boosted", rows, trees.gains)
 
 

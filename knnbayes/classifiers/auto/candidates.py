@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.levels import LevelMember
 from knnbayes.classifiers.auto.linear import LinearMember
 from knnbayes.classifiers.auto.local import LocalMember
+from knnbayes.classifiers.auto.member import Candidate
 from knnbayes.features.rows import Rows, independence
 from knnbayes.features.spectra import Spectrum, filter_window
 from knnbayes.metrics import learners
@@ -27,7 +28,7 @@ from knnbayes.metrics.learners import (
     weighted_metric,
     whitened_metric,
 )
-from knnbayes.metrics.maps import LinearMetric, Metric, SpectralMetric
+from knnbayes.metrics.maps import LinearMetric, SpectralMetric
 from knnbayes.metrics.sparse import sparse_metric, unskewed_metric
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.fading import ramp
@@ -47,18 +48,9 @@ LINEAR_SETTINGS = _settings({1.0: tuning.LINEAR_RIDGES})
 FOREST_SETTINGS = _settings(tuning.FOREST_RIDGES)
 
 
-class Candidate(NamedTuple):
-    learn: Callable[[Rows], Metric] | None
-    """Makes its metric from a subsample, again in every fold. None for a rule that learns from all the rows itself."""
-    rule: Any = KernelMember
-    """A subclass of `Member`."""
-    settings: Floats = KERNEL_SETTINGS
-    prior: float = 1.0
-    """Its weight in the stack before the held-out rows have spoken, beside those of the others."""
-    is_searchable: bool = True
-    """Whether a local member can look for the nearest rows in its metric."""
-    setting_priors: Floats | float = 1.0
-    """What a pilot has left of each setting's weight."""
+_kernel = partial(Candidate, KernelMember, KERNEL_SETTINGS, is_searchable=True)
+_linear = partial(Candidate, LinearMember, LINEAR_SETTINGS)
+_FOREST = Candidate(KernelMember, FOREST_SETTINGS, forest_metric)
 
 
 def usual_candidates(rows: Rows) -> list[Candidate]:
@@ -66,15 +58,15 @@ def usual_candidates(rows: Rows) -> list[Candidate]:
     largeness = float(ramp(rows.copies @ independence(rows), *tuning.BOOSTING_ROWS))
     rounds = np.array(tuning.BOOSTING_ROUNDS, float)[:, None]
     candidates = [
-        Candidate(learners.plain_metric),
-        Candidate(sparse_metric),
-        Candidate(learners.rank_metric),
-        Candidate(learners.whitened_metric),
-        Candidate(learners.class_metric),
-        Candidate(forest_metric, settings=FOREST_SETTINGS, is_searchable=False),
-        Candidate(boosted_metric, prior=largeness),
-        Candidate(None, BoostedMember, rounds, tuning.BOOSTING_PRIOR * largeness),
-        Candidate(unskewed_metric, LinearMember, LINEAR_SETTINGS),
+        _kernel(learners.plain_metric),
+        _kernel(sparse_metric),
+        _kernel(learners.rank_metric),
+        _kernel(learners.whitened_metric),
+        _kernel(learners.class_metric),
+        _FOREST,
+        _kernel(boosted_metric, prior=largeness, learns_from_all=True),
+        Candidate(BoostedMember, rounds, prior=tuning.BOOSTING_PRIOR * largeness),
+        _linear(unskewed_metric),
         *logistic_candidates(rows),
     ]
     return [each for each in candidates if each.prior > 0]
@@ -82,22 +74,22 @@ def usual_candidates(rows: Rows) -> list[Candidate]:
 
 def logistic_candidates(rows: Rows) -> list[Candidate]:
     """The one plain linear rule stands against many that bend, and is the likeliest to be right when rows are few."""
-    candidates = [Candidate(learners.plain_metric, LinearMember, LINEAR_SETTINGS, tuning.STRONG_PRIOR)]
+    candidates = [_linear(learners.plain_metric, tuning.STRONG_PRIOR)]
     if rows.levels is not None:
-        candidates.append(Candidate(None, LevelMember, np.array(tuning.LEVEL_RIDGES)[:, None], tuning.STRONG_PRIOR))
+        candidates.append(Candidate(LevelMember, np.array(tuning.LEVEL_RIDGES)[:, None], prior=tuning.STRONG_PRIOR))
     return candidates
 
 
 def local_candidates(candidates: list[Candidate]) -> list[Candidate]:
     """For a table with more rows than the subsample: the nearest of them all, in each metric that can be searched."""
-    searchable = [each for each in candidates if each.rule is KernelMember and each.is_searchable]
-    return [Candidate(each.learn, LocalMember, _settings(tuning.LOCAL_RIDGES)) for each in searchable]
+    settings = _settings(tuning.LOCAL_RIDGES)
+    return [each._replace(rule=LocalMember, settings=settings, prior=1.0) for each in candidates if each.is_searchable]
 
 
 def spectral_candidates(spectrum: Spectrum, coordinates: int) -> list[Candidate]:
     """If the user has chosen the steps, no others are tried, and the order serves for smoothing alone."""
     narrow = tuning.BAND_WIDTHS[0] * len(spectrum.coordinates)
-    whitened = Candidate(partial(whitened_metric, shrinkage=tuning.BAND_SHRINKAGE))
+    whitened = _kernel(partial(whitened_metric, shrinkage=tuning.BAND_SHRINKAGE))
     candidates = [_through(gaussian_filter_bank(spectrum, narrow), "whitened bands", whitened)]
     if not spectrum.is_preprocessed:
         snv_bands = gaussian_filter_bank(spectrum, narrow, takes_snv=True)
@@ -108,8 +100,8 @@ def spectral_candidates(spectrum: Spectrum, coordinates: int) -> list[Candidate]
         weighted = partial(partial_metric, coordinates=other_columns, name="other columns", learn=weighted_metric)
         plain = partial(partial_metric, coordinates=other_columns, name="other columns, plain", learn=plain_metric)
         candidates += [
-            Candidate(weighted, prior=tuning.OTHER_COLUMNS_PRIOR),
-            Candidate(plain, LinearMember, LINEAR_SETTINGS, tuning.OTHER_COLUMNS_PRIOR),
+            _kernel(weighted, prior=tuning.OTHER_COLUMNS_PRIOR),
+            _linear(plain, tuning.OTHER_COLUMNS_PRIOR),
         ]
     return candidates
 
@@ -122,15 +114,15 @@ def _on_slopes(spectrum: Spectrum) -> list[Candidate]:
     fine = slopes(filter_window(count) / _DEVIATIONS_IN_A_WINDOW)
     strong = tuning.STRONG_PRIOR
     shrinkage, off_span = tuning.DISCRIMINANT_SHRINKAGES
-    discriminant = Candidate(partial(whitened_metric, shrinkage=shrinkage, off_span=off_span), prior=strong)
+    discriminant = _kernel(partial(whitened_metric, shrinkage=shrinkage, off_span=off_span), prior=strong)
     # Whitening already has the members on bands, so here the two that whiten weigh less.
     on_fine = {
-        "plain": Candidate(plain_metric, prior=strong),
-        "weighted": Candidate(weighted_metric, prior=strong),
-        "ranks": Candidate(rank_metric, prior=strong, is_searchable=False),
-        "whitened": Candidate(partial(whitened_metric, shrinkage=tuning.SLOPE_SHRINKAGE)),
-        "classwise": Candidate(class_metric),
-        "forest": Candidate(forest_metric, settings=FOREST_SETTINGS, prior=strong, is_searchable=False),
+        "plain": _kernel(plain_metric, prior=strong),
+        "weighted": _kernel(weighted_metric, prior=strong),
+        "ranks": _kernel(rank_metric, prior=strong, is_searchable=False),
+        "whitened": _kernel(partial(whitened_metric, shrinkage=tuning.SLOPE_SHRINKAGE)),
+        "classwise": _kernel(class_metric),
+        "forest": _FOREST._replace(prior=strong),
     }
     return [
         _through(broad, "broad SNV slopes", discriminant),

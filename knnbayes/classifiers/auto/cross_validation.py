@@ -1,61 +1,19 @@
 """Try the candidates out of fold: no label helps to make a vote that is scored on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.boosting import boosted_metric
-from knnbayes.classifiers.auto.candidates import Candidate, local_candidates
-from knnbayes.classifiers.auto.local import LocalMember
-from knnbayes.classifiers.auto.member import Member
+from knnbayes.classifiers.auto.candidates import local_candidates
+from knnbayes.classifiers.auto.member import Candidate, TrainingSet
 from knnbayes.features.rows import Rows, independence
 from knnbayes.features.splits import evenly_spaced, inner_folds, sampling_weights
-from knnbayes.metrics.maps import Metric
 from knnbayes.metrics.stacking import Blend, Validation, blend, calibrate, stack
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.fading import ramp, soft_top
 from knnbayes.support.workers import Workers
-
-
-@dataclass(frozen=True)
-class TrainingSet:
-    """The rows that train in one fold, in the pilot, or in the final fit."""
-
-    rows: Rows
-    """The whole table."""
-    usable: Flags
-    subsample: Ints
-    """Of the usable rows, in an order whose every first part is a stratified sample."""
-    class_places: Ints
-    _metrics: dict[Callable[[Rows], Metric], Metric] = field(default_factory=dict)
-
-    def metric(self, learn: Callable[[Rows], Metric]) -> Metric:
-        """Learned once, from the subsample. Only boosting is quick enough to learn from all the usable rows."""
-        if learn not in self._metrics:
-            rows = self._usable_rows() if learn is boosted_metric else self.rows.subset(self.subsample)
-            self._metrics[learn] = learn(rows)
-        return self._metrics[learn]
-
-    def fit(self, candidate: Candidate, slopes: Floats) -> Member:
-        """The candidate's rule, fitted to these rows, with one slope for each of its settings."""
-        if candidate.learn is None:
-            return candidate.rule.fit(self._usable_rows(), self.class_places, candidate.settings, slopes)
-        rows = self._usable_rows() if candidate.rule is LocalMember else self.rows
-        metric = self.metric(candidate.learn)
-        return candidate.rule.fit(rows, np.sort(self.subsample), metric, candidate.settings, slopes)
-
-    def votes(self, candidate: Candidate, scored: Ints) -> Floats:
-        """(settings, scored, classes): the candidate's votes at some other rows."""
-        if not len(self.subsample):
-            return np.zeros((len(candidate.settings), len(scored), self.rows.class_count))
-        member = self.fit(candidate, np.ones(len(candidate.settings)))
-        queries = self.rows.subset(scored)
-        return member.votes(member.inputs(queries.points, queries.levels))
-
-    def _usable_rows(self) -> Rows:
-        return self.rows if self.usable.all() else self.rows.subset(np.flatnonzero(self.usable))
 
 
 @dataclass(frozen=True)

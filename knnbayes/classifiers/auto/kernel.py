@@ -6,16 +6,15 @@ w_j(x) * ([y_j = g] - share of g). A large ridge gives the distance-weighted vot
 one makes a clump of rows share one vote, and lets a near row screen those behind it.
 """
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from knnbayes.classifiers.auto.member import Covariance, MetricMember, among_all_rows, stored_fields
-from knnbayes.features.rows import Rows
+from knnbayes.classifiers.auto.member import Candidate, Covariance, SubsampleMember, TrainingSet
 from knnbayes.metrics.kernel_ridge import KernelRidge, cauchy_kernel, centred_labels
-from knnbayes.metrics.maps import Metric
-from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.support.compiled import kernel
 
 if TYPE_CHECKING:
@@ -25,38 +24,27 @@ _PAIRS_PER_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
-class KernelMember(MetricMember):
-    """The votes of all the rows of the subsample."""
-
-    subsample: Ints
-    points: Floats
-    """The subsample, mapped by the metric."""
+class KernelMember(SubsampleMember):
     coefficients: Floats
     """(settings, subsample, classes): (K + ridge * N)^-1 times the centred labels."""
-    _inverses: dict[float, Floats] = field(default_factory=dict, repr=False, compare=False)
-    """For `row_weights`, by length scale: the sum over its settings of slope * (K + ridge * N)^-1."""
+
+    kind = "kernel"
+    method = "kernel ridge regression of the class indicators, in learned metrics"
 
     @classmethod
-    def fit(cls, rows: Rows, subsample: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "KernelMember":
-        sample = rows.subset(subsample)
-        points = metric.apply(sample.points)
-        targets = centred_labels(sample)
-        system = KernelRidge(metric.squared_distances(points, points), sample)
-        coefficients = np.array([system.solve(length_scale, ridge, targets) for length_scale, ridge in settings])
-        return cls(slopes, metric, settings[:, 0].copy(), settings[:, 1].copy(), subsample, points, coefficients)
+    def fit(cls, training: TrainingSet, candidate: Candidate, slopes: Floats) -> Self:
+        subsample = np.sort(training.subsample)
+        targets = centred_labels(training.rows.subset(subsample))
+        coefficients = np.empty((len(slopes), *targets.shape))
+        member = cls(training.rows, slopes, *cls.fields_of(training, candidate), subsample, coefficients)
+        system = member._system()
+        coefficients[:] = [system.solve(length_scale, ridge, targets) for length_scale, ridge in candidate.settings]
+        return member
 
-    @classmethod
-    def restore(cls, record: Record, rows: Rows) -> "KernelMember":
-        slopes, metric, length_scales, ridges = stored_fields(record, rows)
-        subsample = record["rows"]
-        what = f"the {metric.name} member"
-        require_indices(subsample, len(rows.labels), what)
-        require_numbers(record["coefficients"], (len(slopes), len(subsample), rows.class_count), what)
-        points = metric.apply(rows.points[subsample])
-        return cls(slopes, metric, length_scales, ridges, subsample, points, record["coefficients"])
-
-    def record(self) -> Record:
-        return super().record() | {"rows": self.subsample, "coefficients": self.coefficients}
+    def check(self, inducing: Ints) -> None:
+        super().check(inducing)
+        shape = len(self.slopes), len(self.subsample), self.rows.class_count
+        require_numbers(self.coefficients, shape, f"the {self.name} member")
 
     def votes(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         votes = np.empty((len(self.slopes), len(queries), self.coefficients.shape[2]))
@@ -76,17 +64,20 @@ class KernelMember(MetricMember):
     def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         return np.tensordot(self.slopes, self.votes(queries, prior), 1)
 
-    def row_weights(self, rows: Rows, queries: Floats) -> "csr_array":
-        if not self._inverses:
-            self._inverses.update(self._summed_inverses(rows))
+    def row_weights(self, queries: Floats) -> "csr_array":
         distances = self.metric.squared_distances(self.metric.apply(queries), self.points)
         weights = np.zeros(distances.shape)
         for length_scale, inverse in self._inverses.items():
             weights += cauchy_kernel(distances, length_scale) @ inverse
-        return among_all_rows(weights, self.subsample, len(rows.labels))
+        return self.among_all_rows(weights)
 
-    def _summed_inverses(self, rows: Rows) -> dict[float, Floats]:
-        system = KernelRidge(self.metric.squared_distances(self.points, self.points), rows.subset(self.subsample))
+    def _system(self) -> KernelRidge:
+        return KernelRidge(self.metric.squared_distances(self.points, self.points), self.rows.subset(self.subsample))
+
+    @cached_property
+    def _inverses(self) -> dict[float, Floats]:
+        """By length scale: the sum over its settings of slope * (K + ridge * N)^-1."""
+        system = self._system()
         inverses: dict[float, Floats] = {}
         for length_scale, ridge, slope in zip(self.length_scales, self.ridges, self.slopes, strict=True):
             inverses[length_scale] = inverses.get(length_scale, 0.0) + slope * system.inverse(length_scale, ridge)

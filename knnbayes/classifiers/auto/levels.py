@@ -4,14 +4,14 @@ The design matrix is sparse, so memory grows with the rows plus the levels, and 
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from knnbayes.classifiers.auto.linear import posterior_mode
-from knnbayes.classifiers.auto.member import Member
-from knnbayes.features.rows import Rows, independence
-from knnbayes.support.arrays import Floats, Ints, Record, require_numbers
+from knnbayes.classifiers.auto.member import Candidate, Member, TrainingSet
+from knnbayes.features.rows import independence
+from knnbayes.support.arrays import Floats, Ints, require_numbers
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,12 @@ class LevelMember(Member):
     variances: Floats
     """(settings,): the posterior variance of a row's summed effects, on average."""
 
+    kind = "level effects"
+    method = "random effects for categories with many levels"
+
     @classmethod
-    def fit(cls, rows: Rows, class_places: Ints, settings: Floats, slopes: Floats) -> "LevelMember":
+    def fit(cls, training: TrainingSet, candidate: Candidate, slopes: Floats) -> Self:
+        rows = training.usable_rows()
         assert rows.levels is not None
         counts = np.nan_to_num(rows.levels).max(axis=0).clip(0).astype(np.int64) + 1
         starts = np.cumsum([1, *counts])
@@ -40,32 +44,22 @@ class LevelMember(Member):
         coefficients[:, 0] = np.log(shares)
         effects = []
         variances = []
-        for ridge in settings[:, 0]:
+        for ridge in candidate.settings[:, 0]:
             precisions = np.append(1e-3, np.full(starts[-1] - 1, ridge))
             coefficients = posterior_mode(design, targets, precisions, coefficients)
             effects.append(coefficients.T.copy())
             effects[-1][0] -= np.log(shares) / 2
             variances.append(rows_of_term @ (1 / (precisions + rows_of_term * (1 - shares @ shares))) / sizes.sum())
-        return cls(slopes, starts, np.array(effects), np.array(variances))
+        return cls(rows, slopes, starts, np.array(effects), np.array(variances))
 
-    @classmethod
-    def restore(cls, record: Record, rows: Rows) -> "LevelMember":
-        member = cls(record["slope"], record["starts"], record["effects"], record["variances"])
+    def check(self, inducing: Ints) -> None:
+        super().check(inducing)
         what = "the level effects"
-        is_listed = rows.levels is not None and member.starts.shape == (rows.levels.shape[1] + 1,)
-        if not (is_listed and member.starts[0] == 1 and (np.diff(member.starts) > 0).all()):
+        is_listed = self.rows.levels is not None and self.starts.shape == (self.rows.levels.shape[1] + 1,)
+        if not (is_listed and self.starts[0] == 1 and (np.diff(self.starts) > 0).all()):
             raise ValueError(f"the categories of {what} do not fit the training rows")
-        require_numbers(member.slopes, (None,), what)
-        require_numbers(member.variances, member.slopes.shape, what)
-        require_numbers(member.effects, (len(member.slopes), member.starts[-1], rows.class_count), what)
-        return member
-
-    def record(self) -> Record:
-        return {"slope": self.slopes, "starts": self.starts, "effects": self.effects, "variances": self.variances}
-
-    @property
-    def name(self) -> str:
-        return "level effects"
+        require_numbers(self.variances, self.slopes.shape, what)
+        require_numbers(self.effects, (len(self.slopes), self.starts[-1], self.rows.class_count), what)
 
     def inputs(self, points: Floats, levels: Floats | None) -> Floats:
         return np.full((len(points), len(self.starts) - 1), np.nan) if levels is None else levels
@@ -75,7 +69,7 @@ class LevelMember(Member):
         votes = np.array([design @ effects for effects in self.effects])
         return votes - votes.mean(axis=2, keepdims=True)
 
-    def mean_variance(self, rows: Rows, chosen: Ints) -> float:
+    def mean_variance(self, chosen: Ints) -> float:
         return float(self.slopes @ np.sqrt(self.variances)) ** 2
 
 

@@ -6,17 +6,16 @@ sum of votes: row j gives its class the weight (x . x_j) * (1 - its fitted proba
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import softmax
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.member import Covariance, MetricMember, among_all_rows, stored_fields
+from knnbayes.classifiers.auto.member import Candidate, Covariance, SubsampleMember, TrainingSet
 from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.learners import normalised, principal_axes
-from knnbayes.metrics.maps import Metric
-from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, require_numbers
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -31,45 +30,39 @@ _INNER_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
-class LinearMember(MetricMember):
+class LinearMember(SubsampleMember):
     """Ridge-penalised multinomial regression. The length scales are 1, and have no effect."""
 
-    subsample: Ints
-    points: Floats
-    """The subsample, mapped by the metric."""
     gradients: Floats
     """(settings, dimensions + 1, classes): the intercepts, less half the log class shares, and then the gradients."""
 
+    kind = "linear"
+    method = "ridge logistic regression"
+
     @classmethod
-    def fit(cls, rows: Rows, subsample: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "LinearMember":
+    def fit(cls, training: TrainingSet, candidate: Candidate, slopes: Floats) -> Self:
+        rows = training.rows
+        subsample = np.sort(training.subsample)
         sample = rows.subset(subsample)
+        metric, length_scales, ridges = cls.fields_of(training, candidate)
         points = metric.apply(sample.points)
         weights = sample.copies * independence(sample)
         axes = principal_axes(points)
         design = np.column_stack([np.ones(len(points)), points @ axes])
         targets = (sample.labels == np.arange(rows.class_count)[:, None]) * weights
         coefficients: Floats = np.zeros((rows.class_count, design.shape[1]))
-        gradients = np.empty((len(settings), points.shape[1] + 1, rows.class_count))
-        for place in np.argsort(-settings[:, 1]):
-            precisions = np.append(_INTERCEPT_PRECISION, np.full(axes.shape[1], settings[place, 1]))
+        gradients = np.empty((len(ridges), points.shape[1] + 1, rows.class_count))
+        for place in np.argsort(-ridges):
+            precisions = np.append(_INTERCEPT_PRECISION, np.full(axes.shape[1], ridges[place]))
             coefficients = posterior_mode(design, targets, precisions, coefficients)
             gradients[place] = np.vstack([coefficients[:, 0] - _offsets(sample), axes @ coefficients[:, 1:].T])
         gradients -= gradients.mean(axis=2, keepdims=True)
-        return cls(slopes, metric, settings[:, 0].copy(), settings[:, 1].copy(), subsample, points, gradients)
+        return cls(rows, slopes, metric, length_scales, ridges, subsample, gradients)
 
-    @classmethod
-    def restore(cls, record: Record, rows: Rows) -> "LinearMember":
-        slopes, metric, length_scales, ridges = stored_fields(record, rows)
-        subsample = record["rows"]
-        gradients = record["gradients"]
-        what = "the linear member"
-        require_indices(subsample, len(rows.labels), what)
-        points = metric.apply(rows.points[subsample])
-        require_numbers(gradients, (len(record["slope"]), points.shape[1] + 1, rows.class_count), what)
-        return cls(slopes, metric, length_scales, ridges, subsample, points, gradients)
-
-    def record(self) -> Record:
-        return super().record() | {"rows": self.subsample, "gradients": self.gradients}
+    def check(self, inducing: Ints) -> None:
+        super().check(inducing)
+        shape = len(self.slopes), self.points.shape[1] + 1, self.rows.class_count
+        require_numbers(self.gradients, shape, f"the {self.name} member")
 
     @property
     def name(self) -> str:
@@ -78,12 +71,12 @@ class LinearMember(MetricMember):
     def votes(self, queries: Floats) -> Floats:
         return self.gradients[:, :1] + self._faded(queries) @ self.gradients[:, 1:]
 
-    def row_weights(self, rows: Rows, queries: Floats) -> "csr_array":
-        sample = rows.subset(self.subsample)
+    def row_weights(self, queries: Floats) -> "csr_array":
+        sample = self.rows.subset(self.subsample)
         fitted = softmax(self.votes(sample.points) + _offsets(sample), axis=2)
         misfits = 1 - fitted[:, np.arange(len(self.subsample)), sample.labels]
         votes = (self.slopes / self.ridges) @ misfits * sample.copies * independence(sample)
-        return among_all_rows(self._faded(queries) @ self.points.T * votes, self.subsample, len(rows.labels))
+        return self.among_all_rows(self._faded(queries) @ self.points.T * votes)
 
     def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         if prior:

@@ -7,16 +7,16 @@ distance of the furthest site used.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.member import MetricMember, stored_fields
+from knnbayes.classifiers.auto.member import Candidate, MetricMember, TrainingSet
 from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.metrics.maps import Metric, RankMetric
 from knnbayes.neighbours.search import Searcher
-from knnbayes.support.arrays import Floats, Ints, Record
+from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import inlined, kernel
 
 if TYPE_CHECKING:
@@ -32,22 +32,31 @@ class LocalMember(MetricMember):
     """The votes of each point's nearest training rows."""
 
     neighbour_count: int
-    sites: "Sites"
+
+    kind = "local"
+    method = "local kernel ridge regression, among each row's nearest neighbours"
 
     @classmethod
-    def fit(cls, rows: Rows, subsample: Ints, metric: Metric, settings: Floats, slopes: Floats) -> "LocalMember":
-        count = min(tuning.LOCAL_NEIGHBOURS, len(rows.labels))
-        return cls(slopes, metric, settings[:, 0].copy(), settings[:, 1].copy(), count, Sites(rows, metric))
+    def fit(cls, training: TrainingSet, candidate: Candidate, slopes: Floats) -> Self:
+        rows = training.usable_rows()
+        return cls(rows, slopes, *cls.fields_of(training, candidate), min(tuning.LOCAL_NEIGHBOURS, len(rows.labels)))
 
-    @classmethod
-    def restore(cls, record: Record, rows: Rows) -> "LocalMember":
-        slopes, metric, length_scales, ridges = stored_fields(record, rows)
-        if not (metric.is_spatial and 1 <= record["nearest"] <= len(rows.labels)):
-            raise ValueError(f"the neighbours of the local {metric.name} member do not fit the training rows")
-        return cls(slopes, metric, length_scales, ridges, int(record["nearest"]), Sites(rows, metric))
+    @cached_property
+    def sites(self) -> "Sites":
+        return Sites(self.rows, self.metric)
 
-    def record(self) -> Record:
-        return super().record() | {"nearest": self.neighbour_count}
+    def check(self, inducing: Ints) -> None:
+        super().check(inducing)
+        count = self.neighbour_count
+        if not (self.metric.is_spatial and isinstance(count, int) and 1 <= count <= len(self.rows.labels)):
+            raise ValueError(f"the neighbours of the local {self.metric.name} member do not fit the training rows")
+
+    def limits(self) -> Iterator[str]:
+        yield (
+            f"Each prediction also weighs its {self.neighbour_count} nearest among all the rows, "
+            f"in the {self.metric.name} metric."
+        )
+        yield from super().limits()
 
     @property
     def name(self) -> str:
@@ -59,14 +68,14 @@ class LocalMember(MetricMember):
             votes[:, block.queries] = self.sites.votes(block)
         return votes
 
-    def mean_variance(self, rows: Rows, chosen: Ints) -> float:
+    def mean_variance(self, chosen: Ints) -> float:
         """The sum of the squared row weights, times 1/2, which is the labels' variance at a boundary."""
         total = 0.0
-        for block in self.sites.weigh(self, rows.points[chosen], is_own_left_out=True):
+        for block in self.sites.weigh(self, self.rows.points[chosen], is_own_left_out=True):
             total += (np.tensordot(self.slopes, block.per_copy, 1) ** 2 * self.sites.sizes[block.sites]).sum()
         return total / 2 / len(chosen)
 
-    def row_weights(self, rows: Rows, queries: Floats) -> "csr_array":
+    def row_weights(self, queries: Floats) -> "csr_array":
         from scipy.sparse import csr_array
 
         per_copy = csr_array((len(queries), len(self.sites.points)))

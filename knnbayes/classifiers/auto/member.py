@@ -1,15 +1,17 @@
 """What each member of the ensemble offers: a rule that turns the training labels into logits."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from knnbayes import tuning
 from knnbayes.features.rows import Rows
-from knnbayes.metrics.maps import Metric, metric_record, restore_metric
-from knnbayes.support.arrays import Floats, Ints, Record, require_numbers
+from knnbayes.metrics.maps import ClassMetric, LinearMetric, Metric, RankMetric
+from knnbayes.support.arrays import Flags, Floats, Ints, require_indices, require_numbers
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -26,27 +28,85 @@ class Covariance(NamedTuple):
     """(queries,)."""
 
 
+class Candidate(NamedTuple):
+    """A member that is yet to be fitted."""
+
+    rule: type["Member"]
+    settings: Floats
+    learn: Callable[[Rows], Metric] | None = None
+    """Makes its metric, again in every fold. None for a rule that learns from all the rows itself."""
+    prior: float = 1.0
+    """Its weight in the stack before the held-out rows have spoken, beside those of the others."""
+    is_searchable: bool = False
+    """Whether a local member can look for the nearest rows in its metric."""
+    learns_from_all: bool = False
+    """Whether its metric is quick enough to learn from all the usable rows, and not from the subsample."""
+    setting_priors: Floats | float = 1.0
+    """What a pilot has left of each setting's weight."""
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The rows that train in one fold, in the pilot, or in the final fit."""
+
+    rows: Rows
+    """The whole table."""
+    usable: Flags
+    subsample: Ints
+    """Of the usable rows, in an order whose every first part is a stratified sample."""
+    class_places: Ints
+    _metrics: dict[Callable[[Rows], Metric], Metric] = field(default_factory=dict)
+
+    def usable_rows(self) -> Rows:
+        return self.rows if self.usable.all() else self.rows.subset(np.flatnonzero(self.usable))
+
+    def metric(self, learn: Callable[[Rows], Metric] | None, from_all: bool = False) -> Metric:
+        """Each is learned once."""
+        assert learn is not None
+        if learn not in self._metrics:
+            self._metrics[learn] = learn(self.usable_rows() if from_all else self.rows.subset(self.subsample))
+        return self._metrics[learn]
+
+    def votes(self, candidate: Candidate, scored: Ints) -> Floats:
+        """(settings, scored, classes): the candidate's votes at some other rows."""
+        if not len(self.subsample):
+            return np.zeros((len(candidate.settings), len(scored), self.rows.class_count))
+        member = candidate.rule.fit(self, candidate, np.ones(len(candidate.settings)))
+        queries = self.rows.subset(scored)
+        return member.votes(member.inputs(queries.points, queries.levels))
+
+
 @dataclass(frozen=True)
 class Member(ABC):
-    """It votes at each of a few settings. Its logits are the sum over those of slope times vote."""
+    """It votes at each of a few settings. Its logits are the sum over those of slope times vote.
 
+    A subclass's fields are all that is saved of it.
+    """
+
+    rows: Rows
     slopes: Floats
 
-    @property
+    kind: ClassVar[str]
+    """Its name in the model file."""
+    method: ClassVar[str]
+    """What a paper would call it."""
+
+    @classmethod
     @abstractmethod
-    def name(self) -> str: ...
+    def fit(cls, training: TrainingSet, candidate: Candidate, slopes: Floats) -> Self:
+        """With one slope for each of the candidate's settings."""
+
+    @property
+    def name(self) -> str:
+        return self.kind
 
     @abstractmethod
     def votes(self, queries: Floats) -> Floats:
         """(settings, queries, classes), for queries as `inputs` gives them."""
 
-    @abstractmethod
-    def record(self) -> Record: ...
-
-    @classmethod
-    @abstractmethod
-    def restore(cls, record: Record, rows: Rows) -> Self:
-        """The reverse of `record`."""
+    def check(self, inducing: Ints) -> None:
+        """Raise ValueError unless its numbers fit its rows, and it can give a covariance at these of them."""
+        require_numbers(self.slopes, (None,), f"the {self.name} member")
 
     def inputs(self, points: Floats, levels: Floats | None) -> Floats:
         """What it reads of some rows, given their points and the codes of their many-level categories."""
@@ -56,17 +116,25 @@ class Member(ABC):
         """(queries, classes). It also adds its covariance, if it has one, to the `prior`."""
         return np.tensordot(self.slopes, self.votes(queries), 1)
 
-    def row_weights(self, rows: Rows, queries: Floats) -> "csr_array | None":
+    def row_weights(self, queries: Floats) -> "csr_array | None":
         """(queries, rows): the signed weight of each row's vote for its class, on the scale of the logits, if any."""
         return None
 
-    def mean_variance(self, rows: Rows, chosen: Ints) -> float:
+    def mean_variance(self, chosen: Ints) -> float:
         """For a member with no covariance: the sampling variance of a logit, on average at the chosen rows."""
         return 0.0
 
     def relevance(self) -> Floats | None:
         """How much each coordinate matters, in shares."""
         return None
+
+    def spatial_metric(self) -> Metric | None:
+        """Its metric, if that gives coordinates which can be searched and drawn."""
+        return None
+
+    def limits(self) -> Iterator[str]:
+        """A sentence for each thing that it sampled or cut short."""
+        yield from ()
 
 
 @dataclass(frozen=True)
@@ -78,9 +146,10 @@ class MetricMember(Member):
     ridges: Floats
 
     @classmethod
-    @abstractmethod
-    def fit(cls, rows: Rows, subsample: Ints, metric: Metric, settings: Floats, slopes: Floats) -> Self:
-        """Systems are solved on the `subsample`, which is in rising order. `settings` is (settings, 2)."""
+    def fields_of(cls, training: TrainingSet, candidate: Candidate) -> tuple[Metric, Floats, Floats]:
+        """The metric, the length scales and the ridges."""
+        length_scales, ridges = candidate.settings.T.copy()
+        return training.metric(candidate.learn, candidate.learns_from_all), length_scales, ridges
 
     @property
     def name(self) -> str:
@@ -88,11 +157,27 @@ class MetricMember(Member):
 
     def relevance(self) -> Floats | None:
         """The plain and classwise metrics have no opinion."""
-        return None if self.metric.name == "plain" else getattr(self.metric, "relevance", None)
+        return None if self.metric.name == "plain" else self.metric.relevance
 
-    def record(self) -> Record:
-        settings = {"reach": self.length_scales, "ridge": self.ridges, "slope": self.slopes}
-        return {"metric": metric_record(self.metric), **settings}
+    def spatial_metric(self) -> Metric | None:
+        return self.metric if self.metric.is_spatial else None
+
+    def limits(self) -> Iterator[str]:
+        metric = self.metric
+        coordinates = self.rows.points.shape[1]
+        linear = metric.pooled if isinstance(metric, ClassMetric) else metric
+        if isinstance(metric, RankMetric) and len(metric.columns) < coordinates:
+            yield f"The {metric.name} metric uses the {len(metric.columns)} most relevant features."
+        axes = linear.axes if isinstance(linear, LinearMetric) else None
+        if axes is not None and axes.shape[1] == tuning.MOST_DIMENSIONS < coordinates:
+            yield f"The {metric.name} metric uses the first {axes.shape[1]} principal components."
+
+    def check(self, inducing: Ints) -> None:
+        self.metric.check(self.rows.points.shape[1])
+        settings = np.array([self.slopes, self.length_scales, self.ridges])
+        require_numbers(settings, (3, None), f"the {self.name} member")
+        if settings.min() <= 0:
+            raise ValueError(f"a setting of the {self.name} member is not positive")
 
     @cached_property
     def typical_prior(self) -> tuple[float, float]:
@@ -106,21 +191,48 @@ class MetricMember(Member):
         return float(length_scale), float(self.slopes.sum() / ridge)
 
 
-def among_all_rows(weights: Floats, subsample: Ints, row_count: int) -> "csr_array":
-    """From (queries, subsample) to (queries, rows), with no work for the rows outside the subsample."""
-    from scipy.sparse import csr_array
+@dataclass(frozen=True)
+class SubsampleMember(MetricMember):
+    """The rows of a subsample vote."""
 
-    offsets = np.arange(len(weights) + 1) * len(subsample)
-    return csr_array((weights.ravel(), np.tile(subsample, len(weights)), offsets), (len(weights), row_count))
+    subsample: Ints
+    """In rising order."""
+
+    @cached_property
+    def points(self) -> Floats:
+        """The subsample, mapped by the metric."""
+        return self.metric.apply(self.rows.points[self.subsample])
+
+    def check(self, inducing: Ints) -> None:
+        super().check(inducing)
+        require_indices(self.subsample, len(self.rows.labels), f"the {self.name} member")
+        if not np.isin(inducing, self.subsample).all():
+            raise ValueError(f"the inducing points do not fit the {self.name} member")
+
+    def among_all_rows(self, weights: Floats) -> "csr_array":
+        """From (queries, subsample) to (queries, rows), with no work for the rows outside the subsample."""
+        from scipy.sparse import csr_array
+
+        offsets = np.arange(len(weights) + 1) * len(self.subsample)
+        shape = len(weights), len(self.rows.labels)
+        return csr_array((weights.ravel(), np.tile(self.subsample, len(weights)), offsets), shape)
 
 
-def stored_fields(record: Record, rows: Rows) -> tuple[Floats, Metric, Floats, Floats]:
-    """The fields of a `MetricMember`, once they have been checked."""
-    metric = restore_metric(record["metric"])
-    metric.check(rows.points.shape[1])
-    require_numbers(record["slope"], (None,), "a member")
-    for name in ("slope", "reach", "ridge"):
-        require_numbers(record[name], record["slope"].shape, "a member")
-        if record[name].min() <= 0:
-            raise ValueError("a setting of a member is not positive")
-    return record["slope"], metric, record["reach"], record["ridge"]
+class Opinion(ABC):
+    """Probabilities that are made without the stack, and are averaged with it."""
+
+    kind: ClassVar[str]
+    weight: float
+    """Its share of the prediction among the training rows."""
+
+    @abstractmethod
+    def moments(self, queries: Floats) -> tuple[Floats, Floats]:
+        """The probabilities and their variances, each (queries, classes)."""
+
+    @abstractmethod
+    def weights(self, queries: Floats) -> Floats:
+        """(queries, 1): its share of each prediction."""
+
+    @abstractmethod
+    def check(self, rows: Rows) -> None:
+        """Raise ValueError unless its numbers fit the rows."""

@@ -13,11 +13,12 @@ import numpy as np
 from scipy.special import expit, gammaln, ndtr, softmax
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.cross_validation import Plan, TrainingSet
+from knnbayes.classifiers.auto.cross_validation import Plan
+from knnbayes.classifiers.auto.member import Opinion, TrainingSet
 from knnbayes.features.rows import Rows, independence
-from knnbayes.metrics.maps import LinearMetric, TransformedMetric, metric_record, restore_metric
+from knnbayes.metrics.maps import LinearMetric, TransformedMetric
 from knnbayes.metrics.sparse import sparse_metric
-from knnbayes.support.arrays import Floats, Ints, Record, require_numbers
+from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.support.compiled import kernel
 from knnbayes.support.fading import ramp, soft_top
 
@@ -64,7 +65,7 @@ class Normals:
 
 
 @dataclass(frozen=True)
-class Mixture:
+class Mixture(Opinion):
     """An average of a few `Normals`, which differ in their number of components and in how covariances are pooled."""
 
     metric: TransformedMetric
@@ -76,7 +77,8 @@ class Mixture:
     fits: tuple[Normals, ...]
     shares: Floats
     weight: float = 1.0
-    """Its share of the prediction among the training rows."""
+
+    kind = "normals"
 
     def moments(self, queries: Floats) -> tuple[Floats, Floats]:
         """The probabilities and their variances, each (queries, classes).
@@ -109,26 +111,16 @@ class Mixture:
         beyond = ((points - np.clip(points, *self.extent)) ** 2).sum(axis=1, keepdims=True)
         return self.weight * np.exp(-0.5 * beyond / max(self.degrees.sum(), 1))
 
-    def record(self) -> Record:
-        fits = {str(place): dict(vars(fit)) for place, fit in enumerate(self.fits)}
-        return vars(self) | {"metric": metric_record(self.metric), "fits": fits}
-
-    @classmethod
-    def restore(cls, record: Record, rows: Rows) -> "Mixture":
-        fits = tuple(Normals(**record["fits"][str(place)]) for place in range(len(record["fits"])))
-        mixture = replace(cls(**record), metric=restore_metric(record["metric"]), fits=fits)
+    def check(self, rows: Rows) -> None:
         what = "the mixture of normals"
-        mixture.metric.check(rows.points.shape[1])
-        columns = mixture.metric.apply(rows.points[:1]).shape[1]
-        require_numbers(np.array([mixture.degrees, *mixture.extent]), (3, columns), what)
-        require_numbers(mixture.shares, (len(fits),), what)
-        for fit in fits:
+        self.metric.check(rows.points.shape[1])
+        columns = self.metric.apply(rows.points[:1]).shape[1]
+        require_numbers(np.array([self.degrees, *self.extent]), (3, columns), what)
+        require_numbers(self.shares, (len(self.fits),), what)
+        for fit in self.fits:
             require_numbers(fit.means, (rows.class_count, None, columns), what)
             require_numbers(fit.roots, (*fit.means.shape, columns), what)
             require_numbers(np.array([fit.log_heights, fit.sizes, fit.freedoms]), (3, *fit.means.shape[:2]), what)
-        if not 0 <= mixture.weight <= 1:
-            raise ValueError(f"the weight of {what} does not fit the training rows")
-        return mixture
 
     def _mapped(self, queries: Floats) -> Floats:
         return np.clip(self.metric.apply(queries), -_FARTHEST, _FARTHEST)

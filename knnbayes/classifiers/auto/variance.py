@@ -13,14 +13,11 @@ from knnbayes import tuning
 from knnbayes.classifiers.auto.member import Covariance, Member
 from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.stacking import Stack
-from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, require_indices, require_numbers
 
 _JITTER = 1e-9
 _LEAST_INFORMATION = 0.01
 """A direction in which the labels add less than this to the prior's precision is not stored."""
-_WEIGHTS_OF_FORMAT_2 = np.full(2, 2 / 3)
-_STORED = ("landmarks", "root", "kernel_scale", "multipliers", "centres", "floor", "row_count", "weights")
-"""The names of the fields in a model file."""
 
 
 @dataclass(frozen=True)
@@ -64,25 +61,15 @@ class LogitVariance:
         between = shares @ (opinions**2 * means).sum(axis=2) / np.maximum(_impurity(means), 1e-100)
         return self.weights @ [np.log1p(2 * process) / 2, between] + self.floor
 
-    def record(self) -> Record:
-        return dict(zip(_STORED, vars(self).values(), strict=True))
-
-    @classmethod
-    def restore(cls, record: Record, members: tuple[Member, ...], rows: Rows) -> "LogitVariance":
-        record = {"weights": _WEIGHTS_OF_FORMAT_2} | record
-        variance = cls(*(record[name] for name in _STORED))
+    def check(self, members: int, rows: Rows) -> None:
+        """Raise ValueError unless this fits so many members, and these rows."""
         what = "the variance of the logits"
-        require_numbers(np.array([variance.kernel_scale, variance.floor, 1 / variance.effective_size]), (3,), what)
-        require_numbers(variance.weights, (2,), what)
+        require_numbers(np.array([self.kernel_scale, self.floor, 1 / self.effective_size, *self.weights]), (5,), what)
         if members:
-            inducing = variance.inducing
-            require_indices(inducing, len(rows.labels), what)
-            if not all(np.isin(inducing, getattr(member, "subsample", inducing)).all() for member in members):
-                raise ValueError(f"the inducing points of {what} do not fit the members")
-            require_numbers(variance.root, (len(inducing), None), what)
-            require_numbers(variance.multipliers, (len(members),), what)
-            require_numbers(variance.centres, (len(members), rows.class_count), what)
-        return variance
+            require_indices(self.inducing, len(rows.labels), what)
+            require_numbers(self.root, (len(self.inducing), None), what)
+            require_numbers(self.multipliers, (members,), what)
+            require_numbers(self.centres, (members, rows.class_count), what)
 
 
 def fit_variance(
@@ -105,7 +92,7 @@ def fit_variance(
     # Rows near a boundary say most, so are likeliest to be taken. The order stands in for uniform random numbers.
     priorities = precisions / -np.log1p(-(np.arange(len(subsample)) + 0.5) / len(subsample))
     inducing = np.sort(subsample[np.argsort(-priorities, kind="stable")[: tuning.MOST_INDUCING_POINTS]])
-    floor += sum(member.mean_variance(rows, inducing) for member in members)
+    floor += sum(member.mean_variance(inducing) for member in members)
 
     rising = np.argsort(subsample)
     scale = 1 / fit.shrinkage

@@ -7,13 +7,14 @@ The votes F are exact at every k that was drawn. In rho they are interpolated be
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from knnbayes.classifiers.protocol import Findings
+from knnbayes.classifiers.diagnostics import Diagnostics, telling
+from knnbayes.classifiers.posterior import Posterior
 from knnbayes.features.splits import evenly_spaced
+from knnbayes.findings import Finding
 from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.new_points import NewPoints
 from knnbayes.neighbours.weights import NEAREST, STEP, observed_votes, weights_at
@@ -34,32 +35,6 @@ _PROBES = 4
 """Draws at which the interpolation of the pointwise log likelihood is checked."""
 
 
-class Draws(NamedTuple):
-    betas: Floats
-    reaches: Floats
-    intercepts: Floats | None
-    """(draws, classes)"""
-
-
-@dataclass(frozen=True)
-class Posterior:
-    """Draws, each shaped (chain, draw). The reach is rho, or k as whole numbers."""
-
-    beta: Floats
-    reach: Floats | Ints
-    intercepts: Floats | None = None
-    """(chain, draw, class code)"""
-
-    def thinned(self, most: int) -> Draws:
-        """No more than `most` evenly spaced draws."""
-        size = self.beta.size
-        kept = np.linspace(0, size - 1, min(most, size)).astype(int)
-        intercepts = None if self.intercepts is None else self.intercepts.reshape(size, -1)[kept]
-        return Draws(
-            self.beta.ravel()[kept].astype(np.float64), self.reach.ravel()[kept].astype(np.float64), intercepts
-        )
-
-
 def reach_nodes(reaches: Floats, rule: int, refinement: int = 1) -> tuple[Floats, Floats]:
     """The reaches at which votes are worked out, and each draw's place among them, as a fractional index."""
     nodes = np.unique(reaches)
@@ -69,7 +44,7 @@ def reach_nodes(reaches: Floats, rule: int, refinement: int = 1) -> tuple[Floats
     return nodes, np.interp(np.log(reaches), np.log(nodes), np.arange(len(nodes)))
 
 
-class PottsPredictor:
+class Conditional:
     """A new point's conditional, with the point added to the graph. `refinement` multiplies the draws and the nodes."""
 
     def __init__(
@@ -121,8 +96,8 @@ def softmax_in_place(logits: Floats) -> Floats:
 
 
 def pointwise_log_likelihood(
-    graph: Graph, rule: int, class_count: int, symmetric: bool, posterior: Posterior, findings: Findings
-) -> Floats | None:
+    graph: Graph, rule: int, class_count: int, symmetric: bool, posterior: Posterior
+) -> tuple[Floats | None, Diagnostics]:
     """(chain, draw, row): log p(y_i | the other labels, the draw), or None beyond MOST_VALUES.
 
     This is what leave-one-out cross-validation needs. Z cancels in it. And since p(y_i | the other labels) is its
@@ -132,11 +107,8 @@ def pointwise_log_likelihood(
     labels = graph.labels[sites]
     betas, reaches, intercepts = posterior.thinned(posterior.beta.size)
     if len(sites) * len(betas) > MOST_VALUES:
-        findings.notes.append(
-            f"The pointwise log likelihood is not stored, as rows times draws exceed {MOST_VALUES:,}. "
-            "For arviz.loo, lower `draws`."
-        )
-        return None
+        found = f"The pointwise log likelihood is not stored, as rows times draws exceed {MOST_VALUES:,}."
+        return None, telling(Finding("log likelihood", found, remedy="For arviz.loo, lower `draws`."))
 
     def vote_gaps(reach: float) -> Floats:
         """(classes, rows): F[i, g] - F[i, y_i]."""
@@ -161,8 +133,9 @@ def pointwise_log_likelihood(
         pair = np.array([gaps_at_nodes[node], gaps_at_nodes[min(node + 1, len(nodes) - 1)]])
         for block in np.array_split(draws, len(draws) * pair[0].size // _POINTWISE_CELLS_PER_BLOCK + 1):
             values[block] = log_conditionals(np.tensordot(blends[block], pair, 1), block)
+    error = None
     if len(between := np.flatnonzero(places > below)):
         between = between[evenly_spaced(len(between), _PROBES)]
         exact = log_conditionals(np.array([betas[draw] * vote_gaps(reaches[draw]) for draw in between]), between)
-        findings.figures["log_likelihood_error"] = float(np.abs(values[between] - exact).mean())
-    return values.reshape(*posterior.beta.shape, -1)
+        error = float(np.abs(values[between] - exact).mean())
+    return values.reshape(*posterior.beta.shape, -1), Diagnostics(log_likelihood_error=error)

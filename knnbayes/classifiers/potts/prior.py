@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from knnbayes.classifiers.diagnostics import Diagnostics
 from knnbayes.features.rows import Rows
 from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.weights import EXPONENTIAL, GAUSSIAN, NEAREST, STEP
@@ -38,16 +39,17 @@ def kernel_neighbours(settings: Settings, rows: Rows) -> int:
 
 def default_prior(settings: Settings, rows: Rows, graph: Graph, rule: int) -> Box:
     # At this beta, even with no reverse weight, unanimous neighbours are wrong about once in a whole table.
-    beta_max = max(4.0, np.log(rows.copies.sum() * (rows.class_count - 1))) * (2 if settings.model == "pknn" else 1)
+    beta_max = max(4.0, np.log(rows.copies.sum() * (rows.class_count - 1))) * (1 if settings.kind.is_symmetric else 2)
     reaches = k_range(settings, rows) if rule == NEAREST else _rho_range(settings, graph, rule)
     return prior_box(rule, settings.beta_max or beta_max, *reaches)
 
 
-def stored_prior(settings: Settings, figures: dict[str, float], rule: int) -> Box:
-    """The prior of a fitted model, from the bounds among its figures."""
+def stored_prior(settings: Settings, fitted: Diagnostics, rule: int) -> Box:
+    """The prior of a fitted model, from the bounds among its diagnostics."""
+    bounds = fitted.figures()
     if rule != NEAREST:
-        return prior_box(rule, figures["beta_max"], figures["rho_min"], figures["rho_max"])
-    return prior_box(rule, figures["beta_max"], figures["k_max"] if settings.k else 1, figures["k_max"])
+        return prior_box(rule, bounds["beta_max"], bounds["rho_min"], bounds["rho_max"])
+    return prior_box(rule, bounds["beta_max"], bounds["k_max"] if settings.k else 1, bounds["k_max"])
 
 
 def null_log_evidence(class_sizes: Floats) -> float:

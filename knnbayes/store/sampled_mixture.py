@@ -1,12 +1,13 @@
-"""The mixture of normals of a format 2 model file, which holds draws from a Gibbs sampler. It is only read."""
+"""The mixture of normals of a format 2 model file, which holds draws from a Gibbs sampler. Such a model keeps it when upgraded."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from knnbayes.classifiers.auto.member import Opinion
 from knnbayes.features.rows import Rows
-from knnbayes.support.arrays import Floats, Ints, Record, require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, require_indices, require_numbers
 
 _FARTHEST = 1e6
 _SMALLEST_EXPONENT = -300.0
@@ -15,7 +16,7 @@ _TERMS_PER_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True)
-class SampledMixture:
+class SampledMixture(Opinion):
     """Draws of each component's log density, which is a quadratic in the standardised point."""
 
     coordinates: Ints
@@ -26,7 +27,8 @@ class SampledMixture:
     coefficients: Floats
     """(terms, components, classes, draws): what multiplies each product of two of 1, x_1, x_2, ..."""
     weight: float = 1.0
-    """Its share of the posterior among the training rows."""
+
+    kind = "sampled normals"
 
     def moments(self, queries: Floats) -> tuple[Floats, Floats]:
         """The posterior mean and variance of the probabilities, each (queries, classes)."""
@@ -47,21 +49,11 @@ class SampledMixture:
         points = self._standardised(queries)
         return self.weight * np.exp(-0.5 * ((points - np.clip(points, *self.extent)) ** 2).mean(axis=1, keepdims=True))
 
-    def record(self) -> Record:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
-
-    @classmethod
-    def restore(cls, record: Record, rows: Rows) -> "SampledMixture":
-        """Raises ValueError unless the record fits these training rows."""
-        mixture = cls(**record)
+    def check(self, rows: Rows) -> None:
         what = "the mixture of normals"
-        size = len(mixture.coordinates)
-        require_indices(np.sort(mixture.coordinates), rows.points.shape[1], what)
-        require_numbers(np.array([mixture.centres, mixture.scales, *mixture.extent]), (4, size), what)
-        require_numbers(mixture.coefficients, (len(mixture._pairs[0]), None, rows.class_count, None), what)
-        if not (0 <= mixture.weight <= 1 and mixture.scales.min() > 0):
-            raise ValueError(f"the numbers of {what} do not fit the training rows")
-        return mixture
+        require_indices(np.sort(self.coordinates), rows.points.shape[1], what)
+        require_numbers(np.array([self.centres, np.log(self.scales), *self.extent]), (4, len(self.coordinates)), what)
+        require_numbers(self.coefficients, (len(self._pairs[0]), None, rows.class_count, None), what)
 
     @cached_property
     def _pairs(self) -> tuple[Ints, ...]:

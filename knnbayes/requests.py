@@ -1,0 +1,163 @@
+"""The options of each command but `fit`, whose own are `Settings`.
+
+The command line imports this, so it imports no numerical package.
+"""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from knnbayes.findings import Finding, tell
+from knnbayes.options import SHARE, Options, check_texts, option, switch
+from knnbayes.settings import Reading
+from knnbayes.support.errors import InputError
+from knnbayes.support.workers import Workers, available_cores, one_blas_thread, shown_progress
+
+_running = partial(option, panel="Running")
+_keep = partial(option, tuple, "Copy this column of the table to the output, or all.", metavar="COL")
+_level = partial(option, float, "The level of intervals and sets.", SHARE, default=0.95)
+_costs = partial(option, Path, "Predict the class of least expected cost, by this table.", metavar="FILE.yaml")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running(Options):
+    seed: int | None = _running(int, "Fixes every result.", (0, 2**128), "drawn and shown")
+    jobs: int | None = _running(int, "Cores to use.", (1, 1_024), "all cores")
+
+    def told_seed(self) -> int:
+        """The seed that was given, or a fresh one."""
+        seed = fresh_seed() if self.seed is None else self.seed
+        tell(Finding("seed", f"Seed: {seed}"))
+        return seed
+
+    @contextmanager
+    def workers(self) -> Iterator[Workers]:
+        with one_blas_thread():
+            yield Workers(self.jobs or available_cores(), shown_progress.get())
+
+
+def fresh_seed() -> int:
+    return secrets.randbelow(2**32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study(Running):
+    checkpoint: Path | None = _running(Path, "Keep finished work in this file, and go on from it.", metavar="FILE")
+    scheduler: str | None = _running(str, "Run on this Dask cluster.", metavar="ADDRESS")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Querying(Reading):
+    """How a table to predict is read."""
+
+    keep: tuple[str, ...] | None = _keep()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level(Options):
+    level: float = _level()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predicting(Level):
+    interval: str | None = option(
+        str,
+        "Bounds on each probability. confidence allows for the noise in the training rows, and a posterior does not.",
+        ("confidence", "posterior"),
+    )
+    sets: bool = switch("Add the set of plausible classes.")
+    by_class: bool = switch("Hold the rates of `sets` and `reject` in each class.")
+    novelty: bool = switch("Add how far each row is from the training rows, 0 to 1.")
+    explain: int = option(int, "Add so many of the training rows that weigh most.", (0, 1_000), default=0, metavar="N")
+    costs: Any = _costs()
+    per_group: bool = switch("Give one answer for each group, from all its rows.")
+    reject: float | None = option(
+        float, "Answer none of these, at the price of this share of ordinary rows.", SHARE, metavar="RATE"
+    )
+    prevalence: Any = option(list, "A class's share where the model is used, or estimate.", metavar="CLASS=SHARE")
+    joint: bool = switch("Predict all the rows together, in one dnn or bknn model.")
+    contributions: bool = switch("Add each feature's Shapley contribution to the probability.")
+    positive: Any = option(object, "The class that contributions are about.", shown="the prediction", metavar="CLASS")
+    stamp: bool = switch("Add the model's id and the version of knnbayes.")
+    strict: bool = switch("Fail, after answering every row, if the rows are unlike the training rows.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.by_class and not self.sets and self.reject is None:
+            raise InputError("`by_class` is for prediction sets and rejection: add `sets` or `reject`")
+        if self.contributions and self.per_group:
+            raise InputError("`contributions` explains single rows, so it cannot be given with `per_group`")
+        for name in ("interval", "sets", "explain", "per_group", "prevalence", "contributions") if self.joint else ():
+            if getattr(self, name):
+                raise InputError(f"`{name}` rests on predicting each row alone, so it cannot be given with `joint`")
+        if not isinstance(self.prevalence, Mapping | None):
+            self._set("prevalence", _shares(check_texts("prevalence", self.prevalence)))
+
+
+def _shares(entries: tuple[str, ...]) -> dict[str, str] | str | None:
+    if entries in ((), ("estimate",)):
+        return "".join(entries) or None
+    pairs = [entry.rpartition("=") for entry in entries]
+    if not all(name for name, _, _ in pairs):
+        raise InputError(
+            "`prevalence` takes each class with its share, such as ill=0.05, or else the one word estimate"
+        )
+    shares = {name.strip(): share.strip() for name, _, share in pairs}
+    if len(shares) < len(pairs):
+        raise InputError("`prevalence` names a class twice")
+    return shares
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resampling(Level):
+    replicates: int = option(int, "How many bootstrap resamples to fit.", (2, 100_000), default=500)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring(Options):
+    positive: Any = option(
+        object,
+        "The class that curves and thresholds are about.",
+        shown="yes, true or 1, or else the rarer",
+        metavar="CLASS",
+    )
+    subgroup: Any = option(object, "Also score the rows with each value of this column.", metavar="COL")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validating(Scoring):
+    folds: Any = option(object, "Stratified folds, or loo to leave one out.", shown="10", metavar="N|loo")
+    repeats: int | None = option(int, "How often to split afresh.", (1, 10_000), "1 for folds, else 20")
+    train_fraction: float | None = option(float, "Train on this share of the rows, and test on the rest.", SHARE)
+    train_size: int | None = option(int, "Train on this many rows, and test on the rest.")
+    costs: Any = _costs()
+    keep: tuple[str, ...] | None = _keep()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labelling(Options):
+    draws: int = option(int, "How many labellings to draw.", (1, 1_000_000), default=200)
+    sweeps: int = option(int, "Cluster sweeps for each, from the observed labels.", (1, 1_000_000), default=256)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulating(Options):
+    scenario: str = option(
+        object, "ripley, or a YAML file that describes a mixture of normals.", default="ripley", metavar="NAME|FILE"
+    )
+    rows: int | None = option(int, "Rows in a simulated table.", (1, 1_000_000_000), "the scenario's")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Covering(Simulating, Resampling):
+    estimator: tuple[str, ...] | None = option(
+        tuple,
+        "The interval is posterior, doubled, confidence or bootstrap.",
+        shown="bknn:pseudo:posterior and knn:bootstrap",
+        metavar="MODEL[:METHOD]:INTERVAL",
+    )
+    repeats: int = option(int, "How many training tables to draw.", (2, 100_000), default=100)
