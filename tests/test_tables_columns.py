@@ -239,7 +239,7 @@ def test_a_group_is_neither_feature_nor_id(files):
     for query, groups in (("x,Sample_ID\n1,m\n", ("m",)), ("m,1.5\n", ("m",)), ("x\n1\n", None), ("1.5\n", None)):
         (block,) = files.blocks(query, table.schema)
         assert (block.groups, block.ids) == (groups, None)
-    assert files.blocks("x,oil\n1,m\n", table.schema, group_column="oil")[0].groups == ("m",)
+    assert files.blocks("x,oil\n1,m\n", table.schema, group="oil")[0].groups == ("m",)
     assert "line 3, column 'sample_id': the group is missing" in refusal(
         files.train, content.replace("k2", ""), group="1"
     )

@@ -156,7 +156,7 @@ def test_the_docs_state_every_limit():
 
 def test_imports_stay_light():
     script = (
-        "import sys, knnbayes.tables.options; assert 'numpy' not in sys.modules;"
+        "import sys, knnbayes.tables.output_formats; assert 'numpy' not in sys.modules;"
         "import knnbayes.tables.training, knnbayes.tables.queries, knnbayes.tables.files.frames;"
         "assert not {'pandas', 'pyarrow', 'python_calamine'} & set(sys.modules)"
     )

@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 
+from knnbayes.settings import Reading
 from knnbayes.tables.files import text
-from knnbayes.tables.options import TableFormat
 from knnbayes.tables.training import read_training
 from tests.test_tables_support import CLEAN, HEADER, ROWS, assert_clean, case, files_fixture, names, refusal  # noqa: F401
 
@@ -261,8 +261,8 @@ def test_paths_that_are_no_files(tmp_path):
 
 
 def test_format_options(files):
-    assert [TableFormat(separator=word).separator for word in ("tab", "Space", "comma", "semicolon")] == list("\t ,;")
+    assert [Reading(separator=word).separator for word in ("tab", "Space", "comma", "semicolon")] == list("\t ,;")
     assert_clean(files.train(CLEAN.replace(",", ":"), separator=":"))
     assert "--separator" in refusal(files.train, CLEAN.replace(",", ":"))
     for option, value in (("separator", "::"), ("separator", ""), ("decimal", ";"), ("encoding", "zip")):
-        assert f"--{option}" in refusal(TableFormat, **{option: value})
+        assert f"--{option}" in refusal(Reading, **{option: value})

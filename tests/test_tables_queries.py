@@ -60,7 +60,7 @@ def test_a_model_without_names_matches_a_header_by_position(files):
 
 def test_an_unclear_order_is_refused(files):
     assert "--id" in refusal(files.query, "7,1.5,2.5\n8,1.5,3.5\n")
-    assert files.query("7,1.5,2.5\n", id_column="1").values.tolist() == [[1.5, 2.5]]
+    assert files.query("7,1.5,2.5\n", id="1").values.tolist() == [[1.5, 2.5]]
     assert "--id" in refusal(files.query, "9,1\n", "id,x,class\n7,0.5,0\n8,1.5,1\n")
     assert "has 5 columns" in refusal(files.query, "1,2,7,4,5\n")
 
@@ -74,7 +74,7 @@ def test_one_feature(files):
 
 @pytest.mark.parametrize(("name", "option", "written"), [("ID", None, "ID"), ("", None, "id"), ("who", "who", "who")])
 def test_ids_pass_through(files, name, option, written):
-    block = files.query(f"{name},length,width\n007,1,2\n=1+1,3,4\n", id_column=option)
+    block = files.query(f"{name},length,width\n007,1,2\n=1+1,3,4\n", id=option)
     assert (block.id_column, block.ids) == (written, ("007", "=1+1"))
 
 

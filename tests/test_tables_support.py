@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from knnbayes.settings import Reading, TrainingReading
 from knnbayes.support.errors import InputError
-from knnbayes.tables.options import ColumnRoles, TableFormat
 from knnbayes.tables.queries import read_queries
 from knnbayes.tables.training import read_training
 
@@ -21,24 +21,24 @@ LABELS = [0, 1, 0, 1]
 
 
 class Files:
-    """Writes a table and reads it. Keywords go to TableFormat, ColumnRoles or the reader, as their names say."""
+    """Writes a table and reads it. Keywords go to the Reading or to the reader, as their names say."""
 
     def __init__(self, folder, caplog):
         self.path, self._caplog = folder / "table.csv", caplog
-        caplog.set_level(logging.INFO, logger="knnbayes.tables")
+        caplog.set_level(logging.INFO, logger="knnbayes")
 
-    def _prepare(self, content, options):
+    def _prepare(self, content, kind, options):
         self._caplog.clear()
         if content is not None:
             self.path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return TableFormat(**{key: options.pop(key) for key in vars(TableFormat()) if key in options})
+        return kind(**{key: options.pop(key) for key in kind.declarations() if key in options})
 
     def train(self, content, missing="impute", **options):
-        table_format = self._prepare(content, options)
-        return read_training(self.path, table_format, ColumnRoles(**options), missing)
+        options["missing"] = missing
+        return read_training(self.path, self._prepare(content, TrainingReading, options), **options)
 
     def blocks(self, content, schema, **options):
-        return list(read_queries(self.path, schema, self._prepare(content, options), **options))
+        return list(read_queries(self.path, schema, self._prepare(content, Reading, options), **options))
 
     def query(self, content, trained_on=CLEAN, roles=None, **options):
         (block,) = self.blocks(content, self.train(trained_on, **(roles or {})).schema, **options)

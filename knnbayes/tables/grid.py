@@ -114,13 +114,16 @@ class Grid:
             raise InputError(f"{subject} is not a column; did you mean {quoted(nearest[0])}?")
         raise InputError(f"{subject} is not a column; its {len(self.names):,} columns are {listed(self.names)}")
 
+    def find_if_given(self, wanted: str | None, option: str) -> int | None:
+        return None if wanted is None else self.find(wanted, option)
+
     def find_all(self, wanted: Sequence[str], option: str) -> list[int]:
         """Each entry is one column, or several with commas between them."""
         parts = [part for entry in wanted for part in ([entry] if entry in self.names else str(entry).split(","))]
         return list(dict.fromkeys(self.find(part, option) for part in parts))
 
     def kept_columns(self, keep: Sequence[str], id_column: int | None) -> dict[str, int]:
-        """The columns that --keep names, by their names in the output, where the id already stands."""
+        """The columns that `keep` names, by their names in the output, where the id already stands."""
         everything = "all" in keep and "all" not in self.names
         kept: dict[str, int] = {}
         for index in range(len(self.names)) if everything else self.find_all(keep, "`keep`"):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.settings import Reading
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import RowTally, counted, listed, quoted
@@ -17,10 +18,10 @@ from knnbayes.tables.columns.categories import UNSEEN, Codebook
 from knnbayes.tables.columns.dates import day_comes_first, read_dates
 from knnbayes.tables.columns.matching import Match, match_columns
 from knnbayes.tables.columns.numbers import CellReader, plausible_range
+from knnbayes.tables.files.frames import check_length, given_column
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
 from knnbayes.tables.grid import Block, Column, is_typed, name_key, texts
-from knnbayes.tables.options import TableFormat
 from knnbayes.tables.schema import QueryBlock, Schema
 
 log = logging.getLogger(__name__)
@@ -34,44 +35,70 @@ _MOST_WILD_IN_A_SPECTRUM = 0.1
 def read_queries(
     source: str | PathLike[str] | Any,
     schema: Schema,
-    table_format: TableFormat = TableFormat(),  # noqa: B008
-    id_column: str | None = None,
-    missing: str = "impute",
+    reading: Reading = Reading(),  # noqa: B008
     *,
-    group_column: str | None = None,
+    groups: Any = None,
     keep: Sequence[str] = (),
+    subgroup: str | None = None,
     training_values: Floats | None = None,
 ) -> Iterator[QueryBlock]:
-    """Every row of a file, of `-` for standard input, or of a table in memory, in order.
+    """Every row of a table, in order. A table without rows gives one empty block.
 
-    A table without rows gives one empty block. With `training_values`, cells far outside them get a warning.
+    source: A file, `-` for standard input, or a table in memory.
+    schema: That of the training table, whose columns are looked for.
+    reading: How to read it.
+    groups: Each row's group, or the name of their column. Either overrules `reading.group`. A wrong number of
+        values is refused when the table ends.
+    keep: The columns to copy to the output.
+    subgroup: One more column whose cells are wanted.
+    training_values: If they are given, cells far outside them get a warning.
     """
-    if missing not in ("impute", "error"):
-        raise InputError(f"`missing` must be impute or error here, as every row gets a prediction, not {missing!r}")
-    table_format = replace(table_format, na=schema.gap_spellings + table_format.na)
+    if reading.missing == "drop":
+        raise InputError("`missing` must be impute or error here, as every row gets a prediction, not 'drop'")
+    if isinstance(groups, str):
+        reading = replace(reading, group=groups)
+        groups = None
+    elif groups is not None:
+        reading = replace(reading, group=None)
+    reading = replace(reading, na=schema.gap_spellings + (reading.na or ()))
     features = tuple(feature.name for feature in schema.features)
     expected = Expected(
         name_keys=frozenset(map(name_key, features)),
         categories=frozenset(chain(schema.classes, *(feature.categories for feature in schema.features))) - {""},
         array_names=(features, tuple(name for name in schema.columns if name not in (schema.label, schema.group))),
     )
-    with open_grid(source, table_format, expected) as grid:
+    with open_grid(source, reading, expected) as grid:
         first = next(grid.blocks, Block(np.empty(0, np.int64), [()] * len(grid.header)))
-        match = match_columns(grid, schema, id_column, group_column, first)
-        reader = _BlockReader(CellReader(grid, table_format), schema, match, missing, grid.kept_columns(keep, match.id))
+        match = match_columns(grid, schema, reading, first)
+        reader = _BlockReader(CellReader(grid, reading), schema, match, reading.missing, keep, subgroup)
         if training_values is not None:
             reader.expect(training_values)
-        yield from map(reader.read, chain([first], grid.blocks))
+        blocks = map(reader.read, chain([first], grid.blocks))
+        yield from blocks if groups is None else _with_groups(blocks, given_column(groups, None, "group"))
     reader.report()
 
 
+def _with_groups(blocks: Iterator[QueryBlock], groups: np.ndarray) -> Iterator[QueryBlock]:
+    """Rows beyond the last group are only counted, for the refusal."""
+    rows = 0
+    for block in blocks:
+        start = rows
+        rows += len(block.values)
+        if rows <= len(groups):
+            yield replace(block, groups=tuple(groups[start:rows]))
+    check_length(groups, rows, "group")
+
+
 class _BlockReader:
-    def __init__(self, cells: CellReader, schema: Schema, match: Match, missing: str, kept: dict[str, int]) -> None:
+    def __init__(
+        self, cells: CellReader, schema: Schema, match: Match, missing: str, keep: Sequence[str], subgroup: str | None
+    ) -> None:
         self._cells = cells
         self._grid = cells.grid
         self._match = match
         self._missing = missing
-        self._kept = kept
+        self._kept = self._grid.kept_columns(keep, match.id)
+        self._subgroup = self._grid.find_if_given(subgroup, "`subgroup`")
         features = dict(enumerate(schema.features))
         self._classes = Codebook(schema.classes, cells.gaps, are_classes=True)
         self._codebooks = {at: Codebook(one.categories, cells.gaps) for at, one in features.items() if one.categories}
@@ -124,7 +151,9 @@ class _BlockReader:
             groups = tuple("" if group in self._cells.gaps else group for group in groups)
         kept = {name: list(texts(columns[index])) for name, index in self._kept.items()}
         id_column = None if match.id is None else self._grid.id_name(match.id)
-        return QueryBlock(values, id_column, block.cells(match.id), labels, groups, lines, kept)
+        return QueryBlock(
+            values, id_column, block.cells(match.id), labels, groups, lines, kept, block.cells(self._subgroup)
+        )
 
     def _place(self, lines: Ints, indices: Sequence[int], cell: int) -> str:
         """Of a cell among those of several columns, laid end to end."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from knnbayes.findings import Finding
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.messages import RowTally
 
@@ -59,8 +60,10 @@ class LabelledTable:
     """Each row's line in its file, or its row in a sheet or data frame, from 1."""
     kept: dict[str, Sequence[str]] = field(default_factory=dict)
     """The cells of the columns that are copied to the output."""
-    warnings: tuple[str, ...] = ()
-    """Those that reading it gave."""
+    subgroup: tuple[str, ...] | None = None
+    """The cells of the column that `subgroup` names."""
+    findings: tuple[Finding, ...] = ()
+    """All that reading it told, notes too. None of them names the file."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,13 @@ class QueryBlock:
     labels: Ints | None = None
     """Only if the table has the label column: -1 for an empty label, -2 for a class that training never saw."""
     groups: tuple[str, ...] | None = None
-    """Only if the table has the group column: "" for a gap."""
+    """Only if the table has the group column, or groups came beside it: "" for a gap."""
     lines: Ints | None = None
     """As in `LabelledTable`."""
     kept: dict[str, list[str]] = field(default_factory=dict)
     """The cells of the columns that are copied to the output."""
+    subgroup: tuple[str, ...] | None = None
+    """The cells of the column that `subgroup` names."""
 
     def tally(self, chosen: Flags) -> RowTally:
         """Some of the rows, to be named in a message."""

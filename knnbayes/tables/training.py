@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.findings import collected
+from knnbayes.settings import TrainingReading
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.messages import RowTally, captured_warnings, counted, listed, quoted
+from knnbayes.support.messages import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label
 from knnbayes.tables.columns.numbers import CellReader
 from knnbayes.tables.columns.roles import Assignment, FeatureFinder, assign_roles, may_be_group
-from knnbayes.tables.files.frames import IN_MEMORY, given_column
+from knnbayes.tables.files.frames import IN_MEMORY, given_column, given_values
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
 from knnbayes.tables.grid import BLOCK_CELLS, STATISTICS, Block, Grid, texts
-from knnbayes.tables.options import ColumnRoles, TableFormat
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
 
 log = logging.getLogger(__name__)
@@ -27,37 +28,53 @@ log = logging.getLogger(__name__)
 
 def read_training(
     source: str | PathLike[str] | Any,
-    table_format: TableFormat = TableFormat(),  # noqa: B008
-    roles: ColumnRoles = ColumnRoles(),  # noqa: B008
-    missing: str = "impute",
+    reading: TrainingReading = TrainingReading(),  # noqa: B008
     *,
     labels: Any = None,
     groups: Any = None,
     keep: Sequence[str] = (),
+    subgroup: str | None = None,
 ) -> LabelledTable:
-    """Read a file, `-` for standard input, or a table in memory. `labels` and `groups` are columns that it lacks.
+    """Read a table to train on. With `missing=impute`, gaps among numbers stay NaN for the caller to fill.
 
-    With `missing="impute"`, gaps among numbers stay NaN for the caller to fill.
+    source: A file, `-` for standard input, or a table in memory.
+    reading: How to read it.
+    labels: Each row's class, or the name of their column. Either overrules `reading.label`.
+    groups: Each row's group, or the name of their column. Either overrules `reading.group`.
+    keep: The columns to copy to the output.
+    subgroup: One more column whose cells are wanted.
     """
-    if missing not in ("impute", "drop", "error"):
-        raise InputError(f"`missing` must be impute, drop or error, not {missing!r}")
-    with captured_warnings() as warnings:
-        with open_grid(source, table_format, Expected()) as grid:
+    if isinstance(labels, str):
+        reading = replace(reading, label=labels)
+        labels = None
+    if isinstance(groups, str):
+        reading = replace(reading, group=groups)
+        groups = None
+    if labels is None and reading.label is None and isinstance(source, np.ndarray | list):
+        raise InputError("labels must be each row's class: an array has only features")
+    with collected() as findings:
+        with open_grid(source, reading, Expected()) as grid:
             table = grid.whole()
         if len(grid.header) == 1 and labels is None:
             raise InputError(f"{grid.source} has one column, but needs features and a label: check the `separator`")
         own_columns = table.columns
-        grid, table, roles = _with_columns(grid, table, roles, labels, groups)
-        reader = CellReader(grid, table_format)
-        assignment = assign_roles(grid, roles, table)
+        grid, table, reading = _with_columns(grid, table, reading, labels, groups)
+        reader = CellReader(grid, reading)
+        assignment = assign_roles(grid, reading, table)
         if not grid.has_types:
             _learn_decimal(reader, assignment, own_columns)
-        labelled = _labelled(reader, assignment, table, missing, keep, are_labels_given=labels is not None)
-    return replace(labelled, schema=replace(labelled.schema, gap_spellings=table_format.na), warnings=tuple(warnings))
+        labelled = _labelled(reader, assignment, table, reading, keep, subgroup, are_labels_given=labels is not None)
+    return replace(labelled, findings=tuple(findings))
 
 
 def _labelled(
-    reader: CellReader, assignment: Assignment, table: Block, missing: str, keep: Sequence[str], are_labels_given: bool
+    reader: CellReader,
+    assignment: Assignment,
+    table: Block,
+    reading: TrainingReading,
+    keep: Sequence[str],
+    subgroup: str | None,
+    are_labels_given: bool,
 ) -> LabelledTable:
     grid = reader.grid
     subject = f"{grid.source}: the label column {quoted(grid.names[assignment.label])}"
@@ -71,7 +88,7 @@ def _labelled(
     reader.report()
     features = [feature for feature, _ in finder.features.values()]
     values = np.stack([column for _, column in finder.features.values()], axis=1)
-    complete = _rows_to_keep(grid, features, values, list(finder.features), table.lines, missing)
+    complete = _rows_to_keep(grid, features, values, list(finder.features), table.lines, reading.missing)
     if not complete.all():
         rows = rows[complete]
         values = values[complete]
@@ -90,11 +107,15 @@ def _labelled(
         columns=tuple(name for index, name in enumerate(names) if index not in assignment.blank),
         has_header=grid.has_header,
         group=None if group is None else names[group],
+        gap_spellings=reading.na or (),
     )
     used = {*finder.features, *assignment.blank, assignment.label, id_column, group}
     _describe(grid, schema, len(rows), [name for index, name in enumerate(names) if index not in used])
     kept = {name: texts(table.columns[index]) for name, index in grid.kept_columns(keep, id_column).items()}
-    return LabelledTable(schema, values, codes, rows + 1, table.cells(id_column), table.cells(group), table.lines, kept)
+    cells = table.cells(grid.find_if_given(subgroup, "`subgroup`"))
+    return LabelledTable(
+        schema, values, codes, rows + 1, table.cells(id_column), table.cells(group), table.lines, kept, cells
+    )
 
 
 def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, subject: str, are_as_given: bool) -> Ints:
@@ -123,20 +144,21 @@ def _warn_of_statistics(grid: Grid, table: Block, columns: set[int]) -> None:
 
 
 def _with_columns(
-    grid: Grid, table: Block, roles: ColumnRoles, labels: Any, groups: Any
-) -> tuple[Grid, Block, ColumnRoles]:
+    grid: Grid, table: Block, reading: TrainingReading, labels: Any, groups: Any
+) -> tuple[Grid, Block, TrainingReading]:
     """Add the labels and groups that come beside the table, under names that it does not use."""
     for role, name, values in (("label", "class", labels), ("group", "group", groups)):
         if values is not None:
             while name in grid.names:
                 name += "_"
+            values = given_values(values, role)
             column = given_column(values, len(table.lines), role)
-            if role == "label" and all(isinstance(value, str) for value in np.ravel(np.asarray(values, object))):
-                roles = replace(roles, categorical=(*roles.categorical, name))
+            if role == "label" and all(isinstance(value, str) for value in values):
+                reading = replace(reading, categorical=(*(reading.categorical or ()), name))
             grid = replace(grid, header=(*grid.header, name))
             table = Block(table.lines, [*table.columns, column])
-            roles = replace(roles, **{role: name})  # type: ignore[arg-type]
-    return grid, table, roles
+            reading = replace(reading, **{role: name})  # type: ignore[arg-type]
+    return grid, table, reading
 
 
 def _rows_of(table: Block, rows: Ints) -> Block:

@@ -16,7 +16,7 @@ import numpy as np
 from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError
 from knnbayes.tables import limits
-from knnbayes.tables.options import output_format, writer_for
+from knnbayes.tables.output_formats import output_format, writer_for
 
 Columns = Mapping[str, Sequence[Any] | np.ndarray]
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from knnbayes.settings import Reading
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN, Codebook
@@ -51,9 +52,9 @@ def _locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[
     return {name: found[name] for name in wanted if name in found}
 
 
-def match_columns(grid: Grid, schema: Schema, id_column: str | None, group_column: str | None, first: Block) -> Match:
-    given_id = None if id_column is None else grid.find(id_column, "`id`")
-    group = None if group_column is None else grid.find(group_column, "`group`")
+def match_columns(grid: Grid, schema: Schema, reading: Reading, first: Block) -> Match:
+    given_id = grid.find_if_given(reading.id, "`id`")
+    group = grid.find_if_given(reading.group, "`group`")
     match = _match_by_name(grid, schema, given_id, first) if grid.has_header else None
     match = match or _match_by_position(grid, schema, given_id, first)
     if group is None:

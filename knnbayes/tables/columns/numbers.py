@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnbayes.settings import Reading
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import RowTally, counted, quoted
 from knnbayes.support.outliers import distance_before_jump
 from knnbayes.tables.grid import Column, Grid, is_typed, texts
 from knnbayes.tables.limits import LARGEST_MAGNITUDE
-from knnbayes.tables.options import TableFormat
 
 log = logging.getLogger(__name__)
 
@@ -145,10 +145,10 @@ def plausible_range(values: Floats) -> tuple[float, float]:
 class CellReader:
     """Reads the numbers of one table, which has one decimal mark: the given one, or the one its cells show."""
 
-    def __init__(self, grid: Grid, table_format: TableFormat) -> None:
+    def __init__(self, grid: Grid, reading: Reading) -> None:
         self.grid = grid
-        self.gaps = Gaps(table_format.na)
-        self.decimal = table_format.decimal or ("." if grid.has_types else None)
+        self.gaps = Gaps(reading.na or ())
+        self.decimal = reading.decimal or ("." if grid.has_types else None)
         self._has_warned = False
         self._bound_count = 0
         self._first_bound = ""

@@ -16,7 +16,6 @@ from knnbayes.tables.columns.categories import Codebook, warn_of_lookalikes
 from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates, warn_of_short_years
 from knnbayes.tables.columns.numbers import GAPS, SHEET_ERRORS, CellReader, Locate, Readings, is_number, plausible_range
 from knnbayes.tables.grid import ID_ENDING, ID_NAMES, LABEL_NAMES, Block, Column, Grid, is_typed, name_key, texts
-from knnbayes.tables.options import ColumnRoles
 from knnbayes.tables.schema import Feature
 
 log = logging.getLogger(__name__)
@@ -60,14 +59,14 @@ class Assignment:
     """Columns with neither name nor values, as stray separators leave."""
 
 
-def assign_roles(grid: Grid, roles: ColumnRoles, table: Block) -> Assignment:
+def assign_roles(grid: Grid, reading: TrainingReading, table: Block) -> Assignment:
     names = grid.names
     source = grid.source
     declared = grid.declared
-    single = {"`label`": roles.label, "`id`": roles.id, "`group`": roles.group}
-    several = {"`drop`": roles.drop, "`numeric`": roles.numeric, "`categorical`": roles.categorical}
+    single = {"`label`": reading.label, "`id`": reading.id, "`group`": reading.group}
+    several = {"`drop`": reading.drop, "`numeric`": reading.numeric, "`categorical`": reading.categorical}
     given = {option: set() if name is None else {grid.find(name, option)} for option, name in single.items()}
-    given |= {option: set(grid.find_all(wanted, option)) for option, wanted in several.items()}
+    given |= {option: set(grid.find_all(wanted or (), option)) for option, wanted in several.items()}
     for first, second in combinations(given, 2):
         if (both := given[first] & given[second]) and (second != "`categorical`" or first == "`numeric`"):
             raise InputError(f"{source}: column {quoted(names[min(both)])} is given to both {first} and {second}")

@@ -181,13 +181,24 @@ def _array_columns(data: Any, choices: Sequence[Sequence[str]]) -> tuple[tuple[s
     return names, [typed_column(column, name) for name, column in zip(names, array.T, strict=True)]
 
 
-def given_column(values: Any, rows: int, noun: str) -> np.ndarray:
-    """Each row's label or group as text, with "" for none."""
+def given_values(values: Any, noun: str) -> np.ndarray:
+    """Each row's label or group as it was passed, in one dimension."""
     if isinstance(values, Iterator) or hasattr(values, "to_pylist"):
         values = list(values) if isinstance(values, Iterator) else values.to_pylist()
     array = values if isinstance(values, np.ndarray) else _objects(values)
     if array.ndim == 0 or array.size != len(array):
         raise InputError(f"{noun}s must be one {noun} for each row or the name of a column, not shaped {array.shape}")
-    if len(array) != rows:
-        raise InputError(f"the table has {counted(rows, 'row')} but {counted(len(array), noun)}")
-    return _objects(["" if _is_gap(value) else str(value) for value in array.ravel()])
+    return array.ravel()
+
+
+def given_column(values: Any, rows: int | None, noun: str) -> np.ndarray:
+    """Each row's label or group as text, with "" for none. `rows` is the table's length, if that is known yet."""
+    array = given_values(values, noun)
+    if rows is not None:
+        check_length(array, rows, noun)
+    return _objects(["" if _is_gap(value) else str(value) for value in array])
+
+
+def check_length(values: np.ndarray, rows: int, noun: str) -> None:
+    if len(values) != rows:
+        raise InputError(f"the table has {counted(rows, 'row')} but {counted(len(values), noun)}")

@@ -292,7 +292,9 @@ def _is_header_of_numbers(sample: Sample, line: int, cells: list[str], source: s
     if has_telling_name(cells):
         return True
     if sample.is_axis(cells):
-        log.warning(f"{source}: line {line} is taken as a header of numbers; say so with `header`, or give `header=False`")
+        log.warning(
+            f"{source}: line {line} is taken as a header of numbers; say so with `header`, or give `header=False`"
+        )
         return True
     if sample.expected.is_training and sample.has_lone_text(cells):
         ambiguity = f"{source}, line {line} may be a header of numbers or the first row of data"

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.settings import Reading
 from knnbayes.tables import limits
 from knnbayes.tables.files.declarations import ORANGE_GAPS, arff_grid, orange_prefixes, orange_rows
 from knnbayes.tables.files.frames import PARQUET_SIGNATURE, memory_grid, parquet_grid
@@ -17,67 +18,64 @@ from knnbayes.tables.files.layout import Expected, data_rows, find_layout, trans
 from knnbayes.tables.files.text import SAMPLE_ROWS, Row, Source, open_source, read_lines, split_rows, take_sample
 from knnbayes.tables.files.workbooks import WORKBOOK_SIGNATURES, workbook_rows
 from knnbayes.tables.grid import Block, Declared, Grid, block_rows, texts
-from knnbayes.tables.options import TableFormat
 
 SAMPLE_CELLS = 50_000
 
 
 @contextmanager
-def open_grid(table: str | PathLike[str] | Any, table_format: TableFormat, expected: Expected) -> Iterator[Grid]:
+def open_grid(table: str | PathLike[str] | Any, reading: Reading, expected: Expected) -> Iterator[Grid]:
     if isinstance(table, str | PathLike):
         with open_source(os.fspath(table)) as source:
-            yield _grid(source, table_format, expected)
-    elif table_format.transpose and isinstance(table, np.ndarray | list):
+            yield _grid(source, reading, expected)
+    elif reading.transpose and isinstance(table, np.ndarray | list):
         array = table if isinstance(table, np.ndarray) else np.array(table, object)
         yield memory_grid(array.T, expected.array_names)
     else:
-        yield _oriented(memory_grid(table, expected.array_names), table_format, expected)
+        yield _oriented(memory_grid(table, expected.array_names), reading, expected)
 
 
-def _grid(source: Source, table_format: TableFormat, expected: Expected) -> Grid:
+def _grid(source: Source, reading: Reading, expected: Expected) -> Grid:
     if source.head.startswith(PARQUET_SIGNATURE):
-        return _oriented(parquet_grid(source, expected.is_training), table_format, expected)
+        return _oriented(parquet_grid(source, expected.is_training), reading, expected)
     if source.head.startswith(WORKBOOK_SIGNATURES):
-        return _laid_out(workbook_rows(source, table_format.sheet), None, source.name, table_format, expected)
+        return _laid_out(workbook_rows(source, reading.sheet), None, source.name, reading, expected)
     # Only training tables are held whole, so only their size is limited.
-    lines = read_lines(source, table_format.encoding, limits.TRAINING_TEXT if expected.is_training else None)
+    lines = read_lines(source, reading.encoding, limits.TRAINING_TEXT if expected.is_training else None)
     start = []
     for line in islice(lines, 10 * SAMPLE_ROWS):
         start.append(line)
         if line.strip() and not line.lstrip().startswith("%"):
             break
     if start and start[-1].lstrip().lower().startswith("@relation"):
-        return _oriented(arff_grid(chain(start, lines), source.name), table_format, expected)
-    separator, rows = split_rows(chain(start, lines), table_format.separator, source.name)
-    return _laid_out(rows, separator, source.name, table_format, expected)
+        return _oriented(arff_grid(chain(start, lines), source.name), reading, expected)
+    separator, rows = split_rows(chain(start, lines), reading.separator, source.name)
+    return _laid_out(rows, separator, source.name, reading, expected)
 
 
-def _oriented(grid: Grid, table_format: TableFormat, expected: Expected) -> Grid:
+def _oriented(grid: Grid, reading: Reading, expected: Expected) -> Grid:
     """A source with types and names, transposed if the user says so."""
-    if not table_format.transpose:
+    if not reading.transpose:
         return grid
     order = sorted(range(len(grid.header)), key=lambda index: index not in grid.declared.ids)
     rows = [[grid.header[index] for index in order]]
     for block in grid.blocks:
         rows += map(list, zip(*(texts(block.columns[index]) for index in order), strict=True))
-    return _laid_out(enumerate(rows, 1), None, grid.source, table_format, expected)
+    return _laid_out(enumerate(rows, 1), None, grid.source, reading, expected)
 
 
-def _laid_out(
-    rows: Iterator[Row], separator: str | None, source: str, table_format: TableFormat, expected: Expected
-) -> Grid:
+def _laid_out(rows: Iterator[Row], separator: str | None, source: str, reading: Reading, expected: Expected) -> Grid:
     row_word = "line" if separator else "row"
-    if table_format.transpose:
+    if reading.transpose:
         rows = transposed(rows, separator, source)
         row_word = "column"
     sample = take_sample(rows, lambda row: len(row[1]) * any(row[1]), SAMPLE_CELLS, source)
     limits.COLUMNS.check(max((len(cells) for _, cells in sample), default=0), source)
-    has_header = table_format.header
+    has_header = reading.header
     has_own_prefixes = any("#" in key for key in expected.name_keys)
     orange = has_header is not False and (orange_rows(sample) or (not has_own_prefixes and orange_prefixes(sample)))
     sample, declared = orange or (sample, Declared())
     has_header = bool(orange) or has_header
-    layout = find_layout(sample, has_header, replace(expected, gap_spellings=table_format.na), source)
+    layout = find_layout(sample, has_header, replace(expected, gap_spellings=reading.na or ()), source)
     data = data_rows(chain(sample, rows), layout, separator, source, expected)
     if orange:
         data = ((line, ["" if cell in ORANGE_GAPS else cell for cell in cells]) for line, cells in data)
