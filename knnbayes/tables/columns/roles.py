@@ -9,6 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
+from knnbayes.settings import TrainingReading
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import listed, quoted
