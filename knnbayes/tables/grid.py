@@ -1,7 +1,6 @@
 """Any table as named columns, in blocks of rows. From here on, files and data frames share all code."""
 
 import difflib
-import logging
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -11,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnbayes.findings import tell, warning
 from knnbayes.support.arrays import Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import listed, quoted
 from knnbayes.tables import limits
-
-log = logging.getLogger(__name__)
 
 LABEL_NAMES = ("class", "label", "target")
 ID_NAMES = frozenset({"id", "rowid", "rowname", "rownames", "unnamed:0", "indexlevel0"})
@@ -45,6 +43,22 @@ def r_name(name: str) -> str:
     return re.sub(r"[^\w.]", ".", name if re.match(r"[^\W\d_]|\.(?!\d)", name) else "X" + name)
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a table comes from. In a refusal it prints as its name."""
+
+    name: str
+    is_training: bool = False
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def prefix(self) -> str:
+        """What a finding starts with. Those of a training table are stored in the model, so they name no file."""
+        return "" if self.is_training else f"{self.name}: "
+
+
 class Block(NamedTuple):
     lines: Ints
     columns: Sequence[Column] | np.ndarray
@@ -70,7 +84,7 @@ class Declared:
 
 @dataclass(frozen=True)
 class Grid:
-    source: str
+    source: Origin
     header: tuple[str, ...]
     """One entry for each column: "" if it has no name."""
     blocks: Iterator[Block]
@@ -90,9 +104,14 @@ class Grid:
         """The name of an id column in the output. R and pandas leave theirs unnamed."""
         return "id" if self.has_header and not self.header[column] and "id" not in self.header else self.names[column]
 
-    def place(self, line: int, column: int) -> str:
+    def address(self, line: int, column: int) -> str:
+        """Such as `line 3, column 'x'`."""
         name = quoted(self.header[column]) if self.header[column] else column + 1
-        return f"{self.source}, {self.row_word} {line}, {'row' if self.row_word == 'column' else 'column'} {name}"
+        return f"{self.row_word} {line}, {'row' if self.row_word == 'column' else 'column'} {name}"
+
+    def place(self, line: int, column: int) -> str:
+        """The address with the table's name, for a refusal."""
+        return f"{self.source}, {self.address(line, column)}"
 
     def find(self, wanted: str, option: str) -> int:
         """The index of the column that an option names: by its name, a loose spelling of it, or its position from 1."""
@@ -108,7 +127,9 @@ class Grid:
             raise InputError(f"{subject} fits several columns: give its position from 1")
         if matches:
             if is_position and matches[0] != position - 1:
-                log.warning(f"{subject} is taken as the name of column {matches[0] + 1}, not a position")
+                found = f"{self.source.prefix}{option} {quoted(wanted)} is both a column's name and a position."
+                action = f"It is taken as the name of column {matches[0] + 1}, not a position."
+                tell(warning("name_or_position", found, action, columns=(wanted,)))
             return matches[0]
         if nearest := difflib.get_close_matches(wanted, self.names, n=1):
             raise InputError(f"{subject} is not a column; did you mean {quoted(nearest[0])}?")
@@ -146,6 +167,25 @@ class Grid:
             return Block(*blocks[0])
         all_lines, parts = zip(*blocks, strict=True)
         return Block(np.concatenate(all_lines), np.concatenate(parts, axis=1))
+
+
+@dataclass(frozen=True)
+class Locator:
+    """Tells a user where a cell is, from its index among the cells of some columns laid end to end."""
+
+    grid: Grid
+    lines: Ints
+    columns: Sequence[int]
+
+    def address(self, cell: int) -> str:
+        position, row = divmod(cell, len(self.lines))
+        return self.grid.address(self.lines[row], self.columns[position])
+
+    def place(self, cell: int) -> str:
+        return f"{self.grid.source}, {self.address(cell)}"
+
+    def name(self, cell: int) -> str:
+        return self.grid.names[self.columns[cell // len(self.lines)]]
 
 
 def block_rows(width: int) -> int:

@@ -11,7 +11,7 @@ class Limit:
     unit: str
     remedy: str
 
-    def check(self, amount: int, subject: str) -> None:
+    def check(self, amount: int, subject: object) -> None:
         if amount > self.most:
             raise InputError(f"{subject} has more than {self.most:,} {self.unit}: {self.remedy}")
 
@@ -33,7 +33,7 @@ LARGEST_MAGNITUDE = 1e100
 """Squares of larger numbers, and sums of them, come close to overflow."""
 
 
-def check_size(rows: int, columns: int, subject: str) -> None:
+def check_size(rows: int, columns: int, subject: object) -> None:
     ROWS.check(rows, subject)
     COLUMNS.check(columns, subject)
     CELLS.check(rows * columns, subject)

@@ -1,15 +1,14 @@
 """Read a table to predict, a block at a time."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from knnbayes.findings import Finding, tell, warning
 from knnbayes.settings import Reading
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
@@ -21,10 +20,8 @@ from knnbayes.tables.columns.numbers import CellReader, plausible_range
 from knnbayes.tables.files.frames import check_length, given_column
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
-from knnbayes.tables.grid import Block, Column, is_typed, name_key, texts
+from knnbayes.tables.grid import Block, Column, Locator, is_typed, name_key, texts
 from knnbayes.tables.schema import QueryBlock, Schema
-
-log = logging.getLogger(__name__)
 
 NO_LABEL = -1
 UNSEEN_CLASS = -2
@@ -109,7 +106,8 @@ class _BlockReader:
         self._has_several_classes = len(schema.classes) > 1
         self._spectrum = list(schema.spectrum)
         self._ranges = np.array([[-np.inf], [np.inf]])
-        self._gaps = 0
+        self._gaps = np.zeros(len(features), np.int64)
+        self._names = np.array([feature.name for feature in schema.features], object)
         self._rows_with_gaps = RowTally(self._grid.row_word)
         self._empty_rows = RowTally(self._grid.row_word)
         self._unseen = {book: RowTally(self._grid.row_word) for book in (*self._codebooks.values(), self._classes)}
@@ -139,8 +137,8 @@ class _BlockReader:
             cells = texts(columns[match.features[position]])
             if self._day_first[position] is None:
                 self._day_first[position] = day_comes_first(cells)
-            locate = partial(self._place, lines, [match.features[position]])
-            values[:, position] = read_dates(cells, self._day_first[position], self._cells.gaps, locate)
+            locator = Locator(self._grid, lines, [match.features[position]])
+            values[:, position] = read_dates(cells, self._day_first[position], self._cells.gaps, locator)
         self._count_gaps(values, lines)
         labels = None
         if match.label is not None:
@@ -155,11 +153,6 @@ class _BlockReader:
             values, id_column, block.cells(match.id), labels, groups, lines, kept, block.cells(self._subgroup)
         )
 
-    def _place(self, lines: Ints, indices: Sequence[int], cell: int) -> str:
-        """Of a cell among those of several columns, laid end to end."""
-        position, row = divmod(cell, len(lines))
-        return self._grid.place(lines[row], indices[position])
-
     def _numbers(self, block: Block, indices: list[int]) -> Floats:
         """All columns are read at once, so that a wide table costs no more than a long one."""
         values = np.empty((len(block.lines), len(indices)))
@@ -169,11 +162,11 @@ class _BlockReader:
             chosen = [indices[position] for position in positions]
             columns: list[Any] = [block.columns[index] for index in chosen]
             cells = np.concatenate(columns, dtype=np.float64) if are_typed else list(chain.from_iterable(columns))
-            locate = partial(self._place, block.lines, chosen)
+            locator = Locator(self._grid, block.lines, chosen)
             if not are_typed:
                 self._cells.learn_decimal(texts(cells))
             remedy = "correct it, leave the cell empty, or give it to `na`"
-            numbers = self._cells.accept(self._cells.read(cells, locate), cells, locate, remedy)
+            numbers = self._cells.accept(self._cells.read(cells, locator), cells, locator, remedy)
             values[:, positions] = numbers.reshape(len(positions), -1).T
         return values
 
@@ -194,29 +187,36 @@ class _BlockReader:
             place = self._grid.place(lines[row], self._match.features[position])
             raise InputError(f"{place}: a value is missing: fill it in, or give `missing=impute`")
         gaps[is_empty] = False
-        self._gaps += int(gaps.sum())
+        self._gaps += gaps.sum(axis=0)
         self._rows_with_gaps.add(lines[gaps.any(axis=1)])
         self._empty_rows.add(lines[is_empty])
 
     def report(self) -> None:
-        source = self._grid.source
+        prefix = self._grid.source.prefix
         self._cells.report()
-        if self._gaps:
-            count = counted(self._gaps, "missing value")
-            rows = self._rows_with_gaps
-            log.info(f"{source}: {count} in {rows.counted} taken from what the training rows suggest ({rows.places})")
+        if (rows := self._rows_with_gaps).count:
+            found = (
+                f"{prefix}The table has {counted(self._gaps.sum(), 'missing value')} in {rows.counted} ({rows.places})."
+            )
+            action = "Missing values are taken from what the training rows suggest."
+            remedy = "To refuse them, give `missing=error`."
+            tell(Finding("missing_values", found, action, remedy, tuple(self._names[self._gaps > 0])))
         if (rows := self._empty_rows).count:
-            fact = f"every feature is missing in {rows.counted} ({rows.places})"
-            log.warning(f"{source}: {fact}, so the answer there rests on the training rows alone")
-        subjects = {
-            codebook: (f"column {quoted(self._grid.names[self._match.features[position]])}", "has a category")
-            for position, codebook in self._codebooks.items()
-        }
-        for codebook, (subject, has) in (subjects | {self._classes: ("the label", "is a class")}).items():
-            if codebook.respelt:
-                pairs = [f"{quoted(cell)} as {quoted(known)}" for cell, known in list(codebook.respelt.items())[:4]]
-                log.info(f"{source}: {subject} differs from training in case or spelling: reading {', '.join(pairs)}")
-            # A one-class model is there to be shown other classes.
-            if (rows := self._unseen[codebook]).count and (codebook is not self._classes or self._has_several_classes):
-                examples = f"{listed(codebook.unseen)} ({rows.places})"
-                log.warning(f"{source}: {subject} {has} that training never saw in {rows.counted}: {examples}")
+            found = f"{prefix}In this table every feature is missing in {rows.counted} ({rows.places})."
+            tell(warning("empty_rows", found, "The answer there rests on the training rows alone."))
+        for position, codebook in self._codebooks.items():
+            name = self._grid.names[self._match.features[position]]
+            self._report_texts(codebook, name, f"{prefix}Column {quoted(name)}", "category")
+        if self._match.label is not None:
+            self._report_texts(self._classes, self._grid.names[self._match.label], f"{prefix}The label", "class")
+
+    def _report_texts(self, codebook: Codebook, name: str, subject: str, noun: str) -> None:
+        if codebook.respelt:
+            pairs = [f"{quoted(cell)} as {quoted(known)}" for cell, known in list(codebook.respelt.items())[:4]]
+            found = f"{subject} differs from training in case or spelling."
+            tell(Finding("respelt", found, f"The model reads {', '.join(pairs)}.", columns=(name,)))
+        # A one-class model is there to be shown other classes.
+        if (rows := self._unseen[codebook]).count and (codebook is not self._classes or self._has_several_classes):
+            examples = f"{listed(codebook.unseen)} ({rows.places})"
+            found = f"{subject} has a {noun} that training never saw in {rows.counted}: {examples}."
+            tell(warning(f"unseen_{noun}", found, columns=(name,)))

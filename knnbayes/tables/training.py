@@ -1,6 +1,5 @@
 """Read a table to train on."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -9,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.findings import collected
+from knnbayes.findings import Finding, collected, tell, warning
 from knnbayes.settings import TrainingReading
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import RowTally, counted, listed, quoted
-from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label
+from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label, warn_of_lookalikes
 from knnbayes.tables.columns.numbers import CellReader
 from knnbayes.tables.columns.roles import Assignment, FeatureFinder, assign_roles, may_be_group
 from knnbayes.tables.files.frames import IN_MEMORY, given_column, given_values
@@ -22,8 +21,6 @@ from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
 from knnbayes.tables.grid import BLOCK_CELLS, STATISTICS, Block, Grid, texts
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
-
-log = logging.getLogger(__name__)
 
 
 def read_training(
@@ -95,6 +92,7 @@ def _labelled(
         table = _rows_of(table, np.flatnonzero(complete))
         features = [_without_unused(feature, column) for feature, column in zip(features, values.T, strict=True)]
     classes, codes = encode_labels(texts(table.columns[assignment.label]), subject)
+    warn_of_lookalikes(classes, grid.names[assignment.label])
 
     id_column = next(iter(assignment.ids + finder.ids), None)
     group = assignment.group
@@ -110,7 +108,7 @@ def _labelled(
         gap_spellings=reading.na or (),
     )
     used = {*finder.features, *assignment.blank, assignment.label, id_column, group}
-    _describe(grid, schema, len(rows), [name for index, name in enumerate(names) if index not in used])
+    _describe(schema, len(rows), [name for index, name in enumerate(names) if index not in used])
     kept = {name: texts(table.columns[index]) for name, index in grid.kept_columns(keep, id_column).items()}
     cells = table.cells(grid.find_if_given(subgroup, "`subgroup`"))
     return LabelledTable(
@@ -121,26 +119,31 @@ def _labelled(
 def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, subject: str, are_as_given: bool) -> Ints:
     grid = reader.grid
     cells = texts(table.columns[assignment.label])
-    labelled = has_label(cells, reader.gaps, subject, are_as_given)
+    name = grid.names[assignment.label]
+    labelled = has_label(cells, reader.gaps, name, are_as_given)
     if not labelled.any():
         raise InputError(f"{subject} is empty: name the column of classes with `label`")
     if not labelled.all():
         unlabelled = RowTally(grid.row_word, table.lines[~labelled])
         cells = list(compress(cells, labelled))
-        log.info(f"{grid.source}: left out {unlabelled.counted} without a label ({unlabelled.places})")
+        found = f"The table has {unlabelled.counted} without a label ({unlabelled.places})."
+        tell(Finding("unlabelled_rows", found, "Such rows are left out.", columns=(name,)))
     if assignment.label not in assignment.categorical:
-        check_not_continuous(cells, subject, grid.source == IN_MEMORY)
+        check_not_continuous(cells, subject, grid.source.name == IN_MEMORY)
     return np.flatnonzero(labelled)
 
 
 def _warn_of_statistics(grid: Grid, table: Block, columns: set[int]) -> None:
     """Of last rows named Mean, SD or the like that the layout kept, as they might be data."""
-    for column in (table.columns[index] for index in columns):
+    for index in columns:
+        column = table.columns[index]
         last = texts(column[max(len(column) - 10, 10) :])
         rare = [cell for cell in dict.fromkeys(last) if last.count(cell) <= 2]
         names = [cell for cell in rare if cell.lower().replace(".", "") in STATISTICS]
         if names := [name for name in names if name not in texts(column[: -len(last)])]:
-            log.warning(f"{grid.source}: the last rows named {listed(names)} are read as data; delete any that sum up")
+            found = f"The last rows named {listed(names)} may sum up the table."
+            remedy = "Delete any that sum up."
+            tell(warning("summary_rows", found, "They are read as data.", remedy, (grid.names[index],)))
 
 
 def _with_columns(
@@ -188,10 +191,10 @@ def _check_groups(reader: CellReader, assignment: Assignment, table: Block) -> N
         return
     for index in sorted({*assignment.ids, *assignment.candidates, *assignment.dropped} - assignment.numeric):
         if may_be_group(grid.header[index], table.columns[index], index in assignment.categorical):
-            log.warning(
-                f"{grid.source}: column {quoted(grid.names[index])} looks like the name of a subject or sample with "
-                "several rows; if it is, give it to `group`, or errors and intervals will look better than they are"
-            )
+            name = grid.names[index]
+            found = f"Column {quoted(name)} looks like the name of a subject or sample with several rows."
+            remedy = "If it is, give it to `group`, or errors and intervals will look better than they are."
+            tell(warning("possible_group", found, remedy=remedy, columns=(name,)))
 
 
 def _rows_to_keep(
@@ -203,9 +206,10 @@ def _rows_to_keep(
         not_ticks = [position for position in levels if not features[position].is_ticks]
         gaps[:, not_ticks] = values[:, not_ticks] == 0
     elif levels:
-        names = listed(features[position].name for position in levels)
+        names = tuple(features[position].name for position in levels)
         cells = counted(int((values[:, levels] == 0).sum()), "missing value")
-        log.info(f"{grid.source}: {cells} among categories will be a level of their own: {names}")
+        found = f"The table has {cells} among categories: {listed(names)}."
+        tell(Finding("missing_categories", found, "Missing values there will be a level of their own.", columns=names))
     complete = np.count_nonzero(gaps, axis=1) == 0
     if complete.all():
         return complete
@@ -216,13 +220,18 @@ def _rows_to_keep(
             f"{grid.place(lines[row], indices[position])}: a value is missing ({rows.counted} with gaps in all): "
             "fill it in, or give `missing=impute` or `missing=drop`"
         )
+    names = tuple(features[position].name for position in np.flatnonzero(gaps.any(axis=0)))
     if missing == "drop":
         if not complete.any():
             raise InputError(f"{grid.source}: every row has a gap: give `missing=impute`, or `drop` a column")
-        log.info(f"{grid.source}: left out {rows.counted} with missing values ({rows.places})")
+        found = f"The table has {rows.counted} with missing values ({rows.places})."
+        tell(
+            Finding("incomplete_rows", found, "Such rows are left out.", "To keep them, give `missing=impute`.", names)
+        )
         return complete
-    count = counted(int(gaps.sum()), "missing value")
-    log.info(f"{grid.source}: {count} in {rows.counted} will be filled from the training rows ({rows.places})")
+    found = f"The table has {counted(int(gaps.sum()), 'missing value')} in {rows.counted} ({rows.places})."
+    action = "Missing values will be filled from the training rows."
+    tell(Finding("missing_values", found, action, "To leave such rows out, give `missing=drop`.", names))
     return np.ones(len(values), dtype=bool)
 
 
@@ -234,16 +243,18 @@ def _without_unused(feature: Feature, column: Floats) -> Feature:
     return replace(feature, categories=tuple(feature.categories[int(code)] for code in used))
 
 
-def _describe(grid: Grid, schema: Schema, rows: int, left_out: list[str]) -> None:
-    parts = [
-        counted(rows, "row") + ("" if grid.has_header else ", no header"),
+def _describe(schema: Schema, rows: int, left_out: list[str]) -> None:
+    roles = [
         f"label {quoted(schema.label)} with {len(schema.classes)} classes",
         f"id {quoted(schema.id)}" if schema.id else "no id",
         *([f"group {quoted(schema.group)}"] if schema.group else []),
-        f"{counted(len(schema.features), 'feature')}: {listed(feature.name for feature in schema.features)}",
     ]
+    found = (
+        f"The table has {counted(rows, 'row')}{'' if schema.has_header else ', no header'}, {', '.join(roles)}, and "
+        f"{counted(len(schema.features), 'feature')}: {listed(feature.name for feature in schema.features)}."
+    )
     categories = [feature.name for feature in schema.features if feature.categories]
     dates = [feature.name for feature in schema.features if feature.is_date]
-    kinds = {"as categories": categories, "as days": dates, "left out": left_out}
-    parts += [f"{kind}: {listed(names)}" for kind, names in kinds.items() if names]
-    log.info(f"{grid.source}: {'; '.join(parts)}")
+    kinds = {"read as categories": categories, "read as days": dates, "left out": left_out}
+    action = " ".join(f"These are {kind}: {listed(names)}." for kind, names in kinds.items() if names)
+    tell(Finding("table", found, action, columns=(*categories, *dates, *left_out)))

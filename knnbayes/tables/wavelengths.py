@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnbayes.findings import Finding
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
+from knnbayes.tables.grid import Origin
 from knnbayes.tables.schema import Schema
 
 _NUMBER = re.compile(r"(?:(?<![^\W_])-)?[0-9]{1,15}(?:[.,][0-9]+)?(?:[eE][+-][0-9]{1,2}(?![0-9]))?")
@@ -104,12 +106,15 @@ class Regridding:
         """For each wanted wavelength, the place of the nearest measured one."""
         return np.searchsorted((self.measured[1:] + self.measured[:-1]) / 2, self.wanted)
 
-    def note(self) -> str:
-        return f"the spectrum has {_grid(self.measured)}, and is interpolated to the model's {_grid(self.wanted)}"
+    def finding(self, source: Origin, names: Sequence[str]) -> Finding:
+        found = f"{source.prefix}The spectrum has {_grid(self.measured)}."
+        return Finding(
+            "regridded", found, f"It is interpolated to the model's {_grid(self.wanted)}.", columns=tuple(names)
+        )
 
 
 def plan_regridding(
-    names: Sequence[str], taken: Collection[int | None], schema: Schema, source: str
+    names: Sequence[str], taken: Collection[int | None], schema: Schema, source: Origin
 ) -> Regridding | None:
     """None unless columns that are not `taken` are named like the model's spectrum."""
     if (wanted := named_axis(schema)) is None:

@@ -1,6 +1,5 @@
 """Classes and categories: text that is kept as typed, and found again in another table."""
 
-import logging
 import math
 import unicodedata
 from collections import defaultdict
@@ -8,13 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from knnbayes.findings import tell, warning
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
-from knnbayes.support.messages import listed
+from knnbayes.support.messages import listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import DOT_GAPS, GAPS, SHEET_ERRORS, Gaps, any_number, is_number
-
-log = logging.getLogger(__name__)
 
 UNSEEN = -1
 _MOST_EXAMPLES = 100
@@ -44,9 +42,10 @@ def _grouped(texts: Iterable[str], meaning: Callable[[str], str | float]) -> dic
     return groups
 
 
-def warn_of_lookalikes(texts: Sequence[str], subject: str) -> None:
+def warn_of_lookalikes(texts: Sequence[str], name: str) -> None:
     if alike := [text for group in _grouped(texts, _meaning).values() if len(group) > 1 for text in group]:
-        log.warning(f"{subject}: {listed(alike)} differ only by letter case or spelling, and stay apart")
+        found = f"In column {quoted(name)}, {listed(alike)} differ only by letter case or spelling."
+        tell(warning("lookalikes", found, "They stay apart.", columns=(name,)))
 
 
 class Codebook:
@@ -88,17 +87,22 @@ def _no_labels(labels: set[str]) -> frozenset[str]:
     return SHEET_ERRORS | (GAPS | DOT_GAPS if others and all(map(is_number, others)) else {"", "?", "#N/A", "#NULL!"})
 
 
-def has_label(cells: Sequence[str], gaps: Gaps, subject: str, are_as_given: bool) -> Flags:
+def has_label(cells: Sequence[str], gaps: Gaps, name: str, are_as_given: bool) -> Flags:
+    subject = f"The label column {quoted(name)}"
     distinct = set(cells)
     absent = frozenset({""}) if are_as_given else _no_labels(distinct)
     if errors := sorted(distinct & absent & SHEET_ERRORS):
-        log.warning(f"{subject}: rows with a spreadsheet's error, {listed(errors)}, are taken as unlabelled")
+        found = f"{subject} has rows with a spreadsheet's error: {listed(errors)}."
+        tell(warning("label_errors", found, "They are taken as unlabelled.", columns=(name,)))
     own = {cell for cell in distinct if gaps.is_own(cell)}
-    if own and len(distinct - absent - own) > 1:  # With --na 0, the classes 0 and 1 are still classes.
-        log.warning(f"{subject}: rows labelled {listed(sorted(own))} are taken as unlabelled, as `na` says")
+    if own and len(distinct - absent - own) > 1:  # With `na=0`, the classes 0 and 1 are still classes.
+        found = f"{subject} has rows labelled {listed(sorted(own))}."
+        tell(warning("label_gaps", found, "They are taken as unlabelled, as `na` says.", columns=(name,)))
         absent = absent | own
     if like_gaps := sorted((distinct & (GAPS | DOT_GAPS)) - absent):
-        log.warning(f"{subject}: {listed(like_gaps)} is taken as a class; empty the cell if a row has no label")
+        found = f"{subject} has {listed(like_gaps)}, which may stand for a missing value."
+        remedy = "Empty the cell if a row has no label."
+        tell(warning("class_like_gap", found, "Such a label is taken as a class.", remedy, (name,)))
     if distinct.isdisjoint(absent):
         return np.ones(len(cells), dtype=bool)
     return np.array([cell not in absent for cell in cells], dtype=bool)
@@ -133,6 +137,5 @@ def encode_labels(cells: Sequence[str], subject: str) -> tuple[tuple[str, ...], 
     classes = tuple(sorted(distinct))
     if all(map(is_number, classes)):
         classes = tuple(sorted(classes, key=lambda label: any_number(label) or 0.0))
-    warn_of_lookalikes(classes, subject)
     positions = {label: position for position, label in enumerate(classes)}
     return classes, np.fromiter(map(positions.__getitem__, cells), np.int64, len(cells))

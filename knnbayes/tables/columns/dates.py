@@ -1,6 +1,5 @@
 """Dates and times, as days since 1970. No value depends on the machine's time zone or on today's date."""
 
-import logging
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -10,12 +9,12 @@ from itertools import islice
 
 import numpy as np
 
+from knnbayes.findings import tell, warning
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import quoted
-from knnbayes.tables.columns.numbers import Gaps, Locate
-
-log = logging.getLogger(__name__)
+from knnbayes.tables.columns.numbers import Gaps
+from knnbayes.tables.grid import Locator
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1)
@@ -48,20 +47,22 @@ def day_comes_first(cells: Iterable[str]) -> bool | None:
     return None
 
 
-def warn_of_short_years(cells: Iterable[str], day_first: bool | None, subject: str) -> None:
+def warn_of_short_years(cells: Iterable[str], day_first: bool | None, name: str) -> None:
     if match := next((match for match in map(_DATE.fullmatch, cells) if match and match["short_year"]), None):
-        reading = f"{quoted(match.string)} is {_local_time(match, bool(day_first)):%Y-%m-%d}"
-        log.warning(f"{subject}: years of two digits are read as 1950 to 2049, so {reading}; write four to be sure")
+        found = f"Column {quoted(name)} has years of two digits."
+        date = _local_time(match, bool(day_first))
+        action = f"They are read as 1950 to 2049, so {quoted(match.string)} is {date:%Y-%m-%d}."
+        tell(warning("short_years", found, action, "Write four digits to be sure.", (name,)))
 
 
-def read_dates(cells: Sequence[str], day_first: bool | None, gaps: Gaps, locate: Locate) -> Floats:
+def read_dates(cells: Sequence[str], day_first: bool | None, gaps: Gaps, locator: Locator) -> Floats:
     days: dict[str, float] = {}
     for cell in dict.fromkeys(cells):
         try:
             days[cell] = math.nan if gaps.among_numbers(cell) else (_moment(cell, day_first) - _EPOCH) / _DAY
         except ValueError as fault:
             advice = "write dates as in 2024-01-31 or 2024-01-31 12:00+03:00"
-            raise InputError(f"{locate(cells.index(cell))}: {quoted(cell)} {fault}: {advice}") from None
+            raise InputError(f"{locator.place(cells.index(cell))}: {quoted(cell)} {fault}: {advice}") from None
     return np.fromiter(map(days.__getitem__, cells), np.float64, len(cells))
 
 

@@ -1,20 +1,18 @@
 """Find a model's columns in a table to predict: by name, or by position when either table has no header."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from knnbayes.findings import Finding, tell
 from knnbayes.settings import Reading
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN, Codebook
 from knnbayes.tables.columns.numbers import Gaps, is_number, is_reading
-from knnbayes.tables.grid import ID_ENDING, ID_NAMES, Block, Grid, name_key, r_name, texts
+from knnbayes.tables.grid import ID_ENDING, ID_NAMES, Block, Grid, Origin, name_key, r_name, texts
 from knnbayes.tables.schema import Schema
 from knnbayes.tables.wavelengths import Regridding, plan_regridding
-
-log = logging.getLogger(__name__)
 
 _ROWS_TO_RULE_OUT_CHANCE = 10
 
@@ -29,7 +27,7 @@ class Match:
     """For a spectrum on another grid, whose places in `features` are then those of the nearest wavelengths."""
 
 
-def _locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[str], source: str) -> dict[str, int]:
+def _locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[str], source: Origin) -> dict[str, int]:
     """Where the wanted names are. A looser spelling counts only if it cannot mean another, or one of the `others`."""
     found: dict[str, int] = {}
     lacking = {*wanted, *others}
@@ -86,7 +84,7 @@ def _match_by_name(grid: Grid, schema: Schema, given_id: int | None, first: Bloc
     if given_id is None:
         given_id = found.get(schema.id or "", _id_by_name(grid, {*indices, label, group}, first))
     if regridding:
-        log.info(f"{grid.source}: {regridding.note()}")
+        tell(regridding.finding(grid.source, spectrum))
     return Match(indices, label, given_id, group, regridding)
 
 
@@ -138,7 +136,8 @@ def _match_by_position(grid: Grid, schema: Schema, given_id: int | None, first: 
             f"add a header with the names {listed(feature.name for feature in schema.features)}, or give `id`"
         )
     match = _choose(matches, schema, sample, grid.source)
-    log.info(f"{grid.source}: columns are matched by position, in the order of the training file")
+    found = f"{grid.source.prefix}This table or the training table has no header."
+    tell(Finding("by_position", found, "The columns are matched by position, in the order of the training file."))
     return match
 
 
@@ -154,7 +153,7 @@ def _has_right_kinds(match: Match, schema: Schema, sample: Sequence[Sequence[str
     return True
 
 
-def _choose(matches: list[Match], schema: Schema, sample: Sequence[Sequence[str]], source: str) -> Match:
+def _choose(matches: list[Match], schema: Schema, sample: Sequence[Sequence[str]], source: Origin) -> Match:
     """Tell the arrangements of one width apart by their cells, above all by whether the label's place holds classes."""
     classes = Codebook(schema.classes, Gaps(schema.gap_spellings), are_classes=True)
     has_rivals = len(matches) > 1

@@ -1,26 +1,25 @@
 """Numbers and gaps, as people write them."""
 
-import logging
 import math
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
 
+from knnbayes.findings import tell, warning
 from knnbayes.settings import Reading
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import RowTally, counted, quoted
 from knnbayes.support.outliers import distance_before_jump
-from knnbayes.tables.grid import Column, Grid, is_typed, texts
+from knnbayes.tables.grid import Column, Grid, Locator, is_typed, texts
 from knnbayes.tables.limits import LARGEST_MAGNITUDE
-
-log = logging.getLogger(__name__)
 
 GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "#NULL!", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
 DOT_GAPS = frozenset({".", "._", *(f".{letter}" for letter in string.ascii_letters)})
@@ -28,9 +27,6 @@ DOT_GAPS = frozenset({".", "._", *(f".{letter}" for letter in string.ascii_lette
 NUMBER_GAPS = DOT_GAPS | {gap.lower() for gap in GAPS} | {"none", "n.a.", "-nan", "-", "--", "\u2013", "\u2014"}
 """Among numbers these are gaps too, in any letter case. Among text, `None` and `-` are categories."""
 SHEET_ERRORS = frozenset({"#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"})
-
-Locate = Callable[[int], str]
-"""From the index of a cell to the words that tell a user where it is."""
 
 _MOST_WILD_COLUMNS = 3
 _WILD_FACTOR = 5
@@ -150,9 +146,9 @@ class CellReader:
         self.gaps = Gaps(reading.na or ())
         self.decimal = reading.decimal or ("." if grid.has_types else None)
         self._has_warned = False
-        self._bound_count = 0
+        self._bounds: Counter[str] = Counter()
         self._first_bound = ""
-        self._wild: dict[int, tuple[str, RowTally]] = {}
+        self._wild: dict[str, tuple[str, str, RowTally]] = {}
 
     def learn_decimal(self, cells: Sequence[str]) -> None:
         """Settle the mark by the cells that are numbers under one mark only, such as 1,5 or 0.25."""
@@ -170,7 +166,7 @@ class CellReader:
         if lead_of_point:
             self.decimal = "." if lead_of_point > 0 else ","
 
-    def read(self, column: Column, locate: Locate) -> Readings:
+    def read(self, column: Column, locator: Locator) -> Readings:
         cells = () if is_typed(column, "biuf") else texts(column)
         plain = self._read_plain(cells) if cells else np.array(column, np.float64)
         if plain is not None:
@@ -185,7 +181,7 @@ class CellReader:
         values = np.fromiter(map(numbers.__getitem__, cells), np.float64, len(cells))
         is_odd = np.fromiter(map(odd.__contains__, cells), bool, len(cells))
         if self.decimal is None:
-            self._check_unambiguous(meanings, lambda cell: locate(cells.index(cell)))
+            self._check_unambiguous(cells, locator)
         return Readings(values, is_odd & np.isnan(values), is_odd & ~np.isnan(values))
 
     def _read_plain(self, cells: Sequence[str]) -> Floats | None:
@@ -202,19 +198,25 @@ class CellReader:
             return np.array([math.nan if cell in GAPS else float(cell) for cell in cells])
         return None
 
-    def _check_unambiguous(self, cells: Iterable[str], locate: Callable[[str], str]) -> None:
-        for cell in cells:
+    def _check_unambiguous(self, cells: Sequence[str], locator: Locator) -> None:
+        for cell in dict.fromkeys(cells):
             match = _EITHER_MARK.fullmatch(cell)
             if not match or (self._has_warned and match[1] == ".") or not is_reading(cell):
                 continue
-            ambiguity = f"{locate(cell)}: {quoted(cell)} may hold a decimal mark or a thousands separator"
+            index = cells.index(cell)
+            ambiguity = f"{quoted(cell)} may hold a decimal mark or a thousands separator"
             if match[1] == "," or self.grid.separator == ";":
-                raise InputError(f"{ambiguity}: name the decimal mark with `decimal=point` or `decimal=comma`")
+                raise InputError(
+                    f"{locator.place(index)}: {ambiguity}: "
+                    f"name the decimal mark with `decimal=point` or `decimal=comma`"
+                )
             if self.grid.separator == "\t":
-                log.warning(f"{ambiguity}; it is read as a decimal point, unless you give `decimal=comma`")
+                found = f"{self.grid.source.prefix}In {locator.address(index)}, {ambiguity}."
+                remedy = "If it separates thousands, give `decimal=comma`."
+                tell(warning("decimal_mark", found, "It is read as a decimal point.", remedy, (locator.name(index),)))
             self._has_warned = True
 
-    def accept(self, readings: Readings, column: Column, locate: Locate, remedy: str) -> Floats:
+    def accept(self, readings: Readings, column: Column, locator: Locator, remedy: str) -> Floats:
         """The values of cells that must all be numbers."""
         if readings.words.any():
             index = int(readings.words.argmax())
@@ -222,32 +224,36 @@ class CellReader:
             if is_reading(column[index]):
                 cause = f"is not a number with a decimal {_MARK_NAMES[self.decimal or '.']}: "
                 cause += "use one decimal mark throughout the table, and name it with `decimal`"
-            raise InputError(f"{locate(index)}: {quoted(column[index])} {cause}")
+            raise InputError(f"{locator.place(index)}: {quoted(column[index])} {cause}")
         if (too_large := np.abs(readings.values) > LARGEST_MAGNITUDE).any():
             index = int(too_large.argmax())
             raise InputError(
-                f"{locate(index)}: {readings.values[index]:g} is not a finite number within {LARGEST_MAGNITUDE:g} of "
+                f"{locator.place(index)}: {readings.values[index]:g} is not a finite number within {LARGEST_MAGNITUDE:g} of "
                 "zero: correct it, rescale the column, or leave the cell empty"
             )
-        if readings.bounds.any():
-            index = int(readings.bounds.argmax())
-            self._bound_count += int(readings.bounds.sum())
-            self._first_bound = self._first_bound or f"{locate(index)}: {quoted(column[index])}"
+        if bounds := np.flatnonzero(readings.bounds).tolist():
+            self._bounds.update(map(locator.name, bounds))
+            self._first_bound = self._first_bound or f"In {locator.address(bounds[0])}, {quoted(column[bounds[0]])}"
         return readings.values
 
     def note_wild(self, wild: Flags, values: Floats, lines: Ints, column: int) -> None:
         if wild.any():
-            value = f"{values[wild][0]:.15g}"
-            message = f"{value} is far outside the rest of its column; if it stands for a gap, give `na={value}`"
-            first = f"{self.grid.place(lines[wild][0], column)}: {message}", RowTally(self.grid.row_word)
-            self._wild.setdefault(column, first)[1].add(lines[wild])
+            first = self.grid.address(lines[wild][0], column), f"{values[wild][0]:.15g}", RowTally(self.grid.row_word)
+            self._wild.setdefault(self.grid.names[column], first)[2].add(lines[wild])
 
     def report(self) -> None:
-        if self._bound_count:
-            limit = f"{self._first_bound} is a limit ({counted(self._bound_count, 'such cell')} in all)"
-            log.warning(f"{limit}: <x is read as half the limit, and >x as the limit")
-        wild: Sequence[tuple[str, RowTally]] = list(self._wild.values())
-        for message, rows in wild[:_MOST_WILD_COLUMNS]:
-            log.warning(message + f" ({rows.counted}: {rows.places})" * (rows.count > 1))
-        if others := len(wild[_MOST_WILD_COLUMNS:]):
-            log.warning(f"{self.grid.source}: cells lie far outside the rest in {counted(others, 'more column')}")
+        prefix = self.grid.source.prefix
+        if self._bounds:
+            found = f"{prefix}{self._first_bound} is a limit ({counted(self._bounds.total(), 'such cell')} in all)."
+            action = "A cell <x is read as half the limit, and >x as the limit."
+            tell(warning("detection_limits", found, action, columns=tuple(self._bounds)))
+        names = tuple(self._wild)
+        for name in names[:_MOST_WILD_COLUMNS]:
+            address, value, rows = self._wild[name]
+            extent = f" ({rows.counted}: {rows.places})" * (rows.count > 1)
+            found = f"{prefix}In {address}, {value} is far outside the rest of its column{extent}."
+            remedy = f"If it stands for a gap, give `na={value}`."
+            tell(warning("wild_values", found, "It is read as a number.", remedy, (name,)))
+        if others := names[_MOST_WILD_COLUMNS:]:
+            found = f"{prefix}Cells lie far outside the rest in {counted(len(others), 'more column')}."
+            tell(warning("wild_values", found, columns=others))

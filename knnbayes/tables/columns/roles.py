@@ -1,6 +1,5 @@
 """What each column of a training table is: the label, the group, an id, a feature of some kind, or nothing of use."""
 
-import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,17 +8,27 @@ from itertools import combinations
 
 import numpy as np
 
+from knnbayes.findings import tell, warning
 from knnbayes.settings import TrainingReading
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import listed, quoted
 from knnbayes.tables.columns.categories import Codebook, warn_of_lookalikes
 from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates, warn_of_short_years
-from knnbayes.tables.columns.numbers import GAPS, SHEET_ERRORS, CellReader, Locate, Readings, is_number, plausible_range
-from knnbayes.tables.grid import ID_ENDING, ID_NAMES, LABEL_NAMES, Block, Column, Grid, is_typed, name_key, texts
+from knnbayes.tables.columns.numbers import GAPS, SHEET_ERRORS, CellReader, Readings, is_number, plausible_range
+from knnbayes.tables.grid import (
+    ID_ENDING,
+    ID_NAMES,
+    LABEL_NAMES,
+    Block,
+    Column,
+    Grid,
+    Locator,
+    is_typed,
+    name_key,
+    texts,
+)
 from knnbayes.tables.schema import Feature
-
-log = logging.getLogger(__name__)
 
 _ROWS_TO_RULE_OUT_CHANCE = 20
 _NEARLY_ALL = 0.9
@@ -35,12 +44,29 @@ _SUBJECT_NAME = re.compile(f"({_SUBJECTS})(id|no|nr|num|number|name|code)?")
 _SEVERAL_NUMBERS = re.compile(r"(?i)[+-]?\d+([.,]\d+)?( ?[/:x\xd7±] ?\d+([.,]\d+)?){1,2}( ?[a-z]{1,4})?")
 _MEASUREMENT = re.compile(r"[(<>~≈]? ?[+-]?\d+([.,]\d+)? ?(?P<unit>[^\d\s][^\d]{0,8})")
 _WARNINGS = {
-    "empty": "left out for having no values: {}",
-    "serial": "left out as serial numbers, which may give the class away: {}; `numeric` keeps one",
-    "dates": "dates are no features unless they are given to `numeric`, which reads them as days: {}",
-    "like an id": "used as a feature but looks like an id: {}; if it is one, give it to `id` or `drop`",
-    "many levels": f"text with over {_MANY_CATEGORIES} categories: {{}}; if one is no feature, `drop` it",
+    "empty_columns": ("These columns have no values: {}.", "They are left out.", ""),
+    "serial_numbers": (
+        "These columns may give the class away: {}.",
+        "They are left out as serial numbers.",
+        "To keep one, give it to `numeric`.",
+    ),
+    "dates": (
+        "These columns hold dates: {}.",
+        "They are no features.",
+        "To keep one, give it to `numeric`, which reads dates as days.",
+    ),
+    "like_an_id": (
+        "Each of these columns looks like an id: {}.",
+        "It is used as a feature.",
+        "If it is an id, give it to `id` or `drop`.",
+    ),
+    "many_categories": (
+        f"These columns are text with over {_MANY_CATEGORIES} categories: {{}}.",
+        "They are used as features.",
+        "If one is no feature, give it to `drop`.",
+    ),
 }
+"""For each kind of finding about a list of columns: what was found, the action and the remedy."""
 
 
 @dataclass(frozen=True)
@@ -144,13 +170,13 @@ class FeatureFinder:
     def find(self) -> None:
         for index in self.assignment.candidates:
             self._take(index)
-        self._noted["serial"] = list(self._serials) if self.features else []
+        self._noted["serial_numbers"] = list(self._serials) if self.features else []
         self.features = self.features or self._serials  # Then they are all that the user can have meant.
         if len(self._noted["patterned"]) <= 2:  # More of them are measurements, such as the counts of a spectrum.
-            self._noted["like an id"] += self._noted["patterned"]
-        for kind, warning in _WARNINGS.items():
-            if names := [self.grid.names[index] for index in self._noted[kind]]:
-                log.warning(f"{self.grid.source}: {warning.format(listed(names))}")
+            self._noted["like_an_id"] += self._noted["patterned"]
+        for kind, (found, action, remedy) in _WARNINGS.items():
+            if names := tuple(self.grid.names[index] for index in self._noted[kind]):
+                tell(warning(kind, found.format(listed(names)), action, remedy, names))
         if not self.features:
             raise InputError(
                 f"{self.grid.source} has no feature columns beside the label, ids and columns left out: "
@@ -158,24 +184,22 @@ class FeatureFinder:
             )
 
     def _take(self, index: int) -> None:
-        def locate(row: int) -> str:
-            return self.grid.place(self.table.lines[row], index)
-
+        locator = Locator(self.grid, self.table.lines, [index])
         column = self.table.columns[index]
         is_numeric = index in self.assignment.numeric
         is_factor = is_typed(column, "b") or index in self.grid.declared.factors
         if index in self.assignment.categorical or (is_factor and not is_numeric):
-            return self._take_text(index, texts(column), locate)
+            return self._take_text(index, texts(column), locator)
         column = column if is_typed(column, "biuf") else texts(column)
-        readings = self.reader.read(column, locate)
+        readings = self.reader.read(column, locator)
         if (readings.words | readings.bounds).any() and _is_text(column, readings, is_numeric):
-            return self._take_text(index, texts(column), locate)
+            return self._take_text(index, texts(column), locator)
         remedy = self._remedy(index, int(readings.words.argmax())) if readings.words.any() else ""
-        values = self.reader.accept(readings, column, locate, remedy)
+        values = self.reader.accept(readings, column, locator, remedy)
         ones = np.count_nonzero(values == 1)
         blanks = np.count_nonzero(np.isnan(values))
         if not is_numeric and ones and blanks and ones + blanks == len(values):
-            return self._take_text(index, texts(values), locate)  # Ticks: to fill the blanks would leave nothing.
+            return self._take_text(index, texts(values), locator)  # Ticks: to fill the blanks would leave nothing.
         return self._take_numbers(index, values)
 
     def _remedy(self, index: int, row: int) -> str:
@@ -191,7 +215,7 @@ class FeatureFinder:
         name = self.grid.header[index]
         known = values[~np.isnan(values)]
         if not len(known):
-            return self._noted["empty"].append(index)
+            return self._noted["empty_columns"].append(index)
         if index not in self.assignment.numeric:
             is_long = len(known) >= _ROWS_TO_RULE_OUT_CHANCE
             is_placed_as_id = index == 0 and not name and is_long
@@ -202,36 +226,36 @@ class FeatureFinder:
             if are_codes and (_SUBJECT_NAME.fullmatch(name_key(name)) or is_serial(known)):
                 return self._serials.update({index: (Feature(self.grid.names[index]), values)})
             if is_long and (ID_ENDING.search(name) or (are_codes and (is_placed_as_id or _CODE_NAME.search(name)))):
-                self._noted["like an id"].append(index)
+                self._noted["like_an_id"].append(index)
             elif is_long and are_codes and _is_patterned(known):
                 self._noted["patterned"].append(index)
         low, high = plausible_range(values)
         self.reader.note_wild((values < low) | (values > high), values, self.table.lines, index)
         self.features[index] = Feature(self.grid.names[index]), values
 
-    def _take_text(self, index: int, cells: Sequence[str], locate: Locate) -> None:
+    def _take_text(self, index: int, cells: Sequence[str], locator: Locator) -> None:
         name = self.grid.names[index]
         spellings = dict.fromkeys(cells)
-        subject = f"{self.grid.source}: column {quoted(name)}"
         if not (distinct := self.reader.gaps.others(spellings)):
-            return self._noted["empty"].append(index)
+            return self._noted["empty_columns"].append(index)
         if index in self.assignment.numeric and are_dates(distinct):
             day_first = day_comes_first(distinct)
-            days = read_dates(cells, day_first, self.reader.gaps, locate)
-            warn_of_short_years(distinct, day_first, subject)
+            days = read_dates(cells, day_first, self.reader.gaps, locator)
+            warn_of_short_years(distinct, day_first, name)
             return self.features.update({index: (Feature(name, is_date=True, day_first=day_first), days)})
         if index in self.assignment.demanded:
-            self.reader.accept(self.reader.read(cells, locate), cells, locate, "correct it, or leave out `numeric`")
+            self.reader.accept(self.reader.read(cells, locator), cells, locator, "correct it, or leave out `numeric`")
         is_undecided = index not in self.assignment.categorical and index not in self.assignment.numeric
-        if is_undecided and not self._are_categories(index, distinct, subject):
+        if is_undecided and not self._are_categories(index, distinct, name):
             return None
-        warn_of_lookalikes(sorted(distinct), subject)
+        warn_of_lookalikes(sorted(distinct), name)
         if errors := sorted(SHEET_ERRORS.intersection(distinct)):
-            log.warning(f"{subject} has a spreadsheet's error as a category: mend {listed(errors)}, or give it to `na`")
+            found = f"Column {quoted(name)} has a spreadsheet's error: {listed(errors)}."
+            tell(warning("sheet_errors", found, "It is read as a category.", "Mend it, or give it to `na`.", (name,)))
         categories = ("",) * (len(distinct) < len(spellings)) + tuple(sorted(distinct))
         self.features[index] = Feature(name, categories), Codebook(categories, self.reader.gaps).encode(cells)
 
-    def _are_categories(self, index: int, distinct: list[str], subject: str) -> bool:
+    def _are_categories(self, index: int, distinct: list[str], name: str) -> bool:
         """Dates are not, nor is text that differs on every row, or in a longer table on nearly every row."""
         rows = len(self.table.lines)
         some = distinct[:100]
@@ -240,12 +264,12 @@ class FeatureFinder:
         if has_dates := are_dates(distinct):
             self._noted["dates"].append(index)
         elif are_compound and (is_id or len(distinct) > _MOST_LEVELS):
-            log.warning(
-                f"{subject} is {'no feature' if is_id else 'read as categories'}, as cells such as {quoted(some[0])} "
-                "are not one number: split it into columns of numbers, or give it to `categorical` or `id`"
-            )
+            found = f"In column {quoted(name)}, cells such as {quoted(some[0])} are not one number."
+            action = "The column is no feature." if is_id else "The column is read as categories."
+            remedy = "Split it into columns of numbers, or give it to `categorical` or `id`."
+            tell(warning("several_numbers", found, action, remedy, (name,)))
         elif not is_id and len(distinct) > _MANY_CATEGORIES:
-            self._noted["many levels"].append(index)
+            self._noted["many_categories"].append(index)
         if is_id and (index == 0 or has_dates or not are_compound):
             self.ids.append(index)
         return not is_id and not has_dates

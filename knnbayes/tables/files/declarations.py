@@ -11,7 +11,7 @@ from knnbayes.support.messages import quoted
 from knnbayes.tables.columns.dates import full_year
 from knnbayes.tables.files.frames import typed_column
 from knnbayes.tables.files.text import Row
-from knnbayes.tables.grid import Block, Declared, Grid
+from knnbayes.tables.grid import Block, Declared, Grid, Origin
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _ARFF_COMMENT = re.compile(rf"({_QUOTED})|\s%.*")
@@ -28,7 +28,7 @@ _ORANGE_PREFIX = re.compile(r"(?:(?=\w+#.)(?P<role>[cmiw]?)(?P<type>[CDST]?)#)?(
 ORANGE_GAPS = frozenset({"?", ".", "~", "NA", "nan"})
 
 
-def arff_grid(lines: Iterable[str], source: str) -> Grid:
+def arff_grid(lines: Iterable[str], source: Origin) -> Grid:
     arff = import_extra("arff", "formats", f"reading the ARFF file {source}")
     date_formats: list[str] = []
     try:

@@ -13,8 +13,9 @@ import numpy as np
 from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.messages import counted, quoted
 from knnbayes.tables import limits
+from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.text import Source, clean_text, reader_faults, seekable_stream
-from knnbayes.tables.grid import Block, Declared, Grid, block_rows, cell_text
+from knnbayes.tables.grid import Block, Declared, Grid, Origin, block_rows, cell_text
 
 PARQUET_SIGNATURE = b"PAR1\x15"
 IN_MEMORY = "the table"
@@ -88,13 +89,14 @@ def _from_arrow(column: Any) -> Any:
     return np.fromiter(column.to_pylist(), object, len(column))
 
 
-def parquet_grid(source: Source, is_training: bool) -> Grid:
-    parquet = import_extra("pyarrow.parquet", "formats", f"reading the Parquet file {source.name}")
-    fault = f"{source.name} is a Parquet file that is cut short or damaged, or has a type that cannot be read"
+def parquet_grid(source: Source) -> Grid:
+    is_training = source.origin.is_training
+    parquet = import_extra("pyarrow.parquet", "formats", f"reading the Parquet file {source.origin}")
+    fault = f"{source.origin} is a Parquet file that is cut short or damaged, or has a type that cannot be read"
     with reader_faults(fault):
         file = parquet.ParquetFile(seekable_stream(source), buffer_size=1 << 16, pre_buffer=False)
         schema = file.schema_arrow
-        limits.check_size(file.metadata.num_rows * is_training, len(schema.names), source.name)
+        limits.check_size(file.metadata.num_rows * is_training, len(schema.names), source.origin)
         header, declared = _arrow_header(schema)
 
     def blocks() -> Iterator[Block]:
@@ -105,7 +107,7 @@ def parquet_grid(source: Source, is_training: bool) -> Grid:
                 rows = np.arange(start, start := start + batch.num_rows)
                 yield Block(rows + 1, _arrow_columns(batch, schema, rows))
 
-    return Grid(source.name, header, blocks(), has_types=True, declared=declared)
+    return Grid(source.origin, header, blocks(), has_types=True, declared=declared)
 
 
 def _pandas_index(schema: Any) -> tuple[list[str], list[dict[str, Any]]]:
@@ -135,8 +137,8 @@ def _arrow_columns(table: Any, schema: Any, rows: np.ndarray) -> list[np.ndarray
     return columns + [level["start"] + level["step"] * rows for level in _pandas_index(schema)[1]]
 
 
-def memory_grid(data: Any, array_names: Sequence[Sequence[str]] = ()) -> Grid:
-    """An array's columns are all features. They take the first of `array_names` that fits, or else x1, x2, ..."""
+def memory_grid(data: Any, expected: Expected) -> Grid:
+    """An array's columns are all features. They take the first of the expected names that fits, or else x1, x2, ..."""
     declared = Declared()
     if hasattr(data, "column_names"):
         header, declared = _arrow_header(data.schema)
@@ -155,14 +157,14 @@ def memory_grid(data: Any, array_names: Sequence[Sequence[str]] = ()) -> Grid:
         header = tuple(named)
         columns = [typed_column(column, name) for name, column in named.items()]
     else:
-        header, columns = _array_columns(data, array_names)
+        header, columns = _array_columns(data, expected.array_names)
         declared = Declared(features=frozenset(range(len(header))))
     if not columns:
         raise InputError("the table has no feature columns")
     if len({len(column) for column in columns}) > 1:
         raise InputError("the columns of the table differ in length")
     block = Block(np.arange(1, len(columns[0]) + 1), columns)
-    return Grid(IN_MEMORY, header, iter([block]), has_types=True, declared=declared)
+    return Grid(Origin(IN_MEMORY, expected.is_training), header, iter([block]), has_types=True, declared=declared)
 
 
 def _array_columns(data: Any, choices: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], list[np.ndarray]]:

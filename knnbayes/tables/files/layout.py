@@ -1,6 +1,5 @@
 """Which rows are the header, which are data, and which are titles, units, comments or a footer."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,14 +7,13 @@ from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
+from knnbayes.findings import Finding, tell, warning
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import Gaps, any_number, is_number, is_number_gap, is_reading
 from knnbayes.tables.files.text import Row
-from knnbayes.tables.grid import ID_NAMES, LABEL_NAMES, STATISTICS, TOTALS, name_key
-
-log = logging.getLogger(__name__)
+from knnbayes.tables.grid import ID_NAMES, LABEL_NAMES, STATISTICS, TOTALS, Origin, name_key
 
 _TELLING_NAMES = {*LABEL_NAMES, *ID_NAMES}
 _CODE_FENCE = re.compile(r"(?:```|~~~)\w*")
@@ -199,7 +197,7 @@ class Layout:
     number_columns: frozenset[int]
 
 
-def find_layout(rows: list[Row], has_header: bool | None, expected: Expected, source: str) -> Layout:
+def find_layout(rows: list[Row], has_header: bool | None, expected: Expected, source: Origin) -> Layout:
     rows = [row for row in rows if any(row[1])]
     if not rows or not (sample := Sample(rows, expected)).rows:
         raise InputError(f"{source} is empty: it has neither a header nor rows")
@@ -211,7 +209,10 @@ def find_layout(rows: list[Row], has_header: bool | None, expected: Expected, so
         header = header or _commented_header(rows, first_line, sample) or (sample.rows[0] if has_header else None)
     heading, names = ([], []) if header is None else _heading(header, sample, source)
     if titles := [cells for line, cells in sample.rows if line < (heading[0][0] if heading else first_line)]:
-        log.info(f"{source}: skipped {counted(len(titles), 'line')} above the table, from {_shown(titles[0])}")
+        found = (
+            f"{source.prefix}There is text in {counted(len(titles), 'line')} above the table, from {_shown(titles[0])}."
+        )
+        tell(Finding("title", found, "It is skipped."))
     if not heading:
         return Layout(None, [], first_line, sample.width, sample.used_width, sample.number_columns)
     names = _fitted_names(names, heading, sample, source)
@@ -224,7 +225,7 @@ def _shown(cells: list[str]) -> str:
     return quoted(" ".join(cells).strip())
 
 
-def _check_not_transposed(sample: Sample, source: str) -> None:
+def _check_not_transposed(sample: Sample, source: Origin) -> None:
     """A row that begins with `class` and then repeats a few values holds the labels, if no row's name repeats."""
     starts = [cells[0] for _, cells in sample.rows]
     if 0 not in sample.number_columns and len(set(starts)) == len(starts):
@@ -239,7 +240,7 @@ def _starts_data(sample: Sample, cells: list[str]) -> bool:
     return is_full or is_reading(cells[0]) or sample.traits(cells).numbers > sample.traits(cells).words
 
 
-def _find_header(sample: Sample, forced: bool, source: str) -> Row | None:
+def _find_header(sample: Sample, forced: bool, source: Origin) -> Row | None:
     def is_as_wide(cells: list[str]) -> bool:
         return sample.fits(cells) or len(cells) == sample.used_width - 1
 
@@ -286,15 +287,15 @@ def _numbers_the_columns(sample: Sample, cells: list[str], names: list[str]) -> 
     return len(filled) > 1 and filled in counts and are_names and sample.could_be_header(names)
 
 
-def _is_header_of_numbers(sample: Sample, line: int, cells: list[str], source: str) -> bool:
+def _is_header_of_numbers(sample: Sample, line: int, cells: list[str], source: Origin) -> bool:
     if sample.traits(cells).recurring:
         return False
     if has_telling_name(cells):
         return True
     if sample.is_axis(cells):
-        log.warning(
-            f"{source}: line {line} is taken as a header of numbers; say so with `header`, or give `header=False`"
-        )
+        found = f"{source.prefix}The numbers in line {line} run in an order that no other row has."
+        remedy = "Say so with `header`, or give `header=False`."
+        tell(warning("header_of_numbers", found, "The line is taken as a header of numbers.", remedy))
         return True
     if sample.expected.is_training and sample.has_lone_text(cells):
         ambiguity = f"{source}, line {line} may be a header of numbers or the first row of data"
@@ -311,7 +312,7 @@ def _commented_header(rows: list[Row], first_line: int, sample: Sample) -> Row |
     return (first_line - 1, names) if is_known and sample.fits(names) and sample.could_be_header(names) else None
 
 
-def _heading(header: Row, sample: Sample, source: str) -> tuple[list[Row], list[str]]:
+def _heading(header: Row, sample: Sample, source: Origin) -> tuple[list[Row], list[str]]:
     """The header with the row that belongs to it, and the names: the two rows' together if one is not enough."""
     line, names = header
     below = [row for row in sample.rows if row[0] > line][:2]
@@ -322,10 +323,13 @@ def _heading(header: Row, sample: Sample, source: str) -> tuple[list[Row], list[
         for pair in [[header, row] for row in second if not sample.is_data(row[1])] + [[row, header] for row in above]:
             both = _joined(pair[0][1], pair[1][1])
             if all(sample.fits(cells) for _, cells in pair) and _are_enough(both, sample):
-                log.info(f"{source}: lines {pair[0][0]} and {pair[1][0]} are joined into the columns' names")
+                found = f"{source.prefix}One line of the header is not enough to name the columns."
+                action = f"Lines {pair[0][0]} and {pair[1][0]} are joined into the columns' names."
+                tell(Finding("two_header_rows", found, action))
                 return pair + [row for row in units if row not in pair], both
     for number, cells in units:
-        log.warning(f"{source}: skipped line {number}, which looks like units or a second header row: {_shown(cells)}")
+        found = f"{source.prefix}Line {number} looks like units or a second header row: {_shown(cells)}."
+        tell(warning("units_row", found, "It is skipped."))
     return [header, *units], names
 
 
@@ -345,7 +349,7 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
     ]
 
 
-def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: str) -> list[str]:
+def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: Origin) -> list[str]:
     line, first = heading[0]
     body = [row for number, row in sample.rows if number > heading[-1][0] and len(row) == sample.width and row != first]
     used_width = max((len(trimmed(row)) for row in body), default=0)
@@ -356,7 +360,8 @@ def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: 
     if 2 <= len(names) == used_width - 1 and len(row_names) == len(body):
         names = ["", *names]  # R's write.table gives the row names no field in the header.
         if all(map(str.isdigit, row_names)) and row_names != {str(number + 1) for number in range(len(body))}:
-            log.warning(f"{source}: the header is one name short, so the first column is taken as row names")
+            found = f"{source.prefix}The header is one name short."
+            tell(warning("short_header", found, "The first column is taken as row names."))
     if body and (len(trimmed(names)) > sample.width or len(names) < used_width):
         raise InputError(
             f"{source}, line {line}: the header has {counted(len(trimmed(names)), 'name')} but the rows have "
@@ -368,7 +373,7 @@ def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: 
 
 
 def data_rows(
-    rows: Iterable[Row], layout: Layout, separator: str | None, source: str, expected: Expected
+    rows: Iterable[Row], layout: Layout, separator: str | None, source: Origin, expected: Expected
 ) -> Iterator[Row]:
     """Leave out blank lines, comments, repeats of the header and a footer, and refuse a ragged row.
 
@@ -408,12 +413,17 @@ def data_rows(
             footer_lines = 0
             yield row if len(cells) == width else _fitted(row, layout, separator, source)
     empty += 0 if expected.is_training else len(held) - footer_lines
-    for count, kind in ((repeats, "repeated header"), (comments, "comment line"), (empty, "empty row")):
+    for count, noun in ((repeats, "repeated header"), (comments, "comment line"), (empty, "empty row")):
         if count:
-            log.info(f"{source}: skipped {counted(count, kind)}")
+            tell(
+                Finding(
+                    "skipped_lines", f"{source.prefix}The table has {counted(count, noun)}.", "Such lines are skipped."
+                )
+            )
     if footer := [row for row in held if row[1]]:
         starts = listed(" ".join(cells).strip() for _, cells in footer)
-        log.warning(f"{source}: skipped a footer of {counted(len(footer), 'row')} from line {footer[0][0]}: {starts}")
+        found = f"{source.prefix}There is a footer of {counted(len(footer), 'row')} from line {footer[0][0]}: {starts}."
+        tell(warning("footer", found, "It is skipped."))
 
 
 def _may_be_footer(cells: list[str], layout: Layout, values_seen: set[str], is_in_footer: bool) -> bool:
@@ -436,7 +446,7 @@ def _may_be_footer(cells: list[str], layout: Layout, values_seen: set[str], is_i
     return 0 in layout.number_columns or ": " in first or first.count(" ") > 2
 
 
-def _fitted(row: Row, layout: Layout, separator: str | None, source: str) -> Row:
+def _fitted(row: Row, layout: Layout, separator: str | None, source: Origin) -> Row:
     line, cells = row
     if separator == "\t" and len(trimmed(cells)) > layout.width == sum(map(bool, cells)):
         return line, [cell for cell in cells if cell]  # Tabs doubled to align the columns.
@@ -448,7 +458,7 @@ def _fitted(row: Row, layout: Layout, separator: str | None, source: str) -> Row
     return line, (cells + [""] * layout.width)[: layout.width]
 
 
-def transposed(rows: Iterable[Row], separator: str | None, source: str) -> Iterator[Row]:
+def transposed(rows: Iterable[Row], separator: str | None, source: Origin) -> Iterator[Row]:
     """The columns of a table as rows, without its titles, comments and footer."""
     filled = []
     for row in rows:

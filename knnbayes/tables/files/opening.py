@@ -17,7 +17,7 @@ from knnbayes.tables.files.frames import PARQUET_SIGNATURE, memory_grid, parquet
 from knnbayes.tables.files.layout import Expected, data_rows, find_layout, transposed
 from knnbayes.tables.files.text import SAMPLE_ROWS, Row, Source, open_source, read_lines, split_rows, take_sample
 from knnbayes.tables.files.workbooks import WORKBOOK_SIGNATURES, workbook_rows
-from knnbayes.tables.grid import Block, Declared, Grid, block_rows, texts
+from knnbayes.tables.grid import Block, Declared, Grid, Origin, block_rows, texts
 
 SAMPLE_CELLS = 50_000
 
@@ -25,31 +25,30 @@ SAMPLE_CELLS = 50_000
 @contextmanager
 def open_grid(table: str | PathLike[str] | Any, reading: Reading, expected: Expected) -> Iterator[Grid]:
     if isinstance(table, str | PathLike):
-        with open_source(os.fspath(table)) as source:
+        with open_source(os.fspath(table), expected.is_training) as source:
             yield _grid(source, reading, expected)
     elif reading.transpose and isinstance(table, np.ndarray | list):
         array = table if isinstance(table, np.ndarray) else np.array(table, object)
-        yield memory_grid(array.T, expected.array_names)
+        yield memory_grid(array.T, expected)
     else:
-        yield _oriented(memory_grid(table, expected.array_names), reading, expected)
+        yield _oriented(memory_grid(table, expected), reading, expected)
 
 
 def _grid(source: Source, reading: Reading, expected: Expected) -> Grid:
     if source.head.startswith(PARQUET_SIGNATURE):
-        return _oriented(parquet_grid(source, expected.is_training), reading, expected)
+        return _oriented(parquet_grid(source), reading, expected)
     if source.head.startswith(WORKBOOK_SIGNATURES):
-        return _laid_out(workbook_rows(source, reading.sheet), None, source.name, reading, expected)
-    # Only training tables are held whole, so only their size is limited.
-    lines = read_lines(source, reading.encoding, limits.TRAINING_TEXT if expected.is_training else None)
+        return _laid_out(workbook_rows(source, reading.sheet), None, source.origin, reading, expected)
+    lines = read_lines(source, reading.encoding)
     start = []
     for line in islice(lines, 10 * SAMPLE_ROWS):
         start.append(line)
         if line.strip() and not line.lstrip().startswith("%"):
             break
     if start and start[-1].lstrip().lower().startswith("@relation"):
-        return _oriented(arff_grid(chain(start, lines), source.name), reading, expected)
-    separator, rows = split_rows(chain(start, lines), reading.separator, source.name)
-    return _laid_out(rows, separator, source.name, reading, expected)
+        return _oriented(arff_grid(chain(start, lines), source.origin), reading, expected)
+    separator, rows = split_rows(chain(start, lines), reading.separator, source.origin)
+    return _laid_out(rows, separator, source.origin, reading, expected)
 
 
 def _oriented(grid: Grid, reading: Reading, expected: Expected) -> Grid:
@@ -63,7 +62,7 @@ def _oriented(grid: Grid, reading: Reading, expected: Expected) -> Grid:
     return _laid_out(enumerate(rows, 1), None, grid.source, reading, expected)
 
 
-def _laid_out(rows: Iterator[Row], separator: str | None, source: str, reading: Reading, expected: Expected) -> Grid:
+def _laid_out(rows: Iterator[Row], separator: str | None, source: Origin, reading: Reading, expected: Expected) -> Grid:
     row_word = "line" if separator else "row"
     if reading.transpose:
         rows = transposed(rows, separator, source)

@@ -3,7 +3,6 @@
 import csv
 import gzip
 import io
-import logging
 import re
 import sys
 import unicodedata
@@ -18,11 +17,11 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 import chardet
 
+from knnbayes.findings import tell, warning
 from knnbayes.support.errors import InputError
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import is_number
-
-log = logging.getLogger(__name__)
+from knnbayes.tables.grid import Origin
 
 HEAD_BYTES = 1 << 22
 CHUNK_CHARACTERS = 1 << 14
@@ -62,7 +61,7 @@ _OTHER_FORMATS = re.compile(r'(?i)\s*(?:(?P<JSON>\{\s*"|\[\s*[\[{])|(?P<HTML><!d
 
 @dataclass(frozen=True)
 class Source:
-    name: str
+    origin: Origin
     head: bytes
     """The first bytes, which `stream` still delivers."""
     stream: BinaryIO
@@ -84,40 +83,40 @@ class _Replay(io.RawIOBase):
         return len(data)
 
 
-def _peek(name: str, stream: BinaryIO, may_seek: bool) -> Source:
+def _peek(origin: Origin, stream: BinaryIO, may_seek: bool) -> Source:
     head = stream.read(HEAD_BYTES) + stream.readline(HEAD_BYTES)  # Half a character would mislead chardet.
     if may_seek and stream.seekable():
         stream.seek(0)
-        return Source(name, head, stream)
-    return Source(name, head, cast(BinaryIO, io.BufferedReader(_Replay(head, stream), 1 << 16)))
+        return Source(origin, head, stream)
+    return Source(origin, head, cast(BinaryIO, io.BufferedReader(_Replay(head, stream), 1 << 16)))
 
 
 @contextmanager
-def open_source(path: str | Path) -> Iterator[Source]:
+def open_source(path: str, is_training: bool) -> Iterator[Source]:
     """Open a file or `-`, unpacking gzip. A failure to read, then or later, becomes an InputError."""
-    piped = str(path) == "-"
-    name = "standard input" if piped else str(path)
+    piped = path == "-"
+    origin = Origin("standard input" if piped else path, is_training)
     if piped and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("nothing is piped to standard input: give the table's path in place of -")
     try:
         if not piped and Path(path).is_dir():
-            raise InputError(f"{name} is a folder, not a table: name a file in it")
+            raise InputError(f"{origin} is a folder, not a table: name a file in it")
         with ExitStack() as stack:
             stream = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
-            source = _peek(name, stream, may_seek=not piped)
+            source = _peek(origin, stream, may_seek=not piped)
             if source.head.startswith(GZIP_SIGNATURE):
                 unpacked = stack.enter_context(gzip.GzipFile(fileobj=source.stream, mode="rb"))
-                source = _peek(name, cast(BinaryIO, unpacked), may_seek=False)
+                source = _peek(origin, cast(BinaryIO, unpacked), may_seek=False)
             for signature, description in FOREIGN_SIGNATURES.items():
                 if re.match(signature, source.head):
-                    raise InputError(f"{name} is {description}")
+                    raise InputError(f"{origin} is {description}")
             yield source
     except FileNotFoundError:
-        raise InputError(f"{name}: no such file") from None
+        raise InputError(f"{origin}: no such file") from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise InputError(f"{name} is a gzip file that is cut short or damaged: copy or pack it again") from None
+        raise InputError(f"{origin} is a gzip file that is cut short or damaged: copy or pack it again") from None
     except OSError as error:
-        raise InputError(f"{name} cannot be read: {error.strerror or error}") from None
+        raise InputError(f"{origin} cannot be read: {error.strerror or error}") from None
 
 
 def seekable_stream(source: Source) -> BinaryIO:
@@ -127,7 +126,7 @@ def seekable_stream(source: Source) -> BinaryIO:
     data = io.BytesIO()
     while chunk := source.stream.read(HEAD_BYTES):
         data.write(chunk)
-        limits.PIPED_BYTES.check(data.tell(), source.name)
+        limits.PIPED_BYTES.check(data.tell(), source.origin)
     data.seek(0)
     return data
 
@@ -144,12 +143,14 @@ def reader_faults(fault: str) -> Iterator[None]:
 
 
 def _encoding(source: Source) -> str:
-    found = chardet.detect(source.head, include_encodings=ENCODINGS, max_bytes=2 * HEAD_BYTES, compat_names=False)
-    if found["encoding"] in (None, "ascii", "utf-8", "utf-8-sig"):
+    guess = chardet.detect(source.head, include_encodings=ENCODINGS, max_bytes=2 * HEAD_BYTES, compat_names=False)
+    encoding = guess["encoding"] or "utf-8"
+    if encoding in ("ascii", "utf-8", "utf-8-sig"):
         return "utf-8"
-    name = "Windows-1252 (cp1252)" if found["encoding"] == "cp1252" else found["encoding"]
-    log.warning(f"{source.name} is not UTF-8, and is read as {name}; if letters look wrong, name its `encoding`")
-    return str(found["encoding"])
+    found = f"{source.origin.prefix}The file is not UTF-8."
+    action = f"It is read as {'Windows-1252 (cp1252)' if encoding == 'cp1252' else encoding}."
+    tell(warning("encoding", found, action, "If letters look wrong, name its `encoding`."))
+    return encoding
 
 
 def clean_text(text: str) -> str:
@@ -159,7 +160,7 @@ def clean_text(text: str) -> str:
     return text.replace("\0", "").replace("\x1a", "")
 
 
-def read_lines(source: Source, encoding: str | None, size_limit: limits.Limit | None) -> Iterator[str]:
+def read_lines(source: Source, encoding: str | None) -> Iterator[str]:
     encoding = encoding or _encoding(source)
     text = io.TextIOWrapper(source.stream, encoding=encoding, newline=None)
     number = 0
@@ -167,17 +168,17 @@ def read_lines(source: Source, encoding: str | None, size_limit: limits.Limit | 
     try:
         while chunk := text.read(CHUNK_CHARACTERS) + text.readline(limits.LINE_LENGTH.most + 1):
             size += len(chunk)
-            if size_limit:
-                size_limit.check(size, source.name)
+            if source.origin.is_training:  # Only training tables are held whole.
+                limits.TRAINING_TEXT.check(size, source.origin)
             if len(chunk) > limits.LINE_LENGTH.most:
                 for line_number, line in enumerate(chunk.split("\n"), number + 1):
-                    limits.LINE_LENGTH.check(len(line), f"{source.name}, line {line_number}")
+                    limits.LINE_LENGTH.check(len(line), f"{source.origin}, line {line_number}")
             lines = io.StringIO(clean_text(chunk)).readlines()
             number += len(lines)
             yield from lines
     except UnicodeError:
         raise InputError(
-            f"{source.name} is binary, or is not {encoding} text at or after line {number + 1}: "
+            f"{source.origin} is binary, or is not {encoding} text at or after line {number + 1}: "
             "name its `encoding`, such as cp1252"
         ) from None
     finally:
@@ -231,7 +232,7 @@ def _only_wide_gaps_separate(lines: list[str]) -> bool:
     return len(widths) == 1 and widths != {1} and len({len(line.split()) for line in lines}) > 1
 
 
-def take_sample(items: Iterator[Item], size_of: Callable[[Item], int], most_size: int, source: str) -> list[Item]:
+def take_sample(items: Iterator[Item], size_of: Callable[[Item], int], most_size: int, source: Origin) -> list[Item]:
     """The first lines or rows, up to a count or a total size. A blank one has the size 0, and is not counted."""
     sample = []
     filled = 0
@@ -246,7 +247,7 @@ def take_sample(items: Iterator[Item], size_of: Callable[[Item], int], most_size
     return sample
 
 
-def split_rows(lines: Iterator[str], separator: str | None, source: str) -> tuple[str, Iterator[Row]]:
+def split_rows(lines: Iterator[str], separator: str | None, source: Origin) -> tuple[str, Iterator[Row]]:
     """The separator, and the rows. A blank line is one empty cell."""
     sample = take_sample(lines, lambda line: len(line.strip()), SAMPLE_CHARACTERS, source)
     _check_is_table("".join(sample)[:10_000], source)
@@ -257,14 +258,14 @@ def split_rows(lines: Iterator[str], separator: str | None, source: str) -> tupl
     return separator, chain.from_iterable(_batches(chain(sample, lines), separator, source))
 
 
-def _check_is_table(start: str, source: str) -> None:
+def _check_is_table(start: str, source: Origin) -> None:
     if 50 * len(_CONTROL_CHARACTERS.findall(start)) > len(start):
         raise InputError(f"{source} is binary, not a table: save the data as CSV")
     if other := _OTHER_FORMATS.match(start):
         raise InputError(f"{source} looks like {other.lastgroup}, not a table: save the data as CSV")
 
 
-def _batches(lines: Iterator[str], separator: str, source: str) -> Iterator[Iterable[Row]]:
+def _batches(lines: Iterator[str], separator: str, source: Origin) -> Iterator[Iterable[Row]]:
     """Lines without quotes or padding only need splitting, which takes half the time."""
     special = set(_QUOTE_AND_PADDING) - {separator}
     start = 1
@@ -282,7 +283,7 @@ def _batches(lines: Iterator[str], separator: str, source: str) -> Iterator[Iter
             yield rows
 
 
-def _parsed(lines: Iterable[str], start: int, end: int, separator: str, source: str) -> tuple[list[Row], int]:
+def _parsed(lines: Iterable[str], start: int, end: int, separator: str, source: Origin) -> tuple[list[Row], int]:
     """The rows that begin before line `end`, and the line after them."""
     reader = _reader(lines, separator)
     first_line = start

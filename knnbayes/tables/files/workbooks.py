@@ -1,6 +1,5 @@
 """A sheet of a workbook as rows of text."""
 
-import logging
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -9,14 +8,14 @@ from typing import Any
 from xml.etree.ElementTree import fromstring
 from zipfile import ZipFile
 
+from knnbayes.findings import tell, warning
 from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import is_number
 from knnbayes.tables.files.frames import plain_text
 from knnbayes.tables.files.text import Row, Source, reader_faults, seekable_stream
-
-log = logging.getLogger(__name__)
+from knnbayes.tables.grid import Origin
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _CHUNK_BYTES = 1 << 22
@@ -27,19 +26,19 @@ _HIDDEN_ROW = re.compile(rb"""row [^>]*hidden=["'](?:1|true)[^>]*(?<!/)>""")
 
 
 def workbook_rows(source: Source, wanted: str | None) -> Iterator[Row]:
-    calamine = import_extra("python_calamine", "formats", f"reading the workbook {source.name}")
+    calamine = import_extra("python_calamine", "formats", f"reading the workbook {source.origin}")
     stream = seekable_stream(source)
-    with reader_faults(f"{source.name} is an archive to unpack, or a workbook that is damaged or locked"):
+    with reader_faults(f"{source.origin} is an archive to unpack, or a workbook that is damaged or locked"):
         archive = ZipFile(stream) if source.head.startswith(b"PK") else None
-        limits.WORKBOOK_BYTES.check(sum(each.file_size for each in archive.infolist()) if archive else 0, source.name)
+        limits.WORKBOOK_BYTES.check(sum(each.file_size for each in archive.infolist()) if archive else 0, source.origin)
         stream.seek(0)
         workbook = calamine.CalamineWorkbook.from_filelike(stream)
         names = [each.name for each in workbook.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
-        names = names if wanted is None else [_named(workbook.sheet_names, wanted, source.name)]
+        names = names if wanted is None else [_named(workbook.sheet_names, wanted, source.origin)]
         chosen = None
         for name in names:
-            errors, hidden_rows = _scan(_sheet_xml(archive, name), source.name)
-            sheet = workbook.get_sheet_by_name(name)
+            errors, hidden_rows = _scan(_sheet_xml(archive, name), source.origin)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
             is_table = sheet.height > 1 and sheet.width > 1  # A cover or a page of notes has one column.
             if is_table or (sheet.height and not chosen):
                 chosen = sheet, errors, hidden_rows
@@ -47,18 +46,20 @@ def workbook_rows(source: Source, wanted: str | None) -> Iterator[Row]:
                 break
         if not chosen:
             hint = ", but for other sheets: name one with `sheet`" if names != workbook.sheet_names else ""
-            raise InputError(f"{source.name} is empty{hint}")
+            raise InputError(f"{source.origin} is empty{hint}")
         sheet, errors, hidden_rows = chosen
         rows = _cells(sheet, errors)
     if len(names) > 1:
-        log.warning(f"{source.name}: reading the sheet {quoted(sheet.name)} of {listed(names)}; see `sheet`")
+        found = f"{source.origin.prefix}The workbook has the sheets {listed(names)}."
+        tell(warning("sheets", found, f"The sheet {quoted(sheet.name)} is read.", "Name another with `sheet`."))
     if hidden_rows:
-        log.warning(f"{source.name}: {counted(hidden_rows, 'hidden row')} will be read too; delete any unwanted")
+        found = f"{source.origin.prefix}The sheet has {counted(hidden_rows, 'hidden row')}."
+        tell(warning("hidden_rows", found, "Hidden rows are read too.", "Delete any that are unwanted."))
     for line, row in enumerate(rows, sheet.start[0] + 1):
         yield line, list(map(plain_text, row))
 
 
-def _named(names: list[str], wanted: str, source: str) -> str:
+def _named(names: list[str], wanted: str, source: Origin) -> str:
     by_spelling = {str(position): name for position, name in enumerate(names, 1)}
     by_spelling |= {name.casefold(): name for name in names}
     if wanted.casefold() not in by_spelling:
@@ -99,7 +100,7 @@ def _sheet_xml(archive: ZipFile | None, name: str) -> Iterator[bytes]:
             rest = text[end:]
 
 
-def _scan(xml: Iterator[bytes], source: str) -> tuple[list[tuple[bytes, bytes, bytes]], int]:
+def _scan(xml: Iterator[bytes], source: Origin) -> tuple[list[tuple[bytes, bytes, bytes]], int]:
     """What calamine does not tell: each error cell's column, row and text, and the count of hidden rows.
 
     It loads the rectangle around a sheet's values, so one value far from the table could take all memory. That is
