@@ -3,10 +3,10 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,6 +95,8 @@ class Grid:
     row_word: str = "row"
     """What `Block.lines` counts: lines, rows, or the columns of a transposed file."""
     declared: Declared = field(default_factory=Declared)
+    passed: Mapping[int, Any] = field(default_factory=dict)
+    """The columns that a program passed, by index and with their own types. A file has none."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -42,6 +42,8 @@ class Schema:
     """The user's own spellings of a gap, such as -999."""
     spectrum: tuple[int, ...] = ()
     """The places of the features that make up a spectrum, in rising order of wavelength. `arrange` finds them."""
+    label_type: str = "str"
+    """str, int, float or bool: the type of labels that a program passed as values, or in a table in memory."""
 
 
 @dataclass(frozen=True)

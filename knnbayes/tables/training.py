@@ -16,7 +16,7 @@ from knnbayes.support.messages import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label, warn_of_lookalikes
 from knnbayes.tables.columns.numbers import CellReader
 from knnbayes.tables.columns.roles import Assignment, FeatureFinder, assign_roles, may_be_group
-from knnbayes.tables.files.frames import IN_MEMORY, given_column, given_values
+from knnbayes.tables.files.frames import IN_MEMORY, given_column, given_values, type_of_labels
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
 from knnbayes.tables.grid import BLOCK_CELLS, STATISTICS, Block, Grid, texts
@@ -106,6 +106,7 @@ def _labelled(
         has_header=grid.has_header,
         group=None if group is None else names[group],
         gap_spellings=reading.na or (),
+        label_type=type_of_labels(grid.passed.get(assignment.label, ())),
     )
     used = {*finder.features, *assignment.blank, assignment.label, id_column, group}
     _describe(schema, len(rows), [name for index, name in enumerate(names) if index not in used])
@@ -158,7 +159,7 @@ def _with_columns(
             column = given_column(values, len(table.lines), role)
             if role == "label" and all(isinstance(value, str) for value in values):
                 reading = replace(reading, categorical=(*(reading.categorical or ()), name))
-            grid = replace(grid, header=(*grid.header, name))
+            grid = replace(grid, header=(*grid.header, name), passed={**grid.passed, len(grid.header): values})
             table = Block(table.lines, [*table.columns, column])
             reading = replace(reading, **{role: name})  # type: ignore[arg-type]
     return grid, table, reading

@@ -13,6 +13,8 @@ from knnbayes.support.errors import InputError
 from knnbayes.support.messages import listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import DOT_GAPS, GAPS, SHEET_ERRORS, Gaps, any_number, is_number
+from knnbayes.tables.grid import cell_text
+from knnbayes.tables.schema import Schema
 
 UNSEEN = -1
 _MOST_EXAMPLES = 100
@@ -79,6 +81,19 @@ class Codebook:
     def encode(self, cells: Sequence[str]) -> Floats:
         known = {cell: self.code(cell) for cell in dict.fromkeys(cells)}
         return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+
+
+def class_place(schema: Schema, label: object, option: str) -> int:
+    """The position in `schema.classes` of a class that a user names: exactly, or by the one with the same meaning.
+
+    label: A text, or a value such as 1, 1.0 or True.
+    option: The keyword under which it was given, without backticks.
+    """
+    name = cell_text(label)
+    alike = [name] if name in schema.classes else _grouped(schema.classes, _meaning)[_meaning(name)]
+    if len(alike) != 1:
+        raise InputError(f"`{option}` {quoted(name)} is not a class: the classes are {listed(schema.classes)}")
+    return schema.classes.index(alike[0])
 
 
 def _no_labels(labels: set[str]) -> frozenset[str]:

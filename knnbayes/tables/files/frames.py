@@ -15,10 +15,12 @@ from knnbayes.support.messages import counted, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.text import Source, clean_text, reader_faults, seekable_stream
-from knnbayes.tables.grid import Block, Declared, Grid, Origin, block_rows, cell_text
+from knnbayes.tables.grid import Block, Declared, Grid, Origin, block_rows, cell_text, texts
 
 PARQUET_SIGNATURE = b"PAR1\x15"
 IN_MEMORY = "the table"
+_LABEL_TYPES = {"bool": "b", "int": "iu", "float": "iuf"}
+"""Each with the kinds of NumPy types that it takes in."""
 _EXACT_INTEGERS = 2**53
 _NO_FRACTION = re.compile(r"\.0+$")
 
@@ -139,9 +141,9 @@ def _arrow_columns(table: Any, schema: Any, rows: np.ndarray) -> list[np.ndarray
 
 def memory_grid(data: Any, expected: Expected) -> Grid:
     """An array's columns are all features. They take the first of the expected names that fits, or else x1, x2, ..."""
-    declared = Declared()
     if hasattr(data, "column_names"):
         header, declared = _arrow_header(data.schema)
+        passed = data.columns
         with reader_faults("the Arrow table has a type that cannot be read"):
             columns = _arrow_columns(data, data.schema, np.arange(data.num_rows))
     elif isinstance(data, Mapping) or hasattr(data, "columns"):
@@ -155,19 +157,31 @@ def memory_grid(data: Any, expected: Expected) -> Grid:
                 declared = replace(declared, ids=(*declared.ids, len(named)))
                 named[str(name)] = data.index.get_level_values(name)
         header = tuple(named)
+        passed = named.values()
         columns = [typed_column(column, name) for name, column in named.items()]
     else:
-        header, columns = _array_columns(data, expected.array_names)
+        header, array = _named_array(data, expected.array_names)
+        passed = array.T
+        if array.dtype.kind in "biuf":
+            array = np.ma.filled(array.astype(np.float64), np.nan)
+        columns = list(map(typed_column, array.T, header))
         declared = Declared(features=frozenset(range(len(header))))
     if not columns:
         raise InputError("the table has no feature columns")
     if len({len(column) for column in columns}) > 1:
         raise InputError("the columns of the table differ in length")
     block = Block(np.arange(1, len(columns[0]) + 1), columns)
-    return Grid(Origin(IN_MEMORY, expected.is_training), header, iter([block]), has_types=True, declared=declared)
+    return Grid(
+        Origin(IN_MEMORY, expected.is_training),
+        header,
+        iter([block]),
+        has_types=True,
+        declared=declared,
+        passed=dict(enumerate(passed)),
+    )
 
 
-def _array_columns(data: Any, choices: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], list[np.ndarray]]:
+def _named_array(data: Any, choices: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], np.ndarray]:
     if hasattr(data, "toarray"):
         raise InputError("a sparse matrix is not accepted: pass the dense array that its toarray() gives")
     array = data if np.ma.isMaskedArray(data) else np.asarray(data, dtype=None if hasattr(data, "dtype") else object)
@@ -177,28 +191,40 @@ def _array_columns(data: Any, choices: Sequence[Sequence[str]]) -> tuple[tuple[s
         raise InputError(
             f"an array must be shaped (rows, {width}), not {array.shape}: pass one such, a data frame or a path"
         )
-    if array.dtype.kind in "biuf":
-        array = np.ma.filled(array.astype(np.float64), np.nan)
-    names = tuple(fitting[0] if choices else (f"x{place + 1}" for place in range(array.shape[1])))
-    return names, [typed_column(column, name) for name, column in zip(names, array.T, strict=True)]
+    return tuple(fitting[0] if choices else (f"x{place + 1}" for place in range(array.shape[1]))), array
 
 
 def given_values(values: Any, noun: str) -> np.ndarray:
     """Each row's label or group as it was passed, in one dimension."""
-    if isinstance(values, Iterator) or hasattr(values, "to_pylist"):
-        values = list(values) if isinstance(values, Iterator) else values.to_pylist()
-    array = values if isinstance(values, np.ndarray) else _objects(values)
+    if isinstance(values, Iterator):
+        values = list(values)
+    elif hasattr(values, "to_pylist") and hasattr(values, "type"):
+        values = _from_arrow(values)
+    # As objects, narrow floats would gain digits. As an array, integers with gaps would become floats.
+    is_floats = "float" in str(getattr(values, "dtype", "")).lower()
+    array = np.asanyarray(values) if is_floats or isinstance(values, np.ndarray) else _objects(values)
     if array.ndim == 0 or array.size != len(array):
         raise InputError(f"{noun}s must be one {noun} for each row or the name of a column, not shaped {array.shape}")
     return array.ravel()
 
 
 def given_column(values: Any, rows: int | None, noun: str) -> np.ndarray:
-    """Each row's label or group as text, with "" for none. `rows` is the table's length, if that is known yet."""
+    """Each row's label or group as text, with "" for none. `rows` is the table's length, if that is known yet.
+
+    A text stays as it is. Any other value is named as in a column of a table, so that 1.0 is "1".
+    """
     array = given_values(values, noun)
     if rows is not None:
         check_length(array, rows, noun)
-    return _objects(["" if _is_gap(value) else str(value) for value in array])
+    cells = texts(typed_column(array, noun))
+    return _objects([str(value) if isinstance(value, str) else cell for value, cell in zip(array, cells, strict=True)])
+
+
+def type_of_labels(values: Any) -> str:
+    """bool, int or float if all of them but the gaps are such, and otherwise str."""
+    types = {type(value) for value in given_values(values, "label") if not _is_gap(value)}
+    kinds = {np.dtype(each).kind for each in types}
+    return next((name for name, allowed in _LABEL_TYPES.items() if kinds and kinds <= set(allowed)), "str")
 
 
 def check_length(values: np.ndarray, rows: int, noun: str) -> None:
