@@ -3,9 +3,9 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -194,7 +194,7 @@ def block_rows(width: int) -> int:
     return max(1, min(BLOCK_ROWS, BLOCK_CELLS // max(1, width)))
 
 
-def is_typed(column: Column, kinds: str = "iuf") -> bool:
+def is_typed(column: Column, kinds: str = "biuf") -> bool:
     return isinstance(column, np.ndarray) and column.dtype.kind in kinds
 
 
@@ -208,4 +208,9 @@ def cell_text(value: object) -> str:
 def texts(column: Column) -> Sequence[str]:
     if not isinstance(column, np.ndarray):
         return column
-    return list(map(cell_text, column.tolist())) if is_typed(column, "biuf") else column.tolist()
+    return list(map(cell_text, column.tolist())) if is_typed(column) else column.tolist()
+
+
+def each_cell(read: Callable[[str], Any], cells: Sequence[str], kind: type = float) -> np.ndarray:
+    """An array of what `read` makes of the cells. It is called once for each distinct one, in their order."""
+    return np.fromiter(map(cache(read), cells), kind, len(cells))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 from os import PathLike
 from typing import Any
 
@@ -15,12 +15,12 @@ from knnbayes.support.errors import InputError
 from knnbayes.support.messages import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN, Codebook
 from knnbayes.tables.columns.dates import day_comes_first, read_dates
-from knnbayes.tables.columns.matching import Match, match_columns
+from knnbayes.tables.columns.matching import match_columns
 from knnbayes.tables.columns.numbers import CellReader, plausible_range
 from knnbayes.tables.files.frames import check_length, given_column
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
-from knnbayes.tables.grid import Block, Column, Locator, is_typed, name_key, texts
+from knnbayes.tables.grid import Block, Column, Grid, Locator, is_typed, name_key, texts
 from knnbayes.tables.schema import QueryBlock, Schema
 
 NO_LABEL = -1
@@ -66,8 +66,7 @@ def read_queries(
     )
     with open_grid(source, reading, expected) as grid:
         first = next(grid.blocks, Block(np.empty(0, np.int64), [()] * len(grid.header)))
-        match = match_columns(grid, schema, reading, first)
-        reader = _BlockReader(CellReader(grid, reading), schema, match, reading.missing, keep, subgroup)
+        reader = _BlockReader(grid, schema, reading, first, keep, subgroup)
         if training_values is not None:
             reader.expect(training_values)
         blocks = map(reader.read, chain([first], grid.blocks))
@@ -88,14 +87,14 @@ def _with_groups(blocks: Iterator[QueryBlock], groups: np.ndarray) -> Iterator[Q
 
 class _BlockReader:
     def __init__(
-        self, cells: CellReader, schema: Schema, match: Match, missing: str, keep: Sequence[str], subgroup: str | None
+        self, grid: Grid, schema: Schema, reading: Reading, first: Block, keep: Sequence[str], subgroup: str | None
     ) -> None:
-        self._cells = cells
-        self._grid = cells.grid
-        self._match = match
-        self._missing = missing
-        self._kept = self._grid.kept_columns(keep, match.id)
-        self._subgroup = self._grid.find_if_given(subgroup, "`subgroup`")
+        self._grid = grid
+        self._cells = cells = CellReader(grid, reading)
+        self._match = match_columns(grid, schema, reading, first)
+        self._missing = reading.missing
+        self._kept = grid.kept_columns(keep, self._match.id)
+        self._subgroup = grid.find_if_given(subgroup, "`subgroup`")
         features = dict(enumerate(schema.features))
         self._classes = Codebook(schema.classes, cells.gaps, are_classes=True)
         self._codebooks = {at: Codebook(one.categories, cells.gaps) for at, one in features.items() if one.categories}
@@ -107,10 +106,9 @@ class _BlockReader:
         self._spectrum = list(schema.spectrum)
         self._ranges = np.array([[-np.inf], [np.inf]])
         self._gaps = np.zeros(len(features), np.int64)
-        self._names = np.array([feature.name for feature in schema.features], object)
-        self._rows_with_gaps = RowTally(self._grid.row_word)
-        self._empty_rows = RowTally(self._grid.row_word)
-        self._unseen = {book: RowTally(self._grid.row_word) for book in (*self._codebooks.values(), self._classes)}
+        self._rows_with_gaps = RowTally(grid.row_word)
+        self._empty_rows = RowTally(grid.row_word)
+        self._unseen = {book: RowTally(grid.row_word) for book in (*self._codebooks.values(), self._classes)}
 
     def expect(self, training_values: Floats) -> None:
         columns = training_values[:: 1 + len(training_values) // _ROWS_FOR_RANGES, self._numeric].T
@@ -156,7 +154,7 @@ class _BlockReader:
     def _numbers(self, block: Block, indices: list[int]) -> Floats:
         """All columns are read at once, so that a wide table costs no more than a long one."""
         values = np.empty((len(block.lines), len(indices)))
-        typed = [is_typed(block.columns[index], "biuf") for index in indices]
+        typed = [is_typed(block.columns[index]) for index in indices]
         for are_typed in set(typed):
             positions = [position for position, kind in enumerate(typed) if kind == are_typed]
             chosen = [indices[position] for position in positions]
@@ -193,6 +191,7 @@ class _BlockReader:
 
     def report(self) -> None:
         prefix = self._grid.source.prefix
+        names = [self._grid.names[index] for index in self._match.features]
         self._cells.report()
         if (rows := self._rows_with_gaps).count:
             found = (
@@ -200,12 +199,12 @@ class _BlockReader:
             )
             action = "Missing values are taken from what the training rows suggest."
             remedy = "To refuse them, give `missing=error`."
-            tell(Finding("missing_values", found, action, remedy, tuple(self._names[self._gaps > 0])))
+            tell(Finding("missing_values", found, action, remedy, tuple(compress(names, self._gaps))))
         if (rows := self._empty_rows).count:
             found = f"{prefix}In this table every feature is missing in {rows.counted} ({rows.places})."
             tell(warning("empty_rows", found, "The answer there rests on the training rows alone."))
         for position, codebook in self._codebooks.items():
-            name = self._grid.names[self._match.features[position]]
+            name = names[position]
             self._report_texts(codebook, name, f"{prefix}Column {quoted(name)}", "category")
         if self._match.label is not None:
             self._report_texts(self._classes, self._grid.names[self._match.label], f"{prefix}The label", "class")

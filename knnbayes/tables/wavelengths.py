@@ -68,9 +68,13 @@ def wavelengths_of(schema: Schema) -> Floats:
 
 def stretch_starts(wavelengths: Floats) -> Ints:
     """Where each unbroken stretch of a rising grid starts, after the first: what `numpy.split` takes."""
-    steps = np.diff(wavelengths)
-    beside = np.pad(steps, 1, constant_values=np.inf)
-    return np.flatnonzero(steps > _STEPS_IN_A_HOLE * np.minimum(beside[:-2], beside[2:])) + 1
+    steps = _steps_around(wavelengths)
+    return np.flatnonzero(steps[1:-1] > _STEPS_IN_A_HOLE * np.minimum(steps[:-2], steps[2:])) + 1
+
+
+def _steps_around(wavelengths: Floats) -> Floats:
+    """The step before each wavelength and after the last. Those at the two ends are infinite."""
+    return np.diff(wavelengths, prepend=-np.inf, append=np.inf)
 
 
 def bridged(spectra: Floats, wavelengths: Floats) -> Floats:
@@ -139,7 +143,8 @@ def _are_alike(measured: Axis, wanted: Axis) -> bool:
 
 def _not_covered(plan: Regridding) -> Floats:
     """The first run of wanted wavelengths that lie outside every stretch of measured ones that is fine enough."""
-    own, steps = (np.pad(np.diff(grid), 1, constant_values=np.inf) for grid in (plan.wanted, plan.measured))
+    own = _steps_around(plan.wanted)
+    steps = _steps_around(plan.measured)
     longest = _COARSEST * np.minimum(own[:-1], own[1:]) * (1 + 1e-6)
     nearest = plan.nearest()
     is_inside = steps[np.searchsorted(plan.measured, plan.wanted)] <= longest

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from datetime import datetime
+from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,11 +33,12 @@ _TRUNCATED = -2
 def write_table(blocks: Iterable[Columns], path: Path, verbatim: bool = False) -> None:
     """In the format that the suffix names. The file appears whole or not at all, and is the same for the same rows."""
     kind, is_packed = output_format(path)
+    blocks = _agreeing(blocks)
     with replacing(path) as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) if is_packed else nullcontext(raw) as file:
         if kind == "parquet":
-            _write_parquet(_agreeing(blocks), file, writer_for(path))
+            _write_parquet(blocks, file, writer_for(path))
         elif kind == "xlsx":
-            file.write(_workbook(_agreeing(blocks), writer_for(path), str(path)))
+            file.write(_workbook(blocks, writer_for(path), str(path)))
         elif kind.startswith("json"):
             file.writelines(map(str.encode, _json(blocks, kind == "jsonl")))
         else:
@@ -65,8 +68,7 @@ def _fields(column: Sequence[Any] | np.ndarray, verbatim: bool) -> list[str]:
     if isinstance(column, np.ndarray) and column.dtype.kind == "f":
         return [f"{value:.10g}" if value == value else "" for value in (column + 0.0).tolist()]
     values = column.tolist() if isinstance(column, np.ndarray) else column
-    texts = {value: _field(value, verbatim) for value in set(values) if isinstance(value, str)}
-    return [texts[value] if isinstance(value, str) else _field(value, verbatim) for value in values]
+    return list(map(lru_cache(None, typed=True)(_field), values, repeat(verbatim)))
 
 
 def _field(value: Any, verbatim: bool) -> str:
@@ -93,7 +95,7 @@ def _json(blocks: Iterable[Columns], as_lines: bool) -> Iterator[str]:
     """An object for each row: in an array, or one on each line."""
     encode = json.JSONEncoder(ensure_ascii=False).encode
     lead = "["
-    for block in _agreeing(blocks):
+    for block in blocks:
         records = [encode(dict(zip(block, row, strict=True))) for row in _rows(block)]
         if as_lines:
             yield "".join(record + "\n" for record in records)

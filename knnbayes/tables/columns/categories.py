@@ -13,7 +13,7 @@ from knnbayes.support.errors import InputError
 from knnbayes.support.messages import listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import DOT_GAPS, GAPS, SHEET_ERRORS, Gaps, any_number, is_number
-from knnbayes.tables.grid import cell_text
+from knnbayes.tables.grid import cell_text, each_cell
 from knnbayes.tables.schema import Schema
 
 UNSEEN = -1
@@ -79,8 +79,7 @@ class Codebook:
         return self._codes[alike[0]] if len(alike) == 1 else UNSEEN
 
     def encode(self, cells: Sequence[str]) -> Floats:
-        known = {cell: self.code(cell) for cell in dict.fromkeys(cells)}
-        return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+        return each_cell(self.code, cells)
 
 
 def class_place(schema: Schema, label: object, option: str) -> int:
@@ -118,9 +117,7 @@ def has_label(cells: Sequence[str], gaps: Gaps, name: str, are_as_given: bool) -
         found = f"{subject} has {listed(like_gaps)}, which may stand for a missing value."
         remedy = "Empty the cell if a row has no label."
         tell(warning("class_like_gap", found, "Such a label is taken as a class.", remedy, (name,)))
-    if distinct.isdisjoint(absent):
-        return np.ones(len(cells), dtype=bool)
-    return np.array([cell not in absent for cell in cells], dtype=bool)
+    return ~each_cell(absent.__contains__, cells, bool)
 
 
 def check_not_continuous(cells: Sequence[str], subject: str, is_in_memory: bool) -> None:
@@ -152,5 +149,4 @@ def encode_labels(cells: Sequence[str], subject: str) -> tuple[tuple[str, ...], 
     classes = tuple(sorted(distinct))
     if all(map(is_number, classes)):
         classes = tuple(sorted(classes, key=lambda label: any_number(label) or 0.0))
-    positions = {label: position for position, label in enumerate(classes)}
-    return classes, np.fromiter(map(positions.__getitem__, cells), np.int64, len(cells))
+    return classes, each_cell(classes.index, cells, np.int64)

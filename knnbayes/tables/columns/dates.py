@@ -7,14 +7,12 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import islice
 
-import numpy as np
-
 from knnbayes.findings import tell, warning
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import quoted
 from knnbayes.tables.columns.numbers import Gaps
-from knnbayes.tables.grid import Locator
+from knnbayes.tables.grid import Locator, each_cell
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1)
@@ -56,14 +54,14 @@ def warn_of_short_years(cells: Iterable[str], day_first: bool | None, name: str)
 
 
 def read_dates(cells: Sequence[str], day_first: bool | None, gaps: Gaps, locator: Locator) -> Floats:
-    days: dict[str, float] = {}
-    for cell in dict.fromkeys(cells):
+    def days(cell: str) -> float:
         try:
-            days[cell] = math.nan if gaps.among_numbers(cell) else (_moment(cell, day_first) - _EPOCH) / _DAY
+            return math.nan if gaps.among_numbers(cell) else (_moment(cell, day_first) - _EPOCH) / _DAY
         except ValueError as fault:
             advice = "write dates as in 2024-01-31 or 2024-01-31 12:00+03:00"
             raise InputError(f"{locator.place(cells.index(cell))}: {quoted(cell)} {fault}: {advice}") from None
-    return np.fromiter(map(days.__getitem__, cells), np.float64, len(cells))
+
+    return each_cell(days, cells)
 
 
 def _moment(cell: str, day_first: bool | None) -> datetime:

@@ -18,7 +18,7 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import RowTally, counted, quoted
 from knnbayes.support.outliers import distance_before_jump
-from knnbayes.tables.grid import Column, Grid, Locator, is_typed, texts
+from knnbayes.tables.grid import Column, Grid, Locator, each_cell, is_typed, texts
 from knnbayes.tables.limits import LARGEST_MAGNITUDE
 
 GAPS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "#NULL!", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
@@ -167,7 +167,7 @@ class CellReader:
             self.decimal = "." if lead_of_point > 0 else ","
 
     def read(self, column: Column, locator: Locator) -> Readings:
-        cells = () if is_typed(column, "biuf") else texts(column)
+        cells = () if is_typed(column) else texts(column)
         plain = self._read_plain(cells) if cells else np.array(column, np.float64)
         if plain is not None:
             if self.gaps.numbers:
@@ -177,9 +177,8 @@ class CellReader:
         is_gap = self.gaps.among_numbers
         meanings = {cell: math.nan if is_gap(cell) else parse_number(cell, mark) for cell in dict.fromkeys(cells)}
         odd = {cell: parse_bound(cell, mark) for cell, value in meanings.items() if value is None}
-        numbers = {cell: math.nan if value is None else value for cell, value in (meanings | odd).items()}
-        values = np.fromiter(map(numbers.__getitem__, cells), np.float64, len(cells))
-        is_odd = np.fromiter(map(odd.__contains__, cells), bool, len(cells))
+        values = each_cell((meanings | odd).get, cells)  # NumPy turns a word's None into NaN.
+        is_odd = each_cell(odd.__contains__, cells, bool)
         if self.decimal is None:
             self._check_unambiguous(cells, locator)
         return Readings(values, is_odd & np.isnan(values), is_odd & ~np.isnan(values))
@@ -228,8 +227,8 @@ class CellReader:
         if (too_large := np.abs(readings.values) > LARGEST_MAGNITUDE).any():
             index = int(too_large.argmax())
             raise InputError(
-                f"{locator.place(index)}: {readings.values[index]:g} is not a finite number within {LARGEST_MAGNITUDE:g} of "
-                "zero: correct it, rescale the column, or leave the cell empty"
+                f"{locator.place(index)}: {readings.values[index]:g} is not a finite number within "
+                f"{LARGEST_MAGNITUDE:g} of zero: correct it, rescale the column, or leave the cell empty"
             )
         if bounds := np.flatnonzero(readings.bounds).tolist():
             self._bounds.update(map(locator.name, bounds))

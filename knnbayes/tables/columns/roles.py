@@ -190,7 +190,7 @@ class FeatureFinder:
         is_factor = is_typed(column, "b") or index in self.grid.declared.factors
         if index in self.assignment.categorical or (is_factor and not is_numeric):
             return self._take_text(index, texts(column), locator)
-        column = column if is_typed(column, "biuf") else texts(column)
+        column = column if is_typed(column) else texts(column)
         readings = self.reader.read(column, locator)
         if (readings.words | readings.bounds).any() and _is_text(column, readings, is_numeric):
             return self._take_text(index, texts(column), locator)
@@ -321,7 +321,7 @@ def _is_patterned(codes: Floats) -> bool:
 def may_be_group(name: str, column: Column, is_categorical: bool) -> bool:
     """Values that repeat under a name such as `patient`, or many texts that each come a few times."""
     is_named = bool(_SUBJECT_NAME.fullmatch(name_key(name)) or name_key(name) in ID_NAMES or ID_ENDING.search(name))
-    if not is_named and (is_categorical or is_typed(column, "biuf") or any(map(is_number, texts(column[:100])))):
+    if not is_named and (is_categorical or is_typed(column) or any(map(is_number, texts(column[:100])))):
         return False
     if len(set(cells := texts(column))) > _NEARLY_ALL * len(cells):
         return False

@@ -38,11 +38,12 @@ class Expected:
         return not self.name_keys
 
 
-def trimmed(cells: list[str]) -> list[str]:
+def _filled_width(cells: list[str]) -> int:
+    """Without the empty cells at the end."""
     end = len(cells)
     while end and not cells[end - 1]:
         end -= 1
-    return cells[:end]
+    return end
 
 
 def is_decoration(cells: list[str], width: int) -> bool:
@@ -71,7 +72,7 @@ def _usual_width(rows: list[list[str]]) -> int:
         start = cells[:20]
         votes[len(cells)] += 1 + (len(cells) > 1) + (len(cells) > 1 and 2 * sum(map(is_number, start)) >= len(start))
     width = votes.most_common(1)[0][0]
-    filled = [len(trimmed(cells)) for cells in rows[:2]]
+    filled = [_filled_width(cells) for cells in rows[:2]]
     # A header and one row cannot outvote each other; the header is the one to believe.
     return len(rows[0]) if len(rows) == 2 and filled[0] > filled[1] else width
 
@@ -95,7 +96,7 @@ class Sample:
         self.width = _usual_width([cells for _, cells in rows])
         self.rows = [row for row in rows if not is_decoration(row[1], self.width)]
         self._full = [cells for _, cells in self.rows if len(cells) == self.width]
-        self.used_width = max((len(trimmed(cells)) for cells in self._full), default=self.width)
+        self.used_width = max((_filled_width(cells) for cells in self._full), default=self.width)
         self.number_columns = frozenset(index for index in range(self.used_width) if self._holds_numbers(index))
 
     def _holds_numbers(self, index: int) -> bool:
@@ -126,7 +127,7 @@ class Sample:
         return Traits(numbers, words, recurring, names)
 
     def fits(self, cells: list[str]) -> bool:
-        return len(trimmed(cells)) <= self.width and len(cells) >= self.used_width
+        return _filled_width(cells) <= self.width and len(cells) >= self.used_width
 
     def has_expected_names(self, cells: list[str]) -> bool:
         keys = self.expected.name_keys
@@ -216,7 +217,7 @@ def find_layout(rows: list[Row], has_header: bool | None, expected: Expected, so
     if not heading:
         return Layout(None, [], first_line, sample.width, sample.used_width, sample.number_columns)
     names = _fitted_names(names, heading, sample, source)
-    used_width = min(len(names), max(len(trimmed(names)), sample.used_width))
+    used_width = min(len(names), max(_filled_width(names), sample.used_width))
     heading_cells = [cells for _, cells in heading]
     return Layout(names, heading_cells, heading[-1][0] + 1, len(names), used_width, sample.number_columns)
 
@@ -352,7 +353,7 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
 def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: Origin) -> list[str]:
     line, first = heading[0]
     body = [row for number, row in sample.rows if number > heading[-1][0] and len(row) == sample.width and row != first]
-    used_width = max((len(trimmed(row)) for row in body), default=0)
+    used_width = max((_filled_width(row) for row in body), default=0)
     names = [" ".join(cell.split()) for cell in cells]
     if names[0][:1] == "#" and names[0][1:2].isalpha():
         names[0] = names[0][1:]
@@ -362,13 +363,13 @@ def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: 
         if all(map(str.isdigit, row_names)) and row_names != {str(number + 1) for number in range(len(body))}:
             found = f"{source.prefix}The header is one name short."
             tell(warning("short_header", found, "The first column is taken as row names."))
-    if body and (len(trimmed(names)) > sample.width or len(names) < used_width):
+    if body and (_filled_width(names) > sample.width or len(names) < used_width):
         raise InputError(
-            f"{source}, line {line}: the header has {counted(len(trimmed(names)), 'name')} but the rows have "
+            f"{source}, line {line}: the header has {counted(_filled_width(names), 'name')} but the rows have "
             f"{counted(used_width, 'field')}: quote the cells that hold the separator, or give `separator` or "
             "`header=False`"
         )
-    width = max(len(trimmed(names)), sample.width if body else 0)
+    width = max(_filled_width(names), sample.width if body else 0)
     return (names + [""] * width)[:width]
 
 
@@ -381,13 +382,12 @@ def data_rows(
     """
     width = layout.width
     header = layout.header_rows
-    first_line = layout.first_line
     held: list[Row] = []  # Empty rows and a footer, unless more data follows.
     values_seen = set(expected.categories)
     repeats = comments = empty = footer_lines = 0
     for row in rows:
         line, cells = row
-        if line < first_line:
+        if line < layout.first_line:
             continue
         first = cells[0]
         if cells in header:
@@ -448,9 +448,9 @@ def _may_be_footer(cells: list[str], layout: Layout, values_seen: set[str], is_i
 
 def _fitted(row: Row, layout: Layout, separator: str | None, source: Origin) -> Row:
     line, cells = row
-    if separator == "\t" and len(trimmed(cells)) > layout.width == sum(map(bool, cells)):
+    if separator == "\t" and _filled_width(cells) > layout.width == sum(map(bool, cells)):
         return line, [cell for cell in cells if cell]  # Tabs doubled to align the columns.
-    if len(cells) < layout.used_width or len(trimmed(cells)) > layout.width:
+    if len(cells) < layout.used_width or _filled_width(cells) > layout.width:
         raise InputError(
             f"{source}, line {line} has {counted(len(cells), 'field')} where the table has {layout.used_width:,}: "
             "correct the line, quote the cells that hold the separator, or name the `separator`"
@@ -470,7 +470,7 @@ def transposed(rows: Iterable[Row], separator: str | None, source: Origin) -> It
     sample = Sample(filled, Expected())
     # A title or a detail has a cell or two. R leaves the corner out of the row of names.
     fewest = min(sample.used_width - 1, max(2, sample.used_width // 2 + 1)) if sample.used_width > 2 else 2
-    line, first = next((row for row in sample.rows if len(trimmed(row[1])) >= fewest), filled[0])
+    line, first = next((row for row in sample.rows if _filled_width(row[1]) >= fewest), filled[0])
     first = [""] * (len(first) == sample.used_width - 1) + first
     layout = Layout(None, [], line, sample.width, sample.used_width, sample.number_columns)
     table = [(line, first), *(row for row in filled if row[0] > line)]

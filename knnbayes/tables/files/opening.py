@@ -45,9 +45,10 @@ def _grid(source: Source, reading: Reading, expected: Expected) -> Grid:
         start.append(line)
         if line.strip() and not line.lstrip().startswith("%"):
             break
+    lines = chain(start, lines)
     if start and start[-1].lstrip().lower().startswith("@relation"):
-        return _oriented(arff_grid(chain(start, lines), source.origin), reading, expected)
-    separator, rows = split_rows(chain(start, lines), reading.separator, source.origin)
+        return _oriented(arff_grid(lines, source.origin), reading, expected)
+    separator, rows = split_rows(lines, reading.separator, source.origin)
     return _laid_out(rows, separator, source.origin, reading, expected)
 
 
