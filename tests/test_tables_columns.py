@@ -1,5 +1,6 @@
 """Columns and cells that are not what they seem: ticks, serial numbers, dates, limits, codes for a gap and groups."""
 
+import re
 import time
 
 import numpy as np
@@ -59,7 +60,7 @@ SERIALS = {
 @pytest.mark.parametrize("cells", SERIALS.values(), ids=SERIALS)
 def test_serial_numbers_are_left_out(files, cells):
     content = with_first_column("accession", cells)
-    assert names(files.train(content)) == ["x"] and "'accession'; --numeric" in files.warnings
+    assert names(files.train(content)) == ["x"] and re.search("'accession'.* serial numbers.*`numeric`", files.warnings)
     assert names(files.train(content, numeric=("accession",))) == ["accession", "x"] and not files.warnings
     assert names(files.train(content, drop=("x",))) == ["accession"]
 
@@ -77,7 +78,7 @@ def test_dates_are_a_feature_on_request(cli):
 
 def test_repeated_dates_do_not_become_categories(files):
     content = with_first_column("day", [f"2024-{1 + n % 12:02}-{1 + n % 5:02}" for n in range(180)])
-    assert names(files.train(content)) == ["x"] and "--numeric" in files.warnings
+    assert names(files.train(content)) == ["x"] and "`numeric`" in files.warnings
     assert len(files.train(content, categorical=("day",)).schema.features[0].categories) == 60
 
 
@@ -178,7 +179,8 @@ def test_a_respelt_text_must_match_exactly_one(files):
 def test_a_code_for_a_gap_is_named_and_then_remembered(cli):
     table = CASES / "code_for_missing.csv"
     warning = (
-        "line 7, column 'x2': -9999 is far outside the rest of its column; if it stands for a gap, give --na -9999"
+        "line 7, column 'x2', -9999 is far outside the rest of its column. "
+        "It is read as a number. If it stands for a gap, give --na -9999"
     )
     assert warning in cli("fit", table, "--model", "knn", "-o", "m.h5").err
     assert warning in cli("predict", "m.h5", table).err
@@ -200,7 +202,7 @@ def test_a_few_doses_are_not_wild_but_a_code_among_zeros_and_ones_is(files):
     files.train(with_first_column("dose", [0, 1, 100] * 6))
     assert not files.warnings
     files.train(with_first_column("smoker", [0, 1] * 9 + [99]))
-    assert "line 20, column 'smoker': 99" in files.warnings
+    assert "line 20, column 'smoker', 99 is far outside" in files.warnings
 
 
 def test_own_spellings_of_a_gap(files):
@@ -243,7 +245,7 @@ def test_a_group_is_neither_feature_nor_id(files):
     assert "line 3, column 'sample_id': the group is missing" in refusal(
         files.train, content.replace("k2", ""), group="1"
     )
-    assert "both --label and --group" in refusal(files.train, CLEAN, label="class", group="class")
+    assert "both `label` and `group`" in refusal(files.train, CLEAN, label="class", group="class")
 
 
 @pytest.mark.parametrize(
@@ -259,7 +261,7 @@ def test_a_group_is_neither_feature_nor_id(files):
 )
 def test_a_column_of_subjects_gets_a_warning(files, name, cells, warns):
     files.train(with_first_column(name, cells))
-    assert ("--group" in files.warnings) == warns
+    assert ("`group`" in files.warnings) == warns
     files.train(with_first_column(name, cells), group=name)
     assert not files.warnings
 

@@ -55,7 +55,7 @@ def test_workbook(files):
     save_workbook(files.path)
     table = files.train(None)
     assert_clean(table)
-    assert table.schema.classes == ("0", "1") and "--sheet" in files.warnings
+    assert table.schema.classes == ("0", "1") and "`sheet`" in files.warnings
     assert_clean(files.blocks(None, table.schema)[0])
     for sheet in ("other", "3"):
         assert files.train(None, sheet=sheet).values.tolist() == [[1.234], [7]]

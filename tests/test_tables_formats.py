@@ -105,7 +105,7 @@ def test_accents_survive(files, encoding, word):
 
 def test_other_encodings_are_named(files):
     assert "роза" in files.train(CLEAN.replace(",a\n", ",роза\n").encode("cp1251"), encoding="cp1251").schema.classes
-    assert "--encoding" in refusal(files.train, CLEAN.replace(",a\n", ",é\n").encode("cp1252"), encoding="utf-8")
+    assert "`encoding`" in refusal(files.train, CLEAN.replace(",a\n", ",é\n").encode("cp1252"), encoding="utf-8")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be"])
@@ -141,22 +141,22 @@ def test_standard_input(monkeypatch, pack):
 )
 def test_an_ambiguous_mark_needs_the_option(files, content, point, comma):
     message = refusal(files.train, content)
-    assert "line 2, column 'x'" in message and "--decimal" in message
+    assert "line 2, column 'x'" in message and "`decimal" in message
     assert files.train(content, decimal="point").values[0, 0] == point
     assert files.train(content, decimal="comma").values[0, 0] == comma
-    assert "--decimal" in refusal(files.query, content, "x,class\n1,a\n5,b\n")
+    assert "`decimal" in refusal(files.query, content, "x,class\n1,a\n5,b\n")
 
 
 def test_other_cells_settle_an_ambiguous_mark(files):
     assert files.train("x;y;class\n1.234;0,5;a\n7;1;b\n").values[0].tolist() == [1234, 0.5]
     assert files.train("x;y;class\n1.234;0.5;a\n7;1;b\n").values[0].tolist() == [1.234, 0.5]
     assert files.train("x\tclass\n1.234\ta\n7\tb\n").values[0, 0] == 1.234
-    assert "--decimal comma" in files.warnings
+    assert "`decimal=comma`" in files.warnings
 
 
 def test_mixed_marks_are_refused(files):
     message = refusal(files.train, "x;y;z;class\n0.5;1.5;2,5;a\n0.25;2.5;2,5;b\n")
-    assert "line 2, column 'z'" in message and "--decimal" in message
+    assert "line 2, column 'z'" in message and "`decimal" in message
 
 
 def spectra(header, label):
@@ -181,7 +181,7 @@ def test_a_header_of_numbers(files, header, label):
 
 def test_a_first_row_that_may_be_either_needs_the_option(files):
     content = spectra(["650", "420"], "oil")
-    assert "--header or --no-header" in refusal(files.train, content)
+    assert "`header` or `header=False`" in refusal(files.train, content)
     assert len(files.train(content, header=True).labels) == 8
     assert len(files.train(content, header=False).labels) == 9
 
@@ -263,6 +263,6 @@ def test_paths_that_are_no_files(tmp_path):
 def test_format_options(files):
     assert [Reading(separator=word).separator for word in ("tab", "Space", "comma", "semicolon")] == list("\t ,;")
     assert_clean(files.train(CLEAN.replace(",", ":"), separator=":"))
-    assert "--separator" in refusal(files.train, CLEAN.replace(",", ":"))
+    assert "`separator`" in refusal(files.train, CLEAN.replace(",", ":"))
     for option, value in (("separator", "::"), ("separator", ""), ("decimal", ";"), ("encoding", "zip")):
-        assert f"--{option}" in refusal(Reading, **{option: value})
+        assert f"`{option}`" in refusal(Reading, **{option: value})

@@ -49,12 +49,12 @@ def test_rows_of_statistics_are_skipped_by_name(files):
 @pytest.mark.parametrize("footer", ["AVERAGE,2,\nmin,1,\nMax:,3,\n", "\nStd. Dev.,1,\n", ",Total,\n", "Total,7,all\n"])
 def test_other_rows_of_statistics(files, footer):
     assert_clean(files.train(CLEAN + footer))
-    assert "skipped a footer of" in files.warnings
+    assert "a footer of" in files.warnings and "It is skipped." in files.warnings
 
 
 def test_statistics_named_in_the_last_column_get_a_warning(files):
     files.train(HEADER + ROWS * 4 + "5.5,2.5,Mean\n0.5,1.5,SD\n")
-    assert "the last rows named 'Mean', 'SD' are read as data" in files.warnings
+    assert "last rows named 'Mean', 'SD' may sum up the table. They are read as data." in files.warnings
 
 
 @pytest.mark.parametrize("code", [".", ".a", ".Z", "#NULL!", "#REF!"])
@@ -72,7 +72,8 @@ def test_those_codes_are_gaps_among_numbers(files, code):
 def test_several_numbers_in_a_cell_are_no_id(files):
     table = files.train(case("pressure.csv"))
     assert (table.ids, names(table)) == (None, ["age", "bmi"])
-    assert "column 'bp' is no feature, as cells such as '113/83'" in files.warnings and "split it" in files.warnings
+    assert "column 'bp', cells such as '113/83' are not one number" in files.warnings
+    assert "The column is no feature. Split it" in files.warnings
     assert files.train(None, id="bp").ids[0] == "113/83" and not files.warnings
 
 
@@ -147,7 +148,7 @@ def test_categorical_is_a_setting(cli):
 
 def test_serial_numbers_with_a_check_digit_are_named(files):
     files.train(case("barcode.csv"))
-    assert "looks like an id: 'Sample Bar Code'; if it is one, give it to --id or --drop" in files.warnings
+    assert "looks like an id: 'Sample Bar Code'" in files.warnings and "give it to `id` or `drop`" in files.warnings
     rng = np.random.default_rng(0)
     files.train(with_first_column("tube", 10 * rng.permutation(60) + rng.integers(0, 10, 60)))
     assert "looks like an id: 'tube'" in files.warnings
@@ -155,7 +156,8 @@ def test_serial_numbers_with_a_check_digit_are_named(files):
 
 def test_the_counts_of_a_spectrum_are_no_serial_numbers():
     counts = np.random.default_rng(0).normal(5e6, 5e3, (30, 40)).round()
-    assert not read_training(pd.DataFrame(counts).add_prefix("nm"), labels=list("ab") * 15).warnings
+    table = read_training(pd.DataFrame(counts).add_prefix("nm"), labels=list("ab") * 15)
+    assert [finding.kind for finding in table.findings] == ["table"]
 
 
 GAPPY = np.cumsum(np.random.default_rng(0).integers(1, 3000, 60))

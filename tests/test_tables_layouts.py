@@ -36,7 +36,7 @@ def test_a_transposed_table_reads_as_the_clean_one(files, content):
     table = files.train(content, transpose=True)
     assert_clean(table)
     assert_clean(files.blocks(content, table.schema, transpose=True)[0])
-    assert names(table) == ["length", "width"] and "--transpose" in refusal(files.train, content)
+    assert names(table) == ["length", "width"] and "`transpose`" in refusal(files.train, content)
 
 
 def test_a_fault_in_a_transposed_table_is_placed_as_in_the_file(files):
@@ -188,7 +188,7 @@ def test_arff_dates_are_read_as_declared(files, pattern, form):
 )
 def test_any_encoding_but_utf_8_is_named(files, content, name):
     files.train(content)
-    assert name in files.warnings and "--encoding" in files.warnings
+    assert name in files.warnings and "`encoding`" in files.warnings
 
 
 @pytest.mark.parametrize("word", ["Åland", "€", "花", "\x1b[31mred", "a"])

@@ -59,9 +59,9 @@ def test_a_model_without_names_matches_a_header_by_position(files):
 
 
 def test_an_unclear_order_is_refused(files):
-    assert "--id" in refusal(files.query, "7,1.5,2.5\n8,1.5,3.5\n")
+    assert "`id`" in refusal(files.query, "7,1.5,2.5\n8,1.5,3.5\n")
     assert files.query("7,1.5,2.5\n", id="1").values.tolist() == [[1.5, 2.5]]
-    assert "--id" in refusal(files.query, "9,1\n", "id,x,class\n7,0.5,0\n8,1.5,1\n")
+    assert "`id`" in refusal(files.query, "9,1\n", "id,x,class\n7,0.5,0\n8,1.5,1\n")
     assert "has 5 columns" in refusal(files.query, "1,2,7,4,5\n")
 
 
@@ -69,7 +69,7 @@ def test_one_feature(files):
     trained_on = "x,class\n0.5,a\n1.5,b\n"
     for content in ("x\n1\n2.5\n", "1\n2.5\n", 'x\n"1"\n"2,5"\n', "Some title\nx\n1\n2.5\n"):
         assert files.query(content, trained_on).values.tolist() == [[1], [2.5]]
-    assert "--separator" in refusal(files.query, "x\n1,5\n2,5\n", trained_on)
+    assert "`separator`" in refusal(files.query, "x\n1,5\n2,5\n", trained_on)
 
 
 @pytest.mark.parametrize(("name", "option", "written"), [("ID", None, "ID"), ("", None, "id"), ("who", "who", "who")])

@@ -22,7 +22,7 @@ def test_sample_data(name, shape):
 def test_the_label_is_named_so_or_last(files):
     assert files.train("Target,x,y\na,1,7\nb,5,8\n").schema.label == "Target"
     assert files.train("x,kind,id\n1.5,a,7\n5,b,8\n").schema.label == "kind"
-    assert "--label" in refusal(files.train, "label,x,class\na,1,c\nb,5,d\n")
+    assert "`label`" in refusal(files.train, "label,x,class\na,1,c\nb,5,d\n")
 
 
 @pytest.mark.parametrize("label", ["Plant kind", "plant_kind", "1"])
@@ -30,7 +30,8 @@ def test_roles_by_name_or_position(files, label):
     table = files.train("Plant kind,code,x,y,z\na,7,1,2,3\nb,9,4,5,6\n", label=label, id="2", drop=("x,5",))
     assert (table.schema.label, table.ids, names(table)) == ("Plant kind", ("7", "9"), ["y"])
     assert table.schema.columns == ("Plant kind", "code", "x", "y", "z")
-    assert "label 'Plant kind' with 2 classes; id 'code'; 1 feature: 'y'; left out: 'x', 'z'" in files.notes
+    assert "label 'Plant kind' with 2 classes, id 'code', and 1 feature: 'y'" in files.notes
+    assert "left out: 'x', 'z'" in files.notes
 
 
 @pytest.mark.parametrize(
@@ -38,9 +39,9 @@ def test_roles_by_name_or_position(files, label):
     [
         ({"label": "clas"}, "did you mean 'class'?"),
         ({"drop": ("9",)}, "its 3 columns"),
-        ({"label": "3", "id": "class"}, "both --label and --id"),
+        ({"label": "3", "id": "class"}, "both `label` and `id`"),
         ({"drop": ("1", "2")}, "no feature columns"),
-        ({"missing": "guess"}, "--missing"),
+        ({"missing": "guess"}, "`missing`"),
     ],
 )
 def test_wrong_roles(files, options, cause):
@@ -88,7 +89,7 @@ def test_text_columns_are_categories(files):
 
 def test_categorical_makes_categories_of_anything(files):
     content = with_first_column("doors", ["2", "3", "4", "5more"])
-    assert "--categorical" in refusal(files.train, content)
+    assert "`categorical`" in refusal(files.train, content)
     assert files.train(content, categorical=("doors",)).schema.features[0].categories == ("2", "3", "4", "5more")
 
 
@@ -113,7 +114,7 @@ def test_gaps(files, gap):
     assert np.isnan(files.train(content).values).tolist() == [[False] * 2, [True, False], [False] * 2, [False] * 2]
     assert "1 missing value in 1 row" in files.notes
     assert files.train(content, missing="drop").row_numbers.tolist() == [1, 3, 4]
-    assert "left out 1 row with missing values" in files.notes
+    assert "1 row with missing values (line 3). Such rows are left out." in files.notes
     assert "line 3, column 'length': a value is missing" in refusal(files.train, content, missing="error")
 
 
@@ -131,7 +132,8 @@ def test_a_column_without_values_is_left_out(files):
 def test_unlabelled_rows_are_left_out(files):
     table = files.train(CLEAN.replace("4.9", "7,7,\n8,8,?\n4.9"))
     assert_clean(table)
-    assert table.row_numbers.tolist() == [1, 4, 5, 6] and "left out 2 rows without a label" in files.notes
+    assert table.row_numbers.tolist() == [1, 4, 5, 6]
+    assert "2 rows without a label (lines 3, 4). Such rows are left out." in files.notes
     assert files.train(with_labels(0, 1, "NA", 1)).schema.classes == ("0", "1")
 
 
@@ -166,7 +168,7 @@ def test_labels_are_text_as_typed(files, classes, warns):
 )
 def test_labels_that_are_no_classes(files, labels, cause):
     message = refusal(files.train, with_labels(*labels))
-    assert cause in message and "--label" in message
+    assert cause in message and "`label`" in message
 
 
 def test_one_class_is_read_and_left_to_the_model_to_refuse(files, refused):
