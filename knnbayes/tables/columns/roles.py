@@ -88,7 +88,6 @@ class Assignment:
 
 def assign_roles(grid: Grid, reading: TrainingReading, table: Block) -> Assignment:
     names = grid.names
-    source = grid.source
     declared = grid.declared
     single = {"`label`": reading.label, "`id`": reading.id, "`group`": reading.group}
     several = {"`drop`": reading.drop, "`numeric`": reading.numeric, "`categorical`": reading.categorical}
@@ -96,7 +95,7 @@ def assign_roles(grid: Grid, reading: TrainingReading, table: Block) -> Assignme
     given |= {option: set(grid.find_all(wanted or (), option)) for option, wanted in several.items()}
     for first, second in combinations(given, 2):
         if (both := given[first] & given[second]) and (second != "`categorical`" or first == "`numeric`"):
-            raise InputError(f"{source}: column {quoted(names[min(both)])} is given to both {first} and {second}")
+            raise InputError(f"{grid.source}: column {quoted(names[min(both)])} is given to both {first} and {second}")
     label, given_id, group = (min(given[option], default=None) for option in single)
     spoken_for = set().union(*given.values())
     if label is None and declared.label not in spoken_for - given["`categorical`"]:

@@ -90,8 +90,9 @@ class Traits(NamedTuple):
 
 
 class Sample:
-    def __init__(self, rows: list[Row], expected: Expected) -> None:
+    def __init__(self, rows: list[Row], expected: Expected, source: Origin) -> None:
         self.expected = expected
+        self.source = source
         self._is_gap = Gaps(expected.gap_spellings).among_numbers
         self.width = _usual_width([cells for _, cells in rows])
         self.rows = [row for row in rows if not is_decoration(row[1], self.width)]
@@ -200,15 +201,15 @@ class Layout:
 
 def find_layout(rows: list[Row], has_header: bool | None, expected: Expected, source: Origin) -> Layout:
     rows = [row for row in rows if any(row[1])]
-    if not rows or not (sample := Sample(rows, expected)).rows:
+    if not rows or not (sample := Sample(rows, expected, source)).rows:
         raise InputError(f"{source} is empty: it has neither a header nor rows")
     if has_header is None:
-        _check_not_transposed(sample, source)
-    header = None if has_header is False else _find_header(sample, bool(has_header), source)
+        _check_not_transposed(sample)
+    header = None if has_header is False else _find_header(sample, bool(has_header))
     first_line = next((line for line, cells in sample.rows if _starts_data(sample, cells)), sample.rows[0][0])
     if has_header is not False:
         header = header or _commented_header(rows, first_line, sample) or (sample.rows[0] if has_header else None)
-    heading, names = ([], []) if header is None else _heading(header, sample, source)
+    heading, names = ([], []) if header is None else _heading(header, sample)
     if titles := [cells for line, cells in sample.rows if line < (heading[0][0] if heading else first_line)]:
         found = (
             f"{source.prefix}There is text in {counted(len(titles), 'line')} above the table, from {_shown(titles[0])}."
@@ -216,7 +217,7 @@ def find_layout(rows: list[Row], has_header: bool | None, expected: Expected, so
         tell(Finding("title", found, "It is skipped."))
     if not heading:
         return Layout(None, [], first_line, sample.width, sample.used_width, sample.number_columns)
-    names = _fitted_names(names, heading, sample, source)
+    names = _fitted_names(names, heading, sample)
     used_width = min(len(names), max(_filled_width(names), sample.used_width))
     heading_cells = [cells for _, cells in heading]
     return Layout(names, heading_cells, heading[-1][0] + 1, len(names), used_width, sample.number_columns)
@@ -226,13 +227,15 @@ def _shown(cells: list[str]) -> str:
     return quoted(" ".join(cells).strip())
 
 
-def _check_not_transposed(sample: Sample, source: Origin) -> None:
+def _check_not_transposed(sample: Sample) -> None:
     """A row that begins with `class` and then repeats a few values holds the labels, if no row's name repeats."""
     starts = [cells[0] for _, cells in sample.rows]
     if 0 not in sample.number_columns and len(set(starts)) == len(starts):
         for line, (name, *cells) in sample.rows[:3] + sample.rows[-1:]:
             if name_key(name) in LABEL_NAMES and 2 <= len(set(cells) - {""}) <= sum(map(bool, cells)) / 2:
-                raise InputError(f"{source}, line {line} holds the labels: give `transpose`, for samples in columns")
+                raise InputError(
+                    f"{sample.source}, line {line} holds the labels: give `transpose`, for samples in columns"
+                )
 
 
 def _starts_data(sample: Sample, cells: list[str]) -> bool:
@@ -241,7 +244,7 @@ def _starts_data(sample: Sample, cells: list[str]) -> bool:
     return is_full or is_reading(cells[0]) or sample.traits(cells).numbers > sample.traits(cells).words
 
 
-def _find_header(sample: Sample, forced: bool, source: Origin) -> Row | None:
+def _find_header(sample: Sample, forced: bool) -> Row | None:
     def is_as_wide(cells: list[str]) -> bool:
         return sample.fits(cells) or len(cells) == sample.used_width - 1
 
@@ -258,9 +261,7 @@ def _find_header(sample: Sample, forced: bool, source: Origin) -> Row | None:
                 if not sample.number_columns and sample.fits(cells) and all(cells[1 : sample.used_width]):
                     break
         elif candidates or not _is_detail(sample, cells, below):
-            if not any(map(is_as_wide, candidates.values())) and (
-                forced or _is_header_of_numbers(sample, line, cells, source)
-            ):
+            if not any(map(is_as_wide, candidates.values())) and (forced or _is_header_of_numbers(sample, line, cells)):
                 return line, cells
             break
 
@@ -288,18 +289,18 @@ def _numbers_the_columns(sample: Sample, cells: list[str], names: list[str]) -> 
     return len(filled) > 1 and filled in counts and are_names and sample.could_be_header(names)
 
 
-def _is_header_of_numbers(sample: Sample, line: int, cells: list[str], source: Origin) -> bool:
+def _is_header_of_numbers(sample: Sample, line: int, cells: list[str]) -> bool:
     if sample.traits(cells).recurring:
         return False
     if has_telling_name(cells):
         return True
     if sample.is_axis(cells):
-        found = f"{source.prefix}The numbers in line {line} run in an order that no other row has."
+        found = f"{sample.source.prefix}The numbers in line {line} run in an order that no other row has."
         remedy = "Say so with `header`, or give `header=False`."
         tell(warning("header_of_numbers", found, "The line is taken as a header of numbers.", remedy))
         return True
     if sample.expected.is_training and sample.has_lone_text(cells):
-        ambiguity = f"{source}, line {line} may be a header of numbers or the first row of data"
+        ambiguity = f"{sample.source}, line {line} may be a header of numbers or the first row of data"
         raise InputError(f"{ambiguity}: say which with `header` or `header=False`")
     return False
 
@@ -313,7 +314,7 @@ def _commented_header(rows: list[Row], first_line: int, sample: Sample) -> Row |
     return (first_line - 1, names) if is_known and sample.fits(names) and sample.could_be_header(names) else None
 
 
-def _heading(header: Row, sample: Sample, source: Origin) -> tuple[list[Row], list[str]]:
+def _heading(header: Row, sample: Sample) -> tuple[list[Row], list[str]]:
     """The header with the row that belongs to it, and the names: the two rows' together if one is not enough."""
     line, names = header
     below = [row for row in sample.rows if row[0] > line][:2]
@@ -324,12 +325,12 @@ def _heading(header: Row, sample: Sample, source: Origin) -> tuple[list[Row], li
         for pair in [[header, row] for row in second if not sample.is_data(row[1])] + [[row, header] for row in above]:
             both = _joined(pair[0][1], pair[1][1])
             if all(sample.fits(cells) for _, cells in pair) and _are_enough(both, sample):
-                found = f"{source.prefix}One line of the header is not enough to name the columns."
+                found = f"{sample.source.prefix}One line of the header is not enough to name the columns."
                 action = f"Lines {pair[0][0]} and {pair[1][0]} are joined into the columns' names."
                 tell(Finding("two_header_rows", found, action))
                 return pair + [row for row in units if row not in pair], both
     for number, cells in units:
-        found = f"{source.prefix}Line {number} looks like units or a second header row: {_shown(cells)}."
+        found = f"{sample.source.prefix}Line {number} looks like units or a second header row: {_shown(cells)}."
         tell(warning("units_row", found, "It is skipped."))
     return [header, *units], names
 
@@ -350,7 +351,7 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
     ]
 
 
-def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: Origin) -> list[str]:
+def _fitted_names(cells: list[str], heading: list[Row], sample: Sample) -> list[str]:
     line, first = heading[0]
     body = [row for number, row in sample.rows if number > heading[-1][0] and len(row) == sample.width and row != first]
     used_width = max((_filled_width(row) for row in body), default=0)
@@ -361,11 +362,11 @@ def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: 
     if 2 <= len(names) == used_width - 1 and len(row_names) == len(body):
         names = ["", *names]  # R's write.table gives the row names no field in the header.
         if all(map(str.isdigit, row_names)) and row_names != {str(number + 1) for number in range(len(body))}:
-            found = f"{source.prefix}The header is one name short."
+            found = f"{sample.source.prefix}The header is one name short."
             tell(warning("short_header", found, "The first column is taken as row names."))
     if body and (_filled_width(names) > sample.width or len(names) < used_width):
         raise InputError(
-            f"{source}, line {line}: the header has {counted(_filled_width(names), 'name')} but the rows have "
+            f"{sample.source}, line {line}: the header has {counted(_filled_width(names), 'name')} but the rows have "
             f"{counted(used_width, 'field')}: quote the cells that hold the separator, or give `separator` or "
             "`header=False`"
         )
@@ -467,7 +468,7 @@ def transposed(rows: Iterable[Row], separator: str | None, source: Origin) -> It
             limits.CELLS.check(len(filled) * len(row[1]), source)
     if not filled:
         return
-    sample = Sample(filled, Expected())
+    sample = Sample(filled, Expected(), source)
     # A title or a detail has a cell or two. R leaves the corner out of the row of names.
     fewest = min(sample.used_width - 1, max(2, sample.used_width // 2 + 1)) if sample.used_width > 2 else 2
     line, first = next((row for row in sample.rows if _filled_width(row[1]) >= fewest), filled[0])
