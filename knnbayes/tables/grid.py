@@ -1,22 +1,20 @@
 """Any table as named columns, in blocks of rows. From here on, files and data frames share all code."""
 
 import difflib
-import logging
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnbayes.findings import tell, warning
 from knnbayes.support.arrays import Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import listed, quoted
 from knnbayes.tables import limits
-
-log = logging.getLogger(__name__)
 
 LABEL_NAMES = ("class", "label", "target")
 ID_NAMES = frozenset({"id", "rowid", "rowname", "rownames", "unnamed:0", "indexlevel0"})
@@ -45,6 +43,22 @@ def r_name(name: str) -> str:
     return re.sub(r"[^\w.]", ".", name if re.match(r"[^\W\d_]|\.(?!\d)", name) else "X" + name)
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a table comes from. In a refusal it prints as its name."""
+
+    name: str
+    is_training: bool = False
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def prefix(self) -> str:
+        """What a finding starts with. Those of a training table are stored in the model, so they name no file."""
+        return "" if self.is_training else f"{self.name}: "
+
+
 class Block(NamedTuple):
     lines: Ints
     columns: Sequence[Column] | np.ndarray
@@ -70,7 +84,7 @@ class Declared:
 
 @dataclass(frozen=True)
 class Grid:
-    source: str
+    source: Origin
     header: tuple[str, ...]
     """One entry for each column: "" if it has no name."""
     blocks: Iterator[Block]
@@ -81,6 +95,8 @@ class Grid:
     row_word: str = "row"
     """What `Block.lines` counts: lines, rows, or the columns of a transposed file."""
     declared: Declared = field(default_factory=Declared)
+    passed: Mapping[int, Any] = field(default_factory=dict)
+    """The columns that a program passed, by index and with their own types. A file has none."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -90,9 +106,14 @@ class Grid:
         """The name of an id column in the output. R and pandas leave theirs unnamed."""
         return "id" if self.has_header and not self.header[column] and "id" not in self.header else self.names[column]
 
-    def place(self, line: int, column: int) -> str:
+    def address(self, line: int, column: int) -> str:
+        """Such as `line 3, column 'x'`."""
         name = quoted(self.header[column]) if self.header[column] else column + 1
-        return f"{self.source}, {self.row_word} {line}, {'row' if self.row_word == 'column' else 'column'} {name}"
+        return f"{self.row_word} {line}, {'row' if self.row_word == 'column' else 'column'} {name}"
+
+    def place(self, line: int, column: int) -> str:
+        """The address with the table's name, for a refusal."""
+        return f"{self.source}, {self.address(line, column)}"
 
     def find(self, wanted: str, option: str) -> int:
         """The index of the column that an option names: by its name, a loose spelling of it, or its position from 1."""
@@ -108,11 +129,16 @@ class Grid:
             raise InputError(f"{subject} fits several columns: give its position from 1")
         if matches:
             if is_position and matches[0] != position - 1:
-                log.warning(f"{subject} is taken as the name of column {matches[0] + 1}, not a position")
+                found = f"{self.source.prefix}{option} {quoted(wanted)} is both a column's name and a position."
+                action = f"It is taken as the name of column {matches[0] + 1}, not a position."
+                tell(warning("name_or_position", found, action, columns=(wanted,)))
             return matches[0]
         if nearest := difflib.get_close_matches(wanted, self.names, n=1):
             raise InputError(f"{subject} is not a column; did you mean {quoted(nearest[0])}?")
         raise InputError(f"{subject} is not a column; its {len(self.names):,} columns are {listed(self.names)}")
+
+    def find_if_given(self, wanted: str | None, option: str) -> int | None:
+        return None if wanted is None else self.find(wanted, option)
 
     def find_all(self, wanted: Sequence[str], option: str) -> list[int]:
         """Each entry is one column, or several with commas between them."""
@@ -120,7 +146,7 @@ class Grid:
         return list(dict.fromkeys(self.find(part, option) for part in parts))
 
     def kept_columns(self, keep: Sequence[str], id_column: int | None) -> dict[str, int]:
-        """The columns that --keep names, by their names in the output, where the id already stands."""
+        """The columns that `keep` names, by their names in the output, where the id already stands."""
         everything = "all" in keep and "all" not in self.names
         kept: dict[str, int] = {}
         for index in range(len(self.names)) if everything else self.find_all(keep, "`keep`"):
@@ -145,11 +171,30 @@ class Grid:
         return Block(np.concatenate(all_lines), np.concatenate(parts, axis=1))
 
 
+@dataclass(frozen=True)
+class Locator:
+    """Tells a user where a cell is, from its index among the cells of some columns laid end to end."""
+
+    grid: Grid
+    lines: Ints
+    columns: Sequence[int]
+
+    def address(self, cell: int) -> str:
+        position, row = divmod(cell, len(self.lines))
+        return self.grid.address(self.lines[row], self.columns[position])
+
+    def place(self, cell: int) -> str:
+        return f"{self.grid.source}, {self.address(cell)}"
+
+    def name(self, cell: int) -> str:
+        return self.grid.names[self.columns[cell // len(self.lines)]]
+
+
 def block_rows(width: int) -> int:
     return max(1, min(BLOCK_ROWS, BLOCK_CELLS // max(1, width)))
 
 
-def is_typed(column: Column, kinds: str = "iuf") -> bool:
+def is_typed(column: Column, kinds: str = "biuf") -> bool:
     return isinstance(column, np.ndarray) and column.dtype.kind in kinds
 
 
@@ -163,4 +208,9 @@ def cell_text(value: object) -> str:
 def texts(column: Column) -> Sequence[str]:
     if not isinstance(column, np.ndarray):
         return column
-    return list(map(cell_text, column.tolist())) if is_typed(column, "biuf") else column.tolist()
+    return list(map(cell_text, column.tolist())) if is_typed(column) else column.tolist()
+
+
+def each_cell(read: Callable[[str], Any], cells: Sequence[str], kind: type = float) -> np.ndarray:
+    """An array of what `read` makes of the cells. It is called once for each distinct one, in their order."""
+    return np.fromiter(map(cache(read), cells), kind, len(cells))

@@ -1,29 +1,27 @@
 """Read a table to predict, a block at a time."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from knnbayes.findings import Finding, tell, warning
+from knnbayes.settings import Reading
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN, Codebook
 from knnbayes.tables.columns.dates import day_comes_first, read_dates
-from knnbayes.tables.columns.matching import Match, match_columns
+from knnbayes.tables.columns.matching import match_columns
 from knnbayes.tables.columns.numbers import CellReader, plausible_range
+from knnbayes.tables.files.frames import check_length, given_column
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
-from knnbayes.tables.grid import Block, Column, is_typed, name_key, texts
-from knnbayes.tables.options import TableFormat
+from knnbayes.tables.grid import Block, Column, Grid, Locator, is_typed, name_key, texts
 from knnbayes.tables.schema import QueryBlock, Schema
-
-log = logging.getLogger(__name__)
 
 NO_LABEL = -1
 UNSEEN_CLASS = -2
@@ -34,44 +32,69 @@ _MOST_WILD_IN_A_SPECTRUM = 0.1
 def read_queries(
     source: str | PathLike[str] | Any,
     schema: Schema,
-    table_format: TableFormat = TableFormat(),  # noqa: B008
-    id_column: str | None = None,
-    missing: str = "impute",
+    reading: Reading = Reading(),  # noqa: B008
     *,
-    group_column: str | None = None,
+    groups: Any = None,
     keep: Sequence[str] = (),
+    subgroup: str | None = None,
     training_values: Floats | None = None,
 ) -> Iterator[QueryBlock]:
-    """Every row of a file, of `-` for standard input, or of a table in memory, in order.
+    """Every row of a table, in order. A table without rows gives one empty block.
 
-    A table without rows gives one empty block. With `training_values`, cells far outside them get a warning.
+    source: A file, `-` for standard input, or a table in memory.
+    schema: That of the training table, whose columns are looked for.
+    reading: How to read it.
+    groups: Each row's group, or the name of their column. Either overrules `reading.group`. A wrong number of
+        values is refused when the table ends.
+    keep: The columns to copy to the output.
+    subgroup: One more column whose cells are wanted.
+    training_values: If they are given, cells far outside them get a warning.
     """
-    if missing not in ("impute", "error"):
-        raise InputError(f"`missing` must be impute or error here, as every row gets a prediction, not {missing!r}")
-    table_format = replace(table_format, na=schema.gap_spellings + table_format.na)
+    if reading.missing == "drop":
+        raise InputError("`missing` must be impute or error here, as every row gets a prediction, not 'drop'")
+    if isinstance(groups, str):
+        reading = replace(reading, group=groups)
+        groups = None
+    elif groups is not None:
+        reading = replace(reading, group=None)
+    reading = replace(reading, na=schema.gap_spellings + (reading.na or ()))
     features = tuple(feature.name for feature in schema.features)
     expected = Expected(
         name_keys=frozenset(map(name_key, features)),
         categories=frozenset(chain(schema.classes, *(feature.categories for feature in schema.features))) - {""},
         array_names=(features, tuple(name for name in schema.columns if name not in (schema.label, schema.group))),
     )
-    with open_grid(source, table_format, expected) as grid:
+    with open_grid(source, reading, expected) as grid:
         first = next(grid.blocks, Block(np.empty(0, np.int64), [()] * len(grid.header)))
-        match = match_columns(grid, schema, id_column, group_column, first)
-        reader = _BlockReader(CellReader(grid, table_format), schema, match, missing, grid.kept_columns(keep, match.id))
+        reader = _BlockReader(grid, schema, reading, first, keep, subgroup)
         if training_values is not None:
             reader.expect(training_values)
-        yield from map(reader.read, chain([first], grid.blocks))
+        blocks = map(reader.read, chain([first], grid.blocks))
+        yield from blocks if groups is None else _with_groups(blocks, given_column(groups, None, "group"))
     reader.report()
 
 
+def _with_groups(blocks: Iterator[QueryBlock], groups: np.ndarray) -> Iterator[QueryBlock]:
+    """Rows beyond the last group are only counted, for the refusal."""
+    rows = 0
+    for block in blocks:
+        start = rows
+        rows += len(block.values)
+        if rows <= len(groups):
+            yield replace(block, groups=tuple(groups[start:rows]))
+    check_length(groups, rows, "group")
+
+
 class _BlockReader:
-    def __init__(self, cells: CellReader, schema: Schema, match: Match, missing: str, kept: dict[str, int]) -> None:
-        self._cells = cells
-        self._grid = cells.grid
-        self._match = match
-        self._missing = missing
-        self._kept = kept
+    def __init__(
+        self, grid: Grid, schema: Schema, reading: Reading, first: Block, keep: Sequence[str], subgroup: str | None
+    ) -> None:
+        self._grid = grid
+        self._cells = cells = CellReader(grid, reading)
+        self._match = match_columns(grid, schema, reading, first)
+        self._missing = reading.missing
+        self._kept = grid.kept_columns(keep, self._match.id)
+        self._subgroup = grid.find_if_given(subgroup, "`subgroup`")
         features = dict(enumerate(schema.features))
         self._classes = Codebook(schema.classes, cells.gaps, are_classes=True)
         self._codebooks = {at: Codebook(one.categories, cells.gaps) for at, one in features.items() if one.categories}
@@ -82,10 +105,10 @@ class _BlockReader:
         self._has_several_classes = len(schema.classes) > 1
         self._spectrum = list(schema.spectrum)
         self._ranges = np.array([[-np.inf], [np.inf]])
-        self._gaps = 0
-        self._rows_with_gaps = RowTally(self._grid.row_word)
-        self._empty_rows = RowTally(self._grid.row_word)
-        self._unseen = {book: RowTally(self._grid.row_word) for book in (*self._codebooks.values(), self._classes)}
+        self._gaps = np.zeros(len(features), np.int64)
+        self._rows_with_gaps = RowTally(grid.row_word)
+        self._empty_rows = RowTally(grid.row_word)
+        self._unseen = {book: RowTally(grid.row_word) for book in (*self._codebooks.values(), self._classes)}
 
     def expect(self, training_values: Floats) -> None:
         columns = training_values[:: 1 + len(training_values) // _ROWS_FOR_RANGES, self._numeric].T
@@ -112,8 +135,8 @@ class _BlockReader:
             cells = texts(columns[match.features[position]])
             if self._day_first[position] is None:
                 self._day_first[position] = day_comes_first(cells)
-            locate = partial(self._place, lines, [match.features[position]])
-            values[:, position] = read_dates(cells, self._day_first[position], self._cells.gaps, locate)
+            locator = Locator(self._grid, lines, [match.features[position]])
+            values[:, position] = read_dates(cells, self._day_first[position], self._cells.gaps, locator)
         self._count_gaps(values, lines)
         labels = None
         if match.label is not None:
@@ -124,27 +147,24 @@ class _BlockReader:
             groups = tuple("" if group in self._cells.gaps else group for group in groups)
         kept = {name: list(texts(columns[index])) for name, index in self._kept.items()}
         id_column = None if match.id is None else self._grid.id_name(match.id)
-        return QueryBlock(values, id_column, block.cells(match.id), labels, groups, lines, kept)
-
-    def _place(self, lines: Ints, indices: Sequence[int], cell: int) -> str:
-        """Of a cell among those of several columns, laid end to end."""
-        position, row = divmod(cell, len(lines))
-        return self._grid.place(lines[row], indices[position])
+        return QueryBlock(
+            values, id_column, block.cells(match.id), labels, groups, lines, kept, block.cells(self._subgroup)
+        )
 
     def _numbers(self, block: Block, indices: list[int]) -> Floats:
         """All columns are read at once, so that a wide table costs no more than a long one."""
         values = np.empty((len(block.lines), len(indices)))
-        typed = [is_typed(block.columns[index], "biuf") for index in indices]
+        typed = [is_typed(block.columns[index]) for index in indices]
         for are_typed in set(typed):
             positions = [position for position, kind in enumerate(typed) if kind == are_typed]
             chosen = [indices[position] for position in positions]
             columns: list[Any] = [block.columns[index] for index in chosen]
             cells = np.concatenate(columns, dtype=np.float64) if are_typed else list(chain.from_iterable(columns))
-            locate = partial(self._place, block.lines, chosen)
+            locator = Locator(self._grid, block.lines, chosen)
             if not are_typed:
                 self._cells.learn_decimal(texts(cells))
             remedy = "correct it, leave the cell empty, or give it to `na`"
-            numbers = self._cells.accept(self._cells.read(cells, locate), cells, locate, remedy)
+            numbers = self._cells.accept(self._cells.read(cells, locator), cells, locator, remedy)
             values[:, positions] = numbers.reshape(len(positions), -1).T
         return values
 
@@ -165,29 +185,37 @@ class _BlockReader:
             place = self._grid.place(lines[row], self._match.features[position])
             raise InputError(f"{place}: a value is missing: fill it in, or give `missing=impute`")
         gaps[is_empty] = False
-        self._gaps += int(gaps.sum())
+        self._gaps += gaps.sum(axis=0)
         self._rows_with_gaps.add(lines[gaps.any(axis=1)])
         self._empty_rows.add(lines[is_empty])
 
     def report(self) -> None:
-        source = self._grid.source
+        prefix = self._grid.source.prefix
+        names = [self._grid.names[index] for index in self._match.features]
         self._cells.report()
-        if self._gaps:
-            count = counted(self._gaps, "missing value")
-            rows = self._rows_with_gaps
-            log.info(f"{source}: {count} in {rows.counted} taken from what the training rows suggest ({rows.places})")
+        if (rows := self._rows_with_gaps).count:
+            found = (
+                f"{prefix}The table has {counted(self._gaps.sum(), 'missing value')} in {rows.counted} ({rows.places})."
+            )
+            action = "Missing values are taken from what the training rows suggest."
+            remedy = "To refuse them, give `missing=error`."
+            tell(Finding("missing_values", found, action, remedy, tuple(compress(names, self._gaps))))
         if (rows := self._empty_rows).count:
-            fact = f"every feature is missing in {rows.counted} ({rows.places})"
-            log.warning(f"{source}: {fact}, so the answer there rests on the training rows alone")
-        subjects = {
-            codebook: (f"column {quoted(self._grid.names[self._match.features[position]])}", "has a category")
-            for position, codebook in self._codebooks.items()
-        }
-        for codebook, (subject, has) in (subjects | {self._classes: ("the label", "is a class")}).items():
-            if codebook.respelt:
-                pairs = [f"{quoted(cell)} as {quoted(known)}" for cell, known in list(codebook.respelt.items())[:4]]
-                log.info(f"{source}: {subject} differs from training in case or spelling: reading {', '.join(pairs)}")
-            # A one-class model is there to be shown other classes.
-            if (rows := self._unseen[codebook]).count and (codebook is not self._classes or self._has_several_classes):
-                examples = f"{listed(codebook.unseen)} ({rows.places})"
-                log.warning(f"{source}: {subject} {has} that training never saw in {rows.counted}: {examples}")
+            found = f"{prefix}In this table every feature is missing in {rows.counted} ({rows.places})."
+            tell(warning("empty_rows", found, "The answer there rests on the training rows alone."))
+        for position, codebook in self._codebooks.items():
+            name = names[position]
+            self._report_texts(codebook, name, f"{prefix}Column {quoted(name)}", "category")
+        if self._match.label is not None:
+            self._report_texts(self._classes, self._grid.names[self._match.label], f"{prefix}The label", "class")
+
+    def _report_texts(self, codebook: Codebook, name: str, subject: str, noun: str) -> None:
+        if codebook.respelt:
+            pairs = [f"{quoted(cell)} as {quoted(known)}" for cell, known in list(codebook.respelt.items())[:4]]
+            found = f"{subject} differs from training in case or spelling."
+            tell(Finding("respelt", found, f"The model reads {', '.join(pairs)}.", columns=(name,)))
+        # A one-class model is there to be shown other classes.
+        if (rows := self._unseen[codebook]).count and (codebook is not self._classes or self._has_several_classes):
+            examples = f"{listed(codebook.unseen)} ({rows.places})"
+            found = f"{subject} has a {noun} that training never saw in {rows.counted}: {examples}."
+            tell(warning(f"unseen_{noun}", found, columns=(name,)))

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnbayes.findings import Finding
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
+from knnbayes.tables.grid import Origin
 from knnbayes.tables.schema import Schema
 
 _NUMBER = re.compile(r"(?:(?<![^\W_])-)?[0-9]{1,15}(?:[.,][0-9]+)?(?:[eE][+-][0-9]{1,2}(?![0-9]))?")
@@ -66,9 +68,13 @@ def wavelengths_of(schema: Schema) -> Floats:
 
 def stretch_starts(wavelengths: Floats) -> Ints:
     """Where each unbroken stretch of a rising grid starts, after the first: what `numpy.split` takes."""
-    steps = np.diff(wavelengths)
-    beside = np.pad(steps, 1, constant_values=np.inf)
-    return np.flatnonzero(steps > _STEPS_IN_A_HOLE * np.minimum(beside[:-2], beside[2:])) + 1
+    steps = _steps_around(wavelengths)
+    return np.flatnonzero(steps[1:-1] > _STEPS_IN_A_HOLE * np.minimum(steps[:-2], steps[2:])) + 1
+
+
+def _steps_around(wavelengths: Floats) -> Floats:
+    """The step before each wavelength and after the last. Those at the two ends are infinite."""
+    return np.diff(wavelengths, prepend=-np.inf, append=np.inf)
 
 
 def bridged(spectra: Floats, wavelengths: Floats) -> Floats:
@@ -104,12 +110,15 @@ class Regridding:
         """For each wanted wavelength, the place of the nearest measured one."""
         return np.searchsorted((self.measured[1:] + self.measured[:-1]) / 2, self.wanted)
 
-    def note(self) -> str:
-        return f"the spectrum has {_grid(self.measured)}, and is interpolated to the model's {_grid(self.wanted)}"
+    def finding(self, source: Origin, names: Sequence[str]) -> Finding:
+        found = f"{source.prefix}The spectrum has {_grid(self.measured)}."
+        return Finding(
+            "regridded", found, f"It is interpolated to the model's {_grid(self.wanted)}.", columns=tuple(names)
+        )
 
 
 def plan_regridding(
-    names: Sequence[str], taken: Collection[int | None], schema: Schema, source: str
+    names: Sequence[str], taken: Collection[int | None], schema: Schema, source: Origin
 ) -> Regridding | None:
     """None unless columns that are not `taken` are named like the model's spectrum."""
     if (wanted := named_axis(schema)) is None:
@@ -134,7 +143,8 @@ def _are_alike(measured: Axis, wanted: Axis) -> bool:
 
 def _not_covered(plan: Regridding) -> Floats:
     """The first run of wanted wavelengths that lie outside every stretch of measured ones that is fine enough."""
-    own, steps = (np.pad(np.diff(grid), 1, constant_values=np.inf) for grid in (plan.wanted, plan.measured))
+    own = _steps_around(plan.wanted)
+    steps = _steps_around(plan.measured)
     longest = _COARSEST * np.minimum(own[:-1], own[1:]) * (1 + 1e-6)
     nearest = plan.nearest()
     is_inside = steps[np.searchsorted(plan.measured, plan.wanted)] <= longest

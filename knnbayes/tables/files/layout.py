@@ -1,6 +1,5 @@
 """Which rows are the header, which are data, and which are titles, units, comments or a footer."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,14 +7,13 @@ from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
+from knnbayes.findings import Finding, tell, warning
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import Gaps, any_number, is_number, is_number_gap, is_reading
 from knnbayes.tables.files.text import Row
-from knnbayes.tables.grid import ID_NAMES, LABEL_NAMES, STATISTICS, TOTALS, name_key
-
-log = logging.getLogger(__name__)
+from knnbayes.tables.grid import ID_NAMES, LABEL_NAMES, STATISTICS, TOTALS, Origin, name_key
 
 _TELLING_NAMES = {*LABEL_NAMES, *ID_NAMES}
 _CODE_FENCE = re.compile(r"(?:```|~~~)\w*")
@@ -40,11 +38,12 @@ class Expected:
         return not self.name_keys
 
 
-def trimmed(cells: list[str]) -> list[str]:
+def _filled_width(cells: list[str]) -> int:
+    """Without the empty cells at the end."""
     end = len(cells)
     while end and not cells[end - 1]:
         end -= 1
-    return cells[:end]
+    return end
 
 
 def is_decoration(cells: list[str], width: int) -> bool:
@@ -73,7 +72,7 @@ def _usual_width(rows: list[list[str]]) -> int:
         start = cells[:20]
         votes[len(cells)] += 1 + (len(cells) > 1) + (len(cells) > 1 and 2 * sum(map(is_number, start)) >= len(start))
     width = votes.most_common(1)[0][0]
-    filled = [len(trimmed(cells)) for cells in rows[:2]]
+    filled = [_filled_width(cells) for cells in rows[:2]]
     # A header and one row cannot outvote each other; the header is the one to believe.
     return len(rows[0]) if len(rows) == 2 and filled[0] > filled[1] else width
 
@@ -91,13 +90,14 @@ class Traits(NamedTuple):
 
 
 class Sample:
-    def __init__(self, rows: list[Row], expected: Expected) -> None:
+    def __init__(self, rows: list[Row], expected: Expected, source: Origin) -> None:
         self.expected = expected
+        self.source = source
         self._is_gap = Gaps(expected.gap_spellings).among_numbers
         self.width = _usual_width([cells for _, cells in rows])
         self.rows = [row for row in rows if not is_decoration(row[1], self.width)]
         self._full = [cells for _, cells in self.rows if len(cells) == self.width]
-        self.used_width = max((len(trimmed(cells)) for cells in self._full), default=self.width)
+        self.used_width = max((_filled_width(cells) for cells in self._full), default=self.width)
         self.number_columns = frozenset(index for index in range(self.used_width) if self._holds_numbers(index))
 
     def _holds_numbers(self, index: int) -> bool:
@@ -128,7 +128,7 @@ class Sample:
         return Traits(numbers, words, recurring, names)
 
     def fits(self, cells: list[str]) -> bool:
-        return len(trimmed(cells)) <= self.width and len(cells) >= self.used_width
+        return _filled_width(cells) <= self.width and len(cells) >= self.used_width
 
     def has_expected_names(self, cells: list[str]) -> bool:
         keys = self.expected.name_keys
@@ -199,23 +199,26 @@ class Layout:
     number_columns: frozenset[int]
 
 
-def find_layout(rows: list[Row], has_header: bool | None, expected: Expected, source: str) -> Layout:
+def find_layout(rows: list[Row], has_header: bool | None, expected: Expected, source: Origin) -> Layout:
     rows = [row for row in rows if any(row[1])]
-    if not rows or not (sample := Sample(rows, expected)).rows:
+    if not rows or not (sample := Sample(rows, expected, source)).rows:
         raise InputError(f"{source} is empty: it has neither a header nor rows")
     if has_header is None:
-        _check_not_transposed(sample, source)
-    header = None if has_header is False else _find_header(sample, bool(has_header), source)
+        _check_not_transposed(sample)
+    header = None if has_header is False else _find_header(sample, bool(has_header))
     first_line = next((line for line, cells in sample.rows if _starts_data(sample, cells)), sample.rows[0][0])
     if has_header is not False:
         header = header or _commented_header(rows, first_line, sample) or (sample.rows[0] if has_header else None)
-    heading, names = ([], []) if header is None else _heading(header, sample, source)
+    heading, names = ([], []) if header is None else _heading(header, sample)
     if titles := [cells for line, cells in sample.rows if line < (heading[0][0] if heading else first_line)]:
-        log.info(f"{source}: skipped {counted(len(titles), 'line')} above the table, from {_shown(titles[0])}")
+        found = (
+            f"{source.prefix}There is text in {counted(len(titles), 'line')} above the table, from {_shown(titles[0])}."
+        )
+        tell(Finding("title", found, "It is skipped."))
     if not heading:
         return Layout(None, [], first_line, sample.width, sample.used_width, sample.number_columns)
-    names = _fitted_names(names, heading, sample, source)
-    used_width = min(len(names), max(len(trimmed(names)), sample.used_width))
+    names = _fitted_names(names, heading, sample)
+    used_width = min(len(names), max(_filled_width(names), sample.used_width))
     heading_cells = [cells for _, cells in heading]
     return Layout(names, heading_cells, heading[-1][0] + 1, len(names), used_width, sample.number_columns)
 
@@ -224,13 +227,15 @@ def _shown(cells: list[str]) -> str:
     return quoted(" ".join(cells).strip())
 
 
-def _check_not_transposed(sample: Sample, source: str) -> None:
+def _check_not_transposed(sample: Sample) -> None:
     """A row that begins with `class` and then repeats a few values holds the labels, if no row's name repeats."""
     starts = [cells[0] for _, cells in sample.rows]
     if 0 not in sample.number_columns and len(set(starts)) == len(starts):
         for line, (name, *cells) in sample.rows[:3] + sample.rows[-1:]:
             if name_key(name) in LABEL_NAMES and 2 <= len(set(cells) - {""}) <= sum(map(bool, cells)) / 2:
-                raise InputError(f"{source}, line {line} holds the labels: give `transpose`, for samples in columns")
+                raise InputError(
+                    f"{sample.source}, line {line} holds the labels: give `transpose`, for samples in columns"
+                )
 
 
 def _starts_data(sample: Sample, cells: list[str]) -> bool:
@@ -239,7 +244,7 @@ def _starts_data(sample: Sample, cells: list[str]) -> bool:
     return is_full or is_reading(cells[0]) or sample.traits(cells).numbers > sample.traits(cells).words
 
 
-def _find_header(sample: Sample, forced: bool, source: str) -> Row | None:
+def _find_header(sample: Sample, forced: bool) -> Row | None:
     def is_as_wide(cells: list[str]) -> bool:
         return sample.fits(cells) or len(cells) == sample.used_width - 1
 
@@ -256,9 +261,7 @@ def _find_header(sample: Sample, forced: bool, source: str) -> Row | None:
                 if not sample.number_columns and sample.fits(cells) and all(cells[1 : sample.used_width]):
                     break
         elif candidates or not _is_detail(sample, cells, below):
-            if not any(map(is_as_wide, candidates.values())) and (
-                forced or _is_header_of_numbers(sample, line, cells, source)
-            ):
+            if not any(map(is_as_wide, candidates.values())) and (forced or _is_header_of_numbers(sample, line, cells)):
                 return line, cells
             break
 
@@ -286,16 +289,18 @@ def _numbers_the_columns(sample: Sample, cells: list[str], names: list[str]) -> 
     return len(filled) > 1 and filled in counts and are_names and sample.could_be_header(names)
 
 
-def _is_header_of_numbers(sample: Sample, line: int, cells: list[str], source: str) -> bool:
+def _is_header_of_numbers(sample: Sample, line: int, cells: list[str]) -> bool:
     if sample.traits(cells).recurring:
         return False
     if has_telling_name(cells):
         return True
     if sample.is_axis(cells):
-        log.warning(f"{source}: line {line} is taken as a header of numbers; say so with `header`, or give `header=False`")
+        found = f"{sample.source.prefix}The numbers in line {line} run in an order that no other row has."
+        remedy = "Say so with `header`, or give `header=False`."
+        tell(warning("header_of_numbers", found, "The line is taken as a header of numbers.", remedy))
         return True
     if sample.expected.is_training and sample.has_lone_text(cells):
-        ambiguity = f"{source}, line {line} may be a header of numbers or the first row of data"
+        ambiguity = f"{sample.source}, line {line} may be a header of numbers or the first row of data"
         raise InputError(f"{ambiguity}: say which with `header` or `header=False`")
     return False
 
@@ -309,7 +314,7 @@ def _commented_header(rows: list[Row], first_line: int, sample: Sample) -> Row |
     return (first_line - 1, names) if is_known and sample.fits(names) and sample.could_be_header(names) else None
 
 
-def _heading(header: Row, sample: Sample, source: str) -> tuple[list[Row], list[str]]:
+def _heading(header: Row, sample: Sample) -> tuple[list[Row], list[str]]:
     """The header with the row that belongs to it, and the names: the two rows' together if one is not enough."""
     line, names = header
     below = [row for row in sample.rows if row[0] > line][:2]
@@ -320,10 +325,13 @@ def _heading(header: Row, sample: Sample, source: str) -> tuple[list[Row], list[
         for pair in [[header, row] for row in second if not sample.is_data(row[1])] + [[row, header] for row in above]:
             both = _joined(pair[0][1], pair[1][1])
             if all(sample.fits(cells) for _, cells in pair) and _are_enough(both, sample):
-                log.info(f"{source}: lines {pair[0][0]} and {pair[1][0]} are joined into the columns' names")
+                found = f"{sample.source.prefix}One line of the header is not enough to name the columns."
+                action = f"Lines {pair[0][0]} and {pair[1][0]} are joined into the columns' names."
+                tell(Finding("two_header_rows", found, action))
                 return pair + [row for row in units if row not in pair], both
     for number, cells in units:
-        log.warning(f"{source}: skipped line {number}, which looks like units or a second header row: {_shown(cells)}")
+        found = f"{sample.source.prefix}Line {number} looks like units or a second header row: {_shown(cells)}."
+        tell(warning("units_row", found, "It is skipped."))
     return [header, *units], names
 
 
@@ -343,10 +351,10 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
     ]
 
 
-def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: str) -> list[str]:
+def _fitted_names(cells: list[str], heading: list[Row], sample: Sample) -> list[str]:
     line, first = heading[0]
     body = [row for number, row in sample.rows if number > heading[-1][0] and len(row) == sample.width and row != first]
-    used_width = max((len(trimmed(row)) for row in body), default=0)
+    used_width = max((_filled_width(row) for row in body), default=0)
     names = [" ".join(cell.split()) for cell in cells]
     if names[0][:1] == "#" and names[0][1:2].isalpha():
         names[0] = names[0][1:]
@@ -354,19 +362,20 @@ def _fitted_names(cells: list[str], heading: list[Row], sample: Sample, source: 
     if 2 <= len(names) == used_width - 1 and len(row_names) == len(body):
         names = ["", *names]  # R's write.table gives the row names no field in the header.
         if all(map(str.isdigit, row_names)) and row_names != {str(number + 1) for number in range(len(body))}:
-            log.warning(f"{source}: the header is one name short, so the first column is taken as row names")
-    if body and (len(trimmed(names)) > sample.width or len(names) < used_width):
+            found = f"{sample.source.prefix}The header is one name short."
+            tell(warning("short_header", found, "The first column is taken as row names."))
+    if body and (_filled_width(names) > sample.width or len(names) < used_width):
         raise InputError(
-            f"{source}, line {line}: the header has {counted(len(trimmed(names)), 'name')} but the rows have "
+            f"{sample.source}, line {line}: the header has {counted(_filled_width(names), 'name')} but the rows have "
             f"{counted(used_width, 'field')}: quote the cells that hold the separator, or give `separator` or "
             "`header=False`"
         )
-    width = max(len(trimmed(names)), sample.width if body else 0)
+    width = max(_filled_width(names), sample.width if body else 0)
     return (names + [""] * width)[:width]
 
 
 def data_rows(
-    rows: Iterable[Row], layout: Layout, separator: str | None, source: str, expected: Expected
+    rows: Iterable[Row], layout: Layout, separator: str | None, source: Origin, expected: Expected
 ) -> Iterator[Row]:
     """Leave out blank lines, comments, repeats of the header and a footer, and refuse a ragged row.
 
@@ -374,13 +383,12 @@ def data_rows(
     """
     width = layout.width
     header = layout.header_rows
-    first_line = layout.first_line
     held: list[Row] = []  # Empty rows and a footer, unless more data follows.
     values_seen = set(expected.categories)
     repeats = comments = empty = footer_lines = 0
     for row in rows:
         line, cells = row
-        if line < first_line:
+        if line < layout.first_line:
             continue
         first = cells[0]
         if cells in header:
@@ -406,12 +414,17 @@ def data_rows(
             footer_lines = 0
             yield row if len(cells) == width else _fitted(row, layout, separator, source)
     empty += 0 if expected.is_training else len(held) - footer_lines
-    for count, kind in ((repeats, "repeated header"), (comments, "comment line"), (empty, "empty row")):
+    for count, noun in ((repeats, "repeated header"), (comments, "comment line"), (empty, "empty row")):
         if count:
-            log.info(f"{source}: skipped {counted(count, kind)}")
+            tell(
+                Finding(
+                    "skipped_lines", f"{source.prefix}The table has {counted(count, noun)}.", "Such lines are skipped."
+                )
+            )
     if footer := [row for row in held if row[1]]:
         starts = listed(" ".join(cells).strip() for _, cells in footer)
-        log.warning(f"{source}: skipped a footer of {counted(len(footer), 'row')} from line {footer[0][0]}: {starts}")
+        found = f"{source.prefix}There is a footer of {counted(len(footer), 'row')} from line {footer[0][0]}: {starts}."
+        tell(warning("footer", found, "It is skipped."))
 
 
 def _may_be_footer(cells: list[str], layout: Layout, values_seen: set[str], is_in_footer: bool) -> bool:
@@ -434,11 +447,11 @@ def _may_be_footer(cells: list[str], layout: Layout, values_seen: set[str], is_i
     return 0 in layout.number_columns or ": " in first or first.count(" ") > 2
 
 
-def _fitted(row: Row, layout: Layout, separator: str | None, source: str) -> Row:
+def _fitted(row: Row, layout: Layout, separator: str | None, source: Origin) -> Row:
     line, cells = row
-    if separator == "\t" and len(trimmed(cells)) > layout.width == sum(map(bool, cells)):
+    if separator == "\t" and _filled_width(cells) > layout.width == sum(map(bool, cells)):
         return line, [cell for cell in cells if cell]  # Tabs doubled to align the columns.
-    if len(cells) < layout.used_width or len(trimmed(cells)) > layout.width:
+    if len(cells) < layout.used_width or _filled_width(cells) > layout.width:
         raise InputError(
             f"{source}, line {line} has {counted(len(cells), 'field')} where the table has {layout.used_width:,}: "
             "correct the line, quote the cells that hold the separator, or name the `separator`"
@@ -446,7 +459,7 @@ def _fitted(row: Row, layout: Layout, separator: str | None, source: str) -> Row
     return line, (cells + [""] * layout.width)[: layout.width]
 
 
-def transposed(rows: Iterable[Row], separator: str | None, source: str) -> Iterator[Row]:
+def transposed(rows: Iterable[Row], separator: str | None, source: Origin) -> Iterator[Row]:
     """The columns of a table as rows, without its titles, comments and footer."""
     filled = []
     for row in rows:
@@ -455,10 +468,10 @@ def transposed(rows: Iterable[Row], separator: str | None, source: str) -> Itera
             limits.CELLS.check(len(filled) * len(row[1]), source)
     if not filled:
         return
-    sample = Sample(filled, Expected())
+    sample = Sample(filled, Expected(), source)
     # A title or a detail has a cell or two. R leaves the corner out of the row of names.
     fewest = min(sample.used_width - 1, max(2, sample.used_width // 2 + 1)) if sample.used_width > 2 else 2
-    line, first = next((row for row in sample.rows if len(trimmed(row[1])) >= fewest), filled[0])
+    line, first = next((row for row in sample.rows if _filled_width(row[1]) >= fewest), filled[0])
     first = [""] * (len(first) == sample.used_width - 1) + first
     layout = Layout(None, [], line, sample.width, sample.used_width, sample.number_columns)
     table = [(line, first), *(row for row in filled if row[0] > line)]
