@@ -13,16 +13,16 @@ import typer
 
 from knnbayes.cli.app import app
 from knnbayes.cli.console import say
+from knnbayes.support import pool
 from knnbayes.support.atomic import discard_unfinished
 from knnbayes.support.errors import InputError
-from knnbayes.support.processes import ProcessPool
 from knnbayes.support.workers import ONE_BLAS_THREAD
 
 
 def main() -> None:
     os.environ.update(ONE_BLAS_THREAD)
     if sys.platform == "linux":  # The system libraries of macOS do not survive a fork.
-        ProcessPool.may_fork = True
+        pool.may_fork = True
         os.register_at_fork(after_in_child=_reopen_standard_error)
     # Start-up is mostly imports. Collecting garbage among them is wasted, and so is the coverage tool that numba
     # would load if it found it.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,10 +13,9 @@ import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.store.checkpoint import Outcome, open_checkpoint
-from knnbayes.studies.cores import on_cores
 from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.messages import listed
-from knnbayes.support.processes import ProcessPool
+from knnbayes.support.pool import on_cores
 from knnbayes.support.workers import INLINE, Workers, one_blas_thread
 from knnbayes.version import __version__
 
@@ -41,13 +40,11 @@ class Runner:
     checkpoint: Path | None = None
     scheduler: str | None = None
     """The address of a Dask cluster that takes the place of the workers."""
-    pool: ProcessPool = field(default_factory=ProcessPool, compare=False, repr=False)
-    """Shared by all the stages of a command. Its processes end with the runner."""
 
     def run(self, task: Task, count: int, stage: str, *other_settings: float, lengthy: bool = False) -> list[Outcome]:
         """The outcomes of the tasks 0 to `count` - 1. A checkpoint must also match in `other_settings`.
 
-        `lengthy` says that the work is sure to repay a fork, which cannot wait until the first tasks have been timed.
+        `lengthy` has no effect.
         """
         study = task, count, other_settings
         with open_checkpoint(self.checkpoint, study, task.seed) if self.checkpoint else nullcontext() as checkpoint:
@@ -58,7 +55,7 @@ class Runner:
             if self.scheduler:
                 results = on_cluster(task, left, self.scheduler)
             else:
-                results = on_cores(task, left, self.workers.jobs, self.pool, lengthy)
+                results = on_cores(task, left, self.workers.jobs)
             self.workers.report(stage, 0, len(left))
             with closing(results):
                 for done, (number, outcome) in enumerate(results, start=1):
