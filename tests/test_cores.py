@@ -114,12 +114,13 @@ WATCHED = """
 import os, signal, sys
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)
+from concurrent.futures import ThreadPoolExecutor
 from knnbayes.support import pool
 
 def wait(running, *arguments, wait=pool.wait):
     futures = wait(running, *arguments)
     for executor, batch in map(running.get, futures.done):
-        if batch and not isinstance(executor, pool.ThreadPoolExecutor):
+        if batch and not isinstance(executor, ThreadPoolExecutor):
             open("shared", "w").close()
     return futures
 

@@ -17,12 +17,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from knnbayes.support.memory import usable_memory
-from knnbayes.support.workers import ONE_BLAS_THREAD, available_cores, limit_this_thread
+from knnbayes.support.workers import ONE_BLAS_THREAD, available_cores, threads_for
 
 may_fork = False
 """A fork starts in milliseconds, where a fresh interpreter takes a second. But it copies the locks that other threads
@@ -54,12 +54,10 @@ def on_cores(task: Callable[[int], Any], numbers: Sequence[int], jobs: int) -> G
     unstarted = max(min(cores, affordable) - 1, 0)
     start_at = time.monotonic() + (0 if may_fork else _HEAD_START_SECONDS)
 
-    threads = ThreadPoolExecutor(jobs, initializer=limit_this_thread)
-    idle: list[Executor] = [threads] * (cores - unstarted if unstarted else jobs)
     running: dict[Future[list[Any]], tuple[Executor, list[int]]] = {}
     waiting = deque(numbers)
-    with ExitStack() as stack:
-        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+    with threads_for(jobs) as threads, ExitStack() as stack:
+        idle: list[Executor] = [threads] * (cores - unstarted if unstarted else jobs)
         try:
             while waiting or any(batch for _, batch in running.values()):
                 # This comes first, as a fork is safe only before any thread is inside a task.

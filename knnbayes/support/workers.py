@@ -5,10 +5,9 @@ Some BLAS libraries keep one limit for the process, and others, such as those bu
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -25,7 +24,6 @@ ONE_BLAS_THREAD = dict.fromkeys(
 )
 """For the environment of a process that has not loaded NumPy yet. Cores belong to `jobs`, and one thread also makes
 BLAS's sums the same on any number of cores."""
-_QUEUED_PER_THREAD = 8
 
 
 def available_cores() -> int:
@@ -44,33 +42,28 @@ class Workers:
     def map(self, task: Callable[[Item], Result], items: Sequence[Item], stage: str) -> Iterator[Result]:
         """Yield `task(item)` for each item, in order."""
         self.report(stage, 0, len(items))
-        for done, result in enumerate(self._results(task, items), start=1):
-            self.report(stage, done, len(items))
-            yield result
+        with threads_for(self.jobs) if self.jobs else nullcontext() as threads:
+            results = threads.map(task, items) if threads else map(task, items)
+            for done, result in enumerate(results, start=1):
+                self.report(stage, done, len(items))
+                yield result
 
     def report(self, stage: str, done: int, total: int) -> None:
         if self.progress:
             self.progress(stage, done, total)
 
-    def _results(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        if not self.jobs:
-            yield from map(task, items)
-            return
-        # Even one job gets a thread of its own: a thread inside a compiled kernel cannot answer Ctrl-C.
-        pool = ThreadPoolExecutor(self.jobs, initializer=limit_this_thread)
-        queued: deque[Future[Result]] = deque()
-        try:
-            for item in items:
-                queued.append(pool.submit(task, item))
-                if len(queued) > _QUEUED_PER_THREAD * self.jobs:
-                    yield queued.popleft().result()
-            while queued:
-                yield queued.popleft().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-
 
 INLINE = Workers()
+
+
+@contextmanager
+def threads_for(jobs: int) -> Iterator[ThreadPoolExecutor]:
+    """Even one job gets a thread, and none is waited for on leaving: inside a kernel it could not answer Ctrl-C."""
+    threads = ThreadPoolExecutor(jobs, initializer=_limit_this_thread)
+    try:
+        yield threads
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
 
 
 @cache
@@ -116,11 +109,11 @@ def one_blas_thread() -> AbstractContextManager[object]:
     """Sets the limit at once, and lifts it at the end of a `with` block."""
     limits = ExitStack()
     limits.enter_context(_process_limit)
-    limits.enter_context(limit_this_thread())
+    limits.enter_context(_limit_this_thread())
     return limits
 
 
-def limit_this_thread() -> AbstractContextManager[object]:
+def _limit_this_thread() -> AbstractContextManager[object]:
     """For a worker thread as it starts: extend a limit that is in force to the libraries that keep one per thread."""
     if not _process_limit.callers:
         return nullcontext()
