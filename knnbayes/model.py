@@ -214,7 +214,7 @@ class Model:
 
     @with_keywords
     def simulate_labels(self, *, request: Labelling, running: Running) -> dict[str, Any]:
-        """The columns that `knnbayes simulate labels` writes: labellings drawn from the model, as a check of its fit."""
+        """The columns that `knnbayes simulate labels` writes: labellings drawn from the model, to check its fit."""
         from knnbayes.studies.predictive_check import draw_labellings
 
         return draw_labellings(self, request, running)

@@ -6,6 +6,7 @@ The command line imports this, so it imports no numerical package.
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,10 @@ from knnbayes.findings import Finding, tell
 from knnbayes.options import SHARE, Options, check_texts, option, switch
 from knnbayes.settings import Reading
 from knnbayes.support.errors import InputError
-from knnbayes.support.workers import Workers, available_cores, one_blas_thread, shown_progress
+from knnbayes.support.workers import Progress, Workers, available_cores, one_blas_thread
+
+shown_progress: ContextVar[Progress | None] = ContextVar("shown_progress", default=None)
+"""Where the library reports its progress. The command line sets it."""
 
 _running = partial(option, panel="Running")
 _keep = partial(option, tuple, "Copy this column of the table to the output, or all.", metavar="COL")
@@ -48,6 +52,10 @@ def fresh_seed() -> int:
 class Study(Running):
     checkpoint: Path | None = _running(Path, "Keep finished work in this file, and go on from it.", metavar="FILE")
     scheduler: str | None = _running(str, "Run on this Dask cluster.", metavar="ADDRESS")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("checkpoint", self.checkpoint and Path(self.checkpoint))
 
 
 @dataclass(frozen=True, kw_only=True)

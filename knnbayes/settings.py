@@ -232,7 +232,8 @@ def settings_for_each(
         method = method or ("auto" if gives_way or _against_method(model, shared["method"]) else shared["method"])
         if method in ("pseudo", "microcanonical"):
             used.pop("aux_sampler", None)
-        result.append(Settings(**used | {"model": model, "method": method}))
+        used |= {"model": model, "method": method}
+        result.append(Settings(**used))
     # An option that no model took is offered to the first after all, which refuses it or warns of it.
     taken = {key for each in result for key in each.chosen()} | ({"method"} if all(":" in n for n in names) else set())
     unused = {key: value for key, value in options.items() if key not in taken and value != getattr(Settings, key)}

@@ -58,8 +58,8 @@ class Diagnostics:
     def __or__(self, later: "Diagnostics") -> "Diagnostics":
         """The findings of both, and the later value of any figure that both have."""
         given = {name: value for name, value in vars(later).items() if value is not None}
-        joined = {"findings": self.findings + later.findings, "convergence": self.convergence + later.convergence}
-        return replace(self, **given | joined)
+        given |= {"findings": self.findings + later.findings, "convergence": self.convergence + later.convergence}
+        return replace(self, **given)
 
     def figures(self) -> dict[str, float]:
         """The numbers that were chosen or measured, by name."""

@@ -123,7 +123,7 @@ class Classifier(ABC):
         return None
 
     def joint_probabilities(self, job: Job, fitted: Diagnostics) -> tuple[Floats, Diagnostics]:
-        """(rows, classes), under the joint distribution of the job's rows, whose last class stands for a missing label."""
+        """(rows, classes), under the joint distribution of the job's rows, whose last class is a missing label."""
         raise NotImplementedError
 
 

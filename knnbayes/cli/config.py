@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from knnbayes.settings import suggestion
+from knnbayes.options import suggestion
 from knnbayes.support.errors import InputError
 
 _NOT_SETTINGS = ("config", "print_config", "help")

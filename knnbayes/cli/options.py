@@ -13,7 +13,7 @@ from knnbayes.cli.config import load_config
 from knnbayes.cli.console import progress_display
 from knnbayes.findings import flag, with_flags
 from knnbayes.options import Options, help_of
-from knnbayes.support.workers import shown_progress
+from knnbayes.requests import shown_progress
 
 _RUN = "Running"
 

@@ -12,7 +12,7 @@ from knnbayes.tables.schema import LabelledTable, Schema
 
 @dataclass(frozen=True)
 class Training:
-    """The rows are sorted by their content. Columns and classes are as in the schema, with such an order beside them."""
+    """The rows are sorted by their content. Columns and classes are as in the schema, with such an order for each."""
 
     schema: Schema
     values: Floats

@@ -1,4 +1,4 @@
-"""`fit`, from top to bottom: read the table, prepare its features, fit the classifier, and score it on held-out rows."""
+"""`fit`, from top to bottom: read the table, prepare its features, fit the classifier, and score held-out rows."""
 
 import operator
 from collections.abc import Callable
@@ -111,7 +111,7 @@ def fit_rows(
     workers: Workers = INLINE,
     thorough: bool = False,
 ) -> Model:
-    """Fit to `copies[i]` copies of each training row, or else to one. Every fit, fold and resample goes through here."""
+    """Fit to `copies[i]` copies of each training row, or else to one. Every fit, fold and resample comes here."""
     copies = np.ones_like(training.labels) if copies is None else copies.astype(np.int64)
     used = np.flatnonzero(copies)
     if len(np.unique(training.units[used])) < 2:

@@ -37,11 +37,11 @@ def check_joint(model: Model, new_rows: int = 0) -> None:
 def joint_probabilities(model: Model, block: QueryBlock, seed: int, workers: Workers) -> Floats:
     """(rows, classes). A row with gaps has no one place in the graph, so it gets its answer alone."""
     check_joint(model, len(block.values))
-    alone = np.isnan(model.preparation.preprocessed(block.values)).any(axis=1)
+    alone = np.count_nonzero(np.isnan(model.preparation.preprocessed(block.values)), axis=1) > 0
     probabilities = np.empty((len(alone), model.training.class_count))
     if alone.any():
         found = f"`joint` leaves out {counted(int(alone.sum()), 'row')} with gaps."
-        action = "Such a row has no one place in the graph, so it gets its answer alone: the mean over what its gaps might hold."
+        action = "Such a row has no one place in the graph, so it gets its answer alone."
         tell(warning("joint gaps", found, action))
         probabilities[alone] = model.probabilities(block.values[alone])
     if not alone.all():

@@ -34,6 +34,7 @@ def describe_spectrum(model: Model, relevance: Floats | None) -> dict[str, Any] 
     columns = list(schema.spectrum)
     if not columns:
         return None
+    shares: Floats
     if relevance is None:
         shares = np.bincount(preparation.sources, class_contrast(model.rows) ** 2)[columns].astype(np.float64)
     else:

@@ -1,4 +1,4 @@
-"""The mixture of normals of a format 2 model file, which holds draws from a Gibbs sampler. Such a model keeps it when upgraded."""
+"""The mixture of normals of a format 2 model file, which holds draws from a Gibbs sampler. Upgrading keeps it."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -18,7 +18,7 @@ from knnbayes.requests import Resampling, Study
 from knnbayes.settings import Settings
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.fold_warnings import relay_warnings, warn_of_lone_rows, warnings_outcome
-from knnbayes.studies.runner import running
+from knnbayes.studies.runner import Runner
 from knnbayes.support.arrays import Floats
 from knnbayes.support.seeds import fresh_seed, stream
 from knnbayes.tables.schema import QueryBlock
@@ -50,7 +50,9 @@ def bootstrap(model: Model, blocks: Iterable[QueryBlock], request: Resampling, s
     remedy = "split the table, or lower `replicates`"
     block = joined(blocks, 12 * count * len(model.classes), f"{count:,} replicates", remedy)
     warn_of_lone_rows(model.training)
-    with running(study) as (runner, seed):
+    seed = study.told_seed()
+    with study.workers() as workers:
+        runner = Runner(workers, study.checkpoint, study.scheduler)
         outcomes = runner.run(Replicate(model.training, model.settings, block.values, seed), count, "Resamples")
         probabilities = model.probabilities(block.values)
         differences = check_table(model, [block])

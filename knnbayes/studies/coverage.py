@@ -15,7 +15,7 @@ from knnbayes.settings import Settings, check_posterior, settings_for_each
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.bootstrap import Replicate, percentiles
 from knnbayes.studies.fold_warnings import relay_warnings, warnings_outcome
-from knnbayes.studies.runner import running
+from knnbayes.studies.runner import Runner
 from knnbayes.studies.scenarios import Scenario, load_scenario
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
@@ -169,7 +169,9 @@ def simulate_coverage(fitting: Mapping[str, Any] | None = None, *, request: Cove
     repeats = request.repeats
     level = request.level
     check_number("rows", scenario.rows, int, 2, ROWS.most)
-    with running(study) as (runner, seed):
+    seed = study.told_seed()
+    with study.workers() as workers:
+        runner = Runner(workers, study.checkpoint, study.scheduler)
         points = scenario.test_points(stream(seed, 0))
         intervals = repeats * len(estimators) * len(points) * len(scenario.classes)
         check_memory(120 * intervals, f"{intervals:,} intervals", "lower `repeats`, or use fewer points")

@@ -22,7 +22,7 @@ from knnbayes.studies.comparison import Columns, Comparison
 from knnbayes.studies.estimates import Design
 from knnbayes.studies.fold_warnings import relay_warnings, warn_of_lone_rows, warnings_outcome
 from knnbayes.studies.performance import Performance
-from knnbayes.studies.runner import Runner, running
+from knnbayes.studies.runner import Runner
 from knnbayes.studies.subgroups import training_subgroups
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
@@ -128,7 +128,9 @@ def _validate(
         table = read_training(data, compared[0], labels=labels, groups=groups, keep=request.keep or (), subgroup=column)
         training = study_design(table)
     subgroups = None if request.subgroup is None else training_subgroups(training, request.subgroup, table)
-    with running(study) as (runner, seed):
+    seed = study.told_seed()
+    with study.workers() as workers:
+        runner = Runner(workers, study.checkpoint, study.scheduler)
         comparison = compare_on_splits(training, compared, request, seed, runner, k_curve, learning_curve)
     return replace(comparison, subgroups=subgroups, table=table)
 

@@ -12,7 +12,7 @@ from knnbayes.support.errors import InputError
 from knnbayes.support.messages import quoted
 from knnbayes.tables.columns.numbers import Gaps, any_number
 from knnbayes.tables.files.frames import given_column
-from knnbayes.tables.grid import Grid
+from knnbayes.tables.grid import Grid, Origin
 from knnbayes.tables.schema import Feature, LabelledTable, QueryBlock, Schema
 
 _MISSING = "(missing)"
@@ -33,7 +33,7 @@ def training_subgroups(training: Training, subgroup: Any, table: LabelledTable |
     """`subgroup` is a column or each row's value. `table` has the column's cells, and a model only its own columns."""
     schema = training.schema
     if not isinstance(subgroup, str):
-        # Rows without a label were left out. Only if there were some can the table be longer than its last labelled row.
+        # Rows without a label were left out. Only then can the table go on past its last labelled row.
         last = int(training.row_numbers.max())
         rows = max(last, len(subgroup)) if last > len(training.labels) and isinstance(subgroup, Sized) else last
         return of_cells("subgroup", given_column(subgroup, rows, "subgroup")[training.row_numbers - 1].tolist(), schema)
@@ -61,7 +61,7 @@ def tested_subgroups(schema: Schema, column: str, block: QueryBlock) -> Subgroup
 
 
 def _column_name(schema: Schema, column: str) -> str:
-    header = Grid("the training table", schema.columns, iter(()))
+    header = Grid(Origin("the training table", is_training=True), schema.columns, iter(()))
     return header.names[header.find(column, "subgroup")]
 
 

@@ -16,7 +16,7 @@ _LAYOUT = "for each true class, the cost of predicting each class, as in  ill: {
 
 
 def cost_matrix(costs: Any, schema: Schema) -> Floats:
-    """(true, predicted), from a dict of dicts or a YAML file. A pair that is not given costs 0 if right and 1 if wrong."""
+    """(true, predicted), from nested dicts or a YAML file. A pair that is not given costs 0 if right, and else 1."""
     if isinstance(costs, str | Path):
         from knnbayes.support.yamlfile import read_mapping
 

@@ -39,7 +39,7 @@ _DESCRIPTIONS = {
 }
 _METHODS = {
     "pseudo": "the pseudo-likelihood approximation",
-    "microcanonical": "measuring the normalising constant on a grid, with Swendsen-Wang sweeps at fixed numbers of bonds",
+    "microcanonical": "measuring the normalising constant on a grid, by Swendsen-Wang sweeps at fixed numbers of bonds",
     "path": "path sampling",
     "exchange": "the exchange algorithm",
     "moller": "the auxiliary-variable method of Møller and others",
