@@ -62,7 +62,7 @@ def tested_subgroups(schema: Schema, column: str, block: QueryBlock) -> Subgroup
 
 def _column_name(schema: Schema, column: str) -> str:
     header = Grid(Origin("the training table", is_training=True), schema.columns, iter(()))
-    return header.names[header.find(column, "subgroup")]
+    return header.names[header.find(column, "`subgroup`")]
 
 
 def is_feature_or_label(schema: Schema, column: str) -> bool:
