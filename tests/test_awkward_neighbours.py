@@ -47,7 +47,7 @@ def test_thousands_of_identical_rows(model):
     fitted = knnbayes.fit(points, labels, settings, seed=1)
     assert fitted.predict([[9, 9]]).probabilities[0, 0] == pytest.approx(0.75, abs=0.05)
     if model != "auto":
-        assert len(fitted._stored.fitted.classifier.graph.neighbours) < 2000
+        assert len(fitted.classifier.neighbour_graph().neighbours) < 2000
 
 
 def test_no_row_is_its_own_neighbour(cli):
@@ -104,6 +104,11 @@ def test_rows_that_are_all_alike(cli, model):
         ("ababa", ["--model", "knn", "--method", "path"], "no posterior"),
         ("ababa", ["--model", "bknn", "--kernel", "step"], "--kernel is for --model dnn"),
         ("ababa", ["--model", "dnn", "--rho-min", 2, "--rho-max", 1], "must be less than"),
+        (
+            "ababa",
+            ["--model", "auto", "--metric", "learned"],
+            "--metric is for --model dnn, bknn, pknn or knn, not auto",
+        ),
         ("ababa", ["--model", "tree"], "'tree' is not one of"),
         ("ababa", ["--label", "kind"], "kind"),
         ("ababa", ["--seed", -1], "--seed"),

@@ -18,8 +18,7 @@ from scipy.special import log_softmax, logsumexp
 import knnbayes
 from knnbayes.classifiers.potts import conditional
 from knnbayes.features.dataset import arrange
-from knnbayes.pipeline.comparison import compare_models, pair_rows
-from knnbayes.store.hdf5 import load_model, save_model
+from knnbayes.pipeline.comparison import pair_rows
 from knnbayes.tables.training import read_training
 from tests import naive
 from tests.support import ROOT, blobs, read_rows, write_table
@@ -100,7 +99,7 @@ def test_arviz_leaves_each_label_out_as_enumeration_does(arviz, tiny):
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter", "ignore:The inplace keyword")
 def test_arviz_compares_files(arviz, models):
     table = arviz.compare({name: arviz.from_netcdf(models(name)) for name in ("dnn", "bknn", "pknn")})
-    for row in compare_models(list(table.index), [load_model(models(name)) for name in table.index]):
+    for row in knnbayes.compare([knnbayes.load(models(name)) for name in table.index]):
         assert table["elpd_loo"][row["model"]] / 250 == pytest.approx(row["log_score"], abs=0.02)
 
 
@@ -139,9 +138,8 @@ def test_sensitivity_moves_only_the_bounds_that_there_are(cli, models):
 
 
 def with_evidence(source, path, value, error):
-    model = load_model(source)
-    model.fitted.findings.figures.update(log_evidence=value, log_evidence_se=error)
-    save_model(model, Path(path))
+    model = knnbayes.load(source)
+    replace(model, diagnostics=replace(model.diagnostics, log_evidence=value, log_evidence_se=error)).save(path)
     return path
 
 
@@ -159,11 +157,11 @@ def test_several_files_get_a_row_each(cli, models):
 
 
 def test_the_paired_error_is_by_row_or_by_group(models):
-    pair, groups = [load_model(models(name)) for name in ("dnn", "knn")], np.arange(250) // 10
-    first, second = (np.log(model.held_out[np.arange(250), model.training.labels]) for model in pair)
+    pair, groups = [knnbayes.load(models(name)) for name in ("dnn", "knn")], np.arange(250) // 10
+    first, second = (np.log(model.held_out_probabilities[np.arange(250), model.training.labels]) for model in pair)
     grouped = [replace(model, training=replace(model.training, groups=groups)) for model in pair]
     for stored, gaps in ((pair, first - second), (grouped, (first - second).reshape(25, 10).mean(axis=1))):
-        error = max(row["log_score_gap_se"] for row in compare_models("ab", stored))
+        error = max(row["log_score_gap_se"] for row in knnbayes.compare(stored))
         assert error == pytest.approx(gaps.std(ddof=1) / math.sqrt(len(gaps)))
 
 

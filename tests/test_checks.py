@@ -14,7 +14,6 @@ from scipy.stats import chi2_contingency
 import knnbayes
 from knnbayes.features.leaks import spelling_key
 from knnbayes.pipeline.drift_check import TableCheck, check_table
-from knnbayes.store.hdf5 import load_model
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty import two_sample
 from tests.support import ROOT, SAMPLES, blobs, write_table
@@ -148,7 +147,7 @@ def test_strict_gives_status_3_after_the_whole_output(cli):
     new = pd.read_csv(CASES / "units_new.csv")
     new.assign(creatinine=88.4 * new["creatinine"]).to_csv("q.csv", index=False)
     cli("predict", "m.h5", "q.csv", "--strict")
-    with pytest.raises(knnbayes.InputError, match="creatinine"):
+    with pytest.raises(knnbayes.StrictError, match="creatinine"):
         knnbayes.load("m.h5").predict(new, strict=True)
 
 
@@ -158,24 +157,27 @@ def test_a_model_of_one_class_says_that_other_classes_may_be_the_cause():
     assert "other classes would do that" in messages["scale"] and "other classes would do that" in messages["drift"]
 
 
-@pytest.mark.parametrize("path", sorted(FORMATS.glob("[12]/**/*.h5")), ids=lambda path: str(path.relative_to(FORMATS)))
+@pytest.mark.parametrize("path", sorted(FORMATS.glob("[123]/**/*.h5")), ids=lambda path: str(path.relative_to(FORMATS)))
 def test_old_files_are_checked_too(path):
-    model = load_model(path)
+    def kinds_found(values):
+        return [finding.kind for finding in check_table(model, [QueryBlock(values)])]
+
+    model = knnbayes.load(path)
     values = model.training.values
     is_number = [not feature.categories for feature in model.training.schema.features]
-    found = kinds(check_table(model, QueryBlock(np.where(is_number, 1000 * values + 1000, values))))
+    found = kinds_found(np.where(is_number, 1000 * values + 1000, values))
     # Standardising each spectrum undoes a change of its units.
     assert ("scale" in found) == (path.stem != "dnn-preprocessed")
-    assert list(kinds(check_table(model, QueryBlock(values)))) == ["overlap"]
+    assert kinds_found(values) == ["overlap"]
 
 
 def test_the_blocks_of_a_table_change_nothing_and_the_sample_stays_small(models):
-    model = load_model(models("knn"))
+    model = knnbayes.load(models("knn"))
     values = np.random.default_rng(0).normal(size=(9000, 2))
     check = TableCheck(model)
     for part in np.array_split(values, 7):
         check.add(QueryBlock(part))
-    assert check.findings() == check_table(model, QueryBlock(values)) != []
+    assert check.findings() == check_table(model, [QueryBlock(values)]) != []
     assert len(check._values) <= 2000
 
 
@@ -244,7 +246,7 @@ def test_other_forms_of_a_copied_label(caplog, form):
         "filled": np.where(ill, table["age"], np.nan),
     }[form]
     (warning,) = warnings_of(caplog, table, labels)
-    assert "'leak'" in warning and "--drop" in warning
+    assert "'leak'" in warning and "`drop`" in warning
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -256,7 +258,7 @@ def test_a_number_that_stands_for_a_blank_in_one_class_is_a_leak(caplog, classes
 
     def leaks_with(is_filled):
         warnings = warnings_of(caplog, table.assign(dose=table["marker"].mask(is_filled, filler)), labels)
-        return [warning for warning in warnings if "--drop" in warning]
+        return [warning for warning in warnings if "`drop`" in warning]
 
     (warning,) = leaks_with(labels == 1)
     assert "Only the class '1' has one and the same value in the column 'dose'" in warning

@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 import knnbayes
 from knnbayes.features.dataset import arrange
+from knnbayes.findings import flag
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.studies.estimates import Design
 from knnbayes.studies.performance import Performance
@@ -58,6 +59,23 @@ def test_leave_one_out_agrees_with_scikit_learn(cli):
     assert float(row["error_se"]) == pytest.approx(wrong.std(ddof=1) / 40**0.5)
     assert float(row["brier"]) == pytest.approx(2 * ((expected[:, 1] - (labels == "b")) ** 2).mean())
     assert np.trace(written("c.csv").numbers("predicted_")) == 40 - wrong.sum()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"scale": "robust", "metric": "manhattan", "k": 7}, {"k_max": 5, "calibrate": False}]
+)
+def test_leave_one_out_equals_fitting_without_each_row(cli, options):
+    points, labels = blobs(24, 3, 3)
+    points[0, 0] = 20  # While this row is in the table, the first feature counts for much less.
+    flags = [word for name, value in options.items() for word in flag(name, value).split()]
+    table = write_table("t.csv", points, labels)
+    cli("crossval", table, "--model", "knn", *flags, "--folds", "loo", "--seed", 1, "--predictions", "p.csv")
+    settings = knnbayes.Settings(model="knn", **options)
+    expected = [
+        knnbayes.fit(points[~left], labels[~left], settings, seed=1).predict(points[left]).probabilities[0]
+        for left in np.eye(24, dtype=bool)
+    ]
+    assert written("p.csv").numbers() == pytest.approx(np.array(expected), abs=1e-7)
 
 
 def test_a_models_score_depends_on_neither_its_company_nor_the_threads(cli, models):
@@ -302,5 +320,18 @@ def test_a_learning_curve_rises_to_the_usual_scores_and_leaves_them_alone(cli, r
 
 def test_options_that_cannot_be_met_are_refused_by_their_cause(refused, models):
     assert "--train-size is given twice" in refused("crossval", TRAIN, "--train-size", 50, "--train-size", 150)
-    assert "is a model file" in refused("crossval", models("knn"), "--predictions", "p.csv", "--keep", "x1")
+    assert "--seed is given twice" in refused("crossval", TRAIN, "--seed", 1, "--seed", 2)
+    assert "a model does not hold" in refused("crossval", models("knn"), "--predictions", "p.csv", "--keep", "x1")
+    assert "is a model file" in refused("crossval", models("knn"), "--drop", "x1")
     assert "name that file too" in refused("crossval", TRAIN, "--keep", "x1")
+
+
+@pytest.mark.parametrize("method", ["auto", "path"])
+def test_intercepts_can_be_tried_on_a_model_that_was_fitted_with_evidence(cli, method):
+    table = write_table("t.csv", *blobs(20))
+    model = "--model", "bknn", "--k-max", 3, "--chains", 1, "--draws", 20
+    splits = "--folds", 2, "--seed", 1
+    cli("fit", table, *model, "--method", method, "--evidence", "--seed", 1, "-o", "m.h5")
+    tried = cli("crossval", "m.h5", "--intercepts", *splits).rows
+    assert tried == cli("crossval", table, *model, "--intercepts", *splits).rows
+    assert tried[0]["brier"] != cli("crossval", "m.h5", *splits).rows[0]["brier"]

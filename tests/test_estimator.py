@@ -69,3 +69,15 @@ def test_options_are_routed_through_a_pipeline():
         assert np.array_equal(routed.predict(POINTS, costs=costs), calls)
         assert np.array_equal(routed.predict_proba(POINTS, prevalence=shares), probabilities)
     assert not np.array_equal(calls, plain.predict(POINTS))
+
+
+@pytest.mark.parametrize(
+    "classes", [(10, 9), (1.0, 0.0), (True, False), ("b", "a"), ("10", "9"), ("True", "False"), ("b", "")], ids=str
+)
+def test_a_loaded_estimators_classes_keep_their_type(tmp_path, classes):
+    estimator = knn().fit(POINTS, np.where(IS_B, *classes))
+    estimator.save(tmp_path / "m.h5")
+    loaded = BayesianNeighborsClassifier.load(tmp_path / "m.h5")
+    assert [(type(each), each) for each in loaded.classes_.tolist()] == [(type(each), each) for each in sorted(classes)]
+    assert loaded.predict(POINTS).tolist() == estimator.predict(POINTS).tolist()
+    assert np.array_equal(loaded.predict_proba(POINTS), estimator.predict_proba(POINTS))

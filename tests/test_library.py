@@ -1,6 +1,11 @@
 """The library interface and the scikit-learn estimator."""
 
+import html
+import inspect
+import logging
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,9 +17,12 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import knnbayes
 from knnbayes.estimator import BayesianNeighborsClassifier
+from knnbayes.findings import flag, with_flags
 from tests.support import SAMPLES, blobs
 
 IRIS = SAMPLES / "iris.csv"
+KNN = knnbayes.Settings(model="knn")
+FLAG = re.compile("--[a-z]")
 
 
 def test_paths_frames_arrays_and_the_command_line_agree(cli):
@@ -57,4 +65,160 @@ def test_frames_with_text_intervals_and_model_files(cli):
     frame.to_csv("q.csv", index=False)
     assert cli("predict", "m.h5", "q.csv").numbers() == pytest.approx(p, abs=1e-9)
     loaded = BayesianNeighborsClassifier.load("m.h5")
-    assert list(loaded.predict(frame[["colour", "size"]])) == [str(label) for label in estimator.predict(frame)]
+    assert list(loaded.predict(frame[["colour", "size"]])) == list(estimator.predict(frame))
+
+
+def table_of(rows=60):
+    points, labels = blobs(rows)
+    return pd.DataFrame(points, columns=["x1", "x2"]).assign(y=1.0 * (labels == "b"))
+
+
+def test_a_float_columns_classes_are_named_alike_however_they_are_given():
+    frame = table_of()
+    features = frame.drop(columns="y")
+    ways = [
+        (frame, "y"),
+        (frame, None),
+        (features, frame["y"]),
+        (features, frame["y"].to_numpy()),
+        (features, frame["y"].tolist()),
+    ]
+    fitted = [knnbayes.fit(data, labels, KNN, seed=1) for data, labels in ways]
+    assert [model.classes for model in fitted] == [("0", "1")] * len(ways)
+    for model in fitted:
+        assert np.array_equal(model.predict(features).columns()["p_1"], fitted[0].predict(frame).probabilities[:, 1])
+
+
+@pytest.mark.parametrize("kind", [int, float])
+def test_costs_may_be_keyed_by_numbers(kind):
+    frame = table_of().astype({"y": kind})
+    prediction = knnbayes.fit(frame, "y", KNN, seed=1).predict(frame, costs={1: {0: 5}})
+    p = prediction.probabilities[:, 1]
+    assert ((p > 1 / 6) & (p < 0.5)).any()
+    assert prediction.labels.tolist() == np.where(p > 1 / 6, "1", "0").tolist()
+    assert prediction.expected_cost == pytest.approx(np.minimum(5 * p, 1 - p))
+    by_number, by_name = (
+        knnbayes.crossval(frame, "y", KNN, folds=2, seed=1, costs=costs) for costs in ({1: {0: 5}}, {"1": {"0": 5}})
+    )
+    assert by_number["cost"] == by_name["cost"] != by_number["error"]
+
+
+def troubled_table(leak="code"):
+    """With a copy of the label, a code for a gap, and a real gap."""
+    frame = table_of()
+    frame.insert(0, leak, np.where(frame["y"], "I", "W"))
+    frame.loc[7, "x1"] = -9999
+    frame.loc[9, "x2"] = np.nan
+    frame.to_csv("t.csv", index=False)
+    return "t.csv"
+
+
+def text_of(page):
+    return html.unescape(re.sub("<style.*?</style>|<.*?>", "", Path(page).read_text(), flags=re.DOTALL))
+
+
+def test_the_terminal_the_summary_the_report_and_the_library_show_the_same_findings(cli):
+    said = cli("fit", troubled_table(), "--model", "knn", "--rho-max", 2, "--seed", 1, "-o", "m.h5").err
+    model = knnbayes.fit("t.csv", settings=knnbayes.Settings(model="knn", rho_max=2), seed=1)
+    assert knnbayes.load("m.h5").findings == model.findings
+    notes, warnings = ([each.message for each in model.findings if each.is_warning == kind] for kind in (False, True))
+    assert len(notes) >= 2 and len(warnings) >= 3
+    assert (model.summary()["notes"], model.summary()["warnings"]) == (notes, warnings)
+
+    lines = ["Warning: " * each.is_warning + with_flags(each.message) for each in model.findings]
+    assert [line for line in said.splitlines() if line != "Seed: 1"] == [*lines, *model.headlines(), "Wrote m.h5"]
+    notes, warnings = list(map(with_flags, notes)), list(map(with_flags, warnings))
+    facts = cli("summary", "m.h5", "--format", "json").json
+    assert (facts["notes"], facts["warnings"]) == (notes, warnings)
+    assert sorted(cli("summary", "m.h5").out.splitlines()[-len(lines) :]) == sorted(lines)
+    cli("report", "m.h5", "--seed", 1)
+    assert [message for message in notes + warnings if message not in text_of("m.html")] == []
+
+
+def test_findings_name_keywords_in_the_library_and_flags_on_the_command_line(cli, caplog):
+    with caplog.at_level(logging.INFO, "knnbayes"):
+        model = knnbayes.fit(troubled_table(), settings=knnbayes.Settings(model="knn", rho_max=2), seed=1)
+        prediction = model.predict("t.csv", positive=1)
+    for told in ("\n".join(each.message for each in model.findings + prediction.findings), caplog.text):
+        assert all(word in told for word in ("`drop`", "`rho_max`", "`model=knn`", "`contributions`"))
+        assert not FLAG.search(told)
+
+    said = cli("fit", "t.csv", "--model", "knn", "--rho-max", 2, "-o", "m.h5").err
+    reported = cli("report", "m.h5", "--seed", 1).err
+    summaries = [cli("summary", "m.h5", "--format", kind).out for kind in ("table", "json")]
+    for shown in (said, reported, text_of("m.html"), *summaries, cli("crossval", "m.h5", "--folds", 2).err):
+        assert all(word in shown for word in ("--drop", "--rho-max", "--model knn")) and "`" not in shown
+    said = cli("predict", "m.h5", "t.csv", "--positive", 1).err
+    assert "without --contributions" in said and "`" not in said
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "keywords", "flags"),
+    [
+        ("fit", {"k": 3, "k_max": 5}, "`k_max`", "--k-max"),
+        ("fit", {"model": "knn", "k": 999}, "`k=999`", "--k 999"),
+        ("fit", {"calibrate": False}, "`calibrate=False` is for `model` knn", "--no-calibrate is for --model knn"),
+        ("fit", {"label": "absent"}, "`label`", "--label"),
+        ("fit", {"chains": 0}, "`chains`", "--chains"),
+        ("predict", {"by_class": True}, "add `sets` or `reject`", "add --sets or --reject"),
+        ("predict", {"interval": "posterior"}, "`interval=posterior`", "--interval posterior"),
+        ("predict", {"per_group": True}, "`per_group`", "--per-group"),
+        ("crossval", {"folds": 1}, "`folds", "--folds"),
+        ("crossval", {"subgroup": "absent"}, "`subgroup`", "--subgroup"),
+    ],
+)
+def test_errors_name_keywords_in_the_library_and_flags_on_the_command_line(
+    refused, models, command, options, keywords, flags
+):
+    table = SAMPLES / "train.csv"
+    calls = {
+        "fit": lambda: knnbayes.fit(table, settings=knnbayes.Settings(**options)),
+        "predict": lambda: knnbayes.load(models("knn")).predict(table, **options),
+        "crossval": lambda: knnbayes.crossval(table, **options),
+    }
+    with pytest.raises(knnbayes.InputError, match=keywords) as raised:
+        calls[command]()
+    assert not FLAG.search(str(raised.value))
+    files = [models("knn"), table] if command == "predict" else [table]
+    shown = refused(command, *files, *(word for name, value in options.items() for word in flag(name, value).split()))
+    assert flags in shown and "`" not in shown
+
+
+@pytest.mark.parametrize("name", ["`k_max`", "`model=dnn`"])
+def test_a_column_whose_name_looks_like_a_keyword_stays_text(cli, refused, name):
+    said = cli("fit", troubled_table(leak=name), "--model", "knn", "-o", "m.h5").err
+    (leak,) = (each for each in knnbayes.load("m.h5").findings if name in each.columns and each.is_warning)
+    assert "`drop`" in leak.message
+    cli("report", "m.h5", "--seed", 1)
+    table_of().to_csv("q.csv", index=False)
+    for shown in (said, cli("summary", "m.h5").out, text_of("m.html"), refused("predict", "m.h5", "q.csv")):
+        assert name.strip("`") in shown and with_flags(name) not in shown
+
+
+def public_functions():
+    exported = [getattr(knnbayes, name) for name in knnbayes.__all__]
+    methods = "predict predict_blocks check bootstrap suggest suggestions report plot simulate_labels save summary"
+    return [
+        *filter(inspect.isfunction, exported),
+        knnbayes.Settings,
+        knnbayes.Prediction.columns,
+        *(getattr(knnbayes.Model, name) for name in methods.split()),
+        *(
+            getattr(BayesianNeighborsClassifier, name)
+            for name in ("fit", "predict", "predict_proba", "predict_interval", "save", "load")
+        ),
+    ]
+
+
+@pytest.mark.parametrize("function", public_functions(), ids=lambda function: function.__qualname__)
+def test_a_public_functions_docstring_names_each_argument(function):
+    docstring = inspect.getdoc(function)
+    assert docstring
+    names = [
+        name
+        for name, part in inspect.signature(function).parameters.items()
+        if name != "self" and part.kind != part.VAR_KEYWORD
+    ]
+    assert [
+        name for name in names if not re.search(rf"(?m)^(\w+, )*{name}(, \w+)*: \S|`{name}`|\b{name}\.", docstring)
+    ] == []

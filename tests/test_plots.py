@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
+import knnbayes
 from knnbayes.plots.canvas import look
 from knnbayes.plots.model_figure import plane_of
 from knnbayes.plots.validation_figure import draw_reliability
-from knnbayes.store.hdf5 import load_model
 from knnbayes.studies.estimates import Design
 from knnbayes.studies.performance import Performance
 from tests.support import ROOT, SAMPLES, blobs, write_table
@@ -29,7 +29,7 @@ def test_model_pictures(cli, models, model, axis):
 
 
 def test_the_map_is_in_the_units_of_the_table(models):
-    model = load_model(models("dnn"))
+    model = knnbayes.load(models("dnn"))
     plane = plane_of(model)
     assert plane.is_whole_space and np.array_equal(plane.places, model.training.values)
 
@@ -44,7 +44,7 @@ def test_many_features_are_drawn_in_the_learned_metric(cli, options):
 
     def agreement(*options):
         cli("fit", write_table("t.csv", points, labels), *options, "--seed", 1, "-o", "m.h5")
-        plane = plane_of(load_model(Path("m.h5")))
+        plane = plane_of(knnbayes.load("m.h5"))
         assert (
             np.mean(plane.predicted != plane.truth)
             == cli("summary", "m.h5", "--format", "json").json["held_out"]["error"]

@@ -41,7 +41,8 @@ def test_a_table_without_rows_gets_a_header(cli, models, model):
 
 def test_posterior_intervals_say_once_what_they_leave_out(cli, refused, models):
     assert cli("predict", models("dnn"), TEST, "--interval", "posterior").err.count("leave out the sampling noise") == 1
-    assert "can have a posterior" in refused("predict", models("knn"), TEST, "--interval", "posterior")
+    for model in ("knn", "auto"):
+        assert "can have a posterior" in refused("predict", models(model), TEST, "--interval", "posterior")
 
 
 def test_ids_lead_and_standard_input_is_read(cli, models, monkeypatch):

@@ -4,17 +4,19 @@ import html
 import re
 import shlex
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import typer
 
-from knnbayes.classifiers.auto.ensemble import _RULES
+import knnbayes
+from knnbayes.classifiers.auto.boosting import BoostedMember
+from knnbayes.classifiers.auto.kernel import KernelMember
+from knnbayes.classifiers.auto.levels import LevelMember
+from knnbayes.classifiers.auto.linear import LinearMember
+from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.cli.app import app
-from knnbayes.plots.report import member_kinds
-from knnbayes.store.hdf5 import load_model
 from knnbayes.studies.provenance import fit_command
 from tests.support import BROWSER, ROOT, SAMPLES, blobs, browser_page, write_table
 
@@ -77,14 +79,14 @@ def test_the_summary_says_what_to_beware_of(cli):
 
 
 def test_the_methods_name_the_members_of_auto_and_claim_no_posterior_for_it(cli, models):
-    member = SimpleNamespace(metric=SimpleNamespace(name="plain"), neighbour_count=40)
-    names = [rule.name.fget(member) for rule in _RULES.values()]
-    assert len(member_kinds([*names, "normals"])) == len(names) + 1
+    kinds = [BoostedMember, KernelMember, LevelMember, LinearMember, LocalMember]
+    assert len({kind.method for kind in kinds}) == len(kinds)
 
     cli("report", models("auto"), "--test", SAMPLES / "test.csv")
     shares = cli("summary", models("auto"), "--format", "json").json["metric_shares"]
     methods = section("auto.html", "methods")
     assert "kernel ridge regression" in methods and "boosted" not in methods
+    assert all(member.method in methods for member in knnbayes.load(models("auto")).classifier.members)
     assert ("mixture discriminant" in methods) == ("normals" in shares)
     assert "posterior" not in Path("auto.html").read_text()
 
@@ -264,13 +266,13 @@ def test_the_command_to_repeat_a_fit_gives_the_same_model(cli, options):
     else:
         numbers.replace("a", "ő").to_csv(table, sep=";", decimal=",", encoding="cp1250", header=False, index=False)
     cli("fit", table, *options.split(), "-o", "first.h5")
-    first = load_model(Path("first.h5"))
+    first = knnbayes.load("first.h5")
     words = shlex.split(fit_command(first, "again.h5"))
     cli(*(table if word == "TABLE" else word for word in words[1:]))
-    again = load_model(Path("again.h5"))
+    again = knnbayes.load("again.h5")
     assert {word for word in options.split() if word.startswith("--")} <= set(words)
     assert (again.settings, again.training.schema) == (first.settings, first.training.schema)
-    assert np.array_equal(again.held_out, first.held_out)
+    assert np.array_equal(again.held_out_probabilities, first.held_out_probabilities)
 
 
 def test_those_commands_try_every_option_of_fit():

@@ -1,7 +1,8 @@
 """Settings, from the command line, from YAML and from Python."""
 
 import math
-from dataclasses import asdict, fields
+import re
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from knnbayes import InputError, Settings
-from knnbayes.settings import OPTIONS, settings_for_each
+from knnbayes.settings import settings_for_each
 from tests.support import SAMPLES
 
 TRAIN = SAMPLES / "train.csv"
-NAMES = [field.name for field in fields(Settings)]
+OPTIONS = Settings.declarations()
+NAMES = [name for name in OPTIONS if name != "model"]
 anything = st.one_of(
     st.none(),
     st.booleans(),
@@ -26,12 +28,13 @@ anything = st.one_of(
 
 
 @settings(max_examples=400)
-@given(st.sampled_from(OPTIONS["model"].allowed), st.dictionaries(st.sampled_from(NAMES[1:]), anything, max_size=2))
+@given(st.sampled_from(OPTIONS["model"].allowed), st.dictionaries(st.sampled_from(NAMES), anything, max_size=2))
 def test_settings_are_sound_or_refused_in_one_line(model, options):
     try:
         made = Settings(model=model, **options)
     except InputError as error:
-        assert "\n" not in str(error) and any(name.replace("_", "-") in str(error) for name in options)
+        assert "\n" not in str(error) and any(re.search(f"`{name}[`=]", str(error)) for name in options)
+        assert not re.search("--[a-z]{2}", str(error))
     else:
         assert Settings(**asdict(made)) == made
         assert all(math.isfinite(value) and value >= 0 for value in asdict(made).values() if isinstance(value, float))

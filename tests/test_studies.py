@@ -9,20 +9,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
+from knnbayes.features.dataset import arrange
 from knnbayes.features.rows import Rows
 from knnbayes.features.splits import Splits, inner_folds, resample
-from knnbayes.store.hdf5 import load_model
-from knnbayes.studies.bootstrap import resampling
 from knnbayes.studies.scenarios import load_scenario
+from knnbayes.tables.training import read_training
 from tests import naive
 from tests.support import MODELS, SAMPLES, blobs, read_rows, write_table
+
+
+def training_of(labels, groups=None):
+    """Rows in the order given. `groups` are numbered from 0 without gaps."""
+    rows = np.arange(len(labels))
+    classes, labels = np.unique(labels, return_inverse=True)
+    template = arrange(read_training(rows[:, None] * 1.0, labels=rows % 2))
+    return replace(template, labels=labels, class_codes=np.arange(len(classes)), groups=groups)
 
 
 @given(st.lists(st.integers(0, 3), min_size=8, max_size=60), st.integers(2, 7), st.integers(0, 99))
 def test_splits_are_stratified(labels, size, seed):
     labels = np.array(labels)
-    folds = np.array([Splits(size, 1).tested(labels, seed, fold) for fold in range(size)])
-    taught = ~Splits(1, 1, size).tested(labels, seed, 0)
+    training = training_of(labels)
+    folds = np.array([Splits(size, 1).tested(training, seed, fold) for fold in range(size)])
+    taught = ~Splits(1, 1, size).tested(training, seed, 0)
     assert (folds.sum(axis=0) == 1).all() and taught.sum() == size
     for members in (labels == label for label in range(4)):
         assert np.ptp(folds[:, members].sum(axis=1)) <= 1
@@ -32,11 +41,13 @@ def test_splits_are_stratified(labels, size, seed):
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 11)), min_size=20, max_size=60), st.integers(0, 99))
 def test_no_split_or_resample_divides_a_group(rows, seed):
     labels, groups = np.transpose([*rows, (0, 20), (1, 21), (2, 22)])
-    folds = [Splits(3, 1).tested(labels, seed, fold, groups) for fold in range(3)]
+    groups = np.unique(groups, return_inverse=True)[1]
+    training = training_of(labels, groups)
+    folds = [Splits(3, 1).tested(training, seed, fold) for fold in range(3)]
     inner = inner_folds(Rows(groups[:, None] * 1.0, labels, np.ones_like(labels), 3, 0.0, groups), seed, 10, 20).folds
     taught, copies = (
-        ~Splits(1, 1, 9).tested(labels, seed, 0, groups),
-        resample(labels, groups, np.random.default_rng(seed)),
+        ~Splits(1, 1, 9).tested(training, seed, 0),
+        resample(training, np.random.default_rng(seed)),
     )
     assert (np.sum(folds, axis=0) == 1).all() and all(map(np.any, folds)) and 0 < taught.sum() < len(labels)
     for part in (*folds, inner, taught, copies):
@@ -52,17 +63,6 @@ def test_bootstrap_encloses_the_models_own_prediction(cli, models, model):
     assert np.array_equal(p, cli("predict", models(model), queries).numbers())
     assert (lower <= p).all() and (p <= upper).all() and (upper - lower)[0, 0] > 0.05
     assert result.out == cli(*command, "--jobs", 1).out
-
-
-def test_reused_distances_change_no_resample(cli):
-    cli("fit", write_table("t.csv", blobs(50)[0].round(1), "ab" * 25), "--model", "pknn", "--scale", "none")
-    model = load_model(Path("t.pknn.h5"))
-    task = resampling(model.training, model.fitted, model.settings, blobs(9, seed=1)[0], 1)
-    assert task.known_distances is not None
-    for number in range(5):
-        assert np.array_equal(
-            task(number)["probabilities"], replace(task, known_distances=None)(number)["probabilities"]
-        )
 
 
 def test_simulated_data_follow_their_scenario(cli):
