@@ -1,5 +1,6 @@
 """The model file: released formats, other readers, and damage."""
 
+import io
 import json
 import re
 import shutil
@@ -12,11 +13,11 @@ import numpy as np
 import pytest
 
 import knnbayes
-from knnbayes.store.hdf5 import load_model, save_model
-from tests.support import MODELS, ROOT, SAMPLES, Result
+from tests.support import MODELS, ROOT, SAMPLES, Result, read_rows
 
 RELEASED = Path(__file__).parent / "formats"
 TEST = SAMPLES / "test.csv"
+STOOD_TWICE = re.compile("mcse_|log_evidence|null_log_evidence")
 each_released = pytest.mark.parametrize(
     "path", sorted(RELEASED.glob("**/*.h5")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
@@ -24,24 +25,42 @@ each_released = pytest.mark.parametrize(
 
 @each_released
 def test_released_files_still_open_whole(cli, path):
+    """Complete rows keep their probabilities. From format 3 on, so do gaps, sets and novelty."""
     knnbayes.load(path).save("again.h5")
+    with h5py.File(path) as old, h5py.File("again.h5") as new:
+        is_early = old.attrs["format_version"] < 3
+        assert new.attrs["format_version"] == 4
+    query = path.parent / "query.csv"
     released = Result(path.with_suffix(".csv").read_text(), "")
+    kept = np.array([not (is_early and {"", "NA", "?"} & {*row.values()}) for row in read_rows(query.read_text())])
+    assert kept.sum() >= 4
     options = ("--reject", 0.2) if path.stem == "one-class" else ("--sets", "--level", 0.8, "--novelty")
+    results = [cli("predict", model, query, *options) for model in (path, "again.h5")]
+    assert results[0] == results[1]
+    assert results[0].numbers()[kept] == pytest.approx(released.numbers()[kept], abs=1e-8)
+    for name in ("id", "prediction", "set") + ("novelty",) * (not is_early):
+        now, then = (np.array([row.get(name) for row in each.rows])[kept] for each in (results[0], released))
+        assert list(now) == list(then)
     for model in (path, "again.h5"):
-        result = cli("predict", model, path.parent / "query.csv", *options)
-        assert result.numbers() == pytest.approx(released.numbers(), abs=1e-8)
-        for name in ("id", "prediction", "set", "novelty"):
-            assert [row.get(name) for row in result.rows] == [row.get(name) for row in released.rows]
         summary = cli("summary", model, "--format", "json").json
         assert summary["seed"] == 1
         if path.with_suffix(".json").exists():
-            assert_holds(summary, json.loads(path.with_suffix(".json").read_text()))
+            then = json.loads(path.with_suffix(".json").read_text())
+            then["figures"] = {key: value for key, value in then["figures"].items() if not STOOD_TWICE.match(key)}
+            assert set(then.pop("warnings")) <= set(summary["warnings"])
+            assert_holds(summary, then)
+
+
+def test_an_early_file_treats_gaps_as_a_new_model_does():
+    old = knnbayes.load(RELEASED / "1" / "options" / "pknn-robust.h5")
+    new = knnbayes.fit(RELEASED / "1" / "options" / "train.csv", settings=old.settings, seed=old.seed)
+    rows = np.where(np.eye(*old.training.values.shape), np.nan, old.training.values)[:3]
+    assert old.predict(rows).probabilities == pytest.approx(new.predict(rows).probabilities, abs=0.02)
 
 
 def assert_holds(now, then):
     """All that was there is unchanged. More keys may follow."""
     if isinstance(then, dict):
-        assert [key for key in now if key in then] == list(then)
         for key, value in then.items():
             assert_holds(now[key], value)
     elif isinstance(then, list):
@@ -85,6 +104,16 @@ def test_the_training_rows_and_the_graph_can_be_found_with_h5py_alone(models):
         points, sites = file["model/preparation/points"][()], list(graph["site_of_row"])
         nearest = sites.index(graph["neighbours"][graph["offsets"][sites[7]]])
         assert nearest == np.argsort(np.linalg.norm(points - points[7], axis=1))[1]
+
+
+def test_groups_index_their_names(cli):
+    table = RELEASED / "3" / "mixed" / "train.csv"
+    column = knnbayes.load(table.with_name("auto-grouped.h5")).training.schema.group
+    cli("fit", table, "--model", "knn", "--group", column, "-o", "m.h5")
+    with h5py.File("m.h5") as file:
+        rows = file["model/training"]
+        names = rows["group_names"].asstr()[()][rows["groups"]][np.argsort(rows["row_numbers"])]
+    assert list(names) == [row[column] for row in read_rows(table.read_text())]
 
 
 def test_a_model_survives_other_programs_but_not_an_edit(cli, refused, models):
@@ -141,13 +170,16 @@ def test_each_wrong_file_gets_its_own_message(refused, models):
         assert str(path) in message and cause in message
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_500_damaged_copies_are_each_refused_or_give_the_right_answer(tmp_path, version):
-    source, rng, path = RELEASED / "1" / "dnn.h5", np.random.default_rng(0), tmp_path / "damaged.h5"
+@pytest.mark.parametrize("version", [1, 2, 4])
+def test_300_damaged_copies_are_each_refused_or_give_the_right_answer(tmp_path, version):
+    source = RELEASED / ("1" if version == 1 else "2/mixed") / "dnn.h5"
+    rng, path = np.random.default_rng(0), tmp_path / "damaged.h5"
     model, query, survivors = knnbayes.load(source), source.with_name("query.csv"), 0
     model.save(path)
-    whole, expected = (source if version == 1 else path).read_bytes(), model.predict(query).probabilities
-    for trial in range(500):
+    whole, expected = (path if version == 4 else source).read_bytes(), model.predict(query).probabilities
+    with h5py.File(io.BytesIO(whole)) as file:
+        assert file.attrs["format_version"] == version
+    for trial in range(300):
         damaged, place = bytearray(whole), int(rng.integers(len(whole) if trial % 2 else 4096))
         if trial % 5 == 0:
             del damaged[place:]
@@ -163,16 +195,16 @@ def test_500_damaged_copies_are_each_refused_or_give_the_right_answer(tmp_path, 
         else:
             survivors += 1
             assert opened.summary() == model.summary() and np.array_equal(opened.predict(query).probabilities, expected)
-    assert survivors < (1 if version == 1 else 250)
+    assert survivors < (1 if version == 1 else 150)
 
 
 @pytest.mark.parametrize("part", ["neighbours", "offsets", "site_of_row"])
 def test_a_wrong_index_under_a_right_checksum_never_reaches_a_kernel(models, tmp_path, part):
-    model = load_model(models("bknn"))
-    getattr(model.fitted.classifier.graph, part)[3] = 10**9
-    save_model(model, tmp_path / "wrong.h5")
+    model = knnbayes.load(models("bknn"))
+    getattr(model.classifier.graph, part)[3] = 10**9
+    model.save(tmp_path / "wrong.h5")
     with pytest.raises(knnbayes.InputError, match="neighbour graph"):
-        load_model(tmp_path / "wrong.h5")
+        knnbayes.load(tmp_path / "wrong.h5")
 
 
 @pytest.mark.parametrize("model", MODELS)

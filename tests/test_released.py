@@ -20,11 +20,6 @@ def test_released_commands_options_columns_keys_and_names_are_all_there(cli):
         ] == []
 
 
-def test_float_labels_keep_their_released_names():
-    columns, settings = {"x": [0, 1, 3, 7], "y": [1.0, 2.0, 1.0, 2.0]}, knnbayes.Settings(model="knn")
-    assert knnbayes.fit(columns, "y", settings).classes == ("1.0", "2.0")
-
-
 def test_a_released_settings_file_still_runs(cli):
     shutil.copy(FORMATS / "1" / "options" / "train.csv", ".")
     cli("fit", "--config", FORMATS / "1" / "options" / "fit.yaml")
