@@ -55,7 +55,8 @@ def test_settings_are_sound_or_refused_in_one_line(model, options):
     st.lists(st.sampled_from(["--no-header", "--no-calibrate", "--quiet"]), unique=True),
 )
 def test_printed_settings_read_back_the_same(cli, options, flags):
-    printed = cli("fit", "t.csv", *(f"{name}={value}" for name, value in options.items()), *flags, "--print-config").out
+    words = [f"{name}={value}" for name, value in options.items()]
+    printed = cli("fit", "t.csv", "--model", "knn", *words, *flags, "--print-config").out
     Path("c.yaml").write_text(printed, encoding="utf-8")
     assert cli("fit", "--config", "c.yaml", "--print-config").out == printed
 
