@@ -7,10 +7,12 @@ from typing import Any, cast
 import numpy as np
 
 from knnbayes.classifiers.knn import VoteClassifier
+from knnbayes.classifiers.leave_one_out import shared_lists, vote_without
 from knnbayes.features.dataset import Training
 from knnbayes.features.splits import Splits, deal, plan_splits
 from knnbayes.findings import tell
 from knnbayes.model import Data, Model
+from knnbayes.neighbours.search import NeighbourLists
 from knnbayes.options import with_keywords
 from knnbayes.pipeline.fit import check_trainable, checked_settings, fit_rows
 from knnbayes.pipeline.positive import positive_class
@@ -50,6 +52,8 @@ class _Trial:
     splits: Splits
     seed: int
     k_curve: Settings | None
+    shared: tuple[NeighbourLists | None, ...]
+    """For each model."""
     eighths: tuple[int, ...]
     """The sizes of the samples, ending with all eight eighths."""
     probe: Probe | None
@@ -66,18 +70,20 @@ class _Trial:
         is_whole = size == len(self.eighths) - 1
         tested = self.splits.tested(training, self.seed, split)
         trained = ~tested if is_whole else self._sample(~tested, self.eighths[size], split)
-        model = fit_rows(training, trained, settings, fresh_seed(stream(self.seed, 1, split)))
-        outcome = warnings_outcome(model.findings) | {
-            "rows": np.flatnonzero(tested),
-            "trained": np.array(trained.sum()),
-            "probabilities": model.probabilities(training.values[tested]),
-            "method": np.array(model.diagnostics.method),
-        }
-        if self.probe and is_whole and place == 0:
-            outcome |= self.probe(model, outcome["rows"])
+        outcome = {"rows": np.flatnonzero(tested), "trained": np.array(trained.sum())}
+        probe = self.probe if is_whole and place == 0 else None
+        shared = self.shared[place] if is_whole and not probe else None
+        if found := shared and vote_without(training, settings, tested, shared):
+            probabilities, diagnostics = found
+        else:
+            model = fit_rows(training, trained, settings, fresh_seed(stream(self.seed, 1, split)))
+            probabilities, diagnostics = model.probabilities(training.values[tested]), model.diagnostics
+            if probe:
+                outcome |= probe(model, outcome["rows"])
+        outcome |= {"probabilities": probabilities, "method": np.array(diagnostics.method)}
         if self.k_curve and is_whole and place == 0:
             outcome["errors"] = self._errors_by_k(self.k_curve, tested)
-        return outcome
+        return outcome | warnings_outcome(diagnostics.findings)
 
     def _sample(self, available: Flags, eighths: int, split: int) -> Flags:
         """Stratified, in whole groups, and holding every smaller sample of the same split."""
@@ -188,8 +194,9 @@ def compare_on_splits(
     check_memory(32 * cases * training.class_count, f"{cases:,} held-out predictions", "lower `repeats`")
     warn_of_lone_rows(training)
 
+    shared = tuple(shared_lists(training, settings, splits) for settings in models)
     vote = _k_curve_settings(models) if k_curve else None
-    trial = _Trial(training, tuple(models), splits, seed, vote, eighths, probe)
+    trial = _Trial(training, tuple(models), splits, seed, vote, shared, eighths, probe)
     finished = runner.run(trial, int(np.prod(trial.shape)), "Cross-validation")
     outcomes = np.array(finished).reshape(trial.shape)
 
