@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
@@ -19,8 +19,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import knnbayes
+from knnbayes.classifiers.leave_one_out import shared_lists, vote_without
 from knnbayes.features.dataset import arrange
+from knnbayes.features.splits import Splits
 from knnbayes.findings import flag
+from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.studies.estimates import Design
 from knnbayes.studies.performance import Performance
@@ -70,12 +73,47 @@ def test_leave_one_out_equals_fitting_without_each_row(cli, options):
     flags = [word for name, value in options.items() for word in flag(name, value).split()]
     table = write_table("t.csv", points, labels)
     cli("crossval", table, "--model", "knn", *flags, "--folds", "loo", "--seed", 1, "--predictions", "p.csv")
-    settings = knnbayes.Settings(model="knn", **options)
+    chosen = knnbayes.Settings(model="knn", **options)
     expected = [
-        knnbayes.fit(points[~left], labels[~left], settings, seed=1).predict(points[left]).probabilities[0]
+        knnbayes.fit(points[~left], labels[~left], chosen, seed=1).predict(points[left]).probabilities[0]
         for left in np.eye(24, dtype=bool)
     ]
     assert written("p.csv").numbers() == pytest.approx(np.array(expected), abs=1e-7)
+
+
+@settings(max_examples=40)
+@given(
+    shape=st.tuples(st.integers(8, 90), st.integers(1, 4), st.integers(2, 4), st.integers(0, 99)),
+    decimals=st.sampled_from([0, 1, 9]),
+    group_size=st.sampled_from([None, 2]),
+    scale=st.sampled_from(["standard", "robust", "none"]),
+    metric=st.sampled_from(["euclidean", "manhattan", "cosine"]),
+    votes=st.sampled_from([{}, {"k": 7}, {"k_max": 5, "calibrate": False}]),
+)
+def test_shared_lists_change_no_fold(shape, decimals, group_size, scale, metric, votes):
+    points, labels = blobs(*shape)
+    points[3, 0] = np.nan
+    groups = group_size and tuple(str(row // group_size) for row in range(len(labels)))
+    training = arrange(read_training(points.round(decimals), labels=labels, groups=groups))
+    options = knnbayes.Settings(model="knn", scale=scale, metric=metric, **votes)
+    splits = Splits(training.unit_count, 1)
+    shared = shared_lists(training, options, splits)
+    folds = [splits.tested(training, 1, fold) for fold in range(min(6, splits.folds))]
+    served = [(tested, found) for tested in folds if (found := vote_without(training, options, tested, shared))]
+    assert served
+    for tested, (probabilities, diagnostics) in served:
+        fitted = fit_rows(training, ~tested, options, 1)
+        assert probabilities == pytest.approx(fitted.probabilities(training.values[tested]), abs=1e-7)
+        assert diagnostics.findings == fitted.findings
+
+
+def test_a_fold_that_reorders_the_neighbours_is_fitted_from_nothing():
+    points, labels = blobs(200, apart=0)
+    points[0, 0] = 20
+    training, options = arrange(read_training(points, labels=labels)), knnbayes.Settings(model="knn")
+    shared = shared_lists(training, options, Splits(200, 1))
+    assert vote_without(training, options, training.row_numbers == 1, shared) is None
+    assert vote_without(training, options, training.row_numbers == 2, shared) is not None
 
 
 def test_a_models_score_depends_on_neither_its_company_nor_the_threads(cli, models):
