@@ -5,6 +5,7 @@ import inspect
 import logging
 import pickle
 import re
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -195,23 +196,20 @@ def test_a_column_whose_name_looks_like_a_keyword_stays_text(cli, refused, name)
         assert name.strip("`") in shown and with_flags(name) not in shown
 
 
-def public_functions():
-    exported = [getattr(knnbayes, name) for name in knnbayes.__all__]
-    methods = "predict predict_blocks check bootstrap suggest suggestions report plot simulate_labels save summary"
-    return [
-        *filter(inspect.isfunction, exported),
-        knnbayes.Settings,
-        knnbayes.Prediction.columns,
-        *(getattr(knnbayes.Model, name) for name in methods.split()),
-        *(
-            getattr(BayesianNeighborsClassifier, name)
-            for name in ("fit", "predict", "predict_proba", "predict_interval", "save", "load")
-        ),
-    ]
+MODEL_METHODS = "predict predict_blocks check bootstrap suggest suggestions report plot simulate_labels save summary"
+ESTIMATOR_METHODS = "fit predict predict_proba predict_interval save load"
+PUBLIC = [
+    *(name for name in knnbayes.__all__ if name[0].islower()),
+    "Settings",
+    "Prediction.columns",
+    *(f"Model.{name}" for name in MODEL_METHODS.split()),
+    *(f"estimator.BayesianNeighborsClassifier.{name}" for name in ESTIMATOR_METHODS.split()),
+]
 
 
-@pytest.mark.parametrize("function", public_functions(), ids=lambda function: function.__qualname__)
-def test_a_public_functions_docstring_names_each_argument(function):
+@pytest.mark.parametrize("path", PUBLIC)
+def test_a_public_functions_docstring_names_each_argument(path):
+    function = attrgetter(path)(knnbayes)
     docstring = inspect.getdoc(function)
     assert docstring
     names = [
