@@ -19,7 +19,7 @@ from knnbayes.samplers.grid import spline_matrix, zoom
 from knnbayes.samplers.lattice import OWN, Measured, fit_lattice
 from knnbayes.samplers.microcanonical import rounds
 from knnbayes.samplers.microcanonical.allocation import between_modes, connected_parts, focused_schedule
-from knnbayes.samplers.microcanonical.ramps import Pace, Ramps, Schedule
+from knnbayes.samplers.microcanonical.ramps import Effort, Ramps, Schedule
 from knnbayes.samplers.microcanonical.separated import try_separated
 from knnbayes.samplers.target import Target, prior_box
 from knnbayes.support.workers import INLINE
@@ -114,7 +114,7 @@ def test_ramps_and_the_field_measure_the_moments_of_s():
     logs = np.log(logs[logs > 0])
     log_moments = [logsumexp(count * logs) for count in (6, 14, 15)]
     ramps = Ramps(target, np.ones(3), np.random.SeedSequence(1))
-    measured = ramps.run(Schedule(np.array([1, 6, 14]), field_edge=2), Pace(100, 8), 20)
+    measured = ramps.run(Schedule(np.array([1, 6, 14]), field_edge=2), Effort(100, 8), 20)
     assert 8 * measured.slopes[:, :, 1, :, OWN].mean() == pytest.approx(log_moments[1] - log_moments[0], abs=0.05)
     assert measured.levels.mean() == pytest.approx(log_moments[1], abs=0.05)
     assert measured.levels.mean() != pytest.approx(log_moments[2], abs=1)

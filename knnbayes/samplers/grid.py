@@ -22,7 +22,7 @@ def cell_centres(low: float, high: float, cells: int) -> Floats:
     return low + (np.arange(cells) + 0.5) * (high - low) / cells
 
 
-class Grid(NamedTuple):
+class GridDensity(NamedTuple):
     """A density that is constant on each cell of a box."""
 
     box: Box
@@ -45,8 +45,8 @@ class Grid(NamedTuple):
     def cell_sizes(self) -> Floats:
         return np.diff(np.reshape(self.box, (2, 2)))[:, 0] / self.log_density.shape
 
-    def tempered(self, power: float) -> "Grid":
-        return Grid(self.box, power * self.log_density)
+    def tempered(self, power: float) -> "GridDensity":
+        return GridDensity(self.box, power * self.log_density)
 
     def moments(self) -> tuple[Floats, Floats]:
         """The means and the standard deviations of beta and position."""
@@ -83,7 +83,7 @@ class Grid(NamedTuple):
         return float(top + np.log(cell_share * np.exp(self.log_density - top).sum()))
 
 
-class Curves(NamedTuple):
+class Profiles(NamedTuple):
     """Log densities of one variable, each at evenly spaced points of its own. Both are (curves, points)."""
 
     points: Floats
@@ -109,17 +109,17 @@ def zoom(
     points: int,
     drop: float = DROP,
     filled: float = 1 / 2,
-) -> Curves:
+) -> Profiles:
     """Narrow each curve's range from `ends`, until what is within `drop` of its peak spans the share `filled` of it.
 
     `log_density(chosen, points)` gives the values of the chosen curves, each at its own row of points.
     """
-    found = Curves(np.empty((curves, points)), np.empty((curves, points)))
+    found = Profiles(np.empty((curves, points)), np.empty((curves, points)))
     chosen = np.arange(curves)
     ranges = np.tile(ends, (curves, 1))
     for _ in range(_MOST_ZOOMS):
         at = np.ascontiguousarray(np.linspace(ranges[:, 0], ranges[:, 1], points, axis=1))
-        latest = Curves(at, log_density(chosen, at))
+        latest = Profiles(at, log_density(chosen, at))
         found.points[chosen], found.values[chosen] = latest
         bracket = latest.bracket_indices(drop)
         too_wide = bracket[:, 1] - bracket[:, 0] < filled * (points - 1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # loads scipy.interpolate on first use, which spares other methods its import
 
-from knnbayes.samplers.grid import Grid, ReachAxis, cell_centres, every_other
+from knnbayes.samplers.grid import GridDensity, ReachAxis, cell_centres, every_other
 from knnbayes.samplers.labels.sampler import LabelSampler
 from knnbayes.samplers.lattice import OWN, TO_NEXT, TO_PREVIOUS, Measured, fit_lattice, trapezium
 from knnbayes.samplers.target import Box, Target, widened
@@ -55,7 +55,7 @@ _FLAT_PRECISION = 1e-6
 class PathEstimate(NamedTuple):
     """The errors are shifts of a posterior mean, in posterior standard deviations, for the worse parameter."""
 
-    posterior: Grid
+    posterior: GridDensity
     monte_carlo_error: float
     spacing_error: float
     """From leaving out every other node."""
@@ -64,7 +64,12 @@ class PathEstimate(NamedTuple):
 
 
 def path_posterior(
-    target: Target, rough: Grid, label_sampler: str, sweeps: int | None, seeds: np.random.SeedSequence, workers: Workers
+    target: Target,
+    rough: GridDensity,
+    label_sampler: str,
+    sweeps: int | None,
+    seeds: np.random.SeedSequence,
+    workers: Workers,
 ) -> PathEstimate:
     """Measure the whole lattice in rounds, until the posterior means of the rounds agree well enough."""
     region = rough.region(_DROP)
@@ -124,7 +129,7 @@ class _Lattice:
             passes.append(measured.reshape(_BETA_NODES, _MEASUREMENTS, 3)[order].swapaxes(0, 1))
         return np.array(passes)
 
-    def posterior(self, measured: Floats, thinned: bool = False) -> Grid:
+    def posterior(self, measured: Floats, thinned: bool = False) -> GridDensity:
         """The log posterior under the uniform prior, beta S(y) - log Z, interpolated from the lattice to a fine grid.
 
         If `thinned`, every other node is left out, to show what the spacing costs.
@@ -136,7 +141,7 @@ class _Lattice:
         betas = cell_centres(self._box.beta_low, self._box.beta_high, _CELLS)
         log_z = scipy.interpolate.CubicHermiteSpline(self._betas[kept], log_z[kept], means[kept, :, OWN])(betas)
         log_likelihoods = np.outer(betas, self._axis.observed(thinned)) - log_z @ self._axis.interpolation(thinned).T
-        return Grid(self._box, log_likelihoods)
+        return GridDensity(self._box, log_likelihoods)
 
     def _log_z(self, means: Floats, variances: Floats, count: int) -> Floats:
         """(betas, reaches), up to a constant, from the means and the variances of `count` measurements at each node."""

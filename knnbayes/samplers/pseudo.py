@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.weights import NEAREST, votes_by_reach
-from knnbayes.samplers.grid import DROP, ROUGH_RULES, Curves, Grid, cell_centres, zoom
+from knnbayes.samplers.grid import DROP, ROUGH_RULES, GridDensity, Profiles, cell_centres, zoom
 from knnbayes.samplers.target import Box, Target, reaches_at
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
@@ -39,7 +39,7 @@ class Peak(NamedTuple):
     log_pseudo_likelihood: float
 
 
-def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple[Grid, Floats]:
+def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple[GridDensity, Floats]:
     """The posterior, and the reaches among which `find_peak` should look."""
     low, high = target.prior[2:]
     if target.rule != NEAREST:
@@ -51,7 +51,7 @@ def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple
     heights = curves.values.max(axis=1)
     betas = curves.points[heights >= heights.max() - DROP]
     box = Box(betas.min(), betas.max(), low, high)
-    posterior = Grid(box, _interpolate(curves, cell_centres(box.beta_low, box.beta_high, _BETA_CELLS)))
+    posterior = GridDensity(box, _interpolate(curves, cell_centres(box.beta_low, box.beta_high, _BETA_CELLS)))
     best = reaches[np.argsort(-posterior.log_density.max(axis=0), kind="stable")[:3]]
     if target.rule == NEAREST:
         return posterior, np.sort(best)
@@ -76,7 +76,7 @@ def _reaches_around(position: float, span: float, target: Target) -> Floats:
     return np.exp(np.clip(position + np.linspace(-span, span, 9), *target.prior[2:]))
 
 
-def _search_rho(target: Target, symmetric: bool, workers: Workers) -> Curves:
+def _search_rho(target: Target, symmetric: bool, workers: Workers) -> Profiles:
     """The greatest log PL over beta, as a curve in log rho around its peak."""
 
     def heights(_: Ints, positions: Floats) -> Floats:
@@ -97,16 +97,16 @@ def find_peak(target: Target, symmetric: bool, reaches: Floats, workers: Workers
         top = np.interp(0, -slopes, (positions[1:] + positions[:-1]) / 2)
         return find_peak(target, symmetric, np.exp([top]), workers)
     betas = np.linspace(curves.points[best, 0], curves.points[best, -1], 64 * _BETA_NODES)
-    values = _interpolate(Curves(curves.points[[best]], curves.values[[best]]), betas)[:, 0]
+    values = _interpolate(Profiles(curves.points[[best]], curves.values[[best]]), betas)[:, 0]
     return Peak(float(betas[np.argmax(values)]), float(reaches[best]), float(values.max()))
 
 
-def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Workers, drop: float = DROP) -> Curves:
+def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Workers, drop: float = DROP) -> Profiles:
     """For each reach, log PL as a curve in beta around its peak."""
     graph, rule, class_count, prior = target
     reaches_at_once = max(_VOTES_AT_ONCE // (len(graph.sizes) * class_count), 1)
 
-    def zoom_on(votes: Floats) -> Curves:
+    def zoom_on(votes: Floats) -> Profiles:
         def log_density(chosen: Ints, betas: Floats) -> Floats:
             values = np.zeros_like(betas)
             _add_log_pseudo_likelihoods(
@@ -116,7 +116,7 @@ def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Work
 
         return zoom(log_density, len(votes), (0.0, prior.beta_high), _BETA_NODES, drop)
 
-    def task(some: Floats) -> list[Curves]:
+    def task(some: Floats) -> list[Profiles]:
         votes = votes_by_reach(graph, rule, some, class_count, symmetric)
         batches = range(0, len(some), reaches_at_once)
         return [zoom_on(np.array(list(islice(votes, reaches_at_once)))) for _ in batches]
@@ -127,7 +127,7 @@ def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Work
         size = len(reaches)
     tasks = [reaches[start : start + size] for start in range(0, len(reaches), size)]
     parts = [curves for batch in workers.map(task, tasks, "Pseudo-likelihood") for curves in batch]
-    return Curves(*map(np.concatenate, zip(*parts, strict=True)))
+    return Profiles(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @kernel
@@ -188,7 +188,7 @@ def _add_log_pseudo_likelihoods(
             values[node] -= betas[curve, node] * shortfall
 
 
-def _interpolate(curves: Curves, betas: Floats) -> Floats:
+def _interpolate(curves: Profiles, betas: Floats) -> Floats:
     """(betas, curves): Lagrange's cubic through the four nearest points of each curve, and -inf outside its range."""
     low, high = curves.points[:, 0], curves.points[:, -1]
     places = (betas[:, None] - low) / (high - low) * (_BETA_NODES - 1)

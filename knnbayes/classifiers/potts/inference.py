@@ -8,7 +8,7 @@ import numpy as np
 from knnbayes.classifiers.potts.prior import null_log_evidence
 from knnbayes.classifiers.protocol import Findings, Job
 from knnbayes.neighbours.weights import NEAREST, observed_agreement
-from knnbayes.samplers.grid import Grid
+from knnbayes.samplers.grid import GridDensity
 from knnbayes.samplers.mcmc.chains import Chains, Proposal, parameter_values
 from knnbayes.samplers.mcmc.diagnostics import LEAST_ESS, MOST_RHAT, acceptance_rates, converged, diagnose, stuck_chains
 from knnbayes.samplers.mcmc.intercepts import PseudoModes, exact_chains, pseudo_chains
@@ -118,7 +118,7 @@ def _sample_without_intercepts(target: Target, job: Job, seeds: np.random.SeedSe
     return draws
 
 
-def _run_chains(target: Target, rough: Grid, job: Job, seeds: np.random.SeedSequence) -> Floats:
+def _run_chains(target: Target, rough: GridDensity, job: Job, seeds: np.random.SeedSequence) -> Floats:
     """(chains, draws, 2) by the exchange algorithm or Møller's method, with proposals from a rough posterior."""
     settings = job.settings
     findings = job.findings

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from knnbayes.samplers.grid import Grid
+from knnbayes.samplers.grid import GridDensity
 from knnbayes.samplers.labels.sampler import no_coalescence
 from knnbayes.samplers.mcmc.diagnostics import LEAST_ESS, converged, diagnose
 from knnbayes.samplers.mcmc.metropolis import ExactLikelihood, InterceptMoves, Moves, PseudoLikelihood, metropolis
@@ -36,7 +36,7 @@ class Proposal:
 
     def __init__(
         self,
-        rough: Grid,
+        rough: GridDensity,
         walk_covariance: Floats | None = None,
         walking_share: float = _WALKING_SHARE,
         longest_block: int = _LONGEST_BLOCK,

@@ -14,7 +14,7 @@ import numpy as np
 
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.neighbours.weights import NEAREST, observed_votes, votes_by_reach
-from knnbayes.samplers.grid import DROP, Curves, Grid, cell_centres, zoom
+from knnbayes.samplers.grid import DROP, GridDensity, Profiles, cell_centres, zoom
 from knnbayes.samplers.labels.sampler import LabelSampler
 from knnbayes.samplers.mcmc.chains import Chains, Proposal
 from knnbayes.samplers.mcmc.metropolis import ExactLikelihood, InterceptMoves, PseudoLikelihood
@@ -120,7 +120,7 @@ class PseudoModes:
     def reaches(self, log_reaches: Floats) -> Floats:
         return np.exp(log_reaches).round() if self.target.rule == NEAREST else np.exp(log_reaches)
 
-    def search(self, drop: float = _SEARCH_DROP) -> Curves:
+    def search(self, drop: float = _SEARCH_DROP) -> Profiles:
         """The heights of the modes, as a curve in the log of the reach, around all within `drop` of the highest."""
 
         def heights(_: Ints, log_reaches: Floats) -> Floats:
@@ -243,7 +243,7 @@ class AdaptiveChains(Chains):
         jacobian = np.hstack([unit[:, :FIRST_INTERCEPT], intercepts_at(unit)])
         return jacobian @ (self._information(point, positions) + prior) @ jacobian.T
 
-    def _kernel_density(self, points: Floats, covariance: Floats) -> Grid:
+    def _kernel_density(self, points: Floats, covariance: Floats) -> GridDensity:
         """Of beta and position, with Scott's bandwidth. It follows a curved ridge, and a posterior with two modes."""
         margins = _GRID_MARGIN * np.sqrt(np.diag(covariance))
         low = np.maximum(points.min(axis=0) - margins, self._low)
@@ -256,7 +256,7 @@ class AdaptiveChains(Chains):
         cells, centres = (((each - low) @ whitening.T).astype(np.float32) for each in (cells, centres))
         squares = (cells[..., :1] - centres[:, 0]) ** 2 + (cells[..., 1:] - centres[:, 1]) ** 2
         # Student's kernel on 6 degrees of freedom, so that no tail is proposed too seldom.
-        return Grid(box, np.log(np.square(np.square(1 / (1 + squares / 6))).sum(axis=-1, dtype=np.float64)))
+        return GridDensity(box, np.log(np.square(np.square(1 / (1 + squares / 6))).sum(axis=-1, dtype=np.float64)))
 
 
 def pseudo_chains(modes: PseudoModes, count: int, seeds: np.random.SeedSequence, workers: Workers) -> AdaptiveChains:

@@ -21,7 +21,7 @@ from knnbayes.samplers.grid import ReachAxis
 from knnbayes.samplers.labels.cluster import log_cluster_factor
 from knnbayes.samplers.microcanonical.allocation import connected_parts, even_schedule, most_bonds
 from knnbayes.samplers.microcanonical.errors import FIRST_RESAMPLE, POINTS, RESAMPLES, Errors, posterior_errors
-from knnbayes.samplers.microcanonical.ramps import Measurements, Pace, Ramps
+from knnbayes.samplers.microcanonical.ramps import Effort, Measurements, Ramps
 from knnbayes.samplers.microcanonical.rounds import by_node
 from knnbayes.samplers.microcanonical.series import Series
 from knnbayes.samplers.target import BETA, POSITION, Box, Target, intercepts_at, reaches_at, widened
@@ -29,7 +29,7 @@ from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
 from knnbayes.support.workers import Workers
 
-_REACH_NODES, _REACH_CELLS, _BINS, _PACE = 7, 128, 48, Pace(measurements=4, sweeps_between=16)
+_REACH_NODES, _REACH_CELLS, _BINS, _EFFORT = 7, 128, 48, Effort(measurements=4, sweeps_between=16)
 _TASKS = 14
 """Over all the reaches, so that with fewer reaches each is measured more often."""
 _REPEATS = 2
@@ -118,7 +118,7 @@ class Jump:
         schedule = even_schedule(_BINS, most_bonds(rows, beta_high))._replace(turn=0)
 
         def run(task: tuple[int, np.random.SeedSequence]) -> Measurements:
-            return self._ramps(graph, self._axis.with_neighbours(task[0]), task[1]).run(schedule, _PACE, _REPEATS)
+            return self._ramps(graph, self._axis.with_neighbours(task[0]), task[1]).run(schedule, _EFFORT, _REPEATS)
 
         node_of_task = np.repeat(np.arange(nodes), _TASKS // nodes).tolist()
         tasks = list(zip(node_of_task, self._seeds.spawn(len(node_of_task)), strict=True))

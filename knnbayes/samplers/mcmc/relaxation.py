@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.weights import Weights
-from knnbayes.samplers.grid import Grid
+from knnbayes.samplers.grid import GridDensity
 from knnbayes.samplers.labels.sampler import LabelSampler
 from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Target, intercepts_at, reaches_at
 from knnbayes.support.arrays import Floats, Ints
@@ -38,7 +38,7 @@ class Relaxation(NamedTuple):
     """Whether the drift did go, and chains started from order and from noise met."""
 
 
-def probes_of_grid(target: Target, rough: Grid) -> tuple[Floats, Floats]:
+def probes_of_grid(target: Target, rough: GridDensity) -> tuple[Floats, Floats]:
     """The centre, and the probes two standard deviations from it."""
     centre, sds = rough.moments()
     bounds = np.reshape(target.prior, (2, 2)) + np.array([1e-9, -1e-9])

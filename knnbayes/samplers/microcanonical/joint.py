@@ -16,8 +16,8 @@ from knnbayes.samplers.grid import DROP, ROUGH_RULES, ReachAxis
 from knnbayes.samplers.labels.clamped import clamp_at, clamped_sweeps
 from knnbayes.samplers.lattice import OWN, TO_NEXT, TO_PREVIOUS
 from knnbayes.samplers.microcanonical.errors import Goal, total_errors
-from knnbayes.samplers.microcanonical.ramps import Measurements, Pace, Ramps, Schedule
-from knnbayes.samplers.microcanonical.rounds import Estimate, Microcanonical, Round
+from knnbayes.samplers.microcanonical.ramps import Effort, Measurements, Ramps, Schedule
+from knnbayes.samplers.microcanonical.rounds import MeasuredLikelihood, Microcanonical, Round
 from knnbayes.samplers.microcanonical.series import Series
 from knnbayes.samplers.target import Target, reaches_at
 from knnbayes.support.arrays import Floats, Ints
@@ -59,8 +59,8 @@ class ClampedRamps(Ramps):
         favourites = self._clamp.votes.argmax(axis=1)[state.site_of]
         state.labels[:] = np.where(state.observed < target.class_count, state.observed, favourites)
 
-    def run(self, schedule: Schedule, pace: Pace, repeats: int) -> Measurements:
-        return super().run(schedule._replace(field_edge=0), pace, repeats)
+    def run(self, schedule: Schedule, effort: Effort, repeats: int) -> Measurements:
+        return super().run(schedule._replace(field_edge=0), effort, repeats)
 
     def probabilities(self, stretches: Ints) -> Floats:
         """(stretches, sites, classes): the means over sweeps up through each stretch of counts of bonds, and back.
@@ -167,7 +167,7 @@ class PartlyLabelled(Microcanonical):
             return True
         return super()._move_box()
 
-    def _measure(self, round_: Round, repeats: int, stage: str) -> Estimate:
+    def _measure(self, round_: Round, repeats: int, stage: str) -> MeasuredLikelihood:
         self.gave_up = self._located and self._spent > _BUDGET
         if self.gave_up:
             return self.estimate
@@ -210,7 +210,7 @@ class _Stratum(NamedTuple):
     """(perturbations, divisions): of their log masses."""
 
 
-def impute(target: Target, estimate: Estimate, seeds: np.random.SeedSequence, workers: Workers) -> Imputation:
+def impute(target: Target, estimate: MeasuredLikelihood, seeds: np.random.SeedSequence, workers: Workers) -> Imputation:
     """The probabilities of the missing labels, averaged over the posterior that `PartlyLabelled` has estimated.
 
     The posterior is divided into strata of equal mass by the reach. In each, several runs are cooled from disorder,
@@ -262,7 +262,7 @@ def _strata(masses: Floats) -> tuple[Ints, Floats]:
     return cells, (np.bincount(nearest, masses) / repeats)[places]
 
 
-def _stratum(estimate: Estimate, cell: int) -> _Stratum:
+def _stratum(estimate: MeasuredLikelihood, cell: int) -> _Stratum:
     """The posterior of K in one cell of the reach, p(K) = sum over beta of p(beta) p(K | beta), and its divisions."""
     *free_parts, clamped = estimate.parts
     betas = estimate.posterior.axes()[0]

@@ -28,7 +28,7 @@ class Schedule(NamedTuple):
     """The edge at which log Z_K itself is also measured, by `Ramps.log_z_by_field`. 0 is none."""
 
 
-class Pace(NamedTuple):
+class Effort(NamedTuple):
     """What a ramp spends in each bin."""
 
     measurements: int
@@ -70,25 +70,25 @@ class Ramps:
         self._weightings = own, previous, following
         self._has_neighbours = np.ptp(reaches) > 0
 
-    def run(self, schedule: Schedule, pace: Pace, repeats: int) -> Measurements:
+    def run(self, schedule: Schedule, effort: Effort, repeats: int) -> Measurements:
         """Make so many repeats of a falling and a rising ramp, and of the external field if the schedule has it."""
-        slopes = np.array([self._fall_and_rise(schedule, pace) for _ in range(repeats)])
+        slopes = np.array([self._fall_and_rise(schedule, effort) for _ in range(repeats)])
         levels = np.zeros((repeats, 2))
         if schedule.field_edge:
-            sweeps = len(schedule.edges) * pace.measurements * pace.sweeps_between // 2
+            sweeps = len(schedule.edges) * effort.measurements * effort.sweeps_between // 2
             levels[:] = [self.log_z_by_field(schedule.edges[schedule.field_edge], sweeps) for _ in range(repeats)]
         return Measurements(slopes, levels)
 
-    def _fall_and_rise(self, schedule: Schedule, pace: Pace) -> Floats:
+    def _fall_and_rise(self, schedule: Schedule, effort: Effort) -> Floats:
         """One repeat of `Measurements.slopes`."""
         edges, turn, _ = schedule
-        sweeps = pace.measurements * pace.sweeps_between
+        sweeps = effort.measurements * effort.sweeps_between
         shares = (np.arange(sweeps) + self._rng.random()) / sweeps
         counts = np.round(edges[:-1, None] + np.diff(edges)[:, None] * shares).astype(np.int64)
         self.start_ordered(counts)
-        to_the_turn = self.sweep(np.append(counts[::-1, ::-1], counts[:turn]), pace.sweeps_between)
-        self._state.labels[:] = to_the_turn.labellings[(len(counts) - turn) * pace.measurements - 1]
-        from_the_turn = self.sweep(counts[turn:].ravel(), pace.sweeps_between)
+        to_the_turn = self.sweep(np.append(counts[::-1, ::-1], counts[:turn]), effort.sweeps_between)
+        self._state.labels[:] = to_the_turn.labellings[(len(counts) - turn) * effort.measurements - 1]
+        from_the_turn = self.sweep(counts[turn:].ravel(), effort.sweeps_between)
         both = Sweeps._make(np.concatenate(pair) for pair in zip(to_the_turn, from_the_turn, strict=True))
 
         measured = np.zeros((len(both.bonds), 3))
@@ -96,7 +96,7 @@ class Ramps:
         if self._has_neighbours:
             own, *sides = agreements(self._graph, self._weightings, self._state, both.labellings)
             measured[:, TO_PREVIOUS:] = (both.bonds * np.log(np.maximum(np.array(sides) / own, _LEAST_RATIO))).T
-        falling, rising = measured.reshape(2, -1, pace.measurements, 3)
+        falling, rising = measured.reshape(2, -1, effort.measurements, 3)
         return np.array([rising, falling[::-1]])
 
     def sweep(self, counts: Ints, between: int, parents: Ints | None = None) -> Sweeps:

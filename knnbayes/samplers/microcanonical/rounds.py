@@ -12,7 +12,7 @@ import numpy as np
 
 from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.weights import NEAREST, STEP
-from knnbayes.samplers.grid import DROP, Grid, ReachAxis, cell_centres, zoom
+from knnbayes.samplers.grid import DROP, GridDensity, ReachAxis, cell_centres, zoom
 from knnbayes.samplers.lattice import OWN
 from knnbayes.samplers.microcanonical.allocation import (
     between_modes,
@@ -31,7 +31,7 @@ from knnbayes.samplers.microcanonical.errors import (
     evidence_errors,
     posterior_errors,
 )
-from knnbayes.samplers.microcanonical.ramps import Measurements, Pace, Ramps, Schedule
+from knnbayes.samplers.microcanonical.ramps import Effort, Measurements, Ramps, Schedule
 from knnbayes.samplers.microcanonical.series import Series
 from knnbayes.samplers.target import Box, Target, widened
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -92,7 +92,7 @@ _BETA_NODES, _CELLS_ACROSS_RIDGE, _MOST_BETA_CELLS = 17, 64, 2048
 """On the jump the posterior is a thin, slanting ridge. Cells of beta are sized by its width at the best reach."""
 
 
-class Estimate:
+class MeasuredLikelihood:
     """The posterior that one round gives: log L = beta S(y) - the sum over the graph's parts of log Z."""
 
     def __init__(self, axis: ReachAxis, parts: list[Series], beta_high: float, rng: np.random.Generator) -> None:
@@ -118,7 +118,7 @@ class Estimate:
         rows, cells = np.nonzero(live & (lows <= betas[:, None]) & (betas[:, None] <= highs))
         log_likelihoods = np.full((len(betas), len(heights)), -np.inf)
         log_likelihoods[rows, cells] = self._log_likelihoods(betas[rows], cells)
-        self.posterior = Grid(box, log_likelihoods)
+        self.posterior = GridDensity(box, log_likelihoods)
 
     def errors(self, of_evidence: bool = False) -> Errors:
         """What the errors of log Z do to the posterior, or to the log evidence."""
@@ -140,7 +140,7 @@ class Round(NamedTuple):
     axis: ReachAxis
     graphs: list[Graph]
     schedules: list[Schedule]
-    pace: Pace
+    effort: Effort
     batches: list[list[Measurements]]
     """For each part of the graph, what each batch of repeats has measured, with a first axis for the nodes."""
 
@@ -174,12 +174,12 @@ class Microcanonical:
                 break
             self.estimate = self._measure(self._design(pilot, self.estimate), pilot.repeats, stage)
 
-    def rough_posterior(self) -> Grid:
+    def rough_posterior(self) -> GridDensity:
         """After one full round, whatever its error. The other exact methods start from this."""
         self._refine(Goal(math.inf, math.inf), evidence=False)
         return self.estimate.posterior
 
-    def posterior(self) -> tuple[Grid, Errors]:
+    def posterior(self) -> tuple[GridDensity, Errors]:
         errors = self._refine(self.posterior_goal, evidence=False)
         return self.estimate.posterior, errors
 
@@ -241,7 +241,7 @@ class Microcanonical:
         draws = self.estimate.draw(_FOCUS_TEMPERING)
         return any(between_modes(part.count_shares(*draws) / part.spans).any() for part in self.estimate.parts)
 
-    def _design(self, plan: _Plan, last: Estimate | None) -> Round:
+    def _design(self, plan: _Plan, last: MeasuredLikelihood | None) -> Round:
         """A round of this size. Its sweeps are focused on the `last` posterior, if there is one."""
         axis = ReachAxis(self._target, self.box, plan.reach_nodes, plan.reach_cells, self._observed)
         graphs = self._graphs(axis)
@@ -255,16 +255,16 @@ class Microcanonical:
                 focused_schedule(part.counts, part.spans, part.count_shares(*draws), plan.bins, most, plan.with_field)
                 for part, most in zip(last.parts, limits, strict=True)
             ]
-        return Round(axis, graphs, schedules, Pace(plan.measurements, plan.sweeps_between), [[] for _ in graphs])
+        return Round(axis, graphs, schedules, Effort(plan.measurements, plan.sweeps_between), [[] for _ in graphs])
 
-    def _measure(self, round_: Round, repeats: int, stage: str) -> Estimate:
+    def _measure(self, round_: Round, repeats: int, stage: str) -> MeasuredLikelihood:
         """Add repeats to a round, and work out the posterior from all that it has."""
-        axis, graphs, schedules, pace, batches = round_
+        axis, graphs, schedules, effort, batches = round_
         nodes = len(axis.nodes)
 
         def run(task: tuple[tuple[int, int, int], np.random.SeedSequence]) -> Measurements:
             (part, node, _), seed = task
-            return self._ramps(graphs[part], axis.with_neighbours(node), seed).run(schedules[part], pace, repeats)
+            return self._ramps(graphs[part], axis.with_neighbours(node), seed).run(schedules[part], effort, repeats)
 
         places = list(itertools.product(range(len(graphs)), range(nodes), range(round_.tasks_per_node)))
         results = list(self._workers.map(run, list(zip(places, self._seeds.spawn(len(places)), strict=True)), stage))
@@ -277,8 +277,8 @@ class Microcanonical:
             parts.append(self._series(graph, axis, schedule, measured))
             # K bonds take K rows / S attempts, and labelling the clusters costs about one more for each row.
             attempts = graph.sizes.sum() * (schedule.edges[1:, None] / np.exp(measured.slopes[..., OWN]) + 1)
-            self._attempts += attempts.sum() * pace.sweeps_between * (1.5 if schedule.field_edge else 1)
-        return Estimate(axis, parts, self.box.beta_high, self._rng)
+            self._attempts += attempts.sum() * effort.sweeps_between * (1.5 if schedule.field_edge else 1)
+        return MeasuredLikelihood(axis, parts, self.box.beta_high, self._rng)
 
     def _graphs(self, axis: ReachAxis) -> list[Graph]:
         return connected_parts(self._target, axis.nodes)[0]

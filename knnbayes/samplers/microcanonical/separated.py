@@ -15,7 +15,7 @@ import math
 import numpy as np
 
 from knnbayes.neighbours.weights import NEAREST, observed_agreement
-from knnbayes.samplers.grid import DROP, Grid, cell_centres
+from knnbayes.samplers.grid import DROP, GridDensity, cell_centres
 from knnbayes.samplers.labels.sampler import LabelSampler
 from knnbayes.samplers.microcanonical.errors import (
     EVIDENCE_GOAL,
@@ -126,14 +126,14 @@ class Separated:
         self._measure(live, max(math.ceil(_FEWEST_REPEATS / len(live)), 2), "Locating the posterior")
         return self._errors(False).total < _MOST_FIRST_ERROR
 
-    def rough_posterior(self) -> Grid:
+    def rough_posterior(self) -> GridDensity:
         """Cut to the cells of the reach that matter."""
         grid = self._grid()
         live = np.flatnonzero(grid.log_density.max(axis=0) >= grid.log_density.max() - DROP)
         low, high = self._box.position_low + np.array([live[0], live[-1] + 1]) * grid.cell_sizes()[1]
-        return Grid(Box(*self._box[:2], low, high), grid.log_density[:, live[0] : live[-1] + 1])
+        return GridDensity(Box(*self._box[:2], low, high), grid.log_density[:, live[0] : live[-1] + 1])
 
-    def posterior(self) -> tuple[Grid, Errors]:
+    def posterior(self) -> tuple[GridDensity, Errors]:
         errors = self._refine(POSTERIOR_GOAL, evidence=False)
         return self.rough_posterior(), errors
 
@@ -219,9 +219,9 @@ class Separated:
         curves = self._bounds | {node: np.mean(repeats, axis=(0, 1)) for node, repeats in self._measured.items()}
         return np.array(sorted(curves)), np.array([curves[node] for node in sorted(curves)])
 
-    def _grid(self) -> Grid:
+    def _grid(self) -> GridDensity:
         nodes, log_likelihoods = self._nodes()
-        return Grid(self._box, log_likelihoods.T @ _linear_weights(nodes, np.arange(len(self._reaches))))
+        return GridDensity(self._box, log_likelihoods.T @ _linear_weights(nodes, np.arange(len(self._reaches))))
 
     def _mass_at_edge(self) -> float:
         """The posterior probability of a beta within `_EDGE` of the jump."""
