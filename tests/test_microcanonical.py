@@ -21,6 +21,7 @@ from knnbayes.samplers.microcanonical import rounds
 from knnbayes.samplers.microcanonical.allocation import between_modes, connected_parts, focused_schedule
 from knnbayes.samplers.microcanonical.ramps import Effort, Ramps, Schedule
 from knnbayes.samplers.microcanonical.separated import try_separated
+from knnbayes.samplers.seeded import SeededWorkers
 from knnbayes.samplers.target import Target, prior_box
 from knnbayes.support.workers import INLINE
 from tests import naive
@@ -151,8 +152,12 @@ def test_parts_share_out_the_agreement(k, sizes):
     table = clumps(20, 3, [0.9, 0.5, 0])
     graph = build_graph(Rows(table.points, table.labels, np.ones(60, int), 3), "euclidean", 30)
     parts, _ = connected_parts(Target(graph, NEAREST, 3, None), np.array([5.0, k]))
-    whole, *each = (observed_agreement(g, weights_at(g, NEAREST, k), 3) for g in (graph, *parts))
-    assert [part.sizes.sum() for part in parts] == sizes and sum(each) == pytest.approx(whole)
+    whole, *each = (observed_agreement(g, weights_at(g, NEAREST, k), 3) for g in (graph, *(p.graph for p in parts)))
+    assert [part.rows for part in parts] == sizes and sum(each) == pytest.approx(whole)
+
+
+def seeded():
+    return SeededWorkers(np.random.SeedSequence(1), INLINE)
 
 
 def target_of(table, rule, *reaches):
@@ -164,7 +169,7 @@ def target_of(table, rule, *reaches):
 def test_separated_classes_are_measured_from_order_alone():
     table = clumps(15, 20, [1.0] * 20)
     mean, sd, log_evidence = table.exact()
-    method = try_separated(target_of(table, NEAREST, 14, 14), np.random.SeedSequence(1), INLINE)
+    method = try_separated(target_of(table, NEAREST, 14, 14), seeded())
     posterior, errors = method.posterior()
     (found_mean, _), (found_sd, _) = posterior.moments()
     assert abs(found_mean - mean) / sd < 3 * errors.total < 0.25 and found_sd == pytest.approx(sd, rel=0.05)
@@ -173,7 +178,7 @@ def test_separated_classes_are_measured_from_order_alone():
 
 
 def test_separated_classes_keep_k_within_a_clump():
-    method = try_separated(target_of(clumps(15, 12, [1.0] * 12), NEAREST, 1, 60), np.random.SeedSequence(1), INLINE)
+    method = try_separated(target_of(clumps(15, 12, [1.0] * 12), NEAREST, 1, 60), seeded())
     posterior = method.rough_posterior()
     by_k = dict(zip(posterior.axes()[1].round(), posterior.masses().sum(axis=0), strict=True))
     assert by_k[14] > 0.05 and sum(mass for k, mass in by_k.items() if k > 14) < 0.001
@@ -182,12 +187,12 @@ def test_separated_classes_keep_k_within_a_clump():
 @pytest.mark.parametrize("shape", [(15, 12, [0.8] * 12), (2, 30, [1.0] * 30)], ids=["mixed", "near the jump"])
 def test_other_tables_are_left_to_the_rounds(shape):
     k = shape[0] - 1
-    assert try_separated(target_of(clumps(*shape), NEAREST, k, k), np.random.SeedSequence(1), INLINE) is None
+    assert try_separated(target_of(clumps(*shape), NEAREST, k, k), seeded()) is None
 
 
 def test_a_kernel_on_a_dozen_separated_classes_is_left_to_the_rounds_which_are_faster():
     target = target_of(clumps(15, 12, [1.0] * 12), GAUSSIAN, 0.1, 1)
-    assert try_separated(target, np.random.SeedSequence(1), INLINE) is None
+    assert try_separated(target, seeded()) is None
 
 
 def test_the_pilot_closes_in_on_the_posterior_and_keeps_it():
@@ -195,7 +200,7 @@ def test_the_pilot_closes_in_on_the_posterior_and_keeps_it():
     points, labels = table[:, :2].astype(float), np.unique(table[:, 2], return_inverse=True)[1]
     graph = build_graph(Rows(points, labels, np.ones_like(labels), 2), "euclidean", 250)
     target = Target(graph, GAUSSIAN, 2, prior_box(GAUSSIAN, 40, 1e-4, 100))
-    method = rounds.Microcanonical(target, np.random.SeedSequence(1), INLINE)
+    method = rounds.Microcanonical(target, rounds.ObservedLabels(target), seeded()).locate()
     box = method.box
     means, sds = method.posterior()[0].moments()
     assert means[0] + 4 * sds[0] < box.beta_high < 4 * means[0]

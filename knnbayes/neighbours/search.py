@@ -54,7 +54,7 @@ class Searcher:
         pairs_per_query = 4 * width if self._tree else len(self._points)
         # Queries that lie together visit the same leaves, so taking them in a tree's order halves the time.
         reordered = self._tree and len(queries) * pairs_per_query > _PAIRS_PER_BLOCK
-        order = _tree_of(queries).indices if reordered else slice(None)
+        order = _tree_of(queries).indices if reordered else np.arange(len(queries))
         blocks = list(self._blocks(queries[order], pairs_per_query))
         parts = []
         entries = 0
@@ -66,18 +66,12 @@ class Searcher:
                     f"so many distances tie that the neighbour graph passes {_MOST_ENTRIES:,} entries: "
                     "--drop text columns with many categories, or use fewer rows"
                 )
-        return _unshuffled(parts, order) if isinstance(order, np.ndarray) else _joined(parts)
+        return _joined(parts, order)
 
     def distances(self, query: Floats) -> Floats:
         """From one query to every point."""
         everyone = np.arange(len(self._points))
-        return self._pair_distances(np.array([query]), np.zeros_like(everyone), everyone)
-
-    def _pair_distances(self, queries: Floats, query: Ints, point: Ints) -> Floats:
-        sums = np.empty(len(query))
-        fill = _sum_absolute_differences if self._manhattan else _sum_squared_differences
-        fill(queries, self._points, query, point, sums)
-        return sums if self._manhattan else np.sqrt(sums, out=sums)
+        return _pair_distances(np.array([query]), self._points, np.zeros_like(everyone), everyone, self._manhattan)
 
     def _blocks(self, queries: Floats, pairs_per_query: int) -> Iterator[Floats]:
         queries = np.ascontiguousarray(queries, dtype=np.float64)
@@ -91,17 +85,10 @@ class Searcher:
         unsure = unseen_from <= distances[:, count - 1] * (1 + _RELATIVE_TIE) + self._resolution
         lengths[unsure] = 0
         kept = np.arange(distances.shape[1]) < lengths[:, None]
-        if not unsure.any():
-            return _lists(lengths, neighbours[kept], distances[kept])
-        wider = _joined([self._nearest_block(b, count, 4 * width) for b in self._blocks(queries[unsure], 4 * width)])
-        lengths[unsure] = np.diff(wider.offsets)
-        from_wider = np.repeat(unsure, lengths)
-        merged = _lists(lengths, np.empty(len(from_wider), np.uint32), np.empty(len(from_wider)))
-        merged.neighbours[from_wider] = wider.neighbours
-        merged.neighbours[~from_wider] = neighbours[kept]
-        merged.distances[from_wider] = wider.distances
-        merged.distances[~from_wider] = distances[kept]
-        return merged
+        parts = [_lists(lengths[~unsure], neighbours[kept], distances[kept])]
+        if unsure.any():
+            parts += [self._nearest_block(b, count, 4 * width) for b in self._blocks(queries[unsure], 4 * width)]
+        return _joined(parts, np.argsort(unsure, kind="stable"))
 
     def _candidates(self, queries: Floats, width: int) -> tuple[Ints, Floats, Floats]:
         """Points and their exact distances in rising order, and a distance that no other point comes within."""
@@ -118,7 +105,9 @@ class Searcher:
             if not self._manhattan:
                 unseen_from = np.sqrt(np.maximum(unseen_from, 0))
         query = np.repeat(np.arange(len(queries)), width)
-        distances = self._pair_distances(queries, query, neighbours.ravel()).reshape(-1, width)
+        distances = _pair_distances(queries, self._points, query, neighbours.ravel(), self._manhattan).reshape(
+            -1, width
+        )
         order = np.argsort(distances, axis=1)
         return np.take_along_axis(neighbours, order, 1), np.take_along_axis(distances, order, 1), unseen_from
 
@@ -159,10 +148,10 @@ class ReverseSearcher(Searcher):
             else:
                 pairs = np.flatnonzero(self._lower_bounds(block) <= self._radii ** (1 if self._manhattan else 2))
             query, point = np.divmod(pairs, len(self._points))
-            distances = self._pair_distances(block, query, point)
+            distances = _pair_distances(block, self._points, query, point, self._manhattan)
             kept = distances <= self._radii[point]
             parts.append(_lists(np.bincount(query[kept], minlength=len(block)), point[kept], distances[kept]))
-        return _joined(parts)
+        return _joined(parts, np.arange(len(queries)))
 
     def _pairs_by_tree(self, queries: Floats) -> Ints:
         own = _tree_of(queries, leaf_size=1)
@@ -188,15 +177,10 @@ def _lists(lengths: Ints, neighbours: Ints, distances: Floats) -> NeighbourLists
     return NeighbourLists(np.concatenate([[0], np.cumsum(lengths)]), neighbours.astype(np.uint32), distances)
 
 
-def _joined(parts: list[NeighbourLists]) -> NeighbourLists:
-    if len(parts) == 1:
-        return parts[0]
-    offsets, neighbours, distances = zip(*parts, strict=True)
-    return _lists(np.concatenate([np.diff(o) for o in offsets]), np.concatenate(neighbours), np.concatenate(distances))
-
-
-def _unshuffled(parts: list[NeighbourLists], order: Ints) -> NeighbourLists:
+def _joined(parts: list[NeighbourLists], order: Ints) -> NeighbourLists:
     """Join the lists of the queries `order`, into the order of the queries. The parts are used up, to save memory."""
+    if len(parts) == 1 and (np.diff(order) > 0).all():
+        return parts[0]
     lengths = np.empty(len(order), np.int64)
     lengths[order] = np.concatenate([np.diff(part.offsets) for part in parts])
     offsets = np.concatenate([[0], np.cumsum(lengths)])
@@ -240,25 +224,18 @@ def snap_ties(distances: Floats, count: int, resolution: float) -> Ints:
 
 
 @kernel
-def _sum_squared_differences(queries: Floats, points: Floats, query: Ints, point: Ints, sums: Floats) -> None:
-    for pair in range(len(sums)):
+def _pair_distances(queries: Floats, points: Floats, query: Ints, point: Ints, manhattan: bool) -> Floats:
+    """Between `queries[query[pair]]` and `points[point[pair]]`, for each pair."""
+    distances = np.empty(len(query))
+    for pair in range(len(query)):
         i = query[pair]
         j = point[pair]
         total = 0.0
         for axis in range(points.shape[1]):
-            total += (queries[i, axis] - points[j, axis]) ** 2
-        sums[pair] = total
-
-
-@kernel
-def _sum_absolute_differences(queries: Floats, points: Floats, query: Ints, point: Ints, sums: Floats) -> None:
-    for pair in range(len(sums)):
-        i = query[pair]
-        j = point[pair]
-        total = 0.0
-        for axis in range(points.shape[1]):
-            total += abs(queries[i, axis] - points[j, axis])
-        sums[pair] = total
+            difference = queries[i, axis] - points[j, axis]
+            total += abs(difference) if manhattan else difference**2
+        distances[pair] = total if manhattan else np.sqrt(total)
+    return distances
 
 
 @kernel

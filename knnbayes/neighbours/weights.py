@@ -3,8 +3,8 @@
 W[i, j] is row i's weight on row j. Its rows sum to 1, and one parameter, the reach, sets it.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -45,14 +45,17 @@ class Counts(NamedTuple):
     """Whether list u is site u's. Otherwise each is a new point's."""
 
 
-@inlined
-def log_kernel(rule: int, reach: float, distance: float) -> float:
+def log_kernels(rule: int, reach: float | Floats, distances: Floats) -> Floats:
     """The log of exp(-d^2 / 2 rho^2), of exp(-d / rho), or of a step from 1 to 1e-10 at d = rho."""
     if rule == GAUSSIAN:
-        return -0.5 * (distance / reach) ** 2
+        return -0.5 * (distances / reach) ** 2
     if rule == EXPONENTIAL:
-        return -distance / reach
-    return 0.0 if distance <= reach else _LOG_BEYOND_STEP
+        return -distances / reach
+    return (distances > reach) * _LOG_BEYOND_STEP
+
+
+log_kernel = cast(Callable[[int, float, float], float], inlined(log_kernels))
+"""The same for one distance, in compiled code."""
 
 
 @inlined
@@ -247,10 +250,3 @@ def _add_places(graph: Graph, count: int, symmetric: bool, cursors: Ints, taken:
             if taken[source] == rows:
                 cursors[source] = end
                 taken[source] = 0
-
-
-def log_kernels(rule: int, reach: float | Floats, distances: Floats) -> Floats:
-    """`log_kernel` for arrays."""
-    if rule == GAUSSIAN:
-        return -0.5 * (distances / reach) ** 2
-    return -distances / reach if rule == EXPONENTIAL else np.where(distances <= reach, 0.0, _LOG_BEYOND_STEP)

@@ -7,5 +7,6 @@ microcanonical/    --method microcanonical, the default; --evidence; predict --j
 mcmc/              --method exchange and moller; --intercepts
 labels/            --aux-sampler: draws of a labelling at fixed parameters, which every exact method needs
 grid.py            posteriors held on a grid of beta and the reach
+seeded.py          the threads and the random streams that a method runs on
 lattice.py         the least-squares fit of log Z to its measured differences
 """

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.neighbours.weights import NEAREST, STEP, observed_agreement
-from knnbayes.samplers.target import Box, Target, reaches_at
+from knnbayes.neighbours.weights import NEAREST, STEP
+from knnbayes.samplers.target import POSITION, Box, reaches_at
 from knnbayes.support.arrays import Floats, Ints
 
 DROP = 12.0
@@ -20,6 +20,12 @@ _MOST_ZOOMS = 16
 def cell_centres(low: float, high: float, cells: int) -> Floats:
     """Of so many equal cells between `low` and `high`."""
     return low + (np.arange(cells) + 0.5) * (high - low) / cells
+
+
+def cell_reaches(rule: int, box: Box, rho_cells: int) -> Floats:
+    """The reaches at the centres of equal cells of the box's positions: so many values of rho, or every k."""
+    cells = round(box.widths[POSITION]) if rule == NEAREST else rho_cells
+    return reaches_at(rule, cell_centres(*box[2:], cells))
 
 
 class GridDensity(NamedTuple):
@@ -39,11 +45,8 @@ class GridDensity(NamedTuple):
         betas, positions = self.log_density.shape
         return cell_centres(*self.box[:2], betas), cell_centres(*self.box[2:], positions)
 
-    def corner(self) -> Floats:
-        return np.array([self.box.beta_low, self.box.position_low])
-
     def cell_sizes(self) -> Floats:
-        return np.diff(np.reshape(self.box, (2, 2)))[:, 0] / self.log_density.shape
+        return self.box.widths / self.log_density.shape
 
     def tempered(self, power: float) -> "GridDensity":
         return GridDensity(self.box, power * self.log_density)
@@ -58,12 +61,16 @@ class GridDensity(NamedTuple):
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """(count, 2) independent draws of beta and position."""
-        return self.points_in(rng.choice(self.log_density.size, count, p=self.masses().ravel()), rng)
+        return self.points_in(self.draw_cells(rng, count), rng)
+
+    def draw_cells(self, rng: np.random.Generator, count: int) -> Ints:
+        """Independent draws of a cell, as indices into the flattened grid."""
+        return rng.choice(self.log_density.size, count, p=self.masses().ravel())
 
     def points_in(self, flat_cells: Ints, rng: np.random.Generator) -> Floats:
         """A uniform point in each of these cells."""
         cells = np.transpose(np.unravel_index(flat_cells, self.log_density.shape))
-        return self.corner() + (cells + rng.random(cells.shape)) * self.cell_sizes()
+        return self.box.lows + (cells + rng.random(cells.shape)) * self.cell_sizes()
 
     def position_cells(self, positions: Floats) -> Ints:
         cells = ((positions - self.box.position_low) / self.cell_sizes()[1]).astype(np.int64)
@@ -72,13 +79,11 @@ class GridDensity(NamedTuple):
     def region(self, drop: float) -> Box:
         """The smallest box around the cells whose log density is within `drop` of the highest."""
         cells = np.argwhere(self.log_density >= self.log_density.max() - drop)
-        low = self.corner() + cells.min(axis=0) * self.cell_sizes()
-        high = self.corner() + (cells.max(axis=0) + 1) * self.cell_sizes()
-        return Box(low[0], high[0], low[1], high[1])
+        return Box.between(*self.box.lows + np.array([cells.min(axis=0), cells.max(axis=0) + 1]) * self.cell_sizes())
 
     def log_mean_over(self, prior: Box) -> float:
         """log of the mean of exp(log_density) over a box that holds this one. For a likelihood, the log evidence."""
-        cell_share = (self.cell_sizes() / np.diff(np.reshape(prior, (2, 2)))[:, 0]).prod()
+        cell_share = (self.cell_sizes() / prior.widths).prod()
         top = self.log_density.max()
         return float(top + np.log(cell_share * np.exp(self.log_density - top).sum()))
 
@@ -136,21 +141,16 @@ class ReachAxis:
     The cells divide the range evenly, and for k they are every k.
     """
 
-    def __init__(
-        self, target: Target, box: Box, node_count: int, cell_count: int, known: dict[float, float] | None = None
-    ) -> None:
-        """`known` keeps the observed agreement at each reach, from one axis to the next."""
-        self._target = target
-        self._known = {} if known is None else known
-        self.low, self.high = box.position_low, box.position_high
-        if target.rule == NEAREST:
-            self.cells = reaches_at(NEAREST, cell_centres(self.low, self.high, round(self.high - self.low)))
-            self.nodes = self.cells
-            if len(self.cells) > node_count:
-                self.nodes = _whole_geometric(self.cells[0], self.cells[-1], node_count)
+    def __init__(self, rule: int, box: Box, node_count: int, cell_count: int) -> None:
+        self._rough = rule in ROUGH_RULES
+        self.box = box
+        self.cells = cell_reaches(rule, box, cell_count)
+        if rule != NEAREST:
+            self.nodes = np.exp(np.linspace(*box[2:], node_count))
+        elif len(self.cells) > node_count:
+            self.nodes = _whole_geometric(self.cells[0], self.cells[-1], node_count)
         else:
-            self.cells = np.exp(cell_centres(self.low, self.high, cell_count))
-            self.nodes = np.exp(np.linspace(self.low, self.high, node_count))
+            self.nodes = self.cells
 
     def with_neighbours(self, node: int) -> Floats:
         """The reach of a node, of the previous one and of the next. At an end the node stands in for its neighbour."""
@@ -160,15 +160,11 @@ class ReachAxis:
         """(cells, nodes). If `thinned`, every other node is left out, to show what the spacing costs."""
         return spline_matrix(np.log(self.nodes), np.log(self.cells), thinned and len(self.nodes) < len(self.cells))
 
-    def observed(self, thinned: bool = False) -> Floats:
-        """The agreement S(y) of the observed labels in each cell."""
-        target = self._target
-        rough = target.rule in ROUGH_RULES
-        reaches = (self.cells if rough else self.nodes).tolist()
-        for reach in set(reaches) - set(self._known):
-            self._known[reach] = observed_agreement(target.graph, target.weights_at(reach), target.class_count)
-        values = np.array([self._known[reach] for reach in reaches])
-        return values if rough else self.interpolation(thinned) @ values
+    def in_cells(self, function: Callable[[float], float], thinned: bool = False) -> Floats:
+        """A function of the reach, such as S(y), in each cell. It is interpolated unless it moves in steps."""
+        if self._rough:
+            return np.array([function(reach) for reach in self.cells])
+        return self.interpolation(thinned) @ [function(reach) for reach in self.nodes]
 
 
 def _whole_geometric(first: float, last: float, count: int) -> Floats:

@@ -4,6 +4,7 @@ Two identities link neighbouring nodes. Along beta, d log Z / d beta = E[S]. Bet
 weights as (1 - t) W + t W' gives d log Z / dt = beta E[S' - S]. log Z is the least-squares fit to all the links.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ import scipy  # loads scipy.interpolate on first use, which spares other methods
 from knnbayes.samplers.grid import GridDensity, ReachAxis, cell_centres, every_other
 from knnbayes.samplers.labels.sampler import LabelSampler
 from knnbayes.samplers.lattice import OWN, TO_NEXT, TO_PREVIOUS, Measured, fit_lattice, trapezium
+from knnbayes.samplers.seeded import Seed, SeededWorkers
 from knnbayes.samplers.target import Box, Target, widened
 from knnbayes.support.arrays import Floats
-from knnbayes.support.workers import Workers
 
 _FALLING, _RISING = range(2)
 """A pass that starts from one label everywhere and lowers beta, and one that starts from noise and raises it."""
@@ -64,20 +65,15 @@ class PathEstimate(NamedTuple):
 
 
 def path_posterior(
-    target: Target,
-    rough: GridDensity,
-    label_sampler: str,
-    sweeps: int | None,
-    seeds: np.random.SeedSequence,
-    workers: Workers,
+    target: Target, rough: GridDensity, label_sampler: str, sweeps: int | None, seeded: SeededWorkers
 ) -> PathEstimate:
     """Measure the whole lattice in rounds, until the posterior means of the rounds agree well enough."""
     region = rough.region(_DROP)
-    box = widened(target, region, _MARGIN * np.diff(np.reshape(region, (2, 2))))
+    box = widened(target, region, _MARGIN * region.widths)
     lattice = _Lattice(target, box, label_sampler, sweeps or _SWEEPS_BETWEEN)
     rounds, round_means = [], []
     for count in range(1, _MOST_ROUNDS + 1):
-        rounds.append(lattice.measure(seeds, workers, f"Path sampling, round {count}"))
+        rounds.append(lattice.measure(seeded, f"Path sampling, round {count}"))
         round_means.append(lattice.posterior(rounds[-1]).moments()[0])
         if count >= _FEWEST_ROUNDS:
             measured = np.array(rounds)
@@ -100,21 +96,20 @@ def _worst(shifts: Floats, sds: Floats) -> float:
 class _Lattice:
     def __init__(self, target: Target, box: Box, label_sampler: str, sweeps_between: int) -> None:
         self._target = target
-        self._box = box
+        self._agreement_at = cache(target.agreement_at)
         self._label_sampler = label_sampler
         self._betas = np.linspace(box.beta_low, box.beta_high, _BETA_NODES)
-        self._axis = ReachAxis(target, box, _MOST_REACH_NODES, _CELLS)
+        self._axis = ReachAxis(target.rule, box, _MOST_REACH_NODES, _CELLS)
         # The sweeps before each measurement, with a row for each beta in the order of their visits.
         self._sweeps = np.full((_BETA_NODES, _MEASUREMENTS), sweeps_between)
         self._sweeps[:, 0] += _SETTLING_SWEEPS
         self._sweeps[0, 0] += _FIRST_SETTLING_SWEEPS
 
-    def measure(self, seeds: np.random.SeedSequence, workers: Workers, stage: str) -> Floats:
+    def measure(self, seeded: SeededWorkers, stage: str) -> Floats:
         """(passes, measurements, betas, reaches, 3): S, and its change under the previous and the next reach."""
-        tasks = list(enumerate(seeds.spawn(len(self._axis.nodes))))
-        return np.stack(list(workers.map(lambda task: self._measure_reach(*task), tasks, stage)), axis=3)
+        return np.stack(list(seeded.map(self._measure_reach, range(len(self._axis.nodes)), stage)), axis=3)
 
-    def _measure_reach(self, node: int, seed: np.random.SeedSequence) -> Floats:
+    def _measure_reach(self, node: int, seed: Seed) -> Floats:
         """(passes, measurements, betas, 3): one reach's part of `measure`, as beta falls and as it rises."""
         rng = np.random.default_rng(seed)
         own, *sides = self._axis.with_neighbours(node)
@@ -138,10 +133,10 @@ class _Lattice:
         means = samples.mean(axis=0)
         log_z = self._log_z(means, samples.var(axis=0), len(samples))
         kept = every_other(_BETA_NODES) if thinned else np.arange(_BETA_NODES)
-        betas = cell_centres(self._box.beta_low, self._box.beta_high, _CELLS)
+        betas = cell_centres(*self._axis.box[:2], _CELLS)
         log_z = scipy.interpolate.CubicHermiteSpline(self._betas[kept], log_z[kept], means[kept, :, OWN])(betas)
-        log_likelihoods = np.outer(betas, self._axis.observed(thinned)) - log_z @ self._axis.interpolation(thinned).T
-        return GridDensity(self._box, log_likelihoods)
+        observed = self._axis.in_cells(self._agreement_at, thinned)
+        return GridDensity(self._axis.box, np.outer(betas, observed) - log_z @ self._axis.interpolation(thinned).T)
 
     def _log_z(self, means: Floats, variances: Floats, count: int) -> Floats:
         """(betas, reaches), up to a constant, from the means and the variances of `count` measurements at each node."""

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.weights import NEAREST, votes_by_reach
-from knnbayes.samplers.grid import DROP, ROUGH_RULES, GridDensity, Profiles, cell_centres, zoom
-from knnbayes.samplers.target import Box, Target, reaches_at
+from knnbayes.samplers.grid import DROP, ROUGH_RULES, GridDensity, Profiles, cell_centres, cell_reaches, zoom
+from knnbayes.samplers.target import POSITION, Box, Target
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
 from knnbayes.support.workers import Workers
@@ -41,26 +41,26 @@ class Peak(NamedTuple):
 
 def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple[GridDensity, Floats]:
     """The posterior, and the reaches among which `find_peak` should look."""
-    low, high = target.prior[2:]
+    box = target.prior
     if target.rule != NEAREST:
         low, high = _search_rho(target, symmetric, workers).ranges(DROP)[0]
-    cells = reach_cell_count(target.rule, high - low)
-    reaches = reaches_at(target.rule, cell_centres(low, high, cells))
+        box = box._replace(position_low=low, position_high=high)
+    reaches = fine_reaches(target.rule, box)
     curves = _beta_curves(target, symmetric, reaches, workers)
 
     heights = curves.values.max(axis=1)
     betas = curves.points[heights >= heights.max() - DROP]
-    box = Box(betas.min(), betas.max(), low, high)
-    posterior = GridDensity(box, _interpolate(curves, cell_centres(box.beta_low, box.beta_high, _BETA_CELLS)))
+    box = Box(betas.min(), betas.max(), *box[2:])
+    posterior = GridDensity(box, _interpolate(curves, cell_centres(*box[:2], _BETA_CELLS)))
     best = reaches[np.argsort(-posterior.log_density.max(axis=0), kind="stable")[:3]]
     if target.rule == NEAREST:
         return posterior, np.sort(best)
-    return posterior, _reaches_around(np.log(best[0]), (high - low) / cells, target)
+    return posterior, _reaches_around(np.log(best[0]), posterior.cell_sizes()[POSITION], target)
 
 
-def reach_cell_count(rule: int, width: float) -> int:
-    """The cells into which a range of positions is divided."""
-    return round(width) if rule == NEAREST else max(_RHO_CELLS, round(width / _WIDEST_RHO_CELL))
+def fine_reaches(rule: int, box: Box) -> Floats:
+    """The reaches at which the pseudo-likelihood is worked out, in the box's range of positions."""
+    return cell_reaches(rule, box, max(_RHO_CELLS, round(box.widths[POSITION] / _WIDEST_RHO_CELL)))
 
 
 def reaches_near_peak(target: Target, symmetric: bool, workers: Workers) -> Floats:

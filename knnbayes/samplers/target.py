@@ -10,9 +10,9 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from knnbayes.neighbours.graph import Graph
-from knnbayes.neighbours.weights import NEAREST, Weights, weights_at
+from knnbayes.neighbours.weights import NEAREST, Weights, observed_agreement, weights_at
 from knnbayes.support.arrays import Floats
-from knnbayes.support.compiled import inlined
+from knnbayes.support.compiled import inlined, kernel
 
 BETA, POSITION, FIRST_INTERCEPT = range(3)
 """Places in a point."""
@@ -31,6 +31,23 @@ class Box(NamedTuple):
     position_low: float
     position_high: float
 
+    @property
+    def lows(self) -> Floats:
+        """Of beta and position, as are `highs` and `widths`."""
+        return np.array(self[::2])
+
+    @property
+    def highs(self) -> Floats:
+        return np.array(self[1::2])
+
+    @property
+    def widths(self) -> Floats:
+        return self.highs - self.lows
+
+    @staticmethod
+    def between(lows: Floats, highs: Floats) -> "Box":
+        return Box(lows[BETA], highs[BETA], lows[POSITION], highs[POSITION])
+
 
 class Target(NamedTuple):
     """The posterior of the parameters given the graph's labels. The prior of beta and position is uniform on a box."""
@@ -40,8 +57,16 @@ class Target(NamedTuple):
     class_count: int
     prior: Box
 
+    @property
+    def rows(self) -> int:
+        return int(self.graph.sizes.sum())
+
     def weights_at(self, reach: float) -> Weights:
         return weights_at(self.graph, self.rule, reach)
+
+    def agreement_at(self, reach: float) -> float:
+        """S(y), of the graph's labels."""
+        return observed_agreement(self.graph, self.weights_at(reach), self.class_count)
 
 
 def prior_box(rule: int, beta_max: float, reach_min: float, reach_max: float) -> Box:
@@ -54,8 +79,16 @@ def reaches_at(rule: int, positions: Floats) -> Floats:
     return np.floor(positions + 0.5) if rule == NEAREST else np.exp(positions)
 
 
-reach_at = cast(Callable[[int, float], float], inlined(reaches_at))
-"""The same, for kernels."""
+reach_at = cast(Callable[[int, float], float], reaches_at)
+"""The same, for one position."""
+compiled_reach_at = inlined(reach_at)
+
+
+@kernel
+def position_cell(box: Box, cells: int, point: Floats) -> int:
+    """Which of so many equal cells of the box's positions holds the point, or is nearest to it."""
+    share = (point[POSITION] - box.position_low) / (box.position_high - box.position_low)
+    return min(max(int(share * cells), 0), cells - 1)
 
 
 def intercepts_at(points: Floats) -> Floats:
@@ -65,10 +98,9 @@ def intercepts_at(points: Floats) -> Floats:
 
 
 def widened(target: Target, box: Box, margins: Floats) -> Box:
-    """The box with margins, which broadcast to (parameters, sides), cut to the prior and rounded out to whole k."""
-    sides = np.reshape(box, (2, 2)) + np.array([-1, 1]) * margins
+    """The box with margins, which broadcast to (sides, parameters), rounded out to whole k and cut to the prior."""
+    lows, highs = [box.lows, box.highs] + np.array([[-1], [1]]) * margins
     if target.rule == NEAREST:
-        sides[POSITION, 0] = np.floor(sides[POSITION, 0] - 0.5) + 0.5
-        sides[POSITION, 1] = np.ceil(sides[POSITION, 1] - 0.5) + 0.5
-    prior = np.reshape(target.prior, (2, 2))
-    return Box(*np.clip(sides, prior[:, :1], prior[:, 1:]).ravel().tolist())
+        lows[POSITION] = np.floor(lows[POSITION] - 0.5) + 0.5
+        highs[POSITION] = np.ceil(highs[POSITION] - 0.5) + 0.5
+    return Box.between(*np.clip([lows, highs], target.prior.lows, target.prior.highs))

@@ -9,10 +9,10 @@ from knnbayes.classifiers.potts.prior import null_log_evidence
 from knnbayes.classifiers.protocol import Findings, Job
 from knnbayes.neighbours.weights import NEAREST, observed_agreement
 from knnbayes.samplers.grid import GridDensity
-from knnbayes.samplers.mcmc.chains import Chains, Proposal, parameter_values
+from knnbayes.samplers.mcmc.chains import Chains, Proposal, Transition, parameter_values
 from knnbayes.samplers.mcmc.diagnostics import LEAST_ESS, MOST_RHAT, acceptance_rates, converged, diagnose, stuck_chains
 from knnbayes.samplers.mcmc.intercepts import PseudoModes, exact_chains, pseudo_chains
-from knnbayes.samplers.mcmc.jump import Jump
+from knnbayes.samplers.mcmc.jump import measure_jump
 from knnbayes.samplers.mcmc.metropolis import ExactLikelihood
 from knnbayes.samplers.mcmc.relaxation import (
     FEWEST_SWEEPS,
@@ -22,11 +22,12 @@ from knnbayes.samplers.mcmc.relaxation import (
     probes_of_grid,
 )
 from knnbayes.samplers.microcanonical.errors import Errors
-from knnbayes.samplers.microcanonical.joint import Imputation, PartlyLabelled, impute
-from knnbayes.samplers.microcanonical.rounds import Microcanonical
+from knnbayes.samplers.microcanonical.joint import Imputation, MissingLabels, impute
+from knnbayes.samplers.microcanonical.rounds import Microcanonical, ObservedLabels
 from knnbayes.samplers.microcanonical.separated import try_separated
 from knnbayes.samplers.path import PathEstimate, path_posterior
 from knnbayes.samplers.pseudo import Peak, find_peak, pseudo_posterior, reaches_near_peak
+from knnbayes.samplers.seeded import SeededWorkers
 from knnbayes.samplers.target import BETA, POSITION, Target, reaches_at
 from knnbayes.support.arrays import Floats
 
@@ -68,8 +69,8 @@ def grid_mcse(draws: np.ndarray, figures: dict[str, float]) -> float | None:
 
 def sample_posterior(target: Target, job: Job, intercept_names: list[str]) -> Floats:
     """(chains, draws, parameters) points, by the method that the findings name. Any intercepts are named by code."""
-    seeds = np.random.SeedSequence(job.seed)
-    draws = (_sample_with_intercepts if job.settings.intercepts else _sample_without_intercepts)(target, job, seeds)
+    seeded = SeededWorkers(np.random.SeedSequence(job.seed), job.workers)
+    draws = (_sample_with_intercepts if job.settings.intercepts else _sample_without_intercepts)(target, job, seeded)
     names = "beta", reach_name(target.rule), *intercept_names
     values = dict(zip(names, parameter_values(target.rule, draws), strict=True))
     if target.rule == NEAREST and np.ptp(values["k"]) == 0:
@@ -82,7 +83,7 @@ def sample_posterior(target: Target, job: Job, intercept_names: list[str]) -> Fl
     return draws
 
 
-def _sample_without_intercepts(target: Target, job: Job, seeds: np.random.SeedSequence) -> Floats:
+def _sample_without_intercepts(target: Target, job: Job, seeded: SeededWorkers) -> Floats:
     settings = job.settings
     findings = job.findings
     workers = job.workers
@@ -96,29 +97,27 @@ def _sample_without_intercepts(target: Target, job: Job, seeds: np.random.SeedSe
     if job.thorough:
         _record_peak(find_peak(target, symmetric, best_reaches, workers), findings)
     if method != "pseudo" or evidence:
-        exact = try_separated(target, seeds, workers) or Microcanonical(target, seeds, workers)
+        exact = try_separated(target, seeded) or Microcanonical(target, ObservedLabels(target), seeded).locate()
 
     if method in CHAIN_METHODS:
-        draws = _run_chains(target, exact.rough_posterior(), job, seeds)
+        draws = _run_chains(target, exact.rough_posterior(), job, seeded)
     else:
         if method == "microcanonical":
             posterior, errors = exact.posterior()
             _record_log_z_errors(errors, findings)
         elif method == "path":
             label_sampler = settings.aux_sampler or "cluster"
-            estimate = path_posterior(
-                target, exact.rough_posterior(), label_sampler, settings.aux_sweeps, seeds, workers
-            )
+            estimate = path_posterior(target, exact.rough_posterior(), label_sampler, settings.aux_sweeps, seeded)
             posterior = estimate.posterior
             _record_path_errors(estimate, findings)
         shape = settings.chains or _CHAINS, settings.draws or _DRAWS
-        draws = posterior.draw(np.random.default_rng(seeds), shape[0] * shape[1]).reshape(*shape, 2)
+        draws = posterior.draw(np.random.default_rng(seeded.seeds), shape[0] * shape[1]).reshape(*shape, 2)
     if evidence:
         _record_evidence(*exact.evidence(), job)
     return draws
 
 
-def _run_chains(target: Target, rough: GridDensity, job: Job, seeds: np.random.SeedSequence) -> Floats:
+def _run_chains(target: Target, rough: GridDensity, job: Job, seeded: SeededWorkers) -> Floats:
     """(chains, draws, 2) by the exchange algorithm or Møller's method, with proposals from a rough posterior."""
     settings = job.settings
     findings = job.findings
@@ -126,20 +125,20 @@ def _run_chains(target: Target, rough: GridDensity, job: Job, seeds: np.random.S
     centre, probes = probes_of_grid(target, rough)
     sweeps = 1
     if label_sampler != "perfect":
-        sweeps = _choose_sweeps(measure_relaxation(target, centre, probes, label_sampler, seeds, job.workers), job)
+        sweeps = _choose_sweeps(measure_relaxation(target, centre, probes, label_sampler, seeded), job)
     likelihood = ExactLikelihood(label_sampler, sweeps, centre if findings.method == "moller" else None)
     # Starts are spread twice as widely as the posterior, so that R-hat can see chains that do not mix.
-    starts = rough.tempered(1 / 4).draw(np.random.default_rng(seeds.spawn(1)[0]), settings.chains or _CHAINS)
-    chains = Chains(target, likelihood, starts, seeds, job.workers)
-    chains.proposal = Proposal(rough)
+    starts = rough.tempered(1 / 4).draw(seeded.new_rng(), settings.chains or _CHAINS)
+    chains = Chains(target, starts, seeded)
+    transition = Transition(likelihood, Proposal(rough))
     findings.figures["burn_in"] = burn_in = _BURN_IN if settings.burn_in is None else settings.burn_in
-    chains.run(burn_in, "Burn-in")
-    draws = chains.run(settings.draws) if settings.draws else chains.run_until_converged()
+    chains.run(transition, burn_in, "Burn-in")
+    draws = chains.run(transition, settings.draws) if settings.draws else chains.run_until_converged(transition)
     findings.figures["acceptance_rate"] = float(acceptance_rates(draws[..., BETA]).mean())
     return draws
 
 
-def _sample_with_intercepts(target: Target, job: Job, seeds: np.random.SeedSequence) -> Floats:
+def _sample_with_intercepts(target: Target, job: Job, seeded: SeededWorkers) -> Floats:
     settings = job.settings
     findings = job.findings
     workers = job.workers
@@ -149,33 +148,38 @@ def _sample_with_intercepts(target: Target, job: Job, seeds: np.random.SeedSeque
     count = settings.chains or _CHAINS
     jump = None
     if findings.method == "pseudo":
-        chains = pseudo_chains(modes, count, seeds, workers)
-        _, burn_in = chains.warm_up(settings.burn_in)
+        chains, pseudo = pseudo_chains(modes, count, seeded)
+        transition, _, burn_in = chains.warm_up(chains.first_transition(pseudo), settings.burn_in)
     else:
         # The first warm-up is by exchange, with few sweeps. It finds where to measure how many are needed.
         label_sampler = settings.aux_sampler or "cluster"
         likelihood = ExactLikelihood(label_sampler, settings.aux_sweeps or FEWEST_SWEEPS)
-        chains = exact_chains(modes, likelihood, count, seeds, workers)
-        points, burn_in = chains.warm_up(settings.burn_in)
-        relaxation = measure_relaxation(target, *probes_of_draws(points), label_sampler, seeds, workers)
+        chains = exact_chains(modes, count, seeded)
+        transition, points, burn_in = chains.warm_up(chains.first_transition(likelihood), settings.burn_in)
+        relaxation = measure_relaxation(target, *probes_of_draws(points), label_sampler, seeded)
         slow = not relaxation.settled or relaxation.sweeps > _SLOW_SWEEPS
         if slow and label_sampler == "cluster" and target.class_count > 2:
-            jump = Jump(target, points, seeds, workers)
+            jump = measure_jump(target, points, seeded)
             relaxation = Relaxation(_SWEEPS_WITHIN_PHASE, settled=True)
             findings.notes.append(
                 "Sweeps are slow to cross from disorder to order, so each starts from a measured mix."
             )
-        chains.likelihood = likelihood = ExactLikelihood(
+        likelihood = ExactLikelihood(
             label_sampler, _choose_sweeps(relaxation, job), starts=jump.starts if jump else None
         )
         if slow:
-            points, more = chains.warm_up(settings.burn_in)
+            transition, points, more = chains.warm_up(transition._replace(likelihood=likelihood), settings.burn_in)
             burn_in += more
         if findings.method == "moller":
-            chains.likelihood = likelihood._replace(plug_in=points.mean(axis=0))
+            likelihood = likelihood._replace(plug_in=points.mean(axis=0))
+        transition = transition._replace(likelihood=likelihood)
 
     findings.figures["burn_in"] = burn_in
-    draws = chains.run(settings.draws) if settings.draws else chains.run_until_converged(_DRAWS, chains.adapt)
+    draws = (
+        chains.run(transition, settings.draws)
+        if settings.draws
+        else chains.run_until_converged(transition, _DRAWS, chains.adapt)
+    )
     if jump:
         _record_log_z_errors(jump.errors(draws.reshape(-1, draws.shape[-1])), findings)
     return draws
@@ -311,8 +315,8 @@ def sample_jointly(target: Target, job: Job) -> tuple[Floats, Floats]:
     Gives draws of beta and position, and the (sites, classes) probabilities. Diagnostics go into the job's findings.
     """
     findings = job.findings
-    seeds = np.random.SeedSequence(job.seed)
-    rounds = PartlyLabelled(target, seeds, job.workers)
+    seeded = SeededWorkers(np.random.SeedSequence(job.seed), job.workers)
+    rounds = Microcanonical(target, MissingLabels(target), seeded).locate()
     posterior, errors = rounds.posterior()
     _record_log_z_errors(errors, findings)
     if rounds.gave_up:
@@ -320,12 +324,12 @@ def sample_jointly(target: Target, job: Job) -> tuple[Floats, Floats]:
             "The posterior did not settle in the work allowed, as can happen with many classes and few labels. "
             "Compare another --seed, or predict fewer rows together."
         )
-    draws = posterior.draw(np.random.default_rng(seeds), _CHAINS * _DRAWS)[None]
+    draws = posterior.draw(np.random.default_rng(seeded.seeds), _CHAINS * _DRAWS)[None]
     _check_bounds(target, draws, findings)
     for name, each in zip(("beta", reach_name(target.rule)), parameter_values(target.rule, draws), strict=True):
         if error := grid_mcse(each, findings.figures):
             findings.notes.append(f"{name} = {each.mean():.4g} ± {each.std():.2g} (Monte Carlo error {error:.2g})")
-    imputation = impute(target, rounds.estimate, seeds, job.workers)
+    imputation = impute(target, rounds.likelihood.parts, posterior, seeded)
     _diagnose_labels(imputation, target, findings)
     return draws, imputation.probabilities
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,9 @@ from knnbayes.samplers.grid import GridDensity
 from knnbayes.samplers.labels.sampler import no_coalescence
 from knnbayes.samplers.mcmc.diagnostics import LEAST_ESS, converged, diagnose
 from knnbayes.samplers.mcmc.metropolis import ExactLikelihood, InterceptMoves, Moves, PseudoLikelihood, metropolis
+from knnbayes.samplers.seeded import SeededWorkers
 from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Target, intercepts_at, reaches_at
 from knnbayes.support.arrays import Floats
-from knnbayes.support.workers import Workers
 
 FIRST_ITERATIONS, MOST_ITERATIONS = 2_000, 80_000
 """Over all chains."""
@@ -62,51 +63,51 @@ class Proposal:
     def log_density(self, points: Floats) -> Floats:
         """Of the independent proposals, up to a constant."""
         logs = self._grid.log_density
-        cells = np.floor((points - self._grid.corner()) / self._grid.cell_sizes()).astype(np.int64)
+        cells = np.floor((points - self._grid.box.lows) / self._grid.cell_sizes()).astype(np.int64)
         inside = ((cells >= 0) & (cells < logs.shape)).all(axis=1)
         return np.where(inside, logs[tuple(cells.T * inside)], -np.inf)
 
 
-class Chains:
-    """`likelihood`, `proposal` and `intercept_moves` may be replaced between runs."""
+class Transition(NamedTuple):
+    """How a chain moves."""
 
+    likelihood: ExactLikelihood | PseudoLikelihood
     proposal: Proposal
     intercept_moves: InterceptMoves | None = None
 
-    def __init__(
-        self,
-        target: Target,
-        likelihood: ExactLikelihood | PseudoLikelihood,
-        starts: Floats,
-        seeds: np.random.SeedSequence,
-        workers: Workers,
-    ) -> None:
-        self.target = target
-        self.likelihood = likelihood
-        self._points = np.array(starts, order="C")
-        self._rngs = [np.random.default_rng(seed) for seed in seeds.spawn(len(starts))]
-        self._workers = workers
 
-    def run(self, iterations: int, stage: str = "Sampling") -> Floats:
+class Chains:
+    """The latest point of each chain, and its random stream."""
+
+    def __init__(self, target: Target, starts: Floats, seeded: SeededWorkers) -> None:
+        self.target = target
+        self.points = np.array(starts, order="C")
+        self._rngs = [seeded.new_rng() for _ in starts]
+        self._workers = seeded.workers
+
+    def run(self, transition: Transition, iterations: int, stage: str = "Sampling") -> Floats:
         """(chains, iterations, parameters) further draws."""
-        draws = np.empty((len(self._points), iterations, self._points.shape[1]))
-        steps = 1 + (self.intercept_moves.steps if self.intercept_moves else 0)
-        row_sweeps = int(self.target.graph.sizes.sum()) * self.likelihood.sweeps * steps
+        draws = np.empty((len(self.points), iterations, self.points.shape[1]))
+        steps = 1 + (transition.intercept_moves.steps if transition.intercept_moves else 0)
+        row_sweeps = self.target.rows * transition.likelihood.sweeps * steps
         length = max(_ROW_SWEEPS_PER_BLOCK // row_sweeps, _SHORTEST_BLOCK)
         unreported = replace(self._workers, progress=None)
         for start in range(0, iterations, length):
             self._workers.report(stage, start, iterations)
-            task = partial(self._advance, draws[:, start : start + length])
-            self._points = np.array(list(unreported.map(task, range(len(draws)), stage)))
+            task = partial(self._advance, transition, draws[:, start : start + length])
+            self.points = np.array(list(unreported.map(task, range(len(draws)), stage)))
         return draws
 
     def run_until_converged(
-        self, most_kept: int = MOST_ITERATIONS, adapt: Callable[[Floats], None] | None = None
+        self,
+        transition: Transition,
+        most_kept: int = MOST_ITERATIONS,
+        adapt: Callable[[Transition, Floats], Transition] | None = None,
     ) -> Floats:
         """Chains longer than `most_kept` are thinned. `adapt` is given all the draws so far before each extension."""
-        chains = len(self._points)
+        chains = len(self.points)
         longest = MOST_ITERATIONS // chains
-        draws = self.run(-(-FIRST_ITERATIONS // chains))
+        draws = self.run(transition, -(-FIRST_ITERATIONS // chains))
         while True:
             length = draws.shape[1]
             kept = draws if length <= most_kept else draws[:, np.linspace(0, length - 1, most_kept).astype(np.int64)]
@@ -114,20 +115,21 @@ class Chains:
             if length >= longest or all(map(converged, diagnoses)):
                 return kept
             if adapt:
-                adapt(draws)
+                transition = adapt(transition, draws)
             shortage = LEAST_ESS / min(diagnosis.ess or LEAST_ESS for diagnosis in diagnoses)
             wanted = min(int(length * np.clip(1.1 * shortage, 1.25, 3)), longest)
-            draws = np.concatenate([draws, self.run(wanted - length)], axis=1)
+            draws = np.concatenate([draws, self.run(transition, wanted - length)], axis=1)
 
-    def _advance(self, draws: Floats, chain: int) -> Floats:
+    def _advance(self, transition: Transition, draws: Floats, chain: int) -> Floats:
         """Fill one chain's draws, and return its last point."""
-        point = self._points[chain]
+        likelihood, proposal, intercept_moves = transition
+        point = self.points[chain]
         rng = self._rngs[chain]
-        arguments = self.likelihood.arguments(self.target, point)
-        for start in range(0, draws.shape[1], self.proposal.longest_block):
-            block = draws[chain, start : start + self.proposal.longest_block]
-            moves = self.proposal.moves(point, len(block), rng)
-            if failed_beta := metropolis(self.target, moves, self.intercept_moves, point, block, rng, *arguments):
+        arguments = likelihood.arguments(self.target, point)
+        for start in range(0, draws.shape[1], proposal.longest_block):
+            block = draws[chain, start : start + proposal.longest_block]
+            moves = proposal.moves(point, len(block), rng)
+            if failed_beta := metropolis(self.target, moves, intercept_moves, point, block, rng, *arguments):
                 raise no_coalescence(failed_beta)
             point = block[-1]
         return point

@@ -5,7 +5,6 @@ the time of a small fit.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -55,16 +54,9 @@ def diagnose(draws: Floats) -> Diagnosis:
 def _normal_scores(values: Floats) -> Floats:
     """Blom's scores of the ranks r among n values: the normal quantile of (r - 3/8) / (n + 1/4). Ties share a rank."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    twice_ranks = 2 * np.cumsum(counts) - (counts - 1)
-    return _scores_of_half_ranks(values.size)[twice_ranks - 2][places].reshape(values.shape)
-
-
-@lru_cache(maxsize=4)
-def _scores_of_half_ranks(size: int) -> Floats:
-    """For the ranks 1, 1.5, 2, ..., `size`. They are symmetric about the middle one."""
-    shares = (np.arange(2, size + 2) / 2 - 3 / 8) / (size + 1 / 4)
-    lower = np.array(list(map(NormalDist().inv_cdf, shares.tolist())))
-    return np.concatenate([lower, -lower[-2::-1]])
+    ranks = np.cumsum(counts) - (counts - 1) / 2
+    scores = list(map(NormalDist().inv_cdf, ((ranks - 3 / 8) / (values.size + 1 / 4)).tolist()))
+    return np.array(scores)[places].reshape(values.shape)
 
 
 def _variances(chains: Floats) -> tuple[float, float]:

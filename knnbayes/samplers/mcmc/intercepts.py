@@ -7,7 +7,7 @@ normal one of the intercepts given those.
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +16,11 @@ from knnbayes.features.splits import evenly_spaced
 from knnbayes.neighbours.weights import NEAREST, observed_votes, votes_by_reach
 from knnbayes.samplers.grid import DROP, GridDensity, Profiles, cell_centres, zoom
 from knnbayes.samplers.labels.sampler import LabelSampler
-from knnbayes.samplers.mcmc.chains import Chains, Proposal
+from knnbayes.samplers.mcmc.chains import Chains, Proposal, Transition
 from knnbayes.samplers.mcmc.metropolis import ExactLikelihood, InterceptMoves, PseudoLikelihood
 from knnbayes.samplers.mcmc.relaxation import FEWEST_SWEEPS
-from knnbayes.samplers.pseudo import Peak, reach_cell_count
+from knnbayes.samplers.pseudo import Peak, fine_reaches
+from knnbayes.samplers.seeded import SeededWorkers
 from knnbayes.samplers.target import (
     BETA,
     FIRST_INTERCEPT,
@@ -43,6 +44,8 @@ _START_TEMPERING = 1 / 4
 """The first reaches are spread twice as widely as their posterior, so that R-hat can see chains that do not mix."""
 _FIRST_BETA = 1.0
 """Exact chains start no higher. Past the transition, intercepts that are a little wrong give one class every row."""
+_INSET = 1e-4
+"""Starts and derivatives keep this share of the prior's range away from its bounds."""
 _FIRST_WINDOW, _WINDOW_GROWTH, _FEWEST_WINDOWS, _MOST_WINDOWS = 20, 1.3, 3, 12
 _SHORTEST_WINDOW, _FEWEST_DISTINCT = 8, 12
 """Fewer draws than these are too few to learn from."""
@@ -80,11 +83,7 @@ class PseudoModes:
         self.target = target
         self._symmetric = symmetric
         self._workers = workers
-        graph = target.graph
-        self._counts = np.eye(target.class_count)[graph.labels] * graph.sizes[:, None]
-        self._known: dict[float, Mode] = {}
-        low, high = target.prior[2:]
-        self._log_ends = (np.log(low + 0.5), np.log(high - 0.5)) if target.rule == NEAREST else (low, high)
+        self.at = cache(self._mode_at)
 
     def votes(self, reach: float) -> Floats:
         target = self.target
@@ -99,20 +98,16 @@ class PseudoModes:
         votes = votes_by_reach(graph, rule, reaches, class_count, self._symmetric)
         return np.fromiter(votes, np.dtype((np.float32, shape[1:])), len(reaches))
 
-    def at(self, reach: float) -> Mode:
-        if reach not in self._known:
-            self._known[reach] = self._fit(self.votes(reach))
-        return self._known[reach]
-
-    def _fit(self, votes: Floats) -> Mode:
-        """Maximise the pseudo-likelihood of these votes, times the prior, over beta and the intercepts."""
-        classes = self.target.class_count
-        beta_max = self.target.prior.beta_high
+    def _mode_at(self, reach: float) -> Mode:
+        """Maximise the pseudo-likelihood times the prior, over beta and the intercepts."""
+        graph, _, classes, (_, beta_max, _, _) = self.target
+        votes = self.votes(reach)
+        counts = np.eye(classes)[graph.labels] * graph.sizes[:, None]
         # Beta's prior is all but flat. If the mode then lies beyond the bound, a tight prior holds it there.
         for beta_sd, beta_centre in ((1e3 * beta_max, 0.0), (1e-6 * beta_max, beta_max)):
             precision = np.diag([beta_sd**-2] + [INTERCEPT_SD**-2] * classes)
             centre = np.append(beta_centre, np.zeros(classes))
-            mode, loss = fit_softmax(votes[None], self._counts, np.zeros(classes), precision, centre)
+            mode, loss = fit_softmax(votes[None], counts, np.zeros(classes), precision, centre)
             if mode[0] <= beta_max:
                 break
         return Mode(min(float(mode[0]), beta_max), mode[1:] - mode[1:].mean(), -loss)
@@ -127,7 +122,9 @@ class PseudoModes:
             modes = self._workers.map(self.at, self.reaches(log_reaches[0]).tolist(), "Pseudo-likelihood")
             return np.array([[mode.log_density for mode in modes]])
 
-        return zoom(heights, 1, self._log_ends, _SEARCH_NODES, drop, filled=1 / 3)
+        low, high = self.target.prior[2:]
+        ends = (np.log(low + 0.5), np.log(high - 0.5)) if self.target.rule == NEAREST else (low, high)
+        return zoom(heights, 1, ends, _SEARCH_NODES, drop, filled=1 / 3)
 
     def peak(self) -> Peak:
         """The mode of the pseudo-likelihood times the intercepts' prior, which keeps it finite.
@@ -146,61 +143,65 @@ class PseudoModes:
         )
 
 
+class WarmUp(NamedTuple):
+    transition: Transition
+    points: Floats
+    """Those of the last two windows, to which the transition was fitted."""
+    iterations: int
+
+
 class AdaptiveChains(Chains):
     """`information(point, positions)` is the likelihood's Fisher information in beta, the position and every class's
     intercept. It takes the derivative by the position as the difference between two `positions`."""
 
     def __init__(
-        self,
-        target: Target,
-        likelihood: ExactLikelihood | PseudoLikelihood,
-        information: Callable[[Floats, Floats], Floats],
-        starts: Floats,
-        seeds: np.random.SeedSequence,
-        workers: Workers,
+        self, target: Target, information: Callable[[Floats, Floats], Floats], starts: Floats, seeded: SeededWorkers
     ) -> None:
-        self._low, self._high = np.reshape(target.prior, (2, 2)).T
-        margins = 1e-4 * (self._high - self._low)
-        starts[:, :FIRST_INTERCEPT] = np.clip(starts[:, :FIRST_INTERCEPT], self._low + margins, self._high - margins)
-        super().__init__(target, likelihood, starts, seeds, workers)
+        super().__init__(target, starts, seeded)
         self._information = information
-        self._intercept_steps = 1 + target.class_count // 2
-        self._fit_proposals(starts, settled=False)
+        prior = target.prior
+        self._inside = np.array([prior.lows + _INSET * prior.widths, prior.highs - _INSET * prior.widths])
+        self.points[:, :FIRST_INTERCEPT] = np.clip(starts[:, :FIRST_INTERCEPT], *self._inside)
 
-    def warm_up(self, iterations: int | None) -> tuple[Floats, int]:
-        """Run windows of growing length, and adapt after each. Returns the latest points, and the iterations made.
+    def first_transition(self, likelihood: ExactLikelihood | PseudoLikelihood) -> Transition:
+        """With proposals that are fitted to the starts."""
+        return Transition(likelihood, *self._fit_proposals(self.points, 1 + self.target.class_count // 2, False))
+
+    def warm_up(self, transition: Transition, iterations: int | None) -> WarmUp:
+        """Run windows of growing length, and adapt after each.
 
         Unless `iterations` fixes their total, they go on until the means have stopped moving.
         """
         windows = _FIRST_WINDOW * _WINDOW_GROWTH ** np.arange(_MOST_WINDOWS)
         if iterations is not None:
             windows = np.diff(np.round(iterations * np.linspace(0, 1, _FEWEST_WINDOWS + 2) ** 2))
-        history = [self._points[:, None]]
+        history = [self.points[:, None]]
         for number, window in enumerate(windows[windows > 0].astype(np.int64).tolist(), start=1):
-            history.append(self.run(window, f"Warm-up, window {number}"))
+            history.append(self.run(transition, window, f"Warm-up, window {number}"))
             before, latest = (draws[..., :FIRST_INTERCEPT].reshape(-1, 2) for draws in history[-2:])
             moving = np.abs(latest.mean(axis=0) - before.mean(axis=0)) >= _SETTLED_SHIFT * latest.std(axis=0)
             if iterations is None and number >= _FEWEST_WINDOWS and not moving.any():
                 break
-            self.adapt(history[-1], settled=False)
+            transition = self.adapt(transition, history[-1], settled=False)
         draws = np.concatenate(history[-2:], axis=1)
-        self.adapt(draws)
-        return draws.reshape(-1, draws.shape[2]), sum(each.shape[1] for each in history[1:])
+        made = sum(each.shape[1] for each in history[1:])
+        return WarmUp(self.adapt(transition, draws), draws.reshape(-1, draws.shape[2]), made)
 
-    def adapt(self, draws: Floats, settled: bool = True) -> None:
-        """Fit the proposals to (chains, draws, parameters)."""
+    def adapt(self, transition: Transition, draws: Floats, settled: bool = True) -> Transition:
+        """With proposals that are fitted to (chains, draws, parameters)."""
+        likelihood, _, moves = transition
         if draws.shape[1] < _SHORTEST_WINDOW:
-            return
-        assert self.intercept_moves
-        residuals = draws[..., FIRST_INTERCEPT:] - draws[..., :FIRST_INTERCEPT] @ self.intercept_moves.slopes.T
+            return transition
+        assert moves
+        residuals = draws[..., FIRST_INTERCEPT:] - draws[..., :FIRST_INTERCEPT] @ moves.slopes.T
         # 1 - the autocorrelation is half the mean squared step over the variance. Its log grows with the moves made.
         variances = np.maximum(residuals.var(axis=(0, 1)), np.finfo(float).tiny)
         correlation = 1 - ((np.diff(residuals, axis=1) ** 2).mean(axis=(0, 1)) / (2 * variances)).min()
         growth = np.log(_RESIDUAL_CORRELATION) / np.log(np.clip(correlation, 0.05, 0.55))
-        self._intercept_steps = min(math.ceil(self._intercept_steps * growth), 2 * self.target.class_count)
-        self._fit_proposals(draws.reshape(-1, draws.shape[2]), settled)
+        steps = min(math.ceil(moves.steps * growth), 2 * self.target.class_count)
+        return Transition(likelihood, *self._fit_proposals(draws.reshape(-1, draws.shape[2]), steps, settled))
 
-    def _fit_proposals(self, points: Floats, settled: bool) -> None:
+    def _fit_proposals(self, points: Floats, steps: int, settled: bool) -> tuple[Proposal, InterceptMoves]:
         """Regress the intercepts a on z = (beta, position), and smooth the draws of z.
 
         With few draws for the number of classes, the regression leans on Laplace's approximation. If that has the
@@ -223,21 +224,19 @@ class AdaptiveChains(Chains):
         covariance = weight * residuals.T @ residuals / len(points) + (1 - weight) * covariance
         root = _INFLATION * np.linalg.cholesky(covariance)
         mean = centre[a] - slopes @ centre[z]
-        self.intercept_moves = InterceptMoves(mean, slopes, root, np.linalg.inv(root), self._intercept_steps)
+        moves = InterceptMoves(mean, slopes, root, np.linalg.inv(root), steps)
 
         # Draws that are still on their way say little of the posterior's width, and Laplace's says more.
         laplace_share = 0.1 if settled else 0.7
         spread = laplace_share * laplace_z + (1 - laplace_share) * np.cov(points[:, z].T, ddof=0)
         rough = self._kernel_density(points[:, z], spread)
-        self.proposal = Proposal(rough, spread, _WALKING if settled else _WARM_UP_WALKING, _BLOCK)
+        return Proposal(rough, spread, _WALKING if settled else _WARM_UP_WALKING, _BLOCK), moves
 
     def _laplace_precision(self, point: Floats, position_sd: float) -> Floats:
         """Of a point's parameters. A uniform prior counts as a normal one of the same variance."""
         step = max(position_sd, 1.0 if self.target.rule == NEAREST else 0.05)
-        inset = 1e-4 * (self._high - self._low)[POSITION]
-        ends = self._low[POSITION] + inset, self._high[POSITION] - inset
-        positions = np.clip(point[POSITION] + np.array([-step, step]), *ends)
-        prior = np.diag([*(12 / (self._high - self._low) ** 2), *[INTERCEPT_SD**-2] * self.target.class_count])
+        positions = np.clip(point[POSITION] + np.array([-step, step]), *self._inside[:, POSITION])
+        prior = np.diag([*(12 / self.target.prior.widths**2), *[INTERCEPT_SD**-2] * self.target.class_count])
         # The derivatives of beta, the position and every class's intercept by the point's parameters.
         unit = np.eye(len(point))
         jacobian = np.hstack([unit[:, :FIRST_INTERCEPT], intercepts_at(unit)])
@@ -246,9 +245,9 @@ class AdaptiveChains(Chains):
     def _kernel_density(self, points: Floats, covariance: Floats) -> GridDensity:
         """Of beta and position, with Scott's bandwidth. It follows a curved ridge, and a posterior with two modes."""
         margins = _GRID_MARGIN * np.sqrt(np.diag(covariance))
-        low = np.maximum(points.min(axis=0) - margins, self._low)
-        high = np.minimum(points.max(axis=0) + margins, self._high)
-        box = Box(low[BETA], high[BETA], low[POSITION], high[POSITION])
+        low = np.maximum(points.min(axis=0) - margins, self.target.prior.lows)
+        high = np.minimum(points.max(axis=0) + margins, self.target.prior.highs)
+        box = Box.between(low, high)
         centres = points[evenly_spaced(len(points), _CENTRES)]
         bandwidth = len(np.unique(centres[:, BETA])) ** (-1 / 6)
         whitening = np.linalg.inv(bandwidth * np.linalg.cholesky(covariance))
@@ -259,33 +258,28 @@ class AdaptiveChains(Chains):
         return GridDensity(box, np.log(np.square(np.square(1 / (1 + squares / 6))).sum(axis=-1, dtype=np.float64)))
 
 
-def pseudo_chains(modes: PseudoModes, count: int, seeds: np.random.SeedSequence, workers: Workers) -> AdaptiveChains:
+def pseudo_chains(modes: PseudoModes, count: int, seeded: SeededWorkers) -> tuple[AdaptiveChains, PseudoLikelihood]:
     """On the pseudo-likelihood, whose votes are worked out once, on cells that cover the posterior of the reach."""
     target = modes.target
-    starts = _modes_as_starts(modes, count, np.random.default_rng(seeds.spawn(1)[0]))
+    starts = _modes_as_starts(modes, count, seeded.new_rng())
     ends = modes.reaches(modes.search().ranges(_SEARCH_DROP)[0])
     low, high = ends if target.rule == NEAREST else np.log(ends)
     box = widened(target, target.prior._replace(position_low=low, position_high=high), np.zeros(1))
-    cells = reach_cell_count(target.rule, box.position_high - box.position_low)
-    likelihood = PseudoLikelihood(modes.all_votes(reaches_at(target.rule, cell_centres(*box[2:], cells))))
-    information = partial(_pseudo_information, modes)
-    return AdaptiveChains(target._replace(prior=box), likelihood, information, starts, seeds, workers)
+    chains = AdaptiveChains(target._replace(prior=box), partial(_pseudo_information, modes), starts, seeded)
+    return chains, PseudoLikelihood(modes.all_votes(fine_reaches(target.rule, box)))
 
 
-def exact_chains(
-    modes: PseudoModes, likelihood: ExactLikelihood, count: int, seeds: np.random.SeedSequence, workers: Workers
-) -> AdaptiveChains:
+def exact_chains(modes: PseudoModes, count: int, seeded: SeededWorkers) -> AdaptiveChains:
     """On the exact likelihood. They start at the pseudo-likelihood's reaches, with a beta below the transition."""
     target = modes.target
-    rng = np.random.default_rng(seeds.spawn(1)[0])
+    rng = seeded.new_rng()
     starts = _modes_as_starts(modes, count, rng)
     # Below the transition, the mean-field model has the class shares p at the intercepts log p - 2 beta p.
     starts[:, BETA] = np.minimum(starts[:, BETA], _FIRST_BETA)
     sizes = np.bincount(target.graph.labels, target.graph.sizes, target.class_count) + 0.5
     intercepts = np.log(sizes) - 2 * starts[:, [BETA]] * sizes / sizes.sum()
     starts[:, FIRST_INTERCEPT:] = (intercepts - intercepts.mean(axis=1, keepdims=True))[:, :-1]
-    information = partial(_exact_information, target, rng)
-    return AdaptiveChains(target, likelihood, information, starts, seeds, workers)
+    return AdaptiveChains(target, partial(_exact_information, target, rng), starts, seeded)
 
 
 def _modes_as_starts(modes: PseudoModes, count: int, rng: np.random.Generator) -> Floats:

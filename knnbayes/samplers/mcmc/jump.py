@@ -16,18 +16,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.neighbours.graph import Graph
 from knnbayes.samplers.grid import ReachAxis
 from knnbayes.samplers.labels.cluster import log_cluster_factor
 from knnbayes.samplers.microcanonical.allocation import connected_parts, even_schedule, most_bonds
-from knnbayes.samplers.microcanonical.errors import FIRST_RESAMPLE, POINTS, RESAMPLES, Errors, posterior_errors
-from knnbayes.samplers.microcanonical.ramps import Effort, Measurements, Ramps
-from knnbayes.samplers.microcanonical.rounds import by_node
+from knnbayes.samplers.microcanonical.errors import FIRST_RESAMPLE, POINTS, RESAMPLES, Errors, measured_errors
+from knnbayes.samplers.microcanonical.parts import FreePart, Part, Round
+from knnbayes.samplers.microcanonical.ramps import Effort, Ramps
 from knnbayes.samplers.microcanonical.series import Series
-from knnbayes.samplers.target import BETA, POSITION, Box, Target, intercepts_at, reaches_at, widened
+from knnbayes.samplers.seeded import Seed, SeededWorkers
+from knnbayes.samplers.target import BETA, POSITION, Box, Target, intercepts_at, position_cell, reaches_at, widened
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
-from knnbayes.support.workers import Workers
 
 _REACH_NODES, _REACH_CELLS, _BINS, _EFFORT = 7, 128, 48, Effort(measurements=4, sweeps_between=16)
 _TASKS = 14
@@ -51,8 +50,8 @@ class Starts(NamedTuple):
     """Each term's K."""
     log_coefficients: Floats
     """(cells of the reach, terms), at the reference intercepts."""
-    position_low: float
-    position_high: float
+    box: Box
+    """Whose positions those cells divide."""
     sizes: Floats
     """The sizes of cluster that occur, rising."""
     reference_log_factors: Floats
@@ -64,100 +63,85 @@ class Starts(NamedTuple):
     part_of_row: Ints
 
 
-class Jump:
-    """Making one measures the series and keeps the labellings, around `draws` (points, parameters)."""
-
-    def __init__(self, target: Target, draws: Floats, seeds: np.random.SeedSequence, workers: Workers) -> None:
-        self._target = target
-        self._seeds = seeds
-        self._workers = workers
-        self._rng = np.random.default_rng(seeds.spawn(1)[0])
-        centre = draws.mean(axis=0)
-        self._reference = intercepts_at(centre)
-        positions = draws[:, POSITION]
-        visited = Box(0.0, _BETA_HEADROOM * draws[:, BETA].max(), positions.min(), positions.max())
-        box = widened(target, visited, np.array([[0.0], [_MARGIN * np.ptp(positions)]]))
-        self._axis = ReachAxis(target, box, _REACH_NODES, _REACH_CELLS)
-        graphs, part_of_site = connected_parts(target, self._axis.nodes)
-        self._parts = [self._series(graph, box.beta_high) for graph in graphs]
-
-        reach = reaches_at(target.rule, centre[[POSITION]])
-        tasks = [
-            (graph, part, reach, seed)
-            for graph, part, seed in zip(graphs, self._parts, seeds.spawn(len(graphs)), strict=True)
-        ]
-        kept = list(workers.map(lambda task: self._keep_labellings(*task), tasks, "Crossing the jump"))
-        sizes = np.unique(np.concatenate([np.unique(cluster_sizes) for _, cluster_sizes in kept]))
-        part_of_row = np.repeat(part_of_site, target.graph.sizes)
-        labellings = np.zeros((max(len(part.counts) for part in self._parts), _KEPT, len(part_of_row)), np.uint32)
-        histograms = []
-        for part, (labels, cluster_sizes) in enumerate(kept):
-            labellings[: len(labels), :, part_of_row == part] = labels
-            histograms.append(_tally(np.searchsorted(sizes, cluster_sizes), len(sizes))[..., sizes > 0])
-        sizes = sizes[sizes > 0].astype(float)
-        self.starts = Starts(
-            first_terms=np.cumsum([0] + [len(part.counts) for part in self._parts]),
-            counts=np.concatenate([part.counts for part in self._parts]),
-            log_coefficients=np.ascontiguousarray(np.hstack([part.log_coefficients for part in self._parts])),
-            position_low=box.position_low,
-            position_high=box.position_high,
-            sizes=sizes,
-            reference_log_factors=np.array([log_cluster_factor(size, self._reference) for size in sizes]),
-            histograms=np.ascontiguousarray(np.concatenate(histograms), np.float32),
-            labellings=labellings,
-            part_of_row=part_of_row,
-        )
-
-    def _ramps(self, graph: Graph, reaches: Floats, seed: np.random.SeedSequence) -> Ramps:
-        return Ramps(self._target._replace(graph=graph), reaches, seed, self._reference)
-
-    def _series(self, graph: Graph, beta_high: float) -> Series:
-        """Run ramps at the reference intercepts on one part of the graph, and fit its series for Z."""
-        rows = int(graph.sizes.sum())
-        nodes = len(self._axis.nodes)
-        schedule = even_schedule(_BINS, most_bonds(rows, beta_high))._replace(turn=0)
-
-        def run(task: tuple[int, np.random.SeedSequence]) -> Measurements:
-            return self._ramps(graph, self._axis.with_neighbours(task[0]), task[1]).run(schedule, _EFFORT, _REPEATS)
-
-        node_of_task = np.repeat(np.arange(nodes), _TASKS // nodes).tolist()
-        tasks = list(zip(node_of_task, self._seeds.spawn(len(node_of_task)), strict=True))
-        measured = by_node(list(self._workers.map(run, tasks, "Measuring log Z")), nodes)
-        return Series(rows, np.exp(self._reference), self._axis, schedule, measured, self._rng)
-
-    def _keep_labellings(
-        self, graph: Graph, part: Series, reach: Floats, seed: np.random.SeedSequence
-    ) -> tuple[Ints, Ints]:
-        """Sample labellings at each number of bonds K, by sweeps that fall from order.
-
-        Gives two (terms, kept, rows) arrays, by rising K: the labels, and each cluster's size at its first row.
-        """
-        ramps = self._ramps(graph, reach, seed)
-        falling = np.repeat(np.maximum(part.counts[::-1], 1).round().astype(np.int64), _KEPT * _SWEEPS_BETWEEN_KEPT)
-        # The sweeps fill this with the first row of each row's cluster.
-        roots = np.empty((len(part.counts) * _KEPT, part.rows), np.uint32)
-        ramps.start_ordered(falling)
-        labels = ramps.sweep(falling, _SWEEPS_BETWEEN_KEPT, roots).labellings
-        shape = len(part.counts), _KEPT, part.rows
-        return labels.reshape(shape)[::-1], _tally(roots, part.rows).reshape(shape)[::-1]
+class Jump(NamedTuple):
+    starts: Starts
+    series: list[Series]
+    rng: np.random.Generator
+    """For the resamples of `errors`."""
 
     def errors(self, draws: Floats) -> Errors:
         """The most that the weights' errors can move the posterior, at these draws: as if the sweeps mended nothing."""
-        points = draws[self._rng.integers(len(draws), size=POINTS)]
+        points = draws[self.rng.integers(len(draws), size=POINTS)]
         starts = self.starts
-        cells = np.array([_cell(starts, point) for point in points])
+        cells = np.array([position_cell(starts.box, len(starts.log_coefficients), point) for point in points])
         # (points, terms, 2): the weights of the earlier and the later half of the kept labellings.
         weights = np.array(
             [_weights(starts, point, intercepts_at(point)).reshape(-1, 2, _KEPT // 2).sum(axis=2) for point in points]
         )
         changes = np.zeros(1)
-        for part, halves in zip(self._parts, np.split(weights, starts.first_terms[1:-1], axis=1), strict=True):
+        for part, halves in zip(self.series, np.split(weights, starts.first_terms[1:-1], axis=1), strict=True):
             halves = halves / halves.sum(axis=(1, 2), keepdims=True)
             of_part = part.perturbations(halves.sum(axis=2), cells)
-            signs = self._rng.choice([-1.0, 1.0], (RESAMPLES, len(part.counts)))
-            of_part[FIRST_RESAMPLE:] += signs @ (halves[..., 0] - halves[..., 1]).T
+            signs = self.rng.choice([-1.0, 1.0], (RESAMPLES, len(part.counts)))
+            of_part[FIRST_RESAMPLE:] -= signs @ (halves[..., 0] - halves[..., 1]).T
             changes = changes + of_part
-        return posterior_errors(changes, points)
+        return measured_errors(changes, points)
+
+
+def measure_jump(target: Target, draws: Floats, seeded: SeededWorkers) -> Jump:
+    """Measure the series and keep the labellings, around `draws` (points, parameters)."""
+    rng = seeded.new_rng()
+    centre = draws.mean(axis=0)
+    reference = intercepts_at(centre)
+    positions = draws[:, POSITION]
+    visited = Box(0.0, _BETA_HEADROOM * draws[:, BETA].max(), positions.min(), positions.max())
+    box = widened(target, visited, visited.widths * [0, _MARGIN])
+    axis = ReachAxis(target.rule, box, _REACH_NODES, _REACH_CELLS)
+    targets, part_of_site = connected_parts(target, axis.nodes)
+    parts: list[Part] = [FreePart(each, reference) for each in targets]
+    schedules = [even_schedule(_BINS, most_bonds(each.rows, box.beta_high))._replace(turn=0) for each in targets]
+    round_ = Round(axis, parts, schedules, _EFFORT, _TASKS // len(axis.nodes))
+    series, _ = round_.measure(_REPEATS, seeded, rng, "Measuring log Z")
+
+    def keep(part: int, seed: Seed) -> tuple[Ints, Ints]:
+        return _keep_labellings(parts[part].ramps(reaches_at(target.rule, centre[[POSITION]]), seed), series[part])
+
+    kept = list(seeded.map(keep, range(len(parts)), "Crossing the jump"))
+    sizes = np.unique(np.concatenate([np.unique(cluster_sizes) for _, cluster_sizes in kept]))
+    part_of_row = np.repeat(part_of_site, target.graph.sizes)
+    terms = [len(each.counts) for each in series]
+    labellings = np.zeros((max(terms), _KEPT, target.rows), np.uint32)
+    histograms = []
+    for part, (labels, cluster_sizes) in enumerate(kept):
+        labellings[: len(labels), :, part_of_row == part] = labels
+        histograms.append(_tally(np.searchsorted(sizes, cluster_sizes), len(sizes))[..., sizes > 0])
+    sizes = sizes[sizes > 0].astype(float)
+    starts = Starts(
+        first_terms=np.cumsum([0, *terms]),
+        counts=np.concatenate([each.counts for each in series]),
+        log_coefficients=np.ascontiguousarray(np.hstack([each.log_coefficients for each in series])),
+        box=box,
+        sizes=sizes,
+        reference_log_factors=np.array([log_cluster_factor(size, reference) for size in sizes]),
+        histograms=np.ascontiguousarray(np.concatenate(histograms), np.float32),
+        labellings=labellings,
+        part_of_row=part_of_row,
+    )
+    return Jump(starts, series, rng)
+
+
+def _keep_labellings(ramps: Ramps, series: Series) -> tuple[Ints, Ints]:
+    """Sample labellings at each number of bonds K, by sweeps that fall from order.
+
+    Gives two (terms, kept, rows) arrays, by rising K: the labels, and each cluster's size at its first row.
+    """
+    falling = np.repeat(np.maximum(series.counts[::-1], 1).round().astype(np.int64), _KEPT * _SWEEPS_BETWEEN_KEPT)
+    shape = len(series.counts), _KEPT, series.rows
+    # The sweeps fill this with the first row of each row's cluster.
+    roots = np.empty(shape, np.uint32)
+    ramps.start_ordered(falling)
+    labels = ramps.sweep(falling, _SWEEPS_BETWEEN_KEPT, roots.reshape(-1, series.rows)).labellings
+    return labels.reshape(shape)[::-1], _tally(roots, series.rows)[::-1]
 
 
 def _tally(values: Ints, length: int) -> Ints:
@@ -187,7 +171,7 @@ def _weights(starts: Starts, point: Floats, intercepts: Floats) -> Floats:
     log_ratios = np.empty(len(starts.sizes), np.float32)
     for size in range(len(log_ratios)):
         log_ratios[size] = log_cluster_factor(starts.sizes[size], intercepts) - starts.reference_log_factors[size]
-    coefficients = starts.log_coefficients[_cell(starts, point)]
+    coefficients = starts.log_coefficients[position_cell(starts.box, len(starts.log_coefficients), point)]
     weights: Floats = np.empty(starts.histograms.shape[:2])
     for part in range(len(starts.first_terms) - 1):
         terms = range(starts.first_terms[part], starts.first_terms[part + 1])
@@ -205,11 +189,3 @@ def _weights(starts: Starts, point: Floats, intercepts: Floats) -> Floats:
                 gap = weights[term, kept] - top
                 weights[term, kept] = np.exp(gap) if gap > -20 else 0.0
     return weights
-
-
-@kernel
-def _cell(starts: Starts, point: Floats) -> int:
-    """Of the reach, or the nearest where the point lies outside them all."""
-    cells = len(starts.log_coefficients)
-    share = (point[POSITION] - starts.position_low) / (starts.position_high - starts.position_low)
-    return min(max(int(share * cells), 0), cells - 1)

@@ -31,7 +31,17 @@ from knnbayes.samplers.labels.bonds import Links, fill_links, links_at
 from knnbayes.samplers.labels.cluster import cluster_sweeps, form_clusters, log_cluster_factor
 from knnbayes.samplers.labels.sampler import LABEL_SAMPLERS, draw_labels
 from knnbayes.samplers.mcmc.jump import Starts, draw_start
-from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, INTERCEPT_SD, POSITION, Box, Target, reach_at, reaches_at
+from knnbayes.samplers.target import (
+    BETA,
+    FIRST_INTERCEPT,
+    INTERCEPT_SD,
+    POSITION,
+    Box,
+    Target,
+    compiled_reach_at,
+    position_cell,
+    reaches_at,
+)
 from knnbayes.support.arrays import Floats
 from knnbayes.support.compiled import inlined, kernel, whole
 
@@ -229,8 +239,7 @@ def _intercepts(point: Floats, class_count: int) -> Floats:
 def _log_pseudo_likelihood(target: Target, all_votes: Floats, point: Floats) -> float:
     """The sum over rows i of log softmax(intercepts + beta F[i, :])[y_i], with the votes F of the point's cell."""
     graph, _, class_count, box = target
-    share = (point[POSITION] - box.position_low) / (box.position_high - box.position_low)
-    votes = all_votes[min(int(share * len(all_votes)), len(all_votes) - 1)]
+    votes = all_votes[position_cell(box, len(all_votes), point)]
     intercepts = _intercepts(point, class_count)
     logits = np.empty(class_count)
     total = 0.0
@@ -260,8 +269,8 @@ def _auxiliary_log_ratio(
     """The log ratio of the exchange algorithm or of Møller's method, as above. NaN if a perfect draw failed."""
     graph, rule, class_count, _ = target
     links, reaches, state, batch, sweeps, plug_in = workspace
-    here = 0 if reaches[0] == reach_at(rule, at[POSITION]) else 1
-    reach = reach_at(rule, new[POSITION])
+    here = 0 if reaches[0] == compiled_reach_at(rule, at[POSITION]) else 1
+    reach = compiled_reach_at(rule, new[POSITION])
     there = here if reaches[here] == reach else 1 - here
     if reaches[there] != reach:
         reaches[there] = reach
@@ -336,7 +345,7 @@ def _cluster_log_ratio(
     """
     graph, rule, class_count, _ = target
     state = workspace.state
-    links = workspace.links[0 if workspace.reaches[0] == reach_at(rule, at[POSITION]) else 1]
+    links = workspace.links[0 if workspace.reaches[0] == compiled_reach_at(rule, at[POSITION]) else 1]
     _draw_auxiliary(target, workspace, links, new, rng, starts, gibbs, None)
     form_clusters(graph, (links, links), (at[BETA], 0.0), state, rng)
 

@@ -12,9 +12,9 @@ import numpy as np
 from knnbayes.neighbours.weights import Weights
 from knnbayes.samplers.grid import GridDensity
 from knnbayes.samplers.labels.sampler import LabelSampler
-from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Target, intercepts_at, reaches_at
+from knnbayes.samplers.seeded import SeededWorkers
+from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Target, intercepts_at, reach_at
 from knnbayes.support.arrays import Floats, Ints
-from knnbayes.support.workers import Workers
 
 MOST_SWEEPS = {"cluster": 256, "gibbs": 1024}
 FEWEST_SWEEPS = 12
@@ -41,8 +41,8 @@ class Relaxation(NamedTuple):
 def probes_of_grid(target: Target, rough: GridDensity) -> tuple[Floats, Floats]:
     """The centre, and the probes two standard deviations from it."""
     centre, sds = rough.moments()
-    bounds = np.reshape(target.prior, (2, 2)) + np.array([1e-9, -1e-9])
-    return centre, np.clip(centre + 2 * sds * np.array([[-1, 0], [1, 0], [0, -1], [0, 1]]), *bounds.T)
+    probes = centre + 2 * sds * np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])
+    return centre, np.clip(probes, target.prior.lows + 1e-9, target.prior.highs - 1e-9)
 
 
 def probes_of_draws(draws: Floats) -> tuple[Floats, Floats]:
@@ -53,10 +53,10 @@ def probes_of_draws(draws: Floats) -> tuple[Floats, Floats]:
 
 
 class _Probe:
-    def __init__(self, target: Target, label_sampler: str, point: Floats, seed: np.random.SeedSequence) -> None:
+    def __init__(self, target: Target, label_sampler: str, point: Floats, rng: np.random.Generator) -> None:
         self._beta = point[BETA]
-        self._rng = np.random.default_rng(seed)
-        reach = reaches_at(target.rule, point[[POSITION]])[0]
+        self._rng = rng
+        reach = reach_at(target.rule, point[POSITION])
         intercepts = intercepts_at(point) if len(point) > FIRST_INTERCEPT else None
         self._sampler = LabelSampler(target, label_sampler, reach, intercepts)
         rows = len(self._sampler.labels)
@@ -86,18 +86,19 @@ class _Probe:
 
 
 def measure_relaxation(
-    target: Target, centre: Floats, points: Floats, label_sampler: str, seeds: np.random.SeedSequence, workers: Workers
+    target: Target, centre: Floats, points: Floats, label_sampler: str, seeded: SeededWorkers
 ) -> Relaxation:
     """Run chains at the probes' `points`, doubling their length until they have settled for two thirds of it."""
-    probes = [_Probe(target, label_sampler, *pair) for pair in zip(points, seeds.spawn(len(points)), strict=True)]
-    centre_weights = target.weights_at(reaches_at(target.rule, centre[[POSITION]])[0])
+    probes = [_Probe(target, label_sampler, point, seeded.new_rng()) for point in points]
+    centre_weights = target.weights_at(reach_at(target.rule, centre[POSITION]))
     most = MOST_SWEEPS[label_sampler]
     checks = np.empty(0, np.int64)
     steps = np.diff([0, 2, 3, 4, 6, 8, 12, 16])
     while True:
         checks = np.concatenate([checks, checks.max(initial=0) + np.cumsum(steps)])
         advance = methodcaller("advance", steps, centre[BETA], centre_weights)
-        drifts, gaps = map(np.array, zip(*workers.map(advance, probes, "Measuring the sweeps needed"), strict=True))
+        results = seeded.workers.map(advance, probes, "Measuring the sweeps needed")
+        drifts, gaps = map(np.array, zip(*results, strict=True))
         by_parameter = drifts.reshape(2, 2, -1).mean(axis=1)
         drifting = np.flatnonzero((by_parameter > _DRIFT).any(axis=0))
         needed = int(checks[min(drifting[-1] + 1, len(checks) - 1) if len(drifting) else 0])

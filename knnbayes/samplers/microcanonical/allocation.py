@@ -86,13 +86,13 @@ def focused_schedule(counts: Floats, spans: Floats, shares: Floats, bins: int, m
     return Schedule(edges, max(turn, 0), field_edge if with_field else 0)
 
 
-def connected_parts(target: Target, reaches: Floats) -> tuple[list[Graph], Ints]:
-    """Graphs that no weight joins at any reach from the first to the last, the largest first, and each site's part.
+def connected_parts(target: Target, reaches: Floats) -> tuple[list[Target], Ints]:
+    """Parts that no weight joins at any reach from the first to the last, the largest first, and each site's part.
 
     Z is the product of theirs, and each orders on its own. With two classes there is no jump, so nothing is gained.
     """
     graph = target.graph
-    undivided = [graph], np.zeros(len(graph.sizes), np.int64)
+    undivided = [target], np.zeros(len(graph.sizes), np.int64)
     if target.class_count == 2:
         return undivided
     # A step kernel reaches furthest where it is too short to reach anyone.
@@ -111,7 +111,8 @@ def connected_parts(target: Target, reaches: Floats) -> tuple[list[Graph], Ints]
         return undivided
     ranks = np.argsort(np.argsort(-sizes, kind="stable"))
     part_of_site = np.minimum(ranks[roots], count - 1)
-    return [_subgraph(graph, np.flatnonzero(part_of_site == part), ends) for part in range(count)], part_of_site
+    graphs = [_subgraph(graph, np.flatnonzero(part_of_site == part), ends) for part in range(count)]
+    return [target._replace(graph=each) for each in graphs], part_of_site
 
 
 def _subgraph(graph: Graph, sites: Ints, ends: Ints) -> Graph:

@@ -80,20 +80,15 @@ def perturbed(values: Floats, signs: Floats) -> Floats:
     return changes
 
 
-def posterior_errors(perturbations: Floats, draws: Floats) -> Errors:
-    """From perturbations d of log Z at `draws` (points, parameters) from the posterior.
+def measured_errors(perturbations: Floats, draws: Floats, of_evidence: bool = False) -> Errors:
+    """Of the posterior or the log evidence, from perturbations d of log L at `draws` (points, parameters).
 
-    To first order, d moves the posterior mean of f by -Cov(f, d). The worst f counts, in its standard deviations,
-    among the parameters and their centred squares.
+    To first order, d moves the log evidence by the posterior mean of d, and the posterior mean of f by Cov(f, d). The
+    worst f counts, in its standard deviations, among the parameters and their centred squares.
     """
     parameters = _standardised(draws)
-    functions = np.hstack([parameters, _standardised(parameters**2)])
+    functions = np.ones((len(draws), 1)) if of_evidence else np.hstack([parameters, _standardised(parameters**2)])
     return Errors(*_by_source(perturbations @ functions / len(draws)).max(axis=1).tolist())
-
-
-def evidence_errors(perturbations: Floats) -> Errors:
-    """To first order, a perturbation d of log Z moves the log evidence by minus the posterior mean of d."""
-    return Errors(*_by_source(perturbations.mean(axis=1)).tolist())
 
 
 def total_errors(shifts: Floats) -> Floats:

@@ -6,22 +6,23 @@ Z_clamped sums exp(beta S) over the missing labels alone. It is a power series i
 ramps measure it. They do so at the same reaches, so that most of the error from the spacing of those cancels.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.neighbours.graph import Graph
-from knnbayes.samplers.grid import DROP, ROUGH_RULES, ReachAxis
+from knnbayes.samplers.grid import DROP, GridDensity, ReachAxis
 from knnbayes.samplers.labels.clamped import clamp_at, clamped_sweeps
 from knnbayes.samplers.lattice import OWN, TO_NEXT, TO_PREVIOUS
 from knnbayes.samplers.microcanonical.errors import Goal, total_errors
+from knnbayes.samplers.microcanonical.parts import FreePart, Part
 from knnbayes.samplers.microcanonical.ramps import Effort, Measurements, Ramps, Schedule
-from knnbayes.samplers.microcanonical.rounds import MeasuredLikelihood, Microcanonical, Round
+from knnbayes.samplers.microcanonical.rounds import Microcanonical, RoundPlan
 from knnbayes.samplers.microcanonical.series import Series
-from knnbayes.samplers.target import Target, reaches_at
+from knnbayes.samplers.seeded import Seed, SeededWorkers
+from knnbayes.samplers.target import Box, Target, reaches_at
 from knnbayes.support.arrays import Floats, Ints
-from knnbayes.support.workers import Workers
 
 _FEWEST_BETWEEN = 8
 """Twice a fit's, since two series each bring their noise."""
@@ -49,7 +50,7 @@ _MOST_ROUNDS = 3
 class ClampedRamps(Ramps):
     """Ramps that change only the missing labels."""
 
-    def __init__(self, target: Target, reaches: Floats, seed: np.random.SeedSequence) -> None:
+    def __init__(self, target: Target, reaches: Floats, seed: Seed) -> None:
         super().__init__(target, reaches, seed)
         state = self._state
         self._clamp = clamp_at(target.graph, self._links.weights, target.class_count)
@@ -89,104 +90,70 @@ class ClampedRamps(Ramps):
         clamped_sweeps(*model, counts, between, self._seed(), attempts, labellings, self._clamp, self._totals)
 
 
-class ClampedSeries(Series):
-    """Z_clamped, posing as one more part of the graph. Its `log_z` is beta rows - log Z_clamped, up to a constant.
+class ClampedPart(NamedTuple):
+    """Z_clamped, up to a constant. In the target's graph, a missing label is one more class after the last."""
 
-    A `Series` starts from a mean agreement of rows / classes. The known labels multiply that by a factor c, which can
-    be worked out at every reach. Since exp(beta S) = exp((c beta) (S / c)), the series is that of S / c, at c beta.
-    """
+    target: Target
 
-    def __init__(
-        self, target: Target, axis: ReachAxis, schedule: Schedule, measured: Measurements, rng: np.random.Generator
-    ) -> None:
-        rows = int(target.graph.sizes.sum())
+    def ramps(self, reaches: Floats, seed: Seed) -> ClampedRamps:
+        return ClampedRamps(self.target, reaches, seed)
+
+    def series(self, axis: ReachAxis, schedule: Schedule, measured: Measurements, rng: np.random.Generator) -> Series:
+        """A free part's series starts from a mean agreement of rows / classes.
+
+        The known labels multiply that by a factor c, which can be worked out at every reach. So the series of S / c is
+        fitted, and its Z_K are multiplied by c^K.
+        """
+        target = self.target
 
         @cache
         def log_factor(reach: float) -> float:
             clamp = clamp_at(target.graph, target.weights_at(reach), target.class_count)
-            return np.log(clamp.mean_agreement * target.class_count / rows)
-
-        at_nodes = np.array([log_factor(reach) for reach in axis.nodes])
-        in_cells = list(map(log_factor, axis.cells)) if target.rule in ROUGH_RULES else axis.interpolation() @ at_nodes
-        self._factors = np.exp(in_cells)
+            return np.log(clamp.mean_agreement * target.class_count / target.rows)
 
         slopes = measured.slopes.copy()
-        log_factors = at_nodes.reshape(-1, 1, 1, 1, 1)
+        log_factors = np.reshape([log_factor(reach) for reach in axis.nodes], (-1, 1, 1, 1, 1))
         # K at the middle of each measurement of each bin.
         bonds = np.linspace(schedule.edges[:-1], schedule.edges[1:], 2 * slopes.shape[4] + 1, axis=1)[:, 1::2]
         slopes[..., OWN] -= log_factors
         slopes[1:, ..., TO_PREVIOUS] += bonds * np.diff(log_factors, axis=0)
         slopes[:-1, ..., TO_NEXT] -= bonds * np.diff(log_factors, axis=0)
-        schedule = schedule._replace(field_edge=0)
-        super().__init__(rows, np.ones(target.class_count), axis, schedule, measured._replace(slopes=slopes), rng)
-
-    def log_z(self, betas: Floats, cells: Ints) -> Floats:
-        return betas * self.rows - super().log_z(betas, cells)
-
-    def perturbations(self, shares: Floats, cells: Ints) -> Floats:
-        return -super().perturbations(shares, cells)
-
-    def _terms_at(self, betas: Floats, cells: Ints) -> tuple[Floats, Floats]:
-        return super()._terms_at(betas * self._factors[cells], cells)
+        scaled = FreePart(target).series(axis, schedule._replace(field_edge=0), measured._replace(slopes=slopes), rng)
+        log_coefficients = scaled.log_coefficients + np.outer(axis.in_cells(log_factor), scaled.counts)
+        return scaled._replace(log_coefficients=log_coefficients, power=1)
 
 
-class PartlyLabelled(Microcanonical):
-    """The rounds of a fit, for a graph in which a missing label is one more class after the last.
+class MissingLabels:
+    """The `Labels` of `predict --joint`, whose numerator is Z_clamped alone."""
 
-    A fit works out beta S(y) - log Z. Here it is handed a graph whose labels are all alike, so that S(y) is the number
-    of rows, and a `ClampedSeries` as a last part. The two terms in beta rows cancel, and leave log Z_clamped - log Z.
-    """
-
-    posterior_goal = Goal(0.035, 0.15)
+    goal = Goal(0.035, 0.15)
     """A fit's goal would cost far more, as the missing labels add noise and no information. An error of 0.15 standard
     deviations moves a probability by about that share of its own spread over the posterior."""
 
-    def __init__(self, target: Target, seeds: np.random.SeedSequence, workers: Workers) -> None:
-        self.gave_up = False
-        self._clamped = target
-        self._spent = 0.0
-        self._located = False
-        alike = target.graph._replace(labels=np.zeros_like(target.graph.labels))
-        super().__init__(target._replace(graph=alike), seeds, workers)
-        self._located = True
-        self._plan = self._plan._replace(sweeps_between=max(self._plan.sweeps_between, _FEWEST_BETWEEN))
-        if self._is_flat():
-            self._plan = self._plan._replace(reach_nodes=_FLAT_NODES, measurements=_FLAT_MEASUREMENTS)
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self.budget = _BUDGET
+        self.sums: list[Part] = [ClampedPart(target)]
+        self.agreement_at: Callable[[float], float] = lambda reach: 0.0
 
-    def _is_flat(self) -> bool:
+    def full_plan(self, usual: RoundPlan, posterior: GridDensity) -> RoundPlan:
+        plan = usual._replace(sweeps_between=max(usual.sweeps_between, _FEWEST_BETWEEN))
+        if self._is_flat(posterior):
+            return plan._replace(reach_nodes=_FLAT_NODES, measurements=_FLAT_MEASUREMENTS)
+        return plan
+
+    def held_box(self, rounds: Microcanonical, piloting: bool) -> Box | None:
+        if self._is_flat(rounds.grid):
+            return self._target.prior
+        if not piloting and not rounds.cut_off(DROP / 2).any() and rounds.errors().interpolation > _UNRESOLVED:
+            return rounds.box
+        return None
+
+    def _is_flat(self, posterior: GridDensity) -> bool:
         """Whether the known labels are too few to rule out beta = 0, where the log density is 0 at every reach."""
-        graph, _, class_count, _ = self._clamped
+        graph, _, class_count, _ = self._target
         highest = graph.sizes[graph.labels < class_count].sum() * np.log(class_count)
-        return min(self.estimate.posterior.log_density.max(), highest) < DROP
-
-    def _move_box(self) -> bool:
-        if self._is_flat():
-            self.box = self._target.prior
-            return True
-        if self._located and not self._cut_off(DROP / 2).any() and self.estimate.errors().interpolation > _UNRESOLVED:
-            return True
-        return super()._move_box()
-
-    def _measure(self, round_: Round, repeats: int, stage: str) -> MeasuredLikelihood:
-        self.gave_up = self._located and self._spent > _BUDGET
-        if self.gave_up:
-            return self.estimate
-        estimate = super()._measure(round_, repeats, stage)
-        self._spent += self._attempts
-        return estimate
-
-    def _graphs(self, axis: ReachAxis) -> list[Graph]:
-        return [*super()._graphs(axis), self._clamped.graph]
-
-    def _ramps(self, graph: Graph, reaches: Floats, seed: np.random.SeedSequence) -> Ramps:
-        if graph is self._clamped.graph:
-            return ClampedRamps(self._clamped, reaches, seed)
-        return super()._ramps(graph, reaches, seed)
-
-    def _series(self, graph: Graph, axis: ReachAxis, schedule: Schedule, measured: Measurements) -> Series:
-        if graph is self._clamped.graph:
-            return ClampedSeries(self._clamped, axis, schedule, measured, self._rng)
-        return super()._series(graph, axis, schedule, measured)
+        return min(posterior.log_density.max(), highest) < DROP
 
 
 class Imputation(NamedTuple):
@@ -210,22 +177,21 @@ class _Stratum(NamedTuple):
     """(perturbations, divisions): of their log masses."""
 
 
-def impute(target: Target, estimate: MeasuredLikelihood, seeds: np.random.SeedSequence, workers: Workers) -> Imputation:
-    """The probabilities of the missing labels, averaged over the posterior that `PartlyLabelled` has estimated.
+def impute(target: Target, series: list[Series], posterior: GridDensity, seeded: SeededWorkers) -> Imputation:
+    """The probabilities of the missing labels, averaged over the posterior. The last `series` is Z_clamped.
 
     The posterior is divided into strata of equal mass by the reach. In each, several runs are cooled from disorder,
     and then follow K through its posterior. Their differences give the error of the sweeps. A perturbation d of the
     log masses shifts a probability p by Cov(d, p), which gives the error of log Z.
     """
-    positions = estimate.posterior.axes()[1]
-    cells, weights = _strata(estimate.posterior.masses().sum(axis=0))
-    strata = {cell: _stratum(estimate, cell) for cell in np.unique(cells)}
-    counts = estimate.parts[-1].counts
-    sweeps = int(np.clip(_FIRST_ROW_SWEEPS // target.graph.sizes.sum(), *_SWEEPS))
+    positions = posterior.axes()[1]
+    cells, weights = _strata(posterior.masses().sum(axis=0))
+    strata = {cell: _stratum(series, posterior, cell) for cell in np.unique(cells)}
+    counts = series[-1].counts
+    sweeps = int(np.clip(_FIRST_ROW_SWEEPS // target.rows, *_SWEEPS))
 
-    def run(task: tuple[int, np.random.SeedSequence]) -> Floats:
+    def run(cell: int, seed: Seed) -> Floats:
         """(runs, divisions, sites, classes)"""
-        cell, seed = task
         rng = np.random.default_rng(seed)
         ramps = ClampedRamps(target, reaches_at(target.rule, positions[[cell]]), seed.spawn(1)[0])
         schedules = [
@@ -236,9 +202,7 @@ def impute(target: Target, estimate: MeasuredLikelihood, seeds: np.random.SeedSe
         return np.insert(runs, 0, 1 / target.class_count, axis=1)
 
     for number in range(1, _MOST_ROUNDS + 1):
-        results = workers.map(
-            run, list(zip(cells, seeds.spawn(_STRATA), strict=True)), f"Sampling the labels, round {number}"
-        )
+        results = seeded.map(run, cells.tolist(), f"Sampling the labels, round {number}")
         mean = variance = mean_change = mean_product = np.zeros(1)
         for cell, weight, runs in zip(cells, weights, results, strict=True):
             masses = weight * strata[cell].masses
@@ -262,12 +226,12 @@ def _strata(masses: Floats) -> tuple[Ints, Floats]:
     return cells, (np.bincount(nearest, masses) / repeats)[places]
 
 
-def _stratum(estimate: MeasuredLikelihood, cell: int) -> _Stratum:
+def _stratum(series: list[Series], posterior: GridDensity, cell: int) -> _Stratum:
     """The posterior of K in one cell of the reach, p(K) = sum over beta of p(beta) p(K | beta), and its divisions."""
-    *free_parts, clamped = estimate.parts
-    betas = estimate.posterior.axes()[0]
+    *free_parts, clamped = series
+    betas = posterior.axes()[0]
     cells = np.full(len(betas), cell)
-    beta_and_count = estimate.posterior.masses()[:, [cell]] * clamped.count_shares(betas, cells)
+    beta_and_count = posterior.masses()[:, [cell]] * clamped.count_shares(betas, cells)
     beta_and_count /= beta_and_count.sum()
     count_shares = beta_and_count.sum(axis=0)
 
@@ -283,7 +247,7 @@ def _stratum(estimate: MeasuredLikelihood, cell: int) -> _Stratum:
     changes = clamped.perturbations(count_given_division, division_cells)
     for part in free_parts:
         changes += part.perturbations(beta_given_division @ part.count_shares(betas, cells), division_cells)
-    return _Stratum(count_shares, masses, -changes)
+    return _Stratum(count_shares, masses, changes)
 
 
 def _quantiles(counts: Floats, shares: Floats, size: int, rng: np.random.Generator) -> Ints:

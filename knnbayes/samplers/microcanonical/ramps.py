@@ -8,6 +8,7 @@ from knnbayes.samplers.labels.agreement import agreements, observed_labelling
 from knnbayes.samplers.labels.bonds import links_at
 from knnbayes.samplers.labels.cluster import counted_sweeps, field_sweeps
 from knnbayes.samplers.lattice import OWN, TO_PREVIOUS
+from knnbayes.samplers.seeded import Seed
 from knnbayes.samplers.target import Target
 from knnbayes.support.arrays import Floats, Ints
 
@@ -55,9 +56,7 @@ class Sweeps(NamedTuple):
 class Ramps:
     """At the first of three `reaches`, the others being its neighbours, or at a single one."""
 
-    def __init__(
-        self, target: Target, reaches: Floats, seed: np.random.SeedSequence, intercepts: Floats | None = None
-    ) -> None:
+    def __init__(self, target: Target, reaches: Floats, seed: Seed, intercepts: Floats | None = None) -> None:
         self._graph = target.graph
         self._intercepts = intercepts
         self._rng = np.random.default_rng(seed)

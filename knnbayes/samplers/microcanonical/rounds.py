@@ -4,16 +4,15 @@ Each round measures log Z afresh, at the reaches and the numbers of bonds that t
 pilot rounds locate the posterior, and longer ones follow until its measured error is small.
 """
 
-import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.weights import NEAREST, STEP
 from knnbayes.samplers.grid import DROP, GridDensity, ReachAxis, cell_centres, zoom
-from knnbayes.samplers.lattice import OWN
 from knnbayes.samplers.microcanonical.allocation import (
     between_modes,
     connected_parts,
@@ -28,17 +27,17 @@ from knnbayes.samplers.microcanonical.errors import (
     SPACING,
     Errors,
     Goal,
-    evidence_errors,
-    posterior_errors,
+    measured_errors,
 )
-from knnbayes.samplers.microcanonical.ramps import Effort, Measurements, Ramps, Schedule
+from knnbayes.samplers.microcanonical.parts import FreePart, Part, Round
+from knnbayes.samplers.microcanonical.ramps import Effort
 from knnbayes.samplers.microcanonical.series import Series
-from knnbayes.samplers.target import Box, Target, widened
+from knnbayes.samplers.seeded import SeededWorkers
+from knnbayes.samplers.target import BETA, POSITION, Box, Target, widened
 from knnbayes.support.arrays import Flags, Floats, Ints
-from knnbayes.support.workers import Workers
 
 
-class _Plan(NamedTuple):
+class RoundPlan(NamedTuple):
     """The size of a round."""
 
     reach_nodes: int
@@ -50,9 +49,9 @@ class _Plan(NamedTuple):
     with_field: bool = False
 
 
-_PILOT = _Plan(reach_nodes=9, reach_cells=32, bins=24, repeats=1, measurements=1)
-_SMOOTH = _Plan(reach_nodes=11, reach_cells=96, bins=40, repeats=2, measurements=2)
-_ROUGH = {NEAREST: _Plan(21, 0, 32, 2, 1), STEP: _Plan(41, 128, 24, 2, 1)}
+_PILOT = RoundPlan(reach_nodes=9, reach_cells=32, bins=24, repeats=1, measurements=1)
+_SMOOTH = RoundPlan(reach_nodes=11, reach_cells=96, bins=40, repeats=2, measurements=2)
+_ROUGH = {NEAREST: RoundPlan(21, 0, 32, 2, 1), STEP: RoundPlan(41, 128, 24, 2, 1)}
 """Nodes lie about a standard deviation apart, and closer where Z moves in steps with the reach."""
 _MOST_REACH_NODES = 80
 _FEWEST_BETWEEN, _MOST_BETWEEN = 4, 16
@@ -92,118 +91,152 @@ _BETA_NODES, _CELLS_ACROSS_RIDGE, _MOST_BETA_CELLS = 17, 64, 2048
 """On the jump the posterior is a thin, slanting ridge. Cells of beta are sized by its width at the best reach."""
 
 
-class MeasuredLikelihood:
-    """The posterior that one round gives: log L = beta S(y) - the sum over the graph's parts of log Z."""
+class MeasuredLikelihood(NamedTuple):
+    """What one round gives: log L = beta S(y) + the sum over `parts` of power log Z."""
 
-    def __init__(self, axis: ReachAxis, parts: list[Series], beta_high: float, rng: np.random.Generator) -> None:
-        self.parts = parts
-        self._axis = axis
-        self._observed = axis.observed()
-        self._rng = rng
+    axis: ReachAxis
+    agreement_at: Callable[[float], float]
+    parts: list[Series]
+
+    def on_grid(self) -> GridDensity:
+        """The posterior, as the prior is uniform."""
+        observed = self.axis.in_cells(self.agreement_at)
+
+        def log_likelihoods(cells: Ints, betas: Floats) -> Floats:
+            return betas * observed[cells] + sum(part.power * part.log_z(betas, cells) for part in self.parts)
 
         # log L is concave in beta, so each cell of the reach can zoom in on its own range.
-        curves = zoom(
-            lambda cells, betas: self._log_likelihoods(betas, cells[:, None]),
-            len(axis.cells),
-            (0.0, beta_high),
-            _BETA_NODES,
-        )
+        ends = 0.0, self.axis.box.beta_high
+        curves = zoom(lambda cells, betas: log_likelihoods(cells[:, None], betas), len(observed), ends, _BETA_NODES)
         lows, highs = curves.ranges(DROP).T
         heights = curves.values.max(axis=1)
         live = heights >= heights.max() - DROP
-        box = Box(lows[live].min(), highs[live].max(), axis.low, axis.high)
+        box = Box(lows[live].min(), highs[live].max(), *self.axis.box[2:])
         ridge_width = (highs - lows)[heights.argmax()]
-        beta_cells = math.ceil(_CELLS_ACROSS_RIDGE * (box.beta_high - box.beta_low) / ridge_width)
-        betas = cell_centres(box.beta_low, box.beta_high, min(beta_cells, _MOST_BETA_CELLS))
+        beta_cells = math.ceil(_CELLS_ACROSS_RIDGE * box.widths[BETA] / ridge_width)
+        betas = cell_centres(*box[:2], min(beta_cells, _MOST_BETA_CELLS))
         rows, cells = np.nonzero(live & (lows <= betas[:, None]) & (betas[:, None] <= highs))
-        log_likelihoods = np.full((len(betas), len(heights)), -np.inf)
-        log_likelihoods[rows, cells] = self._log_likelihoods(betas[rows], cells)
-        self.posterior = GridDensity(box, log_likelihoods)
+        log_density = np.full((len(betas), len(heights)), -np.inf)
+        log_density[rows, cells] = log_likelihoods(cells, betas[rows])
+        return GridDensity(box, log_density)
 
-    def errors(self, of_evidence: bool = False) -> Errors:
-        """What the errors of log Z do to the posterior, or to the log evidence."""
-        betas, cells = self.draw()
+    def perturbations(self, betas: Floats, cells: Ints) -> Floats:
+        """(perturbations, points): the changes of log L at each beta, in its cell of the reach."""
         changes = np.sum([part.perturbations(part.count_shares(betas, cells), cells) for part in self.parts], axis=0)
-        changes[SPACING] -= betas * (self._axis.observed(thinned=True) - self._observed)[cells]
-        return evidence_errors(changes) if of_evidence else posterior_errors(changes, np.column_stack([betas, cells]))
-
-    def draw(self, tempering: float = 1.0) -> tuple[Floats, Ints]:
-        """Draws of beta and the reach's cell, from the posterior raised to a power."""
-        betas, positions = self.posterior.tempered(tempering).draw(self._rng, POINTS).T
-        return betas, self.posterior.position_cells(positions)
-
-    def _log_likelihoods(self, betas: Floats, cells: Ints) -> Floats:
-        return betas * self._observed[cells] - sum(part.log_z(betas, cells) for part in self.parts)
+        thinned, observed = (self.axis.in_cells(self.agreement_at, thin) for thin in (True, False))
+        changes[SPACING] += betas * (thinned - observed)[cells]
+        return changes
 
 
-class Round(NamedTuple):
-    axis: ReachAxis
-    graphs: list[Graph]
-    schedules: list[Schedule]
-    effort: Effort
-    batches: list[list[Measurements]]
-    """For each part of the graph, what each batch of repeats has measured, with a first axis for the nodes."""
+class Labels(Protocol):
+    """What is known of the labels. It sets the numerator of the likelihood, and what is worth spending on it."""
 
-    @property
-    def tasks_per_node(self) -> int:
-        return math.ceil(_FEWEST_TASKS / len(self.axis.nodes))
+    goal: Goal
+    """For the posterior."""
+    budget: float
+    """After the pilot, no round starts once this many attempts to make a bond have been made."""
+    sums: list[Part]
+    """The numerator is the product of these and exp(beta `agreement_at`(reach))."""
+    agreement_at: Callable[[float], float]
+
+    def full_plan(self, usual: RoundPlan, posterior: GridDensity) -> RoundPlan:
+        """The first round after the pilot, which found this posterior."""
+
+    def held_box(self, rounds: "Microcanonical", piloting: bool) -> Box | None:
+        """What the next round must cover, or None if it may follow the posterior."""
+
+
+class ObservedLabels:
+    """The `Labels` of a fit, where every one is known. joint.py has those of `predict --joint`."""
+
+    goal = POSTERIOR_GOAL
+    budget = math.inf
+
+    def __init__(self, target: Target) -> None:
+        self.sums: list[Part] = []
+        self.agreement_at: Callable[[float], float] = cache(target.agreement_at)
+
+    def full_plan(self, usual: RoundPlan, posterior: GridDensity) -> RoundPlan:
+        return usual
+
+    def held_box(self, rounds: "Microcanonical", piloting: bool) -> None:
+        return None
 
 
 class Microcanonical:
-    """Making one runs the pilot rounds. `estimate` is always that of the latest round."""
+    """Call `locate` first. `likelihood` and `grid` are then always those of the latest round."""
 
-    posterior_goal = POSTERIOR_GOAL
+    likelihood: MeasuredLikelihood
+    grid: GridDensity
 
-    def __init__(self, target: Target, seeds: np.random.SeedSequence, workers: Workers) -> None:
+    def __init__(self, target: Target, labels: Labels, seeded: SeededWorkers) -> None:
         self._target = target
-        self._seeds = seeds
-        self._workers = workers
-        self._rng = np.random.default_rng(seeds.spawn(1)[0])
+        self._labels = labels
+        self._seeded = seeded
+        self._rng = seeded.new_rng()
         self.box = target.prior
         """What the next round will cover."""
-        self._attempts = 0.0
-        """The work of the latest round."""
-        self._observed: dict[float, float] = {}
+        self.gave_up = False
+        """Whether a round was left out for want of budget."""
+        self._attempts = self._spent = 0.0
+        """The work of the latest round, and of all of them."""
         self._between = min(max(target.class_count, _FEWEST_BETWEEN), _MOST_BETWEEN)
-        self._plan = _ROUGH.get(target.rule, _SMOOTH)._replace(sweeps_between=self._between)
+        self._plan = _PILOT._replace(sweeps_between=self._between)
 
-        pilot, stage = _PILOT._replace(sweeps_between=self._between), "Locating the posterior"
-        self.estimate = self._measure(self._design(pilot, None), pilot.repeats, stage)
-        for _ in range(_MOST_ROUNDS):
-            if self._move_box():
+    def locate(self) -> Self:
+        """Make pilot rounds until the box fits the posterior."""
+        for number in range(_MOST_ROUNDS + 1):
+            self._measure(self._design(focused=number > 0), self._plan.repeats, "Locating the posterior")
+            if number == _MOST_ROUNDS or self._move_box(piloting=True):
                 break
-            self.estimate = self._measure(self._design(pilot, self.estimate), pilot.repeats, stage)
+        usual = _ROUGH.get(self._target.rule, _SMOOTH)._replace(sweeps_between=self._between)
+        self._plan = self._labels.full_plan(usual, self.grid)
+        return self
 
     def rough_posterior(self) -> GridDensity:
         """After one full round, whatever its error. The other exact methods start from this."""
         self._refine(Goal(math.inf, math.inf), evidence=False)
-        return self.estimate.posterior
+        return self.grid
 
     def posterior(self) -> tuple[GridDensity, Errors]:
-        errors = self._refine(self.posterior_goal, evidence=False)
-        return self.estimate.posterior, errors
+        errors = self._refine(self._labels.goal, evidence=False)
+        return self.grid, errors
 
     def evidence(self) -> tuple[float, Errors]:
         """The log marginal likelihood."""
         between = max(self._plan.sweeps_between, _EVIDENCE_SLOWING * self._between)
         self._plan = self._plan._replace(with_field=True, sweeps_between=between)
         errors = self._refine(EVIDENCE_GOAL, evidence=True)
-        return self.estimate.posterior.log_mean_over(self._target.prior), errors
+        return self.grid.log_mean_over(self._target.prior), errors
+
+    def errors(self, of_evidence: bool = False) -> Errors:
+        """What the latest round's errors of log Z do to the posterior, or to the log evidence."""
+        betas, cells = self._draw()
+        return measured_errors(
+            self.likelihood.perturbations(betas, cells), np.column_stack([betas, cells]), of_evidence
+        )
+
+    def cut_off(self, drop: float) -> Flags:
+        """Whether the posterior runs into the highest beta, and into each end of the reaches, short of the prior's."""
+        at_edge = np.isclose(self.grid.region(drop), self.box, 1e-9, 1e-9)
+        return (at_edge & ~np.isclose(self.box, self._target.prior, 1e-9, 1e-9))[1:]
 
     def _refine(self, goal: Goal, evidence: bool) -> Errors:
         """Make rounds until the error of the posterior, or of the evidence, meets the goal, or the work runs out.
 
-        This updates `estimate`, and gives its errors, which may exceed the goal. A round is repeated where only noise
+        This gives the last round's errors, which may exceed the goal. A round is repeated where only noise
         is left, and otherwise is planned anew.
         """
         self._plan = self._plan._replace(with_field=self._plan.with_field or self._on_jump())
-        round_ = self._design(self._plan, self.estimate)
+        round_ = self._design()
         repeats = self._plan.repeats
         for number in range(1, _MOST_ROUNDS + 1):
             stage = f"Measuring {'the evidence' if evidence else 'log Z'}, round {number}"
-            self.estimate = self._measure(round_, repeats, stage)
-            errors = self.estimate.errors(evidence)
-            cut_off = self._cut_off(_NEEDED_DROP).any()
+            self.gave_up = self._spent > self._labels.budget
+            if not self.gave_up:
+                self._measure(round_, repeats, stage)
+            errors = self.errors(evidence)
+            cut_off = self.cut_off(_NEEDED_DROP).any()
             cheap = _growth(errors, goal.sought) * self._attempts <= _CHEAP_ATTEMPTS
             target_error = goal.sought if cheap or self._attempts < _TRIFLING_ATTEMPTS else goal.accepted
             growth = min(_growth(errors, target_error), _MOST_GROWTH, _MOST_ATTEMPTS / self._attempts)
@@ -212,17 +245,16 @@ class Microcanonical:
                 break
             only_noise = math.hypot(errors.lag, errors.interpolation) < target_error / 2
             if not cut_off and growth <= _MOST_EXTENSION and only_noise:
-                done = sum(batch.levels.shape[1] for batch in round_.batches[0]) / round_.tasks_per_node
-                repeats = max(math.ceil(done * (growth - 1)), 1)
+                repeats = max(math.ceil(round_.repeats * (growth - 1)), 1)
             else:
                 self._plan = self._plan if cut_off else self._longer_plan(errors, target_error, max(growth, 2))
                 self._move_box()
-                round_ = self._design(self._plan, self.estimate)
+                round_ = self._design()
                 repeats = self._plan.repeats
         self._move_box()
         return errors._replace(spacing=max(errors.spacing, _CUT_OFF_SPACING)) if cut_off else errors
 
-    def _longer_plan(self, errors: Errors, target_error: float, growth: float) -> _Plan:
+    def _longer_plan(self, errors: Errors, target_error: float, growth: float) -> RoundPlan:
         """About `growth` times the work, spent on the largest source of error."""
         plan = self._plan
         too_sparse = errors.interpolation > max(target_error / 2, errors.monte_carlo, errors.lag)
@@ -236,82 +268,56 @@ class Microcanonical:
         between = math.ceil(max(growth, 1) * plan.sweeps_between * plan.measurements / measurements)
         return plan._replace(measurements=measurements, sweeps_between=between)
 
+    def _draw(self, tempering: float = 1.0) -> tuple[Floats, Ints]:
+        """Draws of beta and the reach's cell, from the posterior raised to a power."""
+        betas, positions = self.grid.tempered(tempering).draw(self._rng, POINTS).T
+        return betas, self.grid.position_cells(positions)
+
     def _on_jump(self) -> bool:
         """Whether, at some draws from the posterior, some part of the graph is a mixture of disorder and order."""
-        draws = self.estimate.draw(_FOCUS_TEMPERING)
-        return any(between_modes(part.count_shares(*draws) / part.spans).any() for part in self.estimate.parts)
+        draws = self._draw(_FOCUS_TEMPERING)
+        return any(between_modes(part.count_shares(*draws) / part.spans).any() for part in self.likelihood.parts)
 
-    def _design(self, plan: _Plan, last: MeasuredLikelihood | None) -> Round:
-        """A round of this size. Its sweeps are focused on the `last` posterior, if there is one."""
-        axis = ReachAxis(self._target, self.box, plan.reach_nodes, plan.reach_cells, self._observed)
-        graphs = self._graphs(axis)
-        sizes = [int(graph.sizes.sum()) for graph in graphs]
+    def _design(self, focused: bool = True) -> Round:
+        """A round of the planned size. Its sweeps are `focused` on the last posterior, if that had the same parts."""
+        plan = self._plan
+        axis = ReachAxis(self._target.rule, self.box, plan.reach_nodes, plan.reach_cells)
+        parts = [*map(FreePart, connected_parts(self._target, axis.nodes)[0]), *self._labels.sums]
+        sizes = [part.target.rows for part in parts]
         limits = [most_bonds(rows, self.box.beta_high) for rows in sizes]
-        if last is None or sizes != [part.rows for part in last.parts]:
-            schedules = [even_schedule(plan.bins, most) for most in limits]
-        else:
-            draws = last.draw(_FOCUS_TEMPERING)
+        if focused and sizes == [part.rows for part in self.likelihood.parts]:
+            draws = self._draw(_FOCUS_TEMPERING)
             schedules = [
                 focused_schedule(part.counts, part.spans, part.count_shares(*draws), plan.bins, most, plan.with_field)
-                for part, most in zip(last.parts, limits, strict=True)
+                for part, most in zip(self.likelihood.parts, limits, strict=True)
             ]
-        return Round(axis, graphs, schedules, Effort(plan.measurements, plan.sweeps_between), [[] for _ in graphs])
+        else:
+            schedules = [even_schedule(plan.bins, most) for most in limits]
+        effort = Effort(plan.measurements, plan.sweeps_between)
+        return Round(axis, parts, schedules, effort, math.ceil(_FEWEST_TASKS / len(axis.nodes)))
 
-    def _measure(self, round_: Round, repeats: int, stage: str) -> MeasuredLikelihood:
+    def _measure(self, round_: Round, repeats: int, stage: str) -> None:
         """Add repeats to a round, and work out the posterior from all that it has."""
-        axis, graphs, schedules, effort, batches = round_
-        nodes = len(axis.nodes)
+        parts, self._attempts = round_.measure(repeats, self._seeded, self._rng, stage)
+        self._spent += self._attempts
+        self.likelihood = MeasuredLikelihood(round_.axis, self._labels.agreement_at, parts)
+        self.grid = self.likelihood.on_grid()
 
-        def run(task: tuple[tuple[int, int, int], np.random.SeedSequence]) -> Measurements:
-            (part, node, _), seed = task
-            return self._ramps(graphs[part], axis.with_neighbours(node), seed).run(schedules[part], effort, repeats)
-
-        places = list(itertools.product(range(len(graphs)), range(nodes), range(round_.tasks_per_node)))
-        results = list(self._workers.map(run, list(zip(places, self._seeds.spawn(len(places)), strict=True)), stage))
-        tasks_per_part = nodes * round_.tasks_per_node
-        parts = []
-        self._attempts = 0.0
-        for part, (graph, schedule) in enumerate(zip(graphs, schedules, strict=True)):
-            batches[part].append(by_node(results[part * tasks_per_part : (part + 1) * tasks_per_part], nodes))
-            measured = Measurements(*(np.concatenate(each, axis=1) for each in zip(*batches[part], strict=True)))
-            parts.append(self._series(graph, axis, schedule, measured))
-            # K bonds take K rows / S attempts, and labelling the clusters costs about one more for each row.
-            attempts = graph.sizes.sum() * (schedule.edges[1:, None] / np.exp(measured.slopes[..., OWN]) + 1)
-            self._attempts += attempts.sum() * effort.sweeps_between * (1.5 if schedule.field_edge else 1)
-        return MeasuredLikelihood(axis, parts, self.box.beta_high, self._rng)
-
-    def _graphs(self, axis: ReachAxis) -> list[Graph]:
-        return connected_parts(self._target, axis.nodes)[0]
-
-    def _ramps(self, graph: Graph, reaches: Floats, seed: np.random.SeedSequence) -> Ramps:
-        return Ramps(self._target._replace(graph=graph), reaches, seed)
-
-    def _series(self, graph: Graph, axis: ReachAxis, schedule: Schedule, measured: Measurements) -> Series:
-        return Series(int(graph.sizes.sum()), np.ones(self._target.class_count), axis, schedule, measured, self._rng)
-
-    def _cut_off(self, drop: float) -> Flags:
-        """Whether the posterior runs into the highest beta, and into each end of the reaches, short of the prior's."""
-        at_edge = np.isclose(self.estimate.posterior.region(drop), self.box, 1e-9, 1e-9)
-        return (at_edge & ~np.isclose(self.box, self._target.prior, 1e-9, 1e-9))[1:]
-
-    def _move_box(self) -> bool:
+    def _move_box(self, piloting: bool = False) -> bool:
         """Close in on the posterior, or move out where it is cut off. Says whether the old box was about right."""
+        if held := self._labels.held_box(self, piloting):
+            self.box = held
+            return True
         old = self.box
-        region = self.estimate.posterior.region(_KEPT_DROP)
-        cut_off = self._cut_off(_KEPT_DROP)
-        old_width = old.position_high - old.position_low
-        width = region.position_high - region.position_low
+        region = self.grid.region(_KEPT_DROP)
+        cut_off = self.cut_off(_KEPT_DROP)
+        old_width, width = old.widths[POSITION], region.widths[POSITION]
         margins = np.where(cut_off[1:], old_width / 2, max(_MARGIN * width, (old_width / _MOST_ZOOM - width) / 2))
-        ramped = region._replace(beta_low=0.0, beta_high=_BETA_HEADROOM * region.beta_high)
-        self.box = widened(self._target, ramped, np.array([[0, 0], margins]))
-        narrowed = self.box.position_high - self.box.position_low <= _SETTLED_WIDTH * old_width
+        ramped = Box(0.0, _BETA_HEADROOM * region.beta_high, *region[2:])
+        self.box = widened(self._target, ramped, np.outer(margins, [0, 1]))
+        narrowed = self.box.widths[POSITION] <= _SETTLED_WIDTH * old_width
         lowered = self.box.beta_high < old.beta_high / _MOST_ZOOM
         return not (cut_off.any() or narrowed or lowered)
-
-
-def by_node(results: list[Measurements], nodes: int) -> Measurements:
-    """Stack the results of tasks, which come node by node, with all the repeats of a node along the second axis."""
-    return Measurements(*(np.reshape(each, (nodes, -1, *each[0].shape[1:])) for each in zip(*results, strict=True)))
 
 
 def _growth(errors: Errors, wanted: float) -> float:

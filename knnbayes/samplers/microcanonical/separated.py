@@ -14,8 +14,8 @@ import math
 
 import numpy as np
 
-from knnbayes.neighbours.weights import NEAREST, observed_agreement
-from knnbayes.samplers.grid import DROP, GridDensity, cell_centres
+from knnbayes.neighbours.weights import NEAREST
+from knnbayes.samplers.grid import DROP, GridDensity, cell_centres, cell_reaches
 from knnbayes.samplers.labels.sampler import LabelSampler
 from knnbayes.samplers.microcanonical.errors import (
     EVIDENCE_GOAL,
@@ -25,14 +25,13 @@ from knnbayes.samplers.microcanonical.errors import (
     SPACING,
     Errors,
     Goal,
-    evidence_errors,
+    measured_errors,
     perturbed,
-    posterior_errors,
 )
 from knnbayes.samplers.microcanonical.ramps import Ramps
-from knnbayes.samplers.target import Box, Target, reaches_at
+from knnbayes.samplers.seeded import Seed, SeededWorkers
+from knnbayes.samplers.target import BETA, Box, Target, reach_at
 from knnbayes.support.arrays import Floats, Ints
-from knnbayes.support.workers import Workers
 
 _FEWEST_CLASSES_FOR_K = 5
 _FEWEST_CLASSES_FOR_RHO = 25
@@ -73,33 +72,30 @@ def jump_beta(class_count: int) -> float:
     return (class_count - 1) / (class_count - 2) * math.log(class_count - 1)
 
 
-def try_separated(target: Target, seeds: np.random.SeedSequence, workers: Workers) -> "Separated | None":
+def try_separated(target: Target, seeded: SeededWorkers) -> "Separated | None":
     """The method with its posterior located, or None if the table does not suit it."""
-    graph, _, class_count, prior = target
-    fewest_classes = _FEWEST_CLASSES_FOR_K if target.rule == NEAREST else _FEWEST_CLASSES_FOR_RHO
+    _, rule, class_count, prior = target
+    fewest_classes = _FEWEST_CLASSES_FOR_K if rule == NEAREST else _FEWEST_CLASSES_FOR_RHO
     if class_count < fewest_classes or not 1.2 * jump_beta(class_count) < prior.beta_high <= _MOST_BETA:
         return None
-    shortest = reaches_at(target.rule, np.array([prior.position_low]))[0]
-    disagreement = graph.sizes.sum() - observed_agreement(graph, target.weights_at(shortest), class_count)
+    disagreement = target.rows - target.agreement_at(reach_at(rule, prior.position_low))
     # At the jump itself, about one label in G differs from its neighbours'.
-    if disagreement > min(_MOST_DISAGREEMENT, graph.sizes.sum() / (2 * class_count)):
+    if disagreement > min(_MOST_DISAGREEMENT, target.rows / (2 * class_count)):
         return None
-    method = Separated(target, seeds, workers)
+    method = Separated(target, seeded)
     return method if method.locate() else None
 
 
 class Separated:
     """It answers as `Microcanonical` does. A *node* is a cell of the reach at which log L has been measured."""
 
-    def __init__(self, target: Target, seeds: np.random.SeedSequence, workers: Workers) -> None:
+    def __init__(self, target: Target, seeded: SeededWorkers) -> None:
         self._target = target
-        self._seeds = seeds
-        self._workers = workers
-        self._rng = np.random.default_rng(seeds.spawn(1)[0])
+        self._seeded = seeded
+        self._rng = seeded.new_rng()
         self._box = box = target.prior._replace(beta_low=jump_beta(target.class_count))
-        self._betas = cell_centres(*box[:2], math.ceil((box.beta_high - box.beta_low) / _BETA_CELL))
-        cells = round(box.position_high - box.position_low) if target.rule == NEAREST else _RHO_CELLS
-        self._reaches = reaches_at(target.rule, cell_centres(*box[2:], cells))
+        self._betas = cell_centres(*box[:2], math.ceil(box.widths[BETA] / _BETA_CELL))
+        self._reaches = cell_reaches(target.rule, box, _RHO_CELLS)
         self._steps = np.geomspace(
             box.beta_high, box.beta_low, math.ceil(math.log(box.beta_high / box.beta_low, _BETA_RATIO)) + 1
         )
@@ -153,13 +149,12 @@ class Separated:
     def _measure(self, nodes: Ints, repeats: int, stage: str) -> None:
         """Give each of these nodes its bound, and bring it up to so many repeats."""
         target = self._target
-        rows = target.graph.sizes.sum()
+        rows = target.rows
 
-        def run(task: tuple[int, np.random.SeedSequence]) -> tuple[Floats, list[Floats]]:
-            node, seed = task
+        def run(node: int, seed: Seed) -> tuple[Floats, list[Floats]]:
             reach = self._reaches[node]
             ramps = Ramps(target, np.array([reach]), seed)
-            observed = observed_agreement(target.graph, target.weights_at(reach), target.class_count)
+            observed = target.agreement_at(reach)
             bound = self._bounds.get(node)
             if bound is None:
                 # log Z falls from the highest beta with the slope E[S], which is at most the number of rows.
@@ -169,8 +164,8 @@ class Separated:
             rngs = map(np.random.default_rng, seed.spawn(max(repeats - len(done), 0)))
             return bound, done + [self._log_likelihoods(ramps, reach, observed, rng) for rng in rngs]
 
-        tasks = list(zip(nodes.tolist(), self._seeds.spawn(len(nodes)), strict=True))
-        for (node, _), (bound, measured) in zip(tasks, list(self._workers.map(run, tasks, stage)), strict=True):
+        results = list(self._seeded.map(run, nodes.tolist(), stage))
+        for node, (bound, measured) in zip(nodes.tolist(), results, strict=True):
             self._bounds[node] = bound
             if measured:
                 self._measured[node] = measured
@@ -251,8 +246,7 @@ class Separated:
     def _errors(self, of_evidence: bool) -> Errors:
         """What the repeats' noise and the nodes' spacing do to the posterior, or to the log evidence."""
         grid = self._grid()
-        flat_cells = self._rng.choice(grid.log_density.size, POINTS, p=grid.masses().ravel())
-        rows, cells = np.unravel_index(flat_cells, grid.log_density.shape)
+        rows, cells = np.unravel_index(grid.draw_cells(self._rng, POINTS), grid.log_density.shape)
         nodes, log_likelihoods = self._nodes()
         weights = _linear_weights(nodes, cells)
         changes = np.zeros(1)
@@ -265,7 +259,7 @@ class Separated:
         with np.errstate(divide="ignore"):
             linear_in_l = _log_sum_exp((np.log(weights) + log_likelihoods[:, rows]).T)
         changes[SPACING] = 2 * (linear_in_l - grid.log_density[rows, cells])
-        return evidence_errors(changes) if of_evidence else posterior_errors(changes, np.column_stack([rows, cells]))
+        return measured_errors(changes, np.column_stack([rows, cells]), of_evidence)
 
 
 def _linear_weights(nodes: Floats | Ints, points: Floats | Ints) -> Floats:

@@ -9,6 +9,7 @@ and to log Z_K itself where an external field has measured that.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,33 +36,20 @@ _LAGGING_BINS = 3
 """Lag is shared by about this many bins in a row, and by all the reaches, so more of them do not average it away."""
 
 
-class Series:
-    def __init__(
-        self,
-        rows: int,
-        class_weights: Floats,
-        axis: ReachAxis,
-        schedule: Schedule,
-        measured: Measurements,
-        rng: np.random.Generator,
-    ) -> None:
-        """`measured` has a first axis for the nodes of `axis`. `class_weights` are exp(intercepts), or else ones."""
-        self.rows = rows
-        self.counts, self.spans = _terms(schedule.edges[-1])
-        self._axis = axis
-        self._edges = schedule.edges.astype(float)
-        self._along_counts = spline_matrix(self._edges, np.maximum(self.counts, 1))
-
-        # With no bonds the labels are independent, which gives Z_0, and Z_1 / Z_0 as their mean agreement.
-        log_z0 = rows * math.log(class_weights.sum())
-        log_mean_agreement = math.log(rows * (class_weights**2).sum() / class_weights.sum() ** 2)
-        signs = rng.choice([-1.0, 1.0], (RESAMPLES, *measured.levels.shape[:2]))
-        from_z1 = measured._replace(levels=measured.levels - log_z0 - log_mean_agreement)
-        self._fits = _fit_links(rows, schedule, from_z1, signs)
-        log_factorials = np.array([math.lgamma(count + 1) for count in self.counts])
-        known = log_z0 + log_mean_agreement * (self.counts > 0) + np.log(self.spans) - log_factorials
-        self.log_coefficients = known + axis.interpolation() @ (self._along_counts @ self._fits[..., _MEAN]).T
-        """(cells, counts): log(Z_K / K!), plus the log of the number of terms that each stands for."""
+class Series(NamedTuple):
+    rows: int
+    counts: Floats
+    """The values of K at which the series is summed."""
+    spans: Floats
+    """The number of terms that each stands for."""
+    log_coefficients: Floats
+    """(cells, counts): log(span Z_K / K!)."""
+    axis: ReachAxis
+    edges: Floats
+    fits: Floats
+    """From `_fit_links`."""
+    power: int = -1
+    """Of the series in the likelihood: -1 for a normalising constant, and 1 for a sum over missing labels."""
 
     def log_z(self, betas: Floats, cells: Ints) -> Floats:
         """At each beta, in the cell of the reach that broadcasts to it."""
@@ -74,16 +62,16 @@ class Series:
         return terms / terms.sum(axis=-1, keepdims=True)
 
     def perturbations(self, shares: Floats, cells: Ints) -> Floats:
-        """(perturbations, points): the changes of log Z where K has these shares, as sum over K of share d log Z_K."""
+        """(perturbations, points): the changes of log L where K has these shares, as power sum of share d log Z_K."""
 
-        def interpolated(along_counts: Floats, across_reaches: Floats) -> Floats:
-            at_nodes = np.tensordot(shares @ along_counts, self._fits, 1)
-            return np.einsum("prf,pr->fp", at_nodes, across_reaches[cells])
+        def interpolated(thinned: bool) -> Floats:
+            along_counts = spline_matrix(self.edges, np.maximum(self.counts, 1), thinned)
+            at_nodes = np.tensordot(shares @ along_counts, self.fits, 1)
+            return np.einsum("prf,pr->fp", at_nodes, self.axis.interpolation(thinned)[cells])
 
-        changes = interpolated(self._along_counts, self._axis.interpolation())
-        thinned_counts = spline_matrix(self._edges, np.maximum(self.counts, 1), thinned=True)
-        changes[SPACING] = interpolated(thinned_counts, self._axis.interpolation(thinned=True))[_MEAN] - changes[_MEAN]
-        return changes
+        changes = interpolated(thinned=False)
+        changes[SPACING] = interpolated(thinned=True)[_MEAN] - changes[_MEAN]
+        return self.power * changes
 
     def _terms_at(self, betas: Floats, cells: Ints) -> tuple[Floats, Floats]:
         """The terms of the series over the largest of them, and the log of that."""
@@ -93,6 +81,28 @@ class Series:
         logs -= log_largest[..., None]
         # An exponential that underflows is slow, and these terms add nothing.
         return np.exp(np.maximum(logs, -60, out=logs), out=logs), log_largest
+
+
+def fit_series(
+    rows: int,
+    class_weights: Floats,
+    axis: ReachAxis,
+    schedule: Schedule,
+    measured: Measurements,
+    rng: np.random.Generator,
+) -> Series:
+    """`measured` has a first axis for the nodes of `axis`. `class_weights` are exp(intercepts), or else ones."""
+    counts, spans = _terms(schedule.edges[-1])
+    edges = schedule.edges.astype(float)
+    # With no bonds the labels are independent, which gives Z_0, and Z_1 / Z_0 as their mean agreement.
+    log_z0 = rows * math.log(class_weights.sum())
+    log_mean_agreement = math.log(rows * (class_weights**2).sum() / class_weights.sum() ** 2)
+    signs = rng.choice([-1.0, 1.0], (RESAMPLES, *measured.levels.shape[:2]))
+    fits = _fit_links(rows, schedule, measured._replace(levels=measured.levels - log_z0 - log_mean_agreement), signs)
+    log_factorials = [math.lgamma(count + 1) for count in counts]
+    known = log_z0 + log_mean_agreement * (counts > 0) + np.log(spans) - log_factorials
+    fitted = axis.interpolation() @ (spline_matrix(edges, np.maximum(counts, 1)) @ fits[..., _MEAN]).T
+    return Series(rows, counts, spans, known + fitted, axis, edges, fits)
 
 
 def _terms(most: int) -> tuple[Floats, Floats]:
