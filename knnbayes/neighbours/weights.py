@@ -20,8 +20,6 @@ KERNELS = {"gaussian": GAUSSIAN, "exponential": EXPONENTIAL, "step": STEP}
 NEGLIGIBLE = 15.0
 """A list ends where the log weight has fallen this far below that of its first entry, to 3e-7 of it."""
 _LOG_BEYOND_STEP = np.log(1e-10)
-_TURNS = 4
-"""Neighbours mostly share a class, so its sum is kept in parts that take turns and need not wait for one another."""
 
 
 class Weights(NamedTuple):
@@ -171,7 +169,7 @@ def observed_votes(graph: Graph, weights: Weights, class_count: int, symmetric: 
     The coupling J is W + W' if symmetric, else W.
     """
     votes = np.zeros((len(graph.sizes), class_count))
-    _add_votes(graph, weights, symmetric, votes, np.zeros((class_count, _TURNS)))
+    _add_votes(graph, weights, symmetric, votes)
     return votes
 
 
@@ -182,8 +180,8 @@ def observed_agreement(graph: Graph, weights: Weights, class_count: int) -> floa
 
 
 @kernel
-def _add_votes(graph: Graph, weights: Weights, symmetric: bool, votes: Floats, partial: Floats) -> None:
-    """Add the `observed_votes` to `votes`. `partial` is (classes, _TURNS) zeros, and is left so."""
+def _add_votes(graph: Graph, weights: Weights, symmetric: bool, votes: Floats) -> None:
+    """Add the `observed_votes` to `votes`."""
     offsets, neighbours, _, labels, sizes, copies, _ = graph
     shares, ends, _ = weights
     for source in range(len(sizes)):
@@ -191,13 +189,9 @@ def _add_votes(graph: Graph, weights: Weights, symmetric: bool, votes: Floats, p
         for entry in range(np.uint64(offsets[source]), np.uint64(ends[source])):
             target = neighbours[entry]
             own = copies[source] if target == source else 0
-            partial[np.uint64(labels[target]), entry % np.uint64(_TURNS)] += shares[entry] * (sizes[target] - own)
+            votes[source, np.uint64(labels[target])] += shares[entry] * (sizes[target] - own)
             if symmetric:
                 votes[target, label] += shares[entry] * (sizes[source] - own)
-        for other in range(len(partial)):
-            for turn in range(_TURNS):
-                votes[source, other] += partial[other, turn]
-                partial[other, turn] = 0.0
 
 
 def votes_by_reach(graph: Graph, rule: int, reaches: Floats, class_count: int, symmetric: bool) -> Iterator[Floats]:

@@ -108,11 +108,7 @@ def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Work
 
     def zoom_on(votes: Floats) -> Profiles:
         def log_density(chosen: Ints, betas: Floats) -> Floats:
-            values = np.zeros_like(betas)
-            _add_log_pseudo_likelihoods(
-                graph.sizes, graph.labels, votes, chosen, betas, values, *np.ones((2, _BETA_NODES))
-            )
-            return values
+            return _log_pseudo_likelihoods(graph.sizes, graph.labels, votes, chosen, betas)
 
         return zoom(log_density, len(votes), (0.0, prior.beta_high), _BETA_NODES, drop)
 
@@ -131,24 +127,17 @@ def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Work
 
 
 @kernel
-def _add_log_pseudo_likelihoods(
-    sizes: Ints,
-    labels: Ints,
-    all_votes: Floats,
-    chosen: Ints,
-    betas: Floats,
-    out: Floats,
-    sums: Floats,
-    products: Floats,
-) -> None:
-    """Add to out[c, b] the log PL of the votes F = all_votes[chosen[c]] at betas[c, b], as
+def _log_pseudo_likelihoods(sizes: Ints, labels: Ints, all_votes: Floats, chosen: Ints, betas: Floats) -> Floats:
+    """At [c, b], the log PL of the votes F = all_votes[chosen[c]] at betas[c, b], as
 
         -sum over sites u of  sizes[u] (beta (T[u] - F[u, y_u]) + log sum over g of exp(beta (F[u, g] - T[u])))
 
     where T[u] is the largest of F[u, :]. The betas are evenly spaced, which makes each exponential a running product.
-    `sums` and `products` are scratch space. `products` come as ones, and are left so.
     """
     nodes = betas.shape[1]
+    out = np.zeros(betas.shape)
+    sums = np.empty(nodes)
+    products = np.ones(nodes)
     for curve in range(len(chosen)):
         votes = all_votes[chosen[curve]]
         values = out[curve]
@@ -186,6 +175,7 @@ def _add_log_pseudo_likelihoods(
                     products[node] = 1.0
         for node in range(nodes):
             values[node] -= betas[curve, node] * shortfall
+    return out
 
 
 def _interpolate(curves: Profiles, betas: Floats) -> Floats:

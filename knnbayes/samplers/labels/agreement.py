@@ -1,5 +1,6 @@
 """A labelling of the rows, as the label samplers hold it, and the agreement S of many labellings at once."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,14 +83,15 @@ def empty_batch(graph: Graph, class_count: int, labellings: int) -> Batch:
     )
 
 
-def agreements(graph: Graph, weightings: Weightings, state: Labelling, labellings: Ints) -> Floats:
-    """(3, labellings): S of each labelling under each W."""
+def agreements(graph: Graph, weightings: Sequence[Weights], state: Labelling, labellings: Ints) -> Floats:
+    """(weightings, labellings): S of each labelling under each of up to three W."""
+    first, second, third, *_ = 3 * list(weightings)
     results = []
     for some in np.array_split(labellings, -(-len(labellings) // _MOST_COLUMNS)):
         batch = empty_batch(graph, state.class_count, len(some))
         batch.labels[:, : len(some)] = some.T
-        sum_agreements(graph, weightings, state, batch)
-        results.append(batch.agreements[:, : len(some)])
+        sum_agreements(graph, (first, second, third), state, batch)
+        results.append(batch.agreements[: len(weightings), : len(some)])
     return np.hstack(results)
 
 

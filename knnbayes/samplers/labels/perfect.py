@@ -10,7 +10,7 @@ import numpy as np
 
 from knnbayes.neighbours.graph import Graph
 from knnbayes.samplers.labels.agreement import Labelling
-from knnbayes.samplers.labels.bonds import HALF, LOW_BITS, Links, draw_bonds, seed_bits
+from knnbayes.samplers.labels.bonds import Links, draw_bonds, seed_bits
 from knnbayes.samplers.labels.cluster import join_agreeing, label_clusters
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.compiled import inlined, kernel, whole
@@ -25,7 +25,7 @@ _BIRTH, _DEATH, _COIN = range(3)
 def perfect_draw(graph: Graph, links: Links, state: Labelling, beta: float, rng: np.random.Generator) -> bool:
     """Put an exact draw into `state`, or return False if the two runs have not met within the limits."""
     rows = len(state.labels)
-    bonds = np.empty((0, 2), np.uint32)
+    bonds = np.empty(0, np.uint64)
     lives = np.empty((0, 3))
     past = 0.0
     earlier = 16.0
@@ -34,25 +34,24 @@ def perfect_draw(graph: Graph, links: Links, state: Labelling, beta: float, rng:
         lasting = rng.poisson(beta * rows) if past == 0 else 0
         count = lasting + rng.poisson(beta * rows * (earlier - past))
         drawn = np.empty(count, np.uint64)
-        new_bonds = np.empty((count, 2), np.uint32)
         new_lives = np.empty((count, 3))
         draw_bonds(graph, links, state, whole(0), rows, seed_bits(rng), drawn)
         for bond in range(count):
-            new_bonds[bond, 0], new_bonds[bond, 1] = drawn[bond] >> HALF, drawn[bond] & LOW_BITS
             death = 0.0 if bond < lasting else -earlier + (earlier - past) * rng.random()
             new_lives[bond, _BIRTH] = death + np.log1p(-rng.random())
             new_lives[bond, _DEATH] = death
             new_lives[bond, _COIN] = rng.random() * state.class_count
-        bonds = np.concatenate((bonds, new_bonds))
+        bonds = np.concatenate((bonds, drawn))
         lives = np.concatenate((lives, new_lives))
         past = earlier
         earlier *= 2
 
         order = np.argsort(lives[:, _BIRTH])
-        upper = _surviving_bonds(bonds, lives, order, rows, past, True)
-        lower = _surviving_bonds(bonds, lives, order, rows, past, False)
+        ends = bonds.view(np.uint32).reshape(-1, 2)  # Which end comes first makes no difference.
+        upper = _surviving_bonds(ends, lives, order, rows, past, True)
+        lower = _surviving_bonds(ends, lives, order, rows, past, False)
         if (upper == lower).all():
-            standing = np.array([(np.uint64(i) << HALF) | np.uint64(j) for i, j in bonds[upper]], np.uint64)
+            standing = bonds[upper]
             state.labels[:] = 0
             join_agreeing(standing, len(standing), state.labels, state.parents)
             label_clusters(state, None, seed_bits(rng))

@@ -69,9 +69,7 @@ class LabelSampler:
 
     def agreements(self, labellings: Ints, *others: Weights) -> Floats:
         """S of each labelling: a line under this reach's weights, and one under each of up to two `others`."""
-        own = self._links.weights
-        second, third = (*others, own, own)[:2]
-        return agreements(self._graph, (own, second, third), self._state, labellings)[: 1 + len(others)]
+        return agreements(self._graph, (self._links.weights, *others), self._state, labellings)
 
 
 def no_coalescence(beta: float) -> InputError:

@@ -99,12 +99,10 @@ def connected_parts(target: Target, reaches: Floats) -> tuple[list[Target], Ints
     ends = np.maximum(target.weights_at(reaches[0]).ends, target.weights_at(reaches[-1]).ends)
     starts = graph.offsets[:-1]
     roots = np.arange(len(ends), dtype=np.uint32)
-    # Most graphs are already joined up by the heads of their lists.
-    for lengths in (np.minimum(ends - starts, _FEWEST_ROWS), ends - starts):
-        if roots.any():
-            bonds = np.repeat(np.arange(len(ends), dtype=np.uint64) << HALF, lengths)
-            bonds |= graph.neighbours[list_entries(starts, lengths)]
-            join_agreeing(bonds, len(bonds), np.zeros_like(roots), roots)
+    lengths = ends - starts
+    bonds = np.repeat(np.arange(len(ends), dtype=np.uint64) << HALF, lengths)
+    bonds |= graph.neighbours[list_entries(starts, lengths)]
+    join_agreeing(bonds, len(bonds), np.zeros_like(roots), roots)
     sizes = np.bincount(roots, graph.sizes)
     count = min(int((sizes >= _FEWEST_ROWS).sum()), _MOST_PARTS)
     if count < 2:

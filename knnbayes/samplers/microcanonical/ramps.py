@@ -63,10 +63,7 @@ class Ramps:
         self._links = links_at(target.graph, target.rule, reaches[0])
         self._state = observed_labelling(target.graph, target.class_count)
         own = self._links.weights
-        previous, following = (
-            own if reach == reaches[0] else target.weights_at(reach) for reach in np.resize(reaches, 3)[1:]
-        )
-        self._weightings = own, previous, following
+        self._weightings = [own if reach == reaches[0] else target.weights_at(reach) for reach in reaches]
         self._has_neighbours = np.ptp(reaches) > 0
 
     def run(self, schedule: Schedule, effort: Effort, repeats: int) -> Measurements:

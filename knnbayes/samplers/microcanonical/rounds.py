@@ -212,9 +212,8 @@ class Microcanonical:
     def errors(self, of_evidence: bool = False) -> Errors:
         """What the latest round's errors of log Z do to the posterior, or to the log evidence."""
         betas, cells = self._draw()
-        return measured_errors(
-            self.likelihood.perturbations(betas, cells), np.column_stack([betas, cells]), of_evidence
-        )
+        changes = self.likelihood.perturbations(betas, cells)
+        return measured_errors(changes, np.column_stack([betas, cells]), of_evidence)
 
     def cut_off(self, drop: float) -> Flags:
         """Whether the posterior runs into the highest beta, and into each end of the reaches, short of the prior's."""
@@ -224,8 +223,8 @@ class Microcanonical:
     def _refine(self, goal: Goal, evidence: bool) -> Errors:
         """Make rounds until the error of the posterior, or of the evidence, meets the goal, or the work runs out.
 
-        This gives the last round's errors, which may exceed the goal. A round is repeated where only noise
-        is left, and otherwise is planned anew.
+        This gives the last round's errors, which may exceed the goal. A round is repeated where only noise is left,
+        and otherwise is planned anew.
         """
         self._plan = self._plan._replace(with_field=self._plan.with_field or self._on_jump())
         round_ = self._design()

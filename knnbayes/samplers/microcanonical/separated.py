@@ -225,7 +225,7 @@ class Separated:
     def _heights(self) -> tuple[Ints, Floats]:
         """The nodes in order, and the marginal density at each, over the highest."""
         nodes, log_likelihoods = self._nodes()
-        logs = _log_sum_exp(log_likelihoods)
+        logs = np.logaddexp.reduce(log_likelihoods, axis=1)
         return nodes, np.exp(logs - logs.max())
 
     def _live_nodes(self) -> Ints:
@@ -257,7 +257,7 @@ class Separated:
                 changes = changes + weight * perturbed(repeats, signs)[:, 0]
         # Interpolating L itself errs the other way. The truth lies about halfway, which is twice a spline's share.
         with np.errstate(divide="ignore"):
-            linear_in_l = _log_sum_exp((np.log(weights) + log_likelihoods[:, rows]).T)
+            linear_in_l = np.logaddexp.reduce(np.log(weights) + log_likelihoods[:, rows])
         changes[SPACING] = 2 * (linear_in_l - grid.log_density[rows, cells])
         return measured_errors(changes, np.column_stack([rows, cells]), of_evidence)
 
@@ -265,9 +265,3 @@ class Separated:
 def _linear_weights(nodes: Floats | Ints, points: Floats | Ints) -> Floats:
     """(nodes, points): the weights of linear interpolation, which is constant beyond the ends."""
     return np.array([np.interp(points, nodes, unit) for unit in np.eye(len(nodes))])
-
-
-def _log_sum_exp(logs: Floats) -> Floats:
-    """Over the last axis. An exponential that underflows is slow, and SciPy is slow to import."""
-    top = logs.max(axis=-1)
-    return top + np.log(np.exp(np.maximum(logs - top[..., None], -60)).sum(axis=-1))
