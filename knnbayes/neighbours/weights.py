@@ -3,8 +3,8 @@
 W[i, j] is row i's weight on row j. Its rows sum to 1, and one parameter, the reach, sets it.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -20,8 +20,6 @@ KERNELS = {"gaussian": GAUSSIAN, "exponential": EXPONENTIAL, "step": STEP}
 NEGLIGIBLE = 15.0
 """A list ends where the log weight has fallen this far below that of its first entry, to 3e-7 of it."""
 _LOG_BEYOND_STEP = np.log(1e-10)
-_TURNS = 4
-"""Neighbours mostly share a class, so its sum is kept in parts that take turns and need not wait for one another."""
 
 
 class Weights(NamedTuple):
@@ -45,14 +43,17 @@ class Counts(NamedTuple):
     """Whether list u is site u's. Otherwise each is a new point's."""
 
 
-@inlined
-def log_kernel(rule: int, reach: float, distance: float) -> float:
+def log_kernels(rule: int, reach: float | Floats, distances: Floats) -> Floats:
     """The log of exp(-d^2 / 2 rho^2), of exp(-d / rho), or of a step from 1 to 1e-10 at d = rho."""
     if rule == GAUSSIAN:
-        return -0.5 * (distance / reach) ** 2
+        return -0.5 * (distances / reach) ** 2
     if rule == EXPONENTIAL:
-        return -distance / reach
-    return 0.0 if distance <= reach else _LOG_BEYOND_STEP
+        return -distances / reach
+    return (distances > reach) * _LOG_BEYOND_STEP
+
+
+log_kernel = cast(Callable[[int, float, float], float], inlined(log_kernels))
+"""The same for one distance, in compiled code."""
 
 
 @inlined
@@ -168,7 +169,7 @@ def observed_votes(graph: Graph, weights: Weights, class_count: int, symmetric: 
     The coupling J is W + W' if symmetric, else W.
     """
     votes = np.zeros((len(graph.sizes), class_count))
-    _add_votes(graph, weights, symmetric, votes, np.zeros((class_count, _TURNS)))
+    _add_votes(graph, weights, symmetric, votes)
     return votes
 
 
@@ -179,8 +180,8 @@ def observed_agreement(graph: Graph, weights: Weights, class_count: int) -> floa
 
 
 @kernel
-def _add_votes(graph: Graph, weights: Weights, symmetric: bool, votes: Floats, partial: Floats) -> None:
-    """Add the `observed_votes` to `votes`. `partial` is (classes, _TURNS) zeros, and is left so."""
+def _add_votes(graph: Graph, weights: Weights, symmetric: bool, votes: Floats) -> None:
+    """Add the `observed_votes` to `votes`."""
     offsets, neighbours, _, labels, sizes, copies, _ = graph
     shares, ends, _ = weights
     for source in range(len(sizes)):
@@ -188,13 +189,9 @@ def _add_votes(graph: Graph, weights: Weights, symmetric: bool, votes: Floats, p
         for entry in range(np.uint64(offsets[source]), np.uint64(ends[source])):
             target = neighbours[entry]
             own = copies[source] if target == source else 0
-            partial[np.uint64(labels[target]), entry % np.uint64(_TURNS)] += shares[entry] * (sizes[target] - own)
+            votes[source, np.uint64(labels[target])] += shares[entry] * (sizes[target] - own)
             if symmetric:
                 votes[target, label] += shares[entry] * (sizes[source] - own)
-        for other in range(len(partial)):
-            for turn in range(_TURNS):
-                votes[source, other] += partial[other, turn]
-                partial[other, turn] = 0.0
 
 
 def votes_by_reach(graph: Graph, rule: int, reaches: Floats, class_count: int, symmetric: bool) -> Iterator[Floats]:
@@ -247,10 +244,3 @@ def _add_places(graph: Graph, count: int, symmetric: bool, cursors: Ints, taken:
             if taken[source] == rows:
                 cursors[source] = end
                 taken[source] = 0
-
-
-def log_kernels(rule: int, reach: float | Floats, distances: Floats) -> Floats:
-    """`log_kernel` for arrays."""
-    if rule == GAUSSIAN:
-        return -0.5 * (distances / reach) ** 2
-    return -distances / reach if rule == EXPONENTIAL else np.where(distances <= reach, 0.0, _LOG_BEYOND_STEP)

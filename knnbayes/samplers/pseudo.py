@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.weights import NEAREST, votes_by_reach
-from knnbayes.samplers.grid import DROP, ROUGH_RULES, Curves, Grid, cell_centres, zoom
-from knnbayes.samplers.target import Box, Target, reaches_at
+from knnbayes.samplers.grid import DROP, ROUGH_RULES, GridDensity, Profiles, cell_centres, cell_reaches, zoom
+from knnbayes.samplers.target import POSITION, Box, Target
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
 from knnbayes.support.workers import Workers
@@ -39,28 +39,28 @@ class Peak(NamedTuple):
     log_pseudo_likelihood: float
 
 
-def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple[Grid, Floats]:
+def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple[GridDensity, Floats]:
     """The posterior, and the reaches among which `find_peak` should look."""
-    low, high = target.prior[2:]
+    box = target.prior
     if target.rule != NEAREST:
         low, high = _search_rho(target, symmetric, workers).ranges(DROP)[0]
-    cells = reach_cell_count(target.rule, high - low)
-    reaches = reaches_at(target.rule, cell_centres(low, high, cells))
+        box = box._replace(position_low=low, position_high=high)
+    reaches = fine_reaches(target.rule, box)
     curves = _beta_curves(target, symmetric, reaches, workers)
 
     heights = curves.values.max(axis=1)
     betas = curves.points[heights >= heights.max() - DROP]
-    box = Box(betas.min(), betas.max(), low, high)
-    posterior = Grid(box, _interpolate(curves, cell_centres(box.beta_low, box.beta_high, _BETA_CELLS)))
+    box = Box(betas.min(), betas.max(), *box[2:])
+    posterior = GridDensity(box, _interpolate(curves, cell_centres(*box[:2], _BETA_CELLS)))
     best = reaches[np.argsort(-posterior.log_density.max(axis=0), kind="stable")[:3]]
     if target.rule == NEAREST:
         return posterior, np.sort(best)
-    return posterior, _reaches_around(np.log(best[0]), (high - low) / cells, target)
+    return posterior, _reaches_around(np.log(best[0]), posterior.cell_sizes()[POSITION], target)
 
 
-def reach_cell_count(rule: int, width: float) -> int:
-    """The cells into which a range of positions is divided."""
-    return round(width) if rule == NEAREST else max(_RHO_CELLS, round(width / _WIDEST_RHO_CELL))
+def fine_reaches(rule: int, box: Box) -> Floats:
+    """The reaches at which the pseudo-likelihood is worked out, in the box's range of positions."""
+    return cell_reaches(rule, box, max(_RHO_CELLS, round(box.widths[POSITION] / _WIDEST_RHO_CELL)))
 
 
 def reaches_near_peak(target: Target, symmetric: bool, workers: Workers) -> Floats:
@@ -76,7 +76,7 @@ def _reaches_around(position: float, span: float, target: Target) -> Floats:
     return np.exp(np.clip(position + np.linspace(-span, span, 9), *target.prior[2:]))
 
 
-def _search_rho(target: Target, symmetric: bool, workers: Workers) -> Curves:
+def _search_rho(target: Target, symmetric: bool, workers: Workers) -> Profiles:
     """The greatest log PL over beta, as a curve in log rho around its peak."""
 
     def heights(_: Ints, positions: Floats) -> Floats:
@@ -97,26 +97,22 @@ def find_peak(target: Target, symmetric: bool, reaches: Floats, workers: Workers
         top = np.interp(0, -slopes, (positions[1:] + positions[:-1]) / 2)
         return find_peak(target, symmetric, np.exp([top]), workers)
     betas = np.linspace(curves.points[best, 0], curves.points[best, -1], 64 * _BETA_NODES)
-    values = _interpolate(Curves(curves.points[[best]], curves.values[[best]]), betas)[:, 0]
+    values = _interpolate(Profiles(curves.points[[best]], curves.values[[best]]), betas)[:, 0]
     return Peak(float(betas[np.argmax(values)]), float(reaches[best]), float(values.max()))
 
 
-def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Workers, drop: float = DROP) -> Curves:
+def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Workers, drop: float = DROP) -> Profiles:
     """For each reach, log PL as a curve in beta around its peak."""
     graph, rule, class_count, prior = target
     reaches_at_once = max(_VOTES_AT_ONCE // (len(graph.sizes) * class_count), 1)
 
-    def zoom_on(votes: Floats) -> Curves:
+    def zoom_on(votes: Floats) -> Profiles:
         def log_density(chosen: Ints, betas: Floats) -> Floats:
-            values = np.zeros_like(betas)
-            _add_log_pseudo_likelihoods(
-                graph.sizes, graph.labels, votes, chosen, betas, values, *np.ones((2, _BETA_NODES))
-            )
-            return values
+            return _log_pseudo_likelihoods(graph.sizes, graph.labels, votes, chosen, betas)
 
         return zoom(log_density, len(votes), (0.0, prior.beta_high), _BETA_NODES, drop)
 
-    def task(some: Floats) -> list[Curves]:
+    def task(some: Floats) -> list[Profiles]:
         votes = votes_by_reach(graph, rule, some, class_count, symmetric)
         batches = range(0, len(some), reaches_at_once)
         return [zoom_on(np.array(list(islice(votes, reaches_at_once)))) for _ in batches]
@@ -127,28 +123,21 @@ def _beta_curves(target: Target, symmetric: bool, reaches: Floats, workers: Work
         size = len(reaches)
     tasks = [reaches[start : start + size] for start in range(0, len(reaches), size)]
     parts = [curves for batch in workers.map(task, tasks, "Pseudo-likelihood") for curves in batch]
-    return Curves(*map(np.concatenate, zip(*parts, strict=True)))
+    return Profiles(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @kernel
-def _add_log_pseudo_likelihoods(
-    sizes: Ints,
-    labels: Ints,
-    all_votes: Floats,
-    chosen: Ints,
-    betas: Floats,
-    out: Floats,
-    sums: Floats,
-    products: Floats,
-) -> None:
-    """Add to out[c, b] the log PL of the votes F = all_votes[chosen[c]] at betas[c, b], as
+def _log_pseudo_likelihoods(sizes: Ints, labels: Ints, all_votes: Floats, chosen: Ints, betas: Floats) -> Floats:
+    """At [c, b], the log PL of the votes F = all_votes[chosen[c]] at betas[c, b], as
 
         -sum over sites u of  sizes[u] (beta (T[u] - F[u, y_u]) + log sum over g of exp(beta (F[u, g] - T[u])))
 
     where T[u] is the largest of F[u, :]. The betas are evenly spaced, which makes each exponential a running product.
-    `sums` and `products` are scratch space. `products` come as ones, and are left so.
     """
     nodes = betas.shape[1]
+    out = np.zeros(betas.shape)
+    sums = np.empty(nodes)
+    products = np.ones(nodes)
     for curve in range(len(chosen)):
         votes = all_votes[chosen[curve]]
         values = out[curve]
@@ -186,9 +175,10 @@ def _add_log_pseudo_likelihoods(
                     products[node] = 1.0
         for node in range(nodes):
             values[node] -= betas[curve, node] * shortfall
+    return out
 
 
-def _interpolate(curves: Curves, betas: Floats) -> Floats:
+def _interpolate(curves: Profiles, betas: Floats) -> Floats:
     """(betas, curves): Lagrange's cubic through the four nearest points of each curve, and -inf outside its range."""
     low, high = curves.points[:, 0], curves.points[:, -1]
     places = (betas[:, None] - low) / (high - low) * (_BETA_NODES - 1)
