@@ -74,7 +74,7 @@ class LabelSampler:
 
 def no_coalescence(beta: float) -> InputError:
     return InputError(
-        f"the perfect sampler did not coalesce at beta = {beta:.3g}: use --aux-sampler cluster, or a lower --beta-max"
+        f"the perfect sampler did not coalesce at beta = {beta:.3g}: use `aux_sampler=cluster`, or a lower `beta_max`"
     )
 
 

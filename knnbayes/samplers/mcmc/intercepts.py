@@ -94,7 +94,7 @@ class PseudoModes:
         graph, rule, class_count, _ = self.target
         shape = len(reaches), len(graph.sizes), class_count
         work = f"the votes of {shape[1]:,} rows and {class_count:,} classes at {len(reaches):,} reaches"
-        check_memory(4 * int(np.prod(shape)), work, "narrow the prior of the reach, or leave out --intercepts")
+        check_memory(4 * int(np.prod(shape)), work, "narrow the prior of the reach, or leave out `intercepts`")
         votes = votes_by_reach(graph, rule, reaches, class_count, self._symmetric)
         return np.fromiter(votes, np.dtype((np.float32, shape[1:])), len(reaches))
 
