@@ -221,7 +221,7 @@ def test_given_shares_move_everything_by_bayes_rule(cli, refused, models):
         assert after.numbers(column) == pytest.approx(moved, abs=tolerance)
     assert [row["prediction"] for row in after.rows] == list(np.where(after.numbers("p_1")[:, 0] > 0.1, "1", "0"))
     for shares, cause in (
-        (["2=0.1"], "class '2'"),
+        (["2=0.1"], "'2' is not a class"),
         (["1=5"], "from 0 to 1"),
         (["0=0.5", "1=0.2"], "add up to 0.7"),
         (["0.1"], "CLASS=SHARE"),
