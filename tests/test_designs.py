@@ -224,7 +224,7 @@ def test_given_shares_move_everything_by_bayes_rule(cli, refused, models):
         (["2=0.1"], "'2' is not a class"),
         (["1=5"], "from 0 to 1"),
         (["0=0.5", "1=0.2"], "add up to 0.7"),
-        (["0.1"], "CLASS=SHARE"),
+        (["0.1"], "each class with its share"),
         (["1=0.1", "1=0.2"], "twice"),
     ):
         assert cause in refused(*command, *(f"--prevalence={share}" for share in shares))

@@ -3,7 +3,6 @@
 import html
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -272,10 +271,7 @@ def test_the_command_to_repeat_a_fit_gives_the_same_model(cli, options):
     cli(*(table if word == "TABLE" else word for word in words[1:]))
     again = knnbayes.load("again.h5")
     assert {word for word in options.split() if word.startswith("--")} <= set(words)
-    # The command names each column's role, however the first fit found it. The schema holds those.
-    roles = dict.fromkeys(("label", "id", "group", "drop", "categorical"))
-    assert replace(again.settings, **roles) == replace(first.settings, **roles)
-    assert again.training.schema == first.training.schema
+    assert (again.settings, again.training.schema) == (first.settings, first.training.schema)
     assert np.array_equal(again.held_out_probabilities, first.held_out_probabilities)
 
 
