@@ -107,7 +107,11 @@ def test_costs_move_the_prediction(cli, refused, models):
     p = result.numbers()[:, 1]
     assert [row["prediction"] for row in result.rows] == list(np.where(p > 0.1, "1", "0"))
     assert result.numbers("expected_cost")[:, 0] == pytest.approx(np.minimum(9 * p, 1 - p))
-    for text, cause in (("2: {0: 1}", "'2' is not a class"), ("1: {0: much}", "not a number"), ("1: 4", "for each true class")):
+    for text, cause in (
+        ("2: {0: 1}", "'2' is not a class"),
+        ("1: {0: much}", "not a number"),
+        ("1: 4", "for each true class"),
+    ):
         Path("costs.yaml").write_text(text)
         assert cause in refused("predict", models("dnn"), TEST, "--costs", "costs.yaml")
 
