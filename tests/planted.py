@@ -3,12 +3,11 @@
 import numpy as np
 from scipy.special import expit
 
-from knnbayes.pipeline.fit import build_model
+import knnbayes
+from knnbayes.requests import Scoring
 from knnbayes.studies.report import assess_by_crossval, assess_on_table
 from knnbayes.studies.runner import Runner
-from knnbayes.support.workers import INLINE
 from knnbayes.tables.schema import QueryBlock
-from knnbayes.tables.training import read_training
 
 NAMES = ("rising", "falling", "u", "noise")
 
@@ -31,11 +30,11 @@ def assessed(table, settings, seed, test=None, names=NAMES):
     """By cross-validation, or on a test table. Both tables are points, labels from 0, and groups."""
     points, labels, groups = table
     columns = dict(zip(names, points.T, strict=True))
-    model = build_model(read_training(columns, labels=labels, groups=groups), settings, seed, INLINE)
+    model = knnbayes.fit(columns, labels, settings, groups=groups, seed=seed, jobs=1)
     if test is None:
-        return assess_by_crossval(model, seed, Runner())
+        return assess_by_crossval(model, Scoring(), seed, Runner())
     block = QueryBlock(test[0], labels=test[1], groups=None if test[2] is None else tuple(f"new {g}" for g in test[2]))
-    return assess_on_table(model, "test", [block], Runner())
+    return assess_on_table(model, "test", [block], Scoring(), Runner())
 
 
 def rises(assessment):

@@ -1,9 +1,17 @@
-"""Small training rows for the tests of `auto`, and their squared distances by the plain formula."""
+"""Small training rows for the tests of `auto`, its fit to them, and their squared distances by the plain formula."""
+
+from functools import partial
+from unittest import mock
 
 import numpy as np
 
+from knnbayes import Settings
+from knnbayes.classifiers.auto import classifier
+from knnbayes.classifiers.auto.cross_validation import make_plan
+from knnbayes.classifiers.protocol import Job
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import RankMetric
+from knnbayes.support.workers import INLINE
 
 
 def rows_of(points, labels, copies=None, class_count=None):
@@ -11,6 +19,19 @@ def rows_of(points, labels, copies=None, class_count=None):
     copies = np.ones(len(labels), np.int64) if copies is None else np.asarray(copies)
     order = np.lexsort((labels, *points.T[::-1]))
     return Rows(points[order], labels[order], copies[order], class_count or int(labels.max()) + 1)
+
+
+def fit_auto(rows, workers=INLINE):
+    return classifier.AutoClassifier.fit(Job(rows, Settings(), 0, workers))[0]
+
+
+def other_folds(seed):
+    """Inside this block, `auto` deals other folds than those that the table's content gives."""
+    return mock.patch.object(classifier, "make_plan", partial(make_plan, seed=seed))
+
+
+def metric_shares(model):
+    return model.summary(np.arange(model.rows.class_count))["metric_shares"]
 
 
 def blobs(count, coordinates=2, classes=2, gap=2.5, seed=0):

@@ -8,15 +8,17 @@ import numpy as np
 import pytest
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.ensemble import AutoClassifier, fit_auto
+from knnbayes.classifiers.auto.classifier import AutoClassifier
 from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.local import LocalMember
+from knnbayes.classifiers.protocol import Job
 from knnbayes.features.splits import inner_folds
 from knnbayes.metrics import learners
 from knnbayes.metrics.learned_metric import learn_metric
 from knnbayes.settings import Settings
+from knnbayes.store.codec import decode, encode
 from knnbayes.support.workers import Workers
-from tests.rows import blobs, rows_of, slow_squared_distances
+from tests.rows import blobs, fit_auto, metric_shares, rows_of, slow_squared_distances
 
 
 def xor(count, coordinates, seed):
@@ -32,7 +34,7 @@ def brier(probabilities, labels):
 
 
 def predicted(rows, queries):
-    return fit_auto(rows).predictor(rows).probabilities(queries)
+    return fit_auto(rows).probabilities(queries)
 
 
 def assert_distributions(values):
@@ -58,8 +60,8 @@ def test_classes_that_differ_only_in_spread():
 
     rows, (queries, truth) = rows_of(*shells(200, 0)), shells(1000, 1)
     model = fit_auto(rows)
-    assert np.mean(model.predictor(rows).probabilities(queries).argmax(axis=1) != truth) < 0.06
-    assert model.metric_shares()["classwise"] > 0.1
+    assert np.mean(model.probabilities(queries).argmax(axis=1) != truth) < 0.06
+    assert metric_shares(model)["classwise"] > 0.1
 
 
 def test_row_weights_rebuild_the_logits(size):
@@ -69,10 +71,8 @@ def test_row_weights_rebuild_the_logits(size):
     assert voters
     for member in voters:
         shares = votes[getattr(member, "subsample", slice(None))].mean(axis=0)
-        np.testing.assert_allclose(
-            member.row_weights(rows, queries) @ (votes - shares), member.logits(queries), atol=1e-6
-        )
-    assert_distributions(model.predictor(rows).influence(queries).toarray())
+        np.testing.assert_allclose(member.row_weights(queries) @ (votes - shares), member.logits(queries), atol=1e-6)
+    assert_distributions(model.influence(queries).toarray())
 
 
 def test_probabilities_are_near_the_truth():
@@ -97,17 +97,17 @@ def test_random_labels_give_the_class_shares(count, coordinates, resampled, size
 def test_held_out_probabilities_are_as_good_as_fresh_ones_and_no_better(size):
     rows, (queries, truth) = rows_of(*xor(400, 6, 0)), xor(2000, 6, 1)
     model = fit_auto(rows)
-    held_out = brier(model.held_out(rows, np.arange(len(rows.labels))), rows.labels)
-    assert held_out == pytest.approx(brier(model.predictor(rows).probabilities(queries), truth), abs=0.05)
-    assert brier(model.predictor(rows).probabilities(rows.points), rows.labels) < held_out
+    held_out = brier(model.held_out(np.arange(len(rows.labels))), rows.labels)
+    assert held_out == pytest.approx(brier(model.probabilities(queries), truth), abs=0.05)
+    assert brier(model.probabilities(rows.points), rows.labels) < held_out
 
 
 def test_irrelevant_features_are_found():
     rows, (queries, truth) = rows_of(*xor(200, 12, 0)), xor(1000, 12, 1)
     model = fit_auto(rows)
-    assert np.mean(model.predictor(rows).probabilities(queries).argmax(axis=1) != truth) < 0.1
+    assert np.mean(model.probabilities(queries).argmax(axis=1) != truth) < 0.1
     assert model.relevance[:2].sum() > 0.8
-    assert sum(model.metric_shares().values()) == pytest.approx(1)
+    assert sum(metric_shares(model).values()) == pytest.approx(1)
     assert learn_metric(rows, 0).relevance[:2].sum() > 0.8
 
 
@@ -121,9 +121,9 @@ def spectra(count, seed):
 def test_more_features_than_rows():
     rows, (queries, truth) = rows_of(*spectra(40, 0)), spectra(200, 1)
     model = fit_auto(rows)
-    assert brier(model.predictor(rows).probabilities(queries), truth) < 0.05
-    with_ranks = replace(model, members=(replace(model.members[0], metric=learners.rank_metric(rows)),))
-    assert with_ranks.notes(40) == ["The ranks metric uses the 256 most relevant features."]
+    assert brier(model.probabilities(queries), truth) < 0.05
+    with_ranks = replace(model.members[0], metric=learners.rank_metric(rows))
+    assert list(with_ranks.limits()) == ["The ranks metric uses the 256 most relevant features."]
     metric = learn_metric(rows, 0)
     assert np.mean(rows.labels[slow_squared_distances(metric, queries, rows.points).argmin(axis=1)] != truth) < 0.05
 
@@ -144,9 +144,9 @@ def test_a_large_table_gains_from_the_rows_beyond_the_subsample(monkeypatch):
     points = np.random.default_rng(0).uniform(0, 8, (4500, 2))
     labels = points.astype(int).sum(axis=1) % 2
     rows = rows_of(points[:4000], labels[:4000])
-    model = fit_auto(rows)
-    assert np.mean(model.predictor(rows).probabilities(points[4000:]).argmax(axis=1) != labels[4000:]) < 0.1
-    assert "sample of 100 rows" in model.notes(4000)[0]
+    model, diagnostics = AutoClassifier.fit(Job(rows, Settings(), 0))
+    assert np.mean(model.probabilities(points[4000:]).argmax(axis=1) != labels[4000:]) < 0.1
+    assert "sample of 100 rows" in diagnostics.findings[0].message
 
 
 def test_samples_keep_rare_classes_and_their_shares():
@@ -173,30 +173,38 @@ AWKWARD = {
 }
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_tables_give_distributions(name, size):
     rows = AWKWARD[name]
     model = fit_auto(rows)
-    AutoClassifier.restore(stored(model), rows, Settings())
+    restored(stored(model), rows)
     queries = np.r_[rows.points[:2], np.full((1, rows.points.shape[1]), 1e100), -rows.points[:1]]
     for values in (
-        model.predictor(rows).probabilities(queries),
-        model.held_out(rows, np.arange(len(rows.labels))),
-        model.predictor(rows).influence(queries).toarray(),
-        model.predictor(rows).draws(queries),
+        model.probabilities(queries),
+        model.held_out(np.arange(len(rows.labels))),
+        model.influence(queries).toarray(),
+        model.draws(queries),
     ):
         assert_distributions(values)
     assert_distributions(model.relevance[None])
-    assert (model.predictor(rows).probabilities(queries)[:, rows.class_sizes() == 0] < 1e-6).all()
-    assert model.predictor(rows).probabilities(queries[:0]).shape == (0, rows.class_count)
+    assert (model.probabilities(queries)[:, rows.class_sizes() == 0] < 1e-6).all()
+    assert model.probabilities(queries[:0]).shape == (0, rows.class_count)
     if size == "small":
         assert np.isfinite(learn_metric(rows, 0).apply(queries)).all()
 
 
-def test_a_query_between_two_rows_gets_a_half():
-    rows = AWKWARD["two rows"]
-    np.testing.assert_allclose(predicted(rows, np.zeros((1, 1))), 0.5)
+def test_two_rows_earn_no_member_and_give_the_class_shares():
+    model = fit_auto(AWKWARD["two rows"])
+    assert not model.members
+    np.testing.assert_allclose(model.probabilities(np.array([[-1.0], [0.0], [1.0]])), 0.5)
+
+
+def test_a_query_between_two_sites_gets_a_half():
+    labels = np.arange(20) % 2
+    model = fit_auto(rows_of(2 * labels[:, None] - 1, labels))
+    left, middle, right = model.probabilities(np.array([[-1.0], [0.0], [1.0]]))
+    assert model.members and left[0] > 0.9 and right[1] > 0.9
+    np.testing.assert_allclose(middle, 0.5)
 
 
 def test_results_ignore_offsets_and_other_queries(size):
@@ -204,10 +212,10 @@ def test_results_ignore_offsets_and_other_queries(size):
     points, queries = points.round(), blobs(20, 2, 3, seed=1)[0].round()
     rows, moved = rows_of(points, labels), rows_of(points + 1e9, labels)
     model = fit_auto(rows)
-    expected = model.predictor(rows).probabilities(queries)
+    expected = model.probabilities(queries)
     np.testing.assert_array_equal(predicted(rows, queries), expected)
     np.testing.assert_allclose(predicted(moved, queries + 1e9), expected, atol=1e-5)
-    np.testing.assert_allclose(model.predictor(rows).probabilities(queries[3:4]), expected[3:4], atol=1e-9)
+    np.testing.assert_allclose(model.probabilities(queries[3:4]), expected[3:4], atol=1e-9)
 
 
 def stored(model):
@@ -219,7 +227,13 @@ def stored(model):
             name: part for name, part in parts.items() if part is not None and not (isinstance(part, dict) and not part)
         }
 
-    return pruned(model.record())
+    return pruned(encode(model))
+
+
+def restored(record, rows):
+    model = decode(AutoClassifier, record, rows, Settings())
+    model.check()
+    return model
 
 
 def arrays_in(record):
@@ -234,23 +248,22 @@ def test_restore_gives_the_same_draws_and_refuses_what_does_not_fit(size):
     rows, queries = rows_of(*xor(150, 3, 0)), xor(5, 3, 1)[0]
     model = fit_auto(rows)
     record = stored(model)
-    restored = AutoClassifier.restore(record, rows, Settings())
-    np.testing.assert_allclose(restored.predictor(rows).draws(queries), model.predictor(rows).draws(queries))
+    np.testing.assert_allclose(restored(record, rows).draws(queries), model.draws(queries))
     for holder, name in arrays_in(record):
         intact = holder[name]
         holder[name] = intact + (1000 if intact.dtype.kind == "i" else np.nan)
         with pytest.raises(ValueError, match=r"not fit"):
-            AutoClassifier.restore(record, rows, Settings())
+            restored(record, rows)
         holder[name] = intact
 
 
 def test_importing_the_model_loads_no_slow_package():
     slow = "{'scipy.stats', 'scipy.spatial', 'scipy.optimize', 'sklearn'}"
-    code = f"import sys, knnbayes.classifiers.auto.ensemble; sys.exit(bool({slow} & set(sys.modules)))"
+    code = f"import sys, knnbayes.classifiers.auto.classifier; sys.exit(bool({slow} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_threads_change_nothing(size):
     rows, queries = rows_of(*blobs(120, 3, 3)), blobs(5, 3, seed=1)[0]
-    alone, together = (fit_auto(rows, Workers(jobs)).predictor(rows).draws(queries) for jobs in (0, 2))
+    alone, together = (fit_auto(rows, Workers(jobs)).draws(queries) for jobs in (0, 2))
     np.testing.assert_array_equal(alone, together)

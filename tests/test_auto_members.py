@@ -16,13 +16,13 @@ from knnbayes.classifiers.auto import boosting
 from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.levels import LevelMember
 from knnbayes.classifiers.auto.linear import LinearMember, posterior_mode
-from knnbayes.classifiers.auto.local import LocalMember, Sites
-from knnbayes.classifiers.auto.predictor import AutoPredictor
+from knnbayes.classifiers.auto.local import LocalMember
+from knnbayes.classifiers.auto.member import Candidate, TrainingSet
 from knnbayes.features.rows import independence
 from knnbayes.metrics import forest, learners
 from knnbayes.metrics.kernel_ridge import KernelRidge
 from knnbayes.metrics.sparse import _replace_by_gradients, sparse_metric, unskew
-from tests.rows import blobs, rows_of, slow_squared_distances
+from tests.rows import blobs, fit_auto, rows_of, slow_squared_distances
 
 LEARNERS = [
     learners.plain_metric,
@@ -32,6 +32,13 @@ LEARNERS = [
     learners.class_metric,
     sparse_metric,
 ]
+
+
+def fitted(rule, rows, metric, settings, slopes):
+    """A member of this kind, fitted to all the rows."""
+    count = len(rows.labels)
+    training = TrainingSet(rows, np.ones(count, bool), np.arange(count), np.arange(rows.class_count))
+    return rule.fit(training, Candidate(rule, np.array(settings, float), lambda _: metric), np.array(slopes, float))
 
 
 def slow_vote(rows, metric, query, length_scale, ridge, chosen=None):
@@ -55,7 +62,7 @@ def resample():
 @pytest.mark.parametrize("learn", LEARNERS)
 def test_kernel_member_matches_the_formula(learn, resample):
     metric, queries = learn(resample), blobs(4, 3, seed=2)[0]
-    member = KernelMember.fit(resample, np.arange(60), metric, np.array([[0.5, 0.1], [5, 0.01]]), np.array([2.0, 3.0]))
+    member = fitted(KernelMember, resample, metric, [[0.5, 0.1], [5, 0.01]], [2, 3])
 
     def slow(rows):
         return [2 * slow_vote(rows, metric, q, 0.5, 0.1) + 3 * slow_vote(rows, metric, q, 5, 0.01) for q in queries]
@@ -67,7 +74,7 @@ def test_kernel_member_matches_the_formula(learn, resample):
 @pytest.mark.parametrize("learn", LEARNERS)
 def test_local_member_matches_the_formula(learn, resample):
     metric = learn(resample)
-    member = LocalMember(np.ones(1), metric, np.array([1.5]), np.array([0.2]), 8, Sites(resample, metric))
+    member = LocalMember(resample, np.ones(1), metric, np.array([1.5]), np.array([0.2]), 8)
     sites = np.unique(resample.points, axis=0)
 
     def slow(row, left_out):
@@ -118,7 +125,7 @@ def test_class_metric_matches_the_formula(coordinates):
 def test_a_tie_too_wide_for_the_local_member_favours_no_class():
     rows = rows_of(np.eye(30), np.arange(30) // 15)
     metric = learners.plain_metric(rows)
-    member = LocalMember(np.ones(1), metric, np.ones(1), np.ones(1), 4, Sites(rows, metric))
+    member = LocalMember(rows, np.ones(1), metric, np.ones(1), np.ones(1), 4)
     np.testing.assert_allclose(member.logits(np.zeros((1, 30))), 0)
 
 
@@ -140,8 +147,8 @@ def test_the_linear_rule_finds_the_mode_of_a_general_optimiser(seed, classes):
 
 def test_the_linear_rule_is_a_sum_of_votes():
     rows, queries = rows_of(*blobs(80, 3)), blobs(5, 3, seed=1)[0]
-    member = LinearMember.fit(rows, np.arange(80), learners.plain_metric(rows), np.array([[1, 0.5]]), np.ones(1))
-    votes = member.row_weights(rows, queries) @ (2 * np.eye(2)[rows.labels] - 1)
+    member = fitted(LinearMember, rows, learners.plain_metric(rows), [[1, 0.5]], [1])
+    votes = member.row_weights(queries) @ (2 * np.eye(2)[rows.labels] - 1)
     np.testing.assert_allclose(member.logits(queries) - member.gradients[0, 0], votes, atol=0.05)
 
 
@@ -226,7 +233,7 @@ def test_boosted_trees_find_an_interaction_and_sum_their_stages():
     points = np.random.default_rng(0).uniform(size=(1500, 6))
     labels = (points[:, 2] > 0.4) * (1 + (points[:, 5] < 0.7))
     rows, queries = rows_of(points[:1000], labels[:1000]), points[1000:]
-    member = boosting.BoostedMember.fit(rows, np.arange(3), np.array([[20.0], [60.0]]), np.array([0.3, 0.6]))
+    member = boosting.BoostedMember.grown(rows, np.arange(3), np.array([20, 60]), np.array([0.3, 0.6]))
     np.testing.assert_allclose(member.logits(queries), np.tensordot(member.slopes, member.votes(queries), 1))
     assert np.mean(member.logits(queries).argmax(axis=1) != labels[1000:]) < 0.03
     assert member.relevance()[[2, 5]].sum() > 0.9
@@ -236,7 +243,7 @@ def test_level_effects_are_a_ridge_regression_on_indicators():
     rng = np.random.default_rng(0)
     levels, labels = rng.integers(6, size=(90, 2)) * 1.0, rng.integers(3, size=90)
     rows = replace(rows_of(np.arange(90)[:, None], labels), levels=levels)
-    member = LevelMember.fit(rows, np.arange(3), np.array([[2.0]]), np.ones(1))
+    member = fitted(LevelMember, rows, None, [[2]], [1])
     design = np.c_[np.ones(90), np.eye(6)[levels[:, 0].astype(int)], np.eye(6)[levels[:, 1].astype(int)]]
     dense = posterior_mode(design, np.eye(3)[labels].T, np.r_[1e-3, np.full(12, 2.0)], np.zeros((3, 13)))
     logits = member.logits(levels) + np.log(rows.class_shares()) / 2
@@ -247,6 +254,6 @@ def test_level_effects_are_a_ridge_regression_on_indicators():
 
 def test_where_every_weight_is_negative_every_row_counts_alike():
     rows = rows_of(*blobs(10, 2))
-    against = SimpleNamespace(row_weights=lambda rows, queries: csr_array(-np.ones((len(queries), 10))))
-    shares = AutoPredictor(rows, np.zeros(2), (against,), None).influence(rows.points[:3])
+    against = SimpleNamespace(row_weights=lambda queries: csr_array(-np.ones((len(queries), 10))))
+    shares = replace(fit_auto(rows), members=(against,)).influence(rows.points[:3])
     np.testing.assert_allclose(shares.toarray(), 0.1)

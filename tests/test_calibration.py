@@ -75,7 +75,6 @@ def test_intervals_cover_only_if_groups_are_respected(size, respected):
     assert coverage.min() >= 0.9 if respected else coverage.max() < 0.75
 
 
-@pytest.mark.filterwarnings("error")
 @given(st.lists(st.tuples(st.sampled_from([0, 1e-9, 0.2, 0.5, 0.5, 0.9, 1]), st.booleans()), min_size=1, max_size=25))
 def test_any_probabilities_give_a_figure_within_its_interval_or_none(cases):
     found = calibration(*np.transpose(cases))

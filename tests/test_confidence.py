@@ -13,12 +13,11 @@ from scipy.stats import beta
 
 import knnbayes
 from knnbayes.classifiers.auto.dirichlet import DRAW_COUNT, LEAST_SHAPE, dirichlet_draws, lattice
-from knnbayes.classifiers.auto.ensemble import fit_auto
+from knnbayes.classifiers.auto.ensemble import probability_variances, smoothed
 from knnbayes.classifiers.auto.member import Covariance
-from knnbayes.classifiers.auto.predictor import probability_variances, smoothed
 from knnbayes.classifiers.auto.variance import explaining_root
 from knnbayes.uncertainty.intervals import interval_ends
-from tests.rows import blobs, rows_of
+from tests.rows import blobs, fit_auto, rows_of
 
 
 def answers(values, labels, queries, groups=None, seed=1, interval="confidence", **settings):
@@ -62,10 +61,10 @@ def test_draws_are_distributions_with_the_given_means(seed, classes):
 @pytest.mark.parametrize("coordinates", [2, 12])
 def test_the_probability_is_the_mean_of_draws_that_ignore_other_queries(coordinates):
     rows, queries = rows_of(*blobs(90, coordinates, 3)), blobs(50, coordinates, 3, seed=1)[0]
-    predictor = fit_auto(rows).predictor(rows)
-    draws = predictor.draws(queries)
-    np.testing.assert_allclose(draws.mean(axis=2), predictor.probabilities(queries), atol=1e-6)
-    np.testing.assert_allclose(predictor.draws(queries[7:8]), draws[7:8], atol=1e-6)
+    model = fit_auto(rows)
+    draws = model.draws(queries)
+    np.testing.assert_allclose(draws.mean(axis=2), model.probabilities(queries), atol=1e-6)
+    np.testing.assert_allclose(model.draws(queries[7:8]), draws[7:8], atol=1e-6)
     (lower, upper), (inner_lower, inner_upper) = interval_ends(draws, 0.95), interval_ends(draws, 0.5)
     assert np.all((lower < inner_lower) & (inner_lower < inner_upper) & (inner_upper < upper))
 
@@ -75,7 +74,7 @@ def test_coverage_reaches_the_level_and_halved_intervals_fail():
     truth = expit(1.5 * (queries[:, 0] - 0.75))
     for seed in range(10):
         rows = rows_of(*blobs(120, 12, gap=1.5, seed=seed + 1))
-        ends = interval_ends(fit_auto(rows).predictor(rows).draws(queries), 0.9)[..., 1]
+        ends = interval_ends(fit_auto(rows).draws(queries), 0.9)[..., 1]
         misses.append(np.abs(truth - ends.mean(axis=0)) / (0.5 * (ends[1] - ends[0])))
 
     def shortfall_in_standard_errors(covered):
@@ -95,7 +94,8 @@ def test_narrow_in_a_pure_cluster_and_wide_far_away():
 def test_every_model_shares_autos_interval_widened_to_its_own_estimate():
     (points, labels), queries = blobs(80, 3), blobs(20, 3, seed=1)[0]
     own = answers(points, labels, queries)
-    np.testing.assert_array_equal(answers(points, labels, queries, interval="posterior"), own)
+    with pytest.raises(knnbayes.InputError, match="posterior"):
+        answers(points, labels, queries, interval="posterior")
     for settings in ({"model": "knn", "metric": "cosine"}, {"model": "knn", "scale": "none"}):
         estimate, lower, upper = answers(points, labels, queries, **settings)
         np.testing.assert_allclose(
@@ -170,7 +170,7 @@ def test_a_wild_cell_does_not_flatten_its_column(model):
 def test_a_long_tail_is_not_wild():
     points = np.exp(2 * np.random.default_rng(0).normal(size=(200, 2)))
     model = knnbayes.fit(points, np.arange(200) % 2, knnbayes.Settings(model="knn"), jobs=1)
-    prepared = model._stored.fitted.rows.points
+    prepared = model.rows.points
     np.testing.assert_allclose(
         np.sort(prepared.max(axis=0)), np.sort(((points - points.mean(0)) / points.std(0)).max(0))
     )
@@ -185,9 +185,9 @@ def test_the_variance_of_a_probability_is_that_of_noisy_logits():
 
 def test_the_variance_is_that_of_a_draw_from_the_stack_or_the_normals():
     rows, queries = rows_of(*blobs(100)), blobs(20, seed=1)[0]
-    both = fit_auto(rows).predictor(rows)
-    mixture = both.spread.mixture
-    stack_alone = replace(both, spread=replace(both.spread, mixture=None))
+    both = fit_auto(rows)
+    mixture = both.mixture
+    stack_alone = replace(both, mixture=None)
     (first, first_variances), (second, second_variances) = stack_alone.moments(queries), mixture.moments(queries)
     second, weights = smoothed(second, rows, 100), mixture.weights(queries)
     squares = (1 - weights) * (first_variances + first**2) + weights * (second_variances + second**2)

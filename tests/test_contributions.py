@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import knnbayes
-from knnbayes.pipeline.contributions import all_coalitions, sampled_orders
+from knnbayes.pipeline.contributions import Attribution, all_coalitions, sampled_orders
 from tests.support import MODELS, SAMPLES, blobs, write_table
 from tests.test_checks import patients, spectra
 
@@ -60,7 +60,7 @@ def test_six_features_agree_with_enumeration_against_all_the_training_rows():
     found = model.predict(points[150:], contributions=True, positive="b").contributions
 
     def function(rows):
-        return model._stored.fitted.probabilities(rows)[:, model._stored.training.class_codes[1]]
+        return model.probabilities(rows)[:, model.classes.index("b")]
 
     slow = np.array([by_definition(function, row, points[:150]) for row in points[150:]])
     assert found.features == model.features and found.values == pytest.approx(slow, abs=0.01)
@@ -68,13 +68,33 @@ def test_six_features_agree_with_enumeration_against_all_the_training_rows():
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_they_sum_to_the_printed_probability_of_every_model(cli, models, model):
-    table = write_table("q.csv", [[0.2, 0.5], [-0.5, 0.8], ["", 0.3], ["NA", "NA"]])
+def test_every_model_prints_its_shapley_values_and_they_sum_to_its_probability(cli, models, model):
+    whole = np.array([[0.2, 0.5], [-0.5, 0.8], [0.4, 0.1]])
+    table = write_table("q.csv", [*whole, ["", 0.3], ["NA", "NA"]])
     result = cli("predict", models(model), table, "--contributions", "--prevalence", "1=0.2")
     assert list(result.rows[0])[3:] == ["explained", "baseline", "contribution_x1", "contribution_x2"]
     assert [row["explained"] for row in result.rows] == [row["prediction"] for row in result.rows]
     sums = result.numbers("baseline")[:, 0] + result.numbers("contribution_").sum(axis=1)
     assert sums == pytest.approx([float(row[f"p_{row['explained']}"]) for row in result.rows], abs=1e-9)
+
+    fitted = knnbayes.load(models(model))
+    background = Attribution(fitted).background
+    assert sorted(background.tolist()) == sorted(fitted.training.values.tolist())
+
+    def slow(row, explained, prevalence):
+        def function(rows):
+            return fitted.predict(rows, prevalence=prevalence, jobs=1).columns()[f"p_{explained}"]
+
+        return [function(background).mean(), *by_definition(function, row, background)]
+
+    printed = np.c_[result.numbers("baseline"), result.numbers("contribution_")]
+    for row, answer, found in zip(whole, result.rows, printed, strict=False):
+        assert found == pytest.approx(slow(row, answer["explained"], {"1": 0.2}), abs=1e-6)
+
+    # Values with the right sum fail if they are shared out wrongly, as do those for the training shares.
+    explained = result.rows[0]["explained"]
+    assert printed[0, [0, 2, 1]] != pytest.approx(slow(whole[0], explained, {"1": 0.2}), abs=0.01)
+    assert printed[0] != pytest.approx(slow(whole[0], explained, None), abs=0.01)
 
 
 def test_a_category_is_one_feature_and_no_other_row_or_column_order_matters():

@@ -7,9 +7,8 @@ from scipy.stats import multivariate_normal
 
 from knnbayes import tuning
 from knnbayes.classifiers.auto.cross_validation import make_plan
-from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.classifiers.auto.mixture import fit_mixture, mixture_weight, run_em
-from tests.rows import blobs, rows_of
+from tests.rows import blobs, fit_auto, metric_shares, rows_of
 
 
 def slow_em_step(points, labels, memberships, pooling):
@@ -75,7 +74,7 @@ def test_the_weight_rises_smoothly_with_the_gain_from_nothing_to_its_most():
 def test_normals_take_the_weight_only_where_the_classes_are_normal():
     rng, labels = np.random.default_rng(0), np.arange(400) % 2
     tilted = np.einsum("ni,nij->nj", rng.normal(size=(400, 5)), (rng.normal(size=(2, 5, 5)) + 2 * np.eye(5))[labels])
-    assert fit_auto(rows_of(tilted, labels)).metric_shares()["normals"] > 0.7
+    assert metric_shares(fit_auto(rows_of(tilted, labels)))["normals"] > 0.7
     square = rng.uniform(-1, 1, (400, 2))
     ring = rng.random(400) < expit(3 - 20 * np.abs(np.hypot(*square.T) - 0.6))
-    assert fit_auto(rows_of(square, ring * 1)).metric_shares().get("normals", 0) < 0.4
+    assert metric_shares(fit_auto(rows_of(square, ring * 1))).get("normals", 0) < 0.4

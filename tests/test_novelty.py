@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import knnbayes
-from knnbayes.uncertainty.per_group import subgroups
+from knnbayes.uncertainty.per_group import cut_groups
 from tests.support import SAMPLES, blobs, write_table
 from tests.test_checks import CASES, patients, spectra
 
@@ -62,8 +62,8 @@ def test_groups_of_another_size_get_the_stated_rates():
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=40), st.integers(1, 8))
-def test_subgroups_are_whole_parts_of_one_group(units, size):
-    rows, parts, owners = subgroups(np.array(units), size)
+def test_cut_groups_are_whole_parts_of_one_group(units, size):
+    rows, parts, owners = cut_groups(np.array(units), size)
     numbers, sizes = np.unique(units, return_inverse=True, return_counts=True)[1:]
     assert len(set(rows)) == len(rows) and np.array_equal(owners[parts], numbers[rows])
     assert np.array_equal(np.bincount(parts), np.minimum(sizes, size)[owners])
@@ -77,7 +77,7 @@ def test_by_class_looks_after_a_rare_and_scattered_class(caplog, model):
     fitted = knnbayes.fit(points, np.where(is_rare, "rare", "usual"), knnbayes.Settings(model=model), seed=1)
     rare, usual = rng.normal(14, 5, (500, 3)), rng.normal(size=(500, 3))
     assert fitted.predict(rare, reject=0.05).novel.mean() > 0.2
-    assert "% of 'rare'. --by-class holds it" in caplog.text
+    assert "% of 'rare'. `by_class` holds it" in caplog.text
     rates = [fitted.predict(rows, reject=0.05, by_class=True).novel.mean() for rows in (rare, usual, usual - 3)]
     assert max(rates[:2]) < 0.1 and rates[2] > 0.8
 
@@ -123,14 +123,14 @@ def test_one_class_refuses_what_needs_probabilities(cli, refused):
     assert "at least 5" in refused("fit", write_table("few.csv", *blobs(8)), "--one-class", "a")
     cli("fit", table, "--one-class", "a", "-o", "m.h5")
     for command in (["predict", "--sets"], ["predict", "--contributions"], ["bootstrap"], ["suggest"]):
-        assert "one-class" in refused(*command, "m.h5", table)
+        assert "--one-class" in refused(*command, "m.h5", table)
     for command in (
         ["crossval", "m.h5"],
         ["report", "m.h5"],
         ["plot", "m.h5", "-o", "m.png"],
         ["summary", "m.h5", "m.h5"],
     ):
-        assert "one-class" in refused(*command)
+        assert "--one-class" in refused(*command)
 
 
 def test_a_model_does_its_set_up_once_and_still_pickles(monkeypatch):

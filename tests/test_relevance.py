@@ -9,7 +9,7 @@ from sklearn.feature_selection import f_classif
 from knnbayes import Settings
 from knnbayes.features.dataset import arrange
 from knnbayes.studies import estimates
-from knnbayes.studies.relevance import Block, between_class_shares, plan_swaps
+from knnbayes.studies.relevance import FeatureBlock, between_class_shares, plan_swaps
 from knnbayes.tables.training import read_training
 from tests.planted import assessed, bands, chance, planted, rises, shapes
 
@@ -25,7 +25,7 @@ def fit_that_gives(second_class):
 
 def test_the_rises_are_those_of_swapping_one_row_at_a_time():
     points, labels, _ = planted(np.random.default_rng(0), 30)
-    blocks = [Block(np.array([0, 2])), Block(np.array([1]))]
+    blocks = [FeatureBlock(np.array([0, 2])), FeatureBlock(np.array([1]))]
     swaps = plan_swaps(blocks, points, labels, 200, seed=1)
     expected = np.zeros((30, 2))
     for row, donors in enumerate(swaps.donors):
@@ -44,7 +44,7 @@ def test_noise_that_a_model_uses_holds_zero_if_groups_are_respected(size, respec
     holds = []
     for seed in range(400):
         points, labels, _ = planted(rng, 100, size)
-        swaps = plan_swaps([Block(np.array([3]))], points, labels, 10_000, seed)
+        swaps = plan_swaps([FeatureBlock(np.array([3]))], points, labels, 10_000, seed)
         ((_, rise),) = swaps.relevances(swaps(misled, swaps.rows)["rises"], design)
         holds.append(rise.lower <= 0 <= rise.upper)
     assert np.mean(holds) >= 0.9 if respected else np.mean(holds) < 0.8

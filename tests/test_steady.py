@@ -10,10 +10,9 @@ from scipy.special import expit
 import knnbayes
 from knnbayes import tuning
 from knnbayes.classifiers.auto.candidates import KERNEL_SETTINGS, usual_candidates
+from knnbayes.classifiers.auto.classifier import AutoClassifier
 from knnbayes.classifiers.auto.cross_validation import after_pilot, make_plan, surviving_shares
-from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.classifiers.auto.kernel import KernelMember
-from knnbayes.classifiers.auto.predictor import AutoPredictor
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.features.splits import inner_folds
 from knnbayes.metrics.learners import plain_metric
@@ -190,13 +189,13 @@ def test_sets_complete_a_row_with_a_gap_and_a_rare_category_once_and_not_once_fo
     frame, labels, _ = patients(150, 3)
     frame.loc[0, "pain"] = "burning"
     model = knnbayes.fit(frame, labels, jobs=1)
-    counts, probabilities = [], AutoPredictor.probabilities
+    counts, probabilities = [], AutoClassifier.probabilities
 
     def counted(self, queries):
         counts.append(len(queries))
         return probabilities(self, queries)
 
-    monkeypatch.setattr(AutoPredictor, "probabilities", counted)
+    monkeypatch.setattr(AutoClassifier, "probabilities", counted)
     model.predict(frame[:20].assign(pain="burning", age=np.nan), sets=True, level=0.6)
     assert 20 * (1 + COMPLETIONS) < sum(counts) <= 20 * (1 + 2 * COMPLETIONS)
 
@@ -228,7 +227,7 @@ def test_a_category_with_many_levels_is_a_feature(tmp_path, monkeypatch):
     model = knnbayes.fit(frame, labels, jobs=1)
     model.save(tmp_path / "model.h5")
     answers = model.predict(queries).probabilities[:, 1]
-    assert model._stored.fitted.rows.points.shape[1] <= tuning.MOST_INDICATORS + 1
+    assert model.rows.points.shape[1] <= tuning.MOST_INDICATORS + 1
     assert rms(answers - risks) < 0.8 * rms(expit(0.6 * queries.age.to_numpy()) - risks)
     again = knnbayes.load(tmp_path / "model.h5").predict(queries, interval="confidence", explain=2)
     np.testing.assert_allclose(again.probabilities[:, 1], answers, atol=1e-6)

@@ -73,5 +73,5 @@ def test_whole_groups_are_suggested():
     groups = np.arange(90) % 30
     rows = model.suggest(blobs(90, seed=1)[0], count=4, groups=groups)
     assert len(rows) == 12 and len(set(groups[rows])) == 4 and np.array_equal(groups[rows], groups[rows[::3]].repeat(3))
-    with pytest.raises(knnbayes.InputError, match="--count"):
+    with pytest.raises(knnbayes.InputError, match="`count`"):
         model.suggest(points, count=0)

@@ -13,9 +13,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 import knnbayes
-from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.features.rows import Rows
 from tests.benchmarks.harness import heading, read, row
+from tests.rows import fit_auto, other_folds
 
 # The `dnn` error in Friel and Pettitt's talk, and the error that `auto` is asked to stay within, in per cent.
 TALK_ERRORS = {
@@ -68,7 +68,7 @@ class Auto:
         self.classifier = fit_auto(self.rows)
 
     def predict_proba(self, queries):
-        return self.classifier.predictor(self.rows).probabilities(queries)
+        return self.classifier.probabilities(queries)
 
 
 def split(name, points, labels, seed):
@@ -174,8 +174,11 @@ def compare_folds(tables):
     for name in tables.keys() & {"pima", "glass", "iris"}:
         points, labels, queries, _ = split(name, *tables[name], FIRST_SEED)
         rows = Auto(points, labels, None, 0).rows
-        fits = np.array([fit_auto(rows, seed=seed).predictor(rows).probabilities(queries) for seed in range(6)])
-        lines.append([name, f"{fits.std(axis=0, ddof=1).mean():.3f}", f"{np.ptp(fits, axis=0).max():.3f}"])
+        fits = []
+        for seed in range(6):
+            with other_folds(seed):
+                fits.append(fit_auto(rows).probabilities(queries))
+        lines.append([name, f"{np.std(fits, axis=0, ddof=1).mean():.3f}", f"{np.ptp(fits, axis=0).max():.3f}"])
     print_table("A probability under six deals of the folds", ["table", "mean sd", "widest range"], sorted(lines))
 
 

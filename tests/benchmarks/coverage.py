@@ -6,10 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 import knnbayes
-from knnbayes.studies.coverage import coverage_study, parse_estimators
-from knnbayes.studies.runner import Runner
 from knnbayes.studies.scenarios import load_scenario
-from knnbayes.support.workers import Workers, available_cores
 from tests.benchmarks.harness import heading, row
 from tests.benchmarks.intervals import figures
 from tests.benchmarks.steadiness import CHANGES
@@ -39,8 +36,9 @@ SHAPES = {
 
 
 def study(name, scenario, estimators, repeats):
-    chosen, runner = parse_estimators(list(estimators), {"scale": "none"}), Runner(Workers(available_cores()))
-    summary = coverage_study(scenario, chosen, repeats, 0.95, RESAMPLES, SEED, runner).summary()
+    summary = knnbayes.simulate_coverage(
+        scenario=scenario, estimator=estimators, repeats=repeats, replicates=RESAMPLES, seed=SEED
+    ).summary()
     for estimator, *numbers in zip(*summary.values(), strict=True):
         row(name, estimator, repeats, *(f"{number:.3f}" for number in numbers))
 
@@ -50,9 +48,9 @@ def mixtures():
         "scenario", "estimator", "repeats", "coverage", "tenth percentile", "length", "length ratio", "score", "rmse"
     )
     for estimators, repeats in PAPER.items():
-        study("ripley", load_scenario("ripley"), estimators, repeats)
+        study("ripley", "ripley", estimators, repeats)
     for path in sorted(SCENARIOS.glob("*.yaml")):
-        study(path.stem, load_scenario(str(path)), ["auto:confidence"], REPEATS)
+        study(path.stem, path, ["auto:confidence"], REPEATS)
 
 
 def shapes():

@@ -8,7 +8,7 @@ import pandas as pd
 
 import knnbayes
 from knnbayes import tuning
-from knnbayes.classifiers.auto.ensemble import memory_needed
+from knnbayes.classifiers.auto.classifier import memory_needed
 from tests.benchmarks.harness import apart, heading, knnbayes_run, row, run
 from tests.support import COMMAND
 

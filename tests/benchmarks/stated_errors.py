@@ -2,12 +2,10 @@
 
 import json
 import re
-from unittest import mock
 
 import numpy as np
 
 import knnbayes
-from knnbayes.pipeline import joint as joint_pipeline
 from tests import test_joint
 from tests.benchmarks.harness import heading, row
 
@@ -42,9 +40,9 @@ def joint_row(table, model, queries, exact):
     misses = []
     stated = []
     for seed in SEEDS:
-        with mock.patch.object(joint_pipeline, "announce") as announce:
-            misses.append(model.predict(queries, joint=True, seed=seed, jobs=1).probabilities - exact)
-        notes = " ".join(announce.call_args.args[0].notes)
+        prediction = model.predict(queries, joint=True, seed=seed, jobs=1)
+        misses.append(prediction.probabilities - exact)
+        notes = " ".join(finding.message for finding in prediction.findings)
         stated.append(float(re.search(r"a probability is at most about ([\d.]+\d)", notes)[1]))
     miss = root_mean_square(misses).max()
     row(table, model.settings.model, miss, root_mean_square(stated), miss / root_mean_square(stated))

@@ -8,9 +8,10 @@ import numpy as np
 
 from knnbayes import Settings
 from knnbayes.features.dataset import arrange
-from knnbayes.features.splits import Splits
 from knnbayes.pipeline.fit import fit_rows
-from knnbayes.studies.crossval import CALIBRATION_FIGURES, crossval
+from knnbayes.requests import Validating
+from knnbayes.studies.comparison import CALIBRATION_FIGURES
+from knnbayes.studies.crossval import compare_on_splits
 from knnbayes.studies.estimates import tested_once
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.runner import Runner
@@ -54,10 +55,10 @@ def trial(draw, splits, model, seed, with_twins):
     """Whether each interval holds its truth, and whether two models that see one half of the features each differ."""
     (points, labels), groups, (new_points, new_labels) = draw(np.random.default_rng(seed))
     training = arrange(read_training(points, labels=labels, groups=groups))
-    (found,) = crossval(training, [model], splits, seed, Runner(), costs=COSTS).performances
+    (found,) = compare_on_splits(training, [model], replace(splits, costs=COSTS), seed, Runner()).performances
     fitted = fit_rows(training, np.ones(len(labels), int), model, seed)
     units = np.arange(len(new_labels))
-    probabilities = fitted.probabilities(new_points)[:, training.class_codes]
+    probabilities = fitted.probabilities(new_points)
     truth = figures(Performance(new_labels, probabilities, tested_once(units), found.costs, found.positive))
     # A slope has no value where the classes' probabilities do not overlap, and then it makes no claim.
     held = [
@@ -67,7 +68,7 @@ def trial(draw, splits, model, seed, with_twins):
     if not with_twins:
         return [*held, np.nan]
     halves = [replace(training, values=training.values * (np.arange(points.shape[1]) % 2 == half)) for half in (0, 1)]
-    first, second = (crossval(half, [model], splits, seed, Runner()).performances[0] for half in halves)
+    first, second = (compare_on_splits(half, [model], splits, seed, Runner()).performances[0] for half in halves)
     gap = first.brier_gap(second)
     return [*held, not gap.lower <= 0 <= gap.upper]
 
@@ -82,17 +83,20 @@ def main(options):
 
 def coverage(options, parts):
     designs = {
-        "100 rows, 5 folds": (partial(normals, 100, 1, [0.7, 0.3]), Splits(5, 1)),
-        "100 rows, 5 splits in half": (partial(normals, 100, 1, [0.7, 0.3]), Splits(1, 5, 50)),
-        "40 groups of 5, 3 classes, 5 folds twice": (partial(normals, 40, 5, [0.4, 0.3, 0.3]), Splits(5, 2)),
+        "100 rows, 5 folds": (partial(normals, 100, 1, [0.7, 0.3]), Validating(folds=5)),
+        "100 rows, 5 splits in half": (partial(normals, 100, 1, [0.7, 0.3]), Validating(train_size=50, repeats=5)),
+        "40 groups of 5, 3 classes, 5 folds twice": (
+            partial(normals, 40, 5, [0.4, 0.3, 0.3]),
+            Validating(folds=5, repeats=2),
+        ),
     }
     for name in ("phoneme", "spam", "vehicle"):
         table = read(options.data / "more" / f"{name}.csv")
-        designs[f"150 rows of {name}, 10 folds"] = partial(subsample, table, 150), Splits(10, 1)
+        designs[f"150 rows of {name}, 10 folds"] = partial(subsample, table, 150), Validating(folds=10)
     cases = [(name, KNN, *design) for name, design in designs.items()]
     cases += [
         ("100 rows, 5 folds, auto", Settings(), *designs["100 rows, 5 folds"]),
-        ("40 groups of 3, 5 folds, auto", Settings(), partial(normals, 40, 3, [0.6, 0.4]), Splits(5, 1)),
+        ("40 groups of 3, 5 folds, auto", Settings(), partial(normals, 40, 3, [0.6, 0.4]), Validating(folds=5)),
     ]
     heading(
         "design", *FIGURES, "sensitivity", "specificity", "precision", "class auc", "net benefit", "called different"
