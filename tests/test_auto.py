@@ -199,12 +199,17 @@ def test_two_rows_earn_no_member_and_give_the_class_shares():
     np.testing.assert_allclose(model.probabilities(np.array([[-1.0], [0.0], [1.0]])), 0.5)
 
 
-def test_a_query_between_two_sites_gets_a_half():
+def test_a_mirrored_table_gives_mirrored_answers_and_a_half_in_the_middle():
     labels = np.arange(20) % 2
     model = fit_auto(rows_of(2 * labels[:, None] - 1, labels))
-    left, middle, right = model.probabilities(np.array([[-1.0], [0.0], [1.0]]))
-    assert model.members and left[0] > 0.9 and right[1] > 0.9
-    np.testing.assert_allclose(middle, 0.5)
+    queries = np.array([[0.01], [0.5], [1.0]])
+    right = model.probabilities(queries)
+    assert right[0, 1] < right[1, 1] < right[2, 1] and right[2, 1] > 0.9
+    np.testing.assert_allclose(model.probabilities(-queries), right[:, ::-1])
+    # A tree must send a point on its cut to one side.
+    smooth = replace(model, members=tuple(member for member in model.members if member.name != "forest"))
+    assert smooth.members
+    np.testing.assert_allclose(smooth.probabilities(np.zeros((1, 1))), 0.5)
 
 
 def test_results_ignore_offsets_and_other_queries(size):

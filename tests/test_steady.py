@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
+from scipy.stats import gmean
 
 import knnbayes
 from knnbayes import tuning
@@ -20,7 +21,7 @@ from knnbayes.metrics.sparse import sparse_metric
 from knnbayes.studies.scenarios import load_scenario
 from knnbayes.support.fading import soft_top
 from knnbayes.support.workers import INLINE
-from tests.rows import blobs, rows_of
+from tests.rows import blobs, other_folds, rows_of
 
 
 def patients(count, seed):
@@ -47,19 +48,27 @@ def rms(differences):
     return np.sqrt(np.mean(np.square(differences)))
 
 
-def test_one_cell_or_one_row_moves_the_answers_little_and_other_folds_move_them_more():
-    frame, labels, _ = patients(160, 0)
-    queries = patients(100, 1)[0]
-    before = risks_of(frame, labels, queries)
-    edited = [frame.assign(pressure=frame.pressure + 2 * (frame.index == row)) for row in range(3)]
-    by_cell = np.mean([rms(risks_of(each, labels, queries) - before) for each in edited])
-    by_row = np.mean([rms(risks_of(frame.drop(row), np.delete(labels, row), queries) - before) for row in range(3)])
-    assert by_cell < 0.005
-    assert by_row < 0.025
+def typical_moves(seeds):
+    """For one cell, one row and other folds. Single moves differ tenfold, so each is a geometric mean over tables."""
+    by_cell, by_row, by_folds = [], [], []
+    for seed in seeds:
+        frame, labels, _ = patients(160, seed)
+        queries = patients(100, 1000 + seed)[0]
+        before = risks_of(frame, labels, queries)
+        for row in range(3):
+            edited = frame.assign(pressure=frame.pressure + 2 * (frame.index == row))
+            by_cell.append(rms(risks_of(edited, labels, queries) - before))
+        by_row.append(rms(risks_of(frame[1:], labels[1:], queries) - before))
+        with other_folds(1):
+            by_folds.append(rms(risks_of(frame, labels, queries) - before))
+    return gmean(by_cell), gmean(by_row), gmean(by_folds)
 
-    rows = knnbayes.fit(frame, labels, jobs=1)._stored.fitted.rows
-    first, second = (fit_auto(rows, seed=seed).predictor(rows).probabilities(rows.points) for seed in (0, 1))
-    assert rms(first - second) > 2 * by_cell
+
+def test_one_cell_or_one_row_typically_moves_the_answers_little_and_other_folds_more_than_a_cell():
+    by_cell, by_row, by_folds = typical_moves(range(6))
+    assert 0 < by_cell < 0.005
+    assert 0 < by_row < 0.025
+    assert by_folds > 2 * by_cell
 
 
 @given(st.integers(0, 10**6))
