@@ -166,7 +166,8 @@ def test_auto_gains_from_the_order_says_so_and_tries_no_steps_if_told():
         scores += [brier(each.predict(columns[40:]), labels[40:]) for each in (untold, stopped)]
     assert scores[0] < 0.9 * scores[1] and any("SNV" in name for name in untold.summary()["metric_shares"])
     told = fit(named(CURVES), preprocess="smooth")
-    assert "'nm1000' to 'nm1595'" in untold.summary()["notes"][0]
+    (noticed,) = (finding for finding in untold.findings if finding.kind == "spectrum")
+    assert "'nm1000' to 'nm1595'" in noticed.message and noticed.message in untold.summary()["notes"]
     assert not any("SNV" in name for each in (told, stopped) for name in each.summary()["metric_shares"])
 
 
