@@ -24,7 +24,7 @@ def fit(points, labels, seed, intercepts, method="auto"):
 
 
 def advises_intercepts(model):
-    return any("`intercepts`" in warning for warning in model.summary()["warnings"])
+    return any("`intercepts=True`" in warning for warning in model.summary()["warnings"])
 
 
 def random_labels(options):
