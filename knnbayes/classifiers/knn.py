@@ -20,7 +20,7 @@ from knnbayes.findings import Finding, warning
 from knnbayes.neighbours.graph import Graph, rows_seen
 from knnbayes.neighbours.new_points import NewPoints
 from knnbayes.neighbours.weights import NEAREST, observed_votes, weights_at
-from knnbayes.support.arrays import Floats, Ints, require_numbers
+from knnbayes.support.arrays import Floats, Ints, block_slices, require_numbers
 from knnbayes.support.compiled import kernel
 from knnbayes.support.regression import fit_softmax
 
@@ -78,10 +78,10 @@ class VoteClassifier(Classifier):
         """The majority vote's error on these labelled points at k = 1, 2, ... Classes that tie share the win."""
         new_points = self._new_points_at(np.arange(1.0, len(self.error_by_k) + 1))
         credit = np.zeros(len(self.error_by_k))
-        for start in range(0, len(points), _POINTS_PER_BLOCK):
-            shares = new_points.votes(points[start : start + _POINTS_PER_BLOCK])
+        for block in block_slices(len(points), _POINTS_PER_BLOCK):
+            shares = new_points.votes(points[block])
             winners = shares > shares.max(axis=2, keepdims=True) - 1e-9
-            right = winners[np.arange(len(shares)), :, labels[start : start + _POINTS_PER_BLOCK]]
+            right = winners[np.arange(len(shares)), :, labels[block]]
             credit += (right / winners.sum(axis=2)).sum(axis=0)
         return 1 - credit / len(points)
 

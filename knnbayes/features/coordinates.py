@@ -12,7 +12,7 @@ from knnbayes.features.rows import Rows
 from knnbayes.features.spectra import Preprocessing, Spectrum, fit_preprocessing, spectrum_finding
 from knnbayes.findings import Finding
 from knnbayes.settings import Settings
-from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.arrays import Flags, Floats, Ints, are_indices
 from knnbayes.support.messages import listed
 from knnbayes.support.outliers import distance_before_jump
 from knnbayes.tables.schema import Schema
@@ -113,9 +113,8 @@ class Preparation:
         """Raise ValueError unless this can be applied to a table with so many features."""
         numbers = (self.fills, self.centres, self.factors, self.credibilities)
         if not (
-            self.sources.dtype.kind == "i"
+            are_indices(self.sources, features)
             and all(array.shape == (len(self.sources),) for array in (self.sources, self.categories, *numbers))
-            and 0 <= self.sources.min() <= self.sources.max() < features
             and np.isfinite(numbers).all()
             and self.limits.shape == (2, len(self.sources))
             and (self.limits[0] <= self.limits[1]).all()
@@ -289,9 +288,8 @@ def _spread(values: Floats, sources: Ints, categories: Ints, gaps: Flags | None 
     cells = values[:, sources]
     indicators = categories >= 0
     flags = categories == _GAP_FLAG
-    if indicators.any():
-        codes = cells[:, indicators]
-        cells[:, indicators] = np.where(np.isnan(codes), np.nan, codes == categories[indicators])
+    codes = cells[:, indicators]
+    cells[:, indicators] = np.where(np.isnan(codes), np.nan, codes == categories[indicators])
     cells[:, flags] = np.isnan(cells[:, flags]) if gaps is None else gaps[:, sources[flags]]
     return cells
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from knnbayes.findings import Finding
 from knnbayes.settings import STEPS, Settings
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Floats, Ints, are_indices
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import quoted
 from knnbayes.tables.schema import Feature, Schema
@@ -153,8 +153,7 @@ class Preprocessing:
         """Raise ValueError unless this can be applied to a table with so many features."""
         width = len(self.columns)
         if not (
-            self.columns.dtype.kind == "i"
-            and 0 <= self.columns.min() <= self.columns.max() < features
+            are_indices(self.columns, features)
             and self.columns.shape == self.wavelengths.shape == self.shapes.shape[1:] == (width,)
             and self.references.shape == (len(self.steps), width)
             and set(self.steps) <= set(STEPS)

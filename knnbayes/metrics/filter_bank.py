@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from knnbayes.features.spectra import Spectrum, snv
-from knnbayes.support.arrays import Floats, Ints, require_numbers
+from knnbayes.support.arrays import Floats, Ints, are_indices, require_numbers, sparse_rows
 from knnbayes.tables.wavelengths import stretch_starts
 
 _NARROWEST = 0.8
@@ -39,18 +39,14 @@ class FilterBank:
         return np.bincount(self.coordinates, shares @ self._matrix(parts), coordinates).astype(np.float64)
 
     def check(self, coordinates: int) -> None:
-        for indices, limit in ((self.coordinates, coordinates), (self.taps, len(self.coordinates))):
-            if not (indices.dtype.kind == "i" and 0 <= indices.min() <= indices.max() < limit):
-                raise ValueError("the indices of a spectral metric do not fit the training rows")
+        if not (are_indices(self.coordinates, coordinates) and are_indices(self.taps, len(self.coordinates))):
+            raise ValueError("the indices of a spectral metric do not fit the training rows")
         for values in (self.centres, self.units):
             require_numbers(values, (self.coordinates.size,), "a spectral metric")
         require_numbers(self.weights, (len(self.taps), self.taps.shape[-1]), "a spectral metric")
 
     def _matrix(self, entries: Floats) -> Any:
-        from scipy.sparse import csr_array
-
-        starts = np.arange(0, entries.size + 1, entries.shape[1])
-        return csr_array((entries.ravel(), self.taps.ravel(), starts), (len(entries), len(self.coordinates)))
+        return sparse_rows(entries, self.taps, len(self.coordinates))
 
 
 def gaussian_filter_bank(

@@ -8,7 +8,7 @@ import numpy as np
 from knnbayes.metrics.filter_bank import FilterBank
 from knnbayes.metrics.forest import ForestMetric
 from knnbayes.neighbours.search import manhattan_distances
-from knnbayes.support.arrays import Floats, Ints, require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, block_slices, require_indices, require_numbers
 
 # Coordinates are held within this, where squares cannot overflow and every training row is equally far already.
 _FARTHEST = 1e30
@@ -17,8 +17,18 @@ _FEWEST_TERMS_FOR_KERNEL = 4_000_000
 _POINTS_PER_BLOCK = 1024
 
 
+class SpatialMetric:
+    """A metric whose `apply` gives coordinates, which can be searched and drawn. It is Euclidean by default."""
+
+    is_spatial = True
+
+    def squared_distances(self, first: Floats, second: Floats) -> Floats:
+        """Between two sets of mapped points."""
+        return squared_distances(first, second)
+
+
 @dataclass(frozen=True)
-class LinearMetric:
+class LinearMetric(SpatialMetric):
     """Euclidean distance after x -> ((x - centre) * scales) @ axes."""
 
     kind: ClassVar[str] = "linear"
@@ -30,17 +40,10 @@ class LinearMetric:
     relevance: Floats
     """How much each coordinate matters: non-negative, and summing to 1."""
 
-    is_spatial: ClassVar[bool] = True
-    """Whether `apply` gives coordinates, which can be searched and drawn."""
-
     def apply(self, points: Floats) -> Floats:
         with np.errstate(over="ignore"):
             scaled = np.clip((points - self.centre) * self.scales, -_FARTHEST, _FARTHEST)
         return scaled if self.axes is None else scaled @ self.axes
-
-    def squared_distances(self, first: Floats, second: Floats) -> Floats:
-        """Squared distances between two sets of mapped points."""
-        return squared_distances(first, second)
 
     def check(self, coordinates: int) -> None:
         for values in (self.centre, self.scales, self.relevance):
@@ -50,7 +53,7 @@ class LinearMetric:
 
 
 @dataclass(frozen=True)
-class RankMetric:
+class RankMetric(SpatialMetric):
     """Manhattan distance between weighted ranks. A value beyond the training range takes the rank of its end."""
 
     kind: ClassVar[str] = "ranks"
@@ -62,8 +65,6 @@ class RankMetric:
     ranks: Floats
     """(columns, knots): the rank of each knot times the column's weight. Equal values share their mean rank."""
     relevance: Floats
-
-    is_spatial: ClassVar[bool] = True
 
     def apply(self, points: Floats) -> Floats:
         mapped = np.empty((len(points), len(self.columns)))
@@ -91,7 +92,7 @@ class RankMetric:
 
 
 @dataclass(frozen=True)
-class ClassMetric:
+class ClassMetric(SpatialMetric):
     """Euclidean distance between points' lists of Mahalanobis distances, one to each class under its own covariance.
 
     With z = pooled.apply(x) - means[g], the squared distance to class g is
@@ -113,22 +114,15 @@ class ClassMetric:
 
     relevance: ClassVar[None] = None
 
-    is_spatial: ClassVar[bool] = True
-
     def apply(self, points: Floats) -> Floats:
         owners = np.searchsorted(self.first_axes, np.arange(self.axes.shape[1]), side="right") - 1
         offsets = np.einsum("ad,da->a", self.means[owners], self.axes)
         squares = np.empty((len(points), len(self.means)))
-        for start in range(0, len(points), _POINTS_PER_BLOCK):
-            block = slice(start, start + _POINTS_PER_BLOCK)
+        for block in block_slices(len(points), _POINTS_PER_BLOCK):
             mapped = self.pooled.apply(points[block])
             along_axes = np.add.reduceat((mapped @ self.axes - offsets) ** 2, self.first_axes, axis=1)
             squares[block] = self.precisions * squared_distances(mapped, self.means) - along_axes
         return np.sqrt(np.maximum(squares, 0)) - self.centre
-
-    def squared_distances(self, first: Floats, second: Floats) -> Floats:
-        """Squared distances between two sets of mapped points."""
-        return squared_distances(first, second)
 
     def check(self, coordinates: int) -> None:
         what = f"the {self.name} metric"
@@ -192,7 +186,7 @@ class Unskew:
 
 
 @dataclass(frozen=True)
-class TransformedMetric:
+class TransformedMetric(SpatialMetric):
     """A linear metric between unskewed points."""
 
     kind: ClassVar[str] = "transformed"
@@ -200,17 +194,12 @@ class TransformedMetric:
     transform: Unskew
     inner: LinearMetric
 
-    is_spatial: ClassVar[bool] = True
-
     @property
     def relevance(self) -> Floats:
         return self.inner.relevance
 
     def apply(self, points: Floats) -> Floats:
         return self.inner.apply(self.transform.apply(points))
-
-    def squared_distances(self, first: Floats, second: Floats) -> Floats:
-        return squared_distances(first, second)
 
     def check(self, coordinates: int) -> None:
         self.inner.check(coordinates)

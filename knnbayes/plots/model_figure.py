@@ -92,7 +92,7 @@ def draw_maps(panel: Any, model: Model, level: float) -> None:
         _whole_space(panel, both, plane, model, level)
         return
     # An interval at a training row has seen its label, and would be too narrow. The held-out probability has not.
-    draw_rows(panel, both[0], plane, model.training.schema.classes)
+    draw_rows(panel, both[0], plane, model.classes)
     chances = plane.held_out.max(axis=1)
     order = np.argsort(-chances)
     dots = both[1].scatter(*plane.places[order].T, plane.mark_size, chances[order], cmap="cividis", vmax=1)
@@ -132,7 +132,7 @@ def _scatter(axes: Any, plane: Plane, labels: Ints, class_count: int) -> list[An
 
 
 def _whole_space(panel: Any, both: Any, plane: Plane, model: Model, level: float) -> None:
-    classes = model.training.schema.classes
+    classes = model.classes
     low = np.nanmin(plane.places, axis=0)
     high = np.nanmax(plane.places, axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 1)

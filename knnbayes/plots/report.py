@@ -103,7 +103,7 @@ def _page(assessment: Assessment, test_reading: dict[str, Any], findings: list[F
         assessment=assessment,
         performance=performance,
         facts=facts,
-        classes=model.training.schema.classes,
+        classes=model.classes,
         table=table_facts(model.training),
         file_name=file_name,
         pictures=pictures,
@@ -132,7 +132,7 @@ def _page(assessment: Assessment, test_reading: dict[str, Any], findings: list[F
 def _drawings(assessment: Assessment, plane: Plane, facts: dict[str, Any]) -> dict[str, _Drawing]:
     performance = assessment.performance
     classifier = assessment.model.classifier
-    classes = assessment.model.training.schema.classes
+    classes = assessment.model.classes
     drawings: dict[str, _Drawing] = {
         "reliability": (partial(draw_reliability, performances=[performance], classes=classes), _SQUARE),
         "rows": (partial(_map, plane=plane, classes=classes), _LARGE),

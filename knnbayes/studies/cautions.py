@@ -67,7 +67,7 @@ def _calibration(assessment: Assessment) -> Iterator[str]:
     expected = performance.probabilities[:, performance.positive].sum()
     is_biased = (ratio.lower > 1 or ratio.upper < 1) and abs(observed - expected) > _VISIBLE_GAP * len(stated)
     if is_biased:
-        name = assessment.model.training.schema.classes[performance.positive]
+        name = assessment.model.classes[performance.positive]
         yield (
             f"Its probabilities of {quoted(name)} are too {'low' if observed > expected else 'high'}: "
             f"they add up to {counted(round(expected), 'row')}, and there are {observed:,}."
@@ -138,4 +138,4 @@ def _sizes(assessment: Assessment) -> Iterator[str]:
 
 
 def _class_names(assessment: Assessment) -> np.ndarray:
-    return np.array(assessment.model.training.schema.classes, object)
+    return np.array(assessment.model.classes, object)

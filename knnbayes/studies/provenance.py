@@ -43,7 +43,7 @@ def fit_command(model: Model, file_name: str) -> str:
 def report_command(assessment: Assessment, file_name: str, test_reading: dict[str, Any]) -> str:
     """The command that would make this assessment again. `test_reading` has its options for reading --test."""
     performance = assessment.performance
-    classes = assessment.model.training.schema.classes
+    classes = assessment.model.classes
     options = {
         "test": assessment.test and assessment.test.name,
         **test_reading,

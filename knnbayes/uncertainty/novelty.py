@@ -11,9 +11,9 @@ from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.features.spectra import Spectrum
 from knnbayes.features.splits import Fold, evenly_spaced, inner_folds
 from knnbayes.metrics import learners
-from knnbayes.metrics.maps import Metric, squared_distances
+from knnbayes.metrics.maps import Metric, SpatialMetric
 from knnbayes.neighbours.search import Searcher
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Floats, Ints, block_slices
 from knnbayes.support.workers import Workers
 
 _PAIRS_AFFORDED = 40_000_000
@@ -128,7 +128,7 @@ class LearnedNovelty:
 
 
 @dataclass(frozen=True)
-class _Mahalanobis:
+class _Mahalanobis(SpatialMetric):
     """Distance under S + shrinkage * (mean variance) * I, which also counts directions that the rows do not span.
 
     A principal axis with v times the mean variance is shortened by the factor sqrt(shrinkage / (shrinkage + v)).
@@ -142,9 +142,6 @@ class _Mahalanobis:
     def apply(self, points: Floats) -> Floats:
         moved = self.transform(points)
         return moved - (moved @ self.axes.T * (1 - self.factors)) @ self.axes
-
-    def squared_distances(self, first: Floats, second: Floats) -> Floats:
-        return squared_distances(first, second)
 
 
 def _one_class_metric(points: Floats, spectrum: Spectrum | None) -> _Mahalanobis:
@@ -193,9 +190,8 @@ class _Distances:
     def logs(self, points: Floats, units: tuple[Ints, Ints] | None = None) -> Floats:
         """(points, metrics + 1) log squared distances. Rows of a point's own unit, if given, are not its neighbours."""
         squares = np.empty((len(points), len(self._metrics) + 1))
-        step = _PAIRS_PER_BLOCK // self._reference_count
         nearest = min(_NEAREST, self._reference_count)
-        for block in (slice(start, start + step) for start in range(0, len(points), step)):
+        for block in block_slices(len(points), _PAIRS_PER_BLOCK // self._reference_count):
             for place, (metric, reference) in enumerate(self._metrics):
                 distances = metric.squared_distances(metric.apply(points[block]), reference)
                 if units:

@@ -10,14 +10,14 @@ from typing import Self
 import numpy as np
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.member import Candidate, Covariance, Member, TrainingSet
+from knnbayes.classifiers.auto.member import Candidate, Covariance, Member, TrainingSet, floored_shares
 from knnbayes.features.ordering import coordinate_order, is_in_bag, ordering, row_phases
 from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.forest import binned
 from knnbayes.metrics.learners import normalised
 from knnbayes.metrics.maps import TransformedMetric
 from knnbayes.metrics.sparse import weighted_unskewed
-from knnbayes.support.arrays import Floats, Ints, require_numbers
+from knnbayes.support.arrays import Floats, Ints, are_indices, require_numbers
 from knnbayes.support.compiled import kernel
 
 _DEPTH = 6
@@ -59,7 +59,7 @@ class BoostedMember(Member):
         usable = coordinate_order(rows, order)
         usable = usable if len(usable) else np.zeros(1, np.int64)
         bins, edges = binned(rows.points.T[usable], order.ranks[usable], _BINS)
-        log_shares = np.log(np.maximum(rows.class_shares(), 0.5 / rows.copies.sum()))
+        log_shares = np.log(floored_shares(rows))
 
         splits = np.zeros((rounds.max(), _DEPTH, 2), np.int64)
         leaves = np.zeros((rounds.max(), 2**_DEPTH, rows.class_count))
@@ -84,8 +84,7 @@ class BoostedMember(Member):
         require_numbers(self.slopes, (len(self.rounds),), what)
         require_numbers(self.offsets, (self.rows.class_count,), what)
         require_numbers(self.gains, (self.rows.points.shape[1],), what)
-        has_columns = self.columns.shape == self.cuts.shape and self.columns.dtype == np.int64
-        in_range = has_columns and 0 <= self.columns.min() <= self.columns.max() < len(self.gains)
+        in_range = self.columns.shape == self.cuts.shape and are_indices(self.columns, len(self.gains))
         if not (in_range and 0 < self.rounds.min() <= self.rounds.max() <= len(self.cuts)):
             raise ValueError(f"the splits of {what} do not fit the training rows")
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from knnbayes.classifiers.auto.member import Candidate, Covariance, SubsampleMember, TrainingSet
 from knnbayes.metrics.kernel_ridge import KernelRidge, cauchy_kernel, centred_labels
-from knnbayes.support.arrays import Floats, Ints, require_numbers
+from knnbayes.support.arrays import Floats, Ints, block_slices, require_numbers
 from knnbayes.support.compiled import kernel
 
 if TYPE_CHECKING:
@@ -48,8 +48,7 @@ class KernelMember(SubsampleMember):
 
     def votes(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         votes = np.empty((len(self.slopes), len(queries), self.coefficients.shape[2]))
-        size = max(_PAIRS_PER_BLOCK // len(self.subsample), 1)
-        for block in (slice(start, start + size) for start in range(0, len(queries), size)):
+        for block in block_slices(len(queries), _PAIRS_PER_BLOCK // len(self.subsample)):
             distances = self.metric.squared_distances(self.metric.apply(queries[block]), self.points)
             for length_scale in set(self.length_scales.tolist()):
                 alike = self.length_scales == length_scale

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from knnbayes.classifiers.auto.linear import posterior_mode
-from knnbayes.classifiers.auto.member import Candidate, Member, TrainingSet
+from knnbayes.classifiers.auto.member import Candidate, Member, TrainingSet, floored_shares
 from knnbayes.features.rows import independence
-from knnbayes.support.arrays import Floats, Ints, require_numbers
+from knnbayes.support.arrays import Floats, Ints, require_numbers, sparse_rows
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class LevelMember(Member):
         design = _design(rows.levels, starts)
         sizes = rows.copies * independence(rows)
         targets = (rows.labels == np.arange(rows.class_count)[:, None]) * sizes
-        shares = np.maximum(rows.class_shares(), 0.5 / rows.copies.sum())
+        shares = floored_shares(rows)
         rows_of_term = design.T @ sizes
 
         coefficients = np.zeros((rows.class_count, starts[-1]))
@@ -75,10 +75,6 @@ class LevelMember(Member):
 
 def _design(levels: Floats, starts: Ints) -> Any:
     """(rows, terms): the intercept, then an indicator for each level."""
-    from scipy.sparse import csr_array
-
     is_known = (levels >= 0) & (levels < np.diff(starts))
     terms = np.column_stack([np.zeros(len(levels)), np.where(is_known, levels, 0) + starts[:-1]]).astype(np.int64)
-    entries = np.column_stack([np.ones(len(levels)), is_known])
-    row_starts = np.arange(len(levels) + 1) * len(starts)
-    return csr_array((entries.ravel(), terms.ravel(), row_starts), (len(levels), starts[-1]))
+    return sparse_rows(np.column_stack([np.ones(len(levels)), is_known]), terms, starts[-1])

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.member import Candidate, Covariance, SubsampleMember, TrainingSet
+from knnbayes.classifiers.auto.member import Candidate, Covariance, SubsampleMember, TrainingSet, floored_shares
 from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.learners import normalised, principal_axes
 from knnbayes.support.arrays import Floats, Ints, require_numbers
@@ -100,7 +100,7 @@ class LinearMember(SubsampleMember):
 
 def _offsets(rows: Rows) -> Floats:
     """The part of the intercepts that `Validation.offsets` supplies."""
-    return np.log(np.maximum(rows.class_shares(), 0.5 / rows.copies.sum())) / 2
+    return np.log(floored_shares(rows)) / 2
 
 
 def posterior_mode(design: Any, targets: Floats, precisions: Floats, start: Floats) -> Floats:

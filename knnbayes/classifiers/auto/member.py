@@ -11,7 +11,7 @@ import numpy as np
 from knnbayes import tuning
 from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import ClassMetric, LinearMetric, Metric, RankMetric
-from knnbayes.support.arrays import Flags, Floats, Ints, require_indices, require_numbers
+from knnbayes.support.arrays import Flags, Floats, Ints, require_indices, require_numbers, sparse_rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -211,11 +211,12 @@ class SubsampleMember(MetricMember):
 
     def among_all_rows(self, weights: Floats) -> "csr_array":
         """From (queries, subsample) to (queries, rows), with no work for the rows outside the subsample."""
-        from scipy.sparse import csr_array
+        return sparse_rows(weights, np.tile(self.subsample, len(weights)), len(self.rows.labels))
 
-        offsets = np.arange(len(weights) + 1) * len(self.subsample)
-        shape = len(weights), len(self.rows.labels)
-        return csr_array((weights.ravel(), np.tile(self.subsample, len(weights)), offsets), shape)
+
+def floored_shares(rows: Rows) -> Floats:
+    """The class shares, with half a row for a class that has none, so that their logarithms are finite."""
+    return np.maximum(rows.class_shares(), 0.5 / rows.copies.sum())
 
 
 class Opinion(ABC):

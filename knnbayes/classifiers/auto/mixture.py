@@ -18,7 +18,7 @@ from knnbayes.classifiers.auto.member import Opinion, TrainingSet
 from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.maps import LinearMetric, TransformedMetric
 from knnbayes.metrics.sparse import sparse_metric
-from knnbayes.support.arrays import Floats, Ints, require_numbers
+from knnbayes.support.arrays import Floats, Ints, block_slices, require_numbers
 from knnbayes.support.compiled import kernel
 from knnbayes.support.fading import ramp, soft_top
 
@@ -100,8 +100,7 @@ class Mixture(Opinion):
         points = self._mapped(queries)
         results = np.empty((2, len(self.fits), len(points), len(self.fits[0].means)))
         for place, fit in enumerate(self.fits):
-            size = max(_TERMS_PER_BLOCK // fit.means.size, 1)
-            for block in (slice(start, start + size) for start in range(0, len(points), size)):
+            for block in block_slices(len(points), _TERMS_PER_BLOCK // fit.means.size):
                 results[:, place, block] = fit.densities(points[block], float(self.degrees.sum()))
         return results
 
