@@ -268,7 +268,6 @@ def _predictive(
     return Normals(means, roots, log_heights, sizes, freedoms)
 
 
-@kernel
 def run_em(
     points: Floats,
     labels: Ints,
@@ -281,94 +280,60 @@ def run_em(
     means: Floats,
     covariances: Floats,
 ) -> None:
-    """Improve each row's `memberships` of its class's components, and fill in their counts, means and covariances."""
-    for _ in range(steps):
-        _maximise(points, labels, sizes, noise, pooling, memberships, counts, means, covariances)
-        _expect(points, labels, noise, counts, means, covariances, memberships)
-    _maximise(points, labels, sizes, noise, pooling, memberships, counts, means, covariances)
+    """Improve each row's `memberships` of its class's components, and fill in their counts, means and covariances.
+
+    A component with n rows and the scatter S gets the covariance (S + pooling * C) / (n + pooling) + noise. C is the
+    covariance within all the components, with one row's worth of the columns' own variances.
+    """
+    own_variances = np.diag(0.25 * np.maximum(1 - noise, 0))
+    for step in range(steps + 1):
+        _sum_moments(points, labels, sizes, memberships, counts, means, covariances)
+        means /= counts[..., None]
+        scatters = covariances - np.einsum("gk,gka,gkb->gkab", counts, means, means)
+        freedoms = counts**2 / (counts + 1)
+        shared = (scatters.sum(axis=(0, 1)) + own_variances) / (freedoms.sum() + 1)
+        covariances[:] = (scatters + pooling * shared) / (freedoms + pooling)[..., None, None] + np.diag(noise)
+        if step < steps:
+            precisions = np.linalg.inv(covariances)
+            log_widths = (np.linalg.slogdet(covariances)[1] + precisions.diagonal(axis1=2, axis2=3) @ noise) / 2
+            _share_rows(points, labels, np.log(counts + 0.5) - log_widths, means, precisions, memberships)
 
 
 @kernel
-def _maximise(
-    points: Floats,
-    labels: Ints,
-    sizes: Floats,
-    noise: Floats,
-    pooling: float,
-    memberships: Floats,
-    counts: Floats,
-    means: Floats,
-    covariances: Floats,
+def _sum_moments(
+    points: Floats, labels: Ints, sizes: Floats, memberships: Floats, counts: Floats, sums: Floats, products: Floats
 ) -> None:
-    """A component with n rows and the scatter S gets the covariance (S + pooling * C) / (n + pooling) + noise.
-
-    C is the covariance within all the components, with one row's worth of the columns' own variances.
-    """
-    classes, components, columns = means.shape
+    """Fill in each component's weighted count of rows, sum of points, and sum of their outer products."""
+    _, components, columns = sums.shape
     counts[:] = 1e-6
-    means[:] = 0.0
-    covariances[:] = 0.0
-    for row in range(len(points)):
-        label = labels[row]
+    sums[:] = 0.0
+    products[:] = 0.0
+    for row, label in enumerate(labels):
         for part in range(components):
             weight = sizes[row] * memberships[row, part]
             counts[label, part] += weight
             for a in range(columns):
                 weighted = weight * points[row, a]
-                means[label, part, a] += weighted
-                for b in range(a + 1):
-                    covariances[label, part, a, b] += weighted * points[row, b]
-    shared = np.zeros((columns, columns))
-    freedom = 1.0
-    for label in range(classes):
-        for part in range(components):
-            freedom += counts[label, part] ** 2 / (counts[label, part] + 1)
-            for a in range(columns):
-                means[label, part, a] /= counts[label, part]
-                for b in range(a + 1):
-                    covariances[label, part, a, b] -= (
-                        counts[label, part] * means[label, part, a] * means[label, part, b]
-                    )
-                    shared[a, b] += covariances[label, part, a, b]
-    for a in range(columns):
-        shared[a, a] += 0.25 * max(1 - noise[a], 0.0)
-    for label in range(classes):
-        for part in range(components):
-            total = counts[label, part] ** 2 / (counts[label, part] + 1) + pooling
-            for a in range(columns):
-                for b in range(a + 1):
-                    value = (covariances[label, part, a, b] + pooling * shared[a, b] / freedom) / total
-                    covariances[label, part, a, b] = value + noise[a] * (a == b)
-                    covariances[label, part, b, a] = covariances[label, part, a, b]
+                sums[label, part, a] += weighted
+                for b in range(columns):
+                    products[label, part, a, b] += weighted * points[row, b]
 
 
 @kernel
-def _expect(
-    points: Floats, labels: Ints, noise: Floats, counts: Floats, means: Floats, covariances: Floats, memberships: Floats
+def _share_rows(
+    points: Floats, labels: Ints, log_heights: Floats, means: Floats, precisions: Floats, memberships: Floats
 ) -> None:
     """Share each row among its class's components, in proportion to their densities there."""
-    classes, components, columns = means.shape
-    whitenings = np.zeros(covariances.shape)
-    log_heights = np.empty(counts.shape)
-    for label in range(classes):
-        for part in range(components):
-            whitening = whitenings[label, part]
-            _inverse_cholesky(covariances[label, part], whitening)
-            log_heights[label, part] = np.log(counts[label, part] + 0.5)
-            for a in range(columns):
-                log_heights[label, part] += np.log(whitening[a, a])
-                for b in range(a + 1):
-                    log_heights[label, part] -= 0.5 * whitening[a, b] ** 2 * noise[b]
-    for row in range(len(points)):
-        label = labels[row]
+    _, components, columns = means.shape
+    for row, label in enumerate(labels):
         highest = -np.inf
         for part in range(components):
             log_density = log_heights[label, part]
             for a in range(columns):
                 value = 0.0
-                for b in range(a + 1):
-                    value += whitenings[label, part, a, b] * (points[row, b] - means[label, part, b])
-                log_density -= 0.5 * value * value
+                for b in range(columns):
+                    value += precisions[label, part, a, b] * (points[row, b] - means[label, part, b])
+                log_density -= 0.5 * value * (points[row, a] - means[label, part, a])
             memberships[row, part] = log_density
             highest = max(highest, log_density)
         total = 0.0
@@ -377,20 +342,3 @@ def _expect(
             total += memberships[row, part]
         for part in range(components):
             memberships[row, part] /= total
-
-
-@kernel
-def _inverse_cholesky(matrix: Floats, whitening: Floats) -> None:
-    """Fill the zeroed `whitening` with the lower triangular W for which W @ matrix @ W.T = I, by Gram and Schmidt."""
-    for a in range(len(matrix)):
-        whitening[a, a] = 1.0
-        variance = matrix[a, a]
-        for b in range(a):
-            overlap = 0.0
-            for c in range(b + 1):
-                overlap += whitening[b, c] * matrix[a, c]
-            for c in range(b + 1):
-                whitening[a, c] -= overlap * whitening[b, c]
-            variance -= overlap * overlap
-        for c in range(a + 1):
-            whitening[a, c] /= np.sqrt(max(variance, 1e-12))
