@@ -143,29 +143,14 @@ def _left_out_errors(graph: Graph, class_count: int, k_max: int) -> Floats:
     errors = np.zeros(k_max)
     votes = np.empty(class_count, np.int64)
     tied_votes = np.zeros(class_count, np.int64)
-    shared_win = 1 - 1 / np.arange(class_count + 1)
-    one = np.uint64(1)
     for site in range(len(sizes)):
-        entry = np.uint64(offsets[site])
-        stop = np.uint64(offsets[site + 1])
-        own = np.uint64(labels[site])
+        entry = offsets[site]
+        stop = offsets[site + 1]
+        own = labels[site]
         votes[:] = 0
         counted = 0
-        most_votes = 0
-        leaders = class_count
+        error = 1 - 1 / class_count
         while counted < k_max and entry < stop:
-            untied = entry + one == stop or distances[entry + one] != distances[entry]
-            if untied and sizes[neighbours[entry]] == 1:
-                # The usual step: one more vote, which can only tie with the lead or take it.
-                label = np.uint64(labels[neighbours[entry]])
-                votes[label] += 1
-                leaders = leaders * (votes[label] <= most_votes) + (votes[label] >= most_votes)
-                most_votes = max(most_votes, votes[label])
-                errors[counted] += sizes[site] * (1.0 if votes[own] < most_votes else shared_win[leaders])
-                entry += one
-                counted += 1
-                continue
-
             # A run of rows at one distance. Leads are multiplied by its length, which keeps them whole numbers.
             start = entry
             tied_rows = 0
@@ -173,20 +158,18 @@ def _left_out_errors(graph: Graph, class_count: int, k_max: int) -> Floats:
                 seen = rows_seen(sizes, copies, site, neighbours[entry])
                 tied_votes[labels[neighbours[entry]]] += seen
                 tied_rows += seen
-                entry += one
+                entry += 1
             for taken in range(1, min(tied_rows, k_max - counted) + 1):
                 ahead = equal = 0
                 for rival in range(class_count):
                     lead = (votes[rival] - votes[own]) * tied_rows + (tied_votes[rival] - tied_votes[own]) * taken
                     ahead += lead > 0
                     equal += lead == 0
-                errors[counted + taken - 1] += sizes[site] * (1.0 if ahead else shared_win[equal])
+                error = 1.0 if ahead else 1 - 1 / equal
+                errors[counted + taken - 1] += sizes[site] * error
             counted += tied_rows
-            most_votes = leaders = 0
             for rival in range(class_count):
                 votes[rival] += tied_votes[rival]
                 tied_votes[rival] = 0
-                leaders = leaders * (votes[rival] <= most_votes) + (votes[rival] >= most_votes)
-                most_votes = max(most_votes, votes[rival])
-        errors[counted:] += sizes[site] * (1.0 if votes[own] < most_votes else shared_win[leaders])
+        errors[counted:] += sizes[site] * error
     return errors / sizes.sum()

@@ -121,19 +121,14 @@ def _grow(
     columns = np.full((_TREES, _SPLITS), _NO_SPLIT, np.int64)
     last_bins = np.zeros((_TREES, _SPLITS), np.int64)
     gains = np.zeros((_TREES, _SPLITS))
-    order = np.empty(len(labels), np.int64)
     counts = np.zeros((2, class_count), np.int64)
     heads = np.empty(_MOST_BINS, np.int64)
     links = np.empty(len(labels), np.int64)
     for tree in range(_TREES):
-        starts = np.zeros(2 * _SPLITS, np.int64)
-        ends = np.zeros(2 * _SPLITS, np.int64)
-        for row in range(len(labels)):
-            if is_in_bag(phases[row], tree, share_of_rows):
-                order[ends[1]] = row
-                ends[1] += 1
+        # The node that each row has reached, or 0 for a row outside the bag.
+        nodes = np.array([int(is_in_bag(phase, tree, share_of_rows)) for phase in phases])
         for node in range(1, _SPLITS):
-            own = order[starts[node] : ends[node]]
+            own = np.flatnonzero(nodes == node)
             if len(own) < _FEWEST_ROWS_TO_SPLIT or (labels[own] == labels[own[0]]).all():
                 continue
             key = scrambled(np.uint64(tree * _SPLITS + node))
@@ -146,14 +141,8 @@ def _grow(
                     columns[tree, node] = column
                     last_bins[tree, node] = last_bin
             if columns[tree, node] != _NO_SPLIT:
-                middle = 0
-                for place in range(len(own)):
-                    if bins[columns[tree, node], own[place]] <= last_bins[tree, node]:
-                        own[middle], own[place] = own[place], own[middle]
-                        middle += 1
-                starts[2 * node] = starts[node]
-                ends[2 * node + 1] = ends[node]
-                ends[2 * node] = starts[2 * node + 1] = starts[node] + middle
+                for row in own:
+                    nodes[row] = 2 * node + (bins[columns[tree, node], row] > last_bins[tree, node])
     return columns, last_bins, gains
 
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.member import Candidate, Covariance, Member, TrainingSet, floored_shares
+from knnbayes.classifiers.auto.member import Candidate, Member, TrainingSet, floored_shares
 from knnbayes.features.ordering import coordinate_order, is_in_bag, ordering, row_phases
 from knnbayes.features.rows import Rows, independence
 from knnbayes.metrics.forest import binned
@@ -18,7 +18,7 @@ from knnbayes.metrics.learners import normalised
 from knnbayes.metrics.maps import TransformedMetric
 from knnbayes.metrics.sparse import weighted_unskewed
 from knnbayes.support.arrays import Floats, Ints, are_indices, require_numbers
-from knnbayes.support.compiled import kernel
+from knnbayes.support.compiled import inlined, kernel
 
 _DEPTH = 6
 _BINS = 64
@@ -89,24 +89,15 @@ class BoostedMember(Member):
             raise ValueError(f"the splits of {what} do not fit the training rows")
 
     def votes(self, queries: Floats) -> Floats:
-        starts = np.append(0, self.rounds[:-1])
+        by_coordinate = np.ascontiguousarray(queries.T, np.float64)
         parts = [
-            self._summed(queries, slice(start, end), np.ones(end - start))
-            for start, end in zip(starts, self.rounds, strict=True)
+            _summed_leaves(by_coordinate, self.columns[trees], self.cuts[trees], self.leaves[trees])
+            for trees in map(slice, [0, *self.rounds], self.rounds)
         ]
         return self.offsets + np.cumsum(parts, axis=0)
 
-    def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
-        weights = self.slopes @ (np.arange(len(self.cuts)) < self.rounds[:, None])
-        return self.slopes.sum() * self.offsets + self._summed(queries, slice(None), weights)
-
     def relevance(self) -> Floats:
         return self.gains
-
-    def _summed(self, queries: Floats, trees: slice, weights: Floats) -> Floats:
-        """(queries, classes): the weighted sum over some trees of the leaf that each query falls in."""
-        columns = np.ascontiguousarray(queries.T, np.float64)
-        return _summed_leaves(columns, self.columns[trees], self.cuts[trees], self.leaves[trees], weights)
 
 
 def boosted_metric(rows: Rows) -> TransformedMetric:
@@ -174,15 +165,7 @@ def _grow(
             # Each class's step also moves the others. With two classes that would double it.
             leaves[leaf, label] *= rate * (classes - 1) / classes / curvatures[leaf, label]
 
-    leaf_of_row = np.zeros(len(labels), np.uint8)
-    for depth in range(_DEPTH):
-        values = bins[splits[depth, 0]]
-        last = np.uint8(splits[depth, 1])
-        for row in range(len(labels)):
-            leaf_of_row[row] += np.uint8(values[row] > last) << np.uint8(depth)
-    for row in range(len(labels)):
-        for label in range(classes):
-            logits[row, label] += leaves[leaf_of_row[row], label]
+    _add_tree(bins, splits[:, 0], splits[:, 1].astype(np.uint8), leaves, logits)
 
 
 @kernel
@@ -222,18 +205,23 @@ def _best_split(
 
 
 @kernel
-def _summed_leaves(queries: Floats, columns: Ints, cuts: Floats, leaves: Floats, weights: Floats) -> Floats:
-    """(queries, classes), for queries that are given as (coordinates, queries)."""
-    count = queries.shape[1]
-    totals = np.zeros((count, leaves.shape[2]))
-    leaf_of_query = np.empty(count, np.uint64)
+def _summed_leaves(queries: Floats, columns: Ints, cuts: Floats, leaves: Floats) -> Floats:
+    """(queries, classes): the sum over these trees, for queries that are given as (coordinates, queries)."""
+    totals = np.zeros((queries.shape[1], leaves.shape[2]))
     for tree in range(len(cuts)):
-        leaf_of_query[:] = 0
-        for depth in range(_DEPTH):
-            values = queries[columns[tree, depth]]
-            for query in range(count):
-                leaf_of_query[query] += np.uint64(values[query] > cuts[tree, depth]) << np.uint64(depth)
-        for query in range(count):
-            for label in range(leaves.shape[2]):
-                totals[query, label] += weights[tree] * leaves[tree, leaf_of_query[query], label]
+        _add_tree(queries, columns[tree], cuts[tree], leaves[tree], totals)
     return totals
+
+
+@inlined
+def _add_tree(table: np.ndarray, columns: Ints, cuts: np.ndarray, leaves: Floats, totals: Floats) -> None:
+    """Add to each row's totals the leaf that it falls in. The (coordinates, rows) table holds values or their bins."""
+    leaf_of_row = np.zeros(len(totals), np.uint8)
+    for depth in range(_DEPTH):
+        values = table[columns[depth]]
+        cut = cuts[depth]
+        for row in range(len(totals)):
+            leaf_of_row[row] += np.uint8(values[row] > cut) << np.uint8(depth)
+    for row in range(len(totals)):
+        for label in range(leaves.shape[1]):
+            totals[row, label] += leaves[leaf_of_row[row], label]

@@ -63,16 +63,13 @@ def _gamma_draws(means: Floats, places: Floats, narrowing: Floats, strata: Ints,
     towards its mean, for a shape beyond the table's last.
     """
     draws = np.empty((*means.shape, DRAW_COUNT))
-    ordered = np.empty(DRAW_COUNT)
     for point in range(len(means)):
         for label in range(means.shape[1]):
             below = min(int(places[point, label]), len(quantiles) - 2)
             part = places[point, label] - below
             mean = means[point, label]
             kept = narrowing[point, label]
-            for stratum in range(DRAW_COUNT):
+            for draw, stratum in enumerate(strata[label]):
                 unit = (1 - part) * quantiles[below, stratum] + part * quantiles[below + 1, stratum]
-                ordered[stratum] = mean * (kept * unit + (1 - kept))
-            for draw in range(DRAW_COUNT):
-                draws[point, label, draw] = ordered[strata[label, draw]]
+                draws[point, label, draw] = mean * (kept * unit + (1 - kept))
     return draws

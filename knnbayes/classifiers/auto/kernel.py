@@ -15,7 +15,6 @@ import numpy as np
 from knnbayes.classifiers.auto.member import Candidate, Covariance, SubsampleMember, TrainingSet
 from knnbayes.metrics.kernel_ridge import KernelRidge, cauchy_kernel, centred_labels
 from knnbayes.support.arrays import Floats, Ints, block_slices, require_numbers
-from knnbayes.support.compiled import kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -54,9 +53,9 @@ class KernelMember(SubsampleMember):
                 alike = self.length_scales == length_scale
                 votes[alike, block] = cauchy_kernel(distances, length_scale) @ self.coefficients[alike]
             if prior:
-                places = self.subsample.searchsorted(prior.inducing).astype(np.uint64)
                 length_scale, variance = self.typical_prior
-                _add_covariance(prior.across[block], distances, places, length_scale, variance)
+                to_inducing = distances.take(self.subsample.searchsorted(prior.inducing), axis=1)
+                prior.across[block] += variance * cauchy_kernel(to_inducing, length_scale)
                 prior.own[block] += variance
         return votes
 
@@ -81,14 +80,3 @@ class KernelMember(SubsampleMember):
         for length_scale, ridge, slope in zip(self.length_scales, self.ridges, self.slopes, strict=True):
             inverses[length_scale] = inverses.get(length_scale, 0.0) + slope * system.inverse(length_scale, ridge)
         return inverses
-
-
-@kernel
-def _add_covariance(total: Floats, distances: Floats, places: Ints, length_scale: float, variance: float) -> None:
-    """Add variance * cauchy_kernel(distances[:, places], length_scale) to the total."""
-    chosen = np.empty(len(places))
-    for query in range(len(total)):
-        for point in range(len(places)):
-            chosen[point] = distances[query, places[point]]
-        for point in range(len(places)):
-            total[query, point] += variance * length_scale / (length_scale + chosen[point])

@@ -16,7 +16,7 @@ from knnbayes.classifiers.auto.member import Candidate, MetricMember, TrainingSe
 from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.metrics.maps import Metric, RankMetric
 from knnbayes.neighbours.search import Searcher
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Floats, Ints, block_slices
 from knnbayes.support.compiled import inlined, kernel
 
 if TYPE_CHECKING:
@@ -63,9 +63,9 @@ class LocalMember(MetricMember):
         return f"{self.metric.name}, nearest {self.neighbour_count}"
 
     def votes(self, queries: Floats) -> Floats:
-        votes = np.zeros((len(self.slopes), len(queries), len(self.sites.shares)))
+        votes = np.zeros((len(self.slopes), len(queries), self.rows.class_count))
         for block in self.sites.weigh(self, queries):
-            votes[:, block.queries] = self.sites.votes(block)
+            votes[:, block.queries] = np.einsum("sqw,qwg->sqg", block.per_copy, self.sites.votes[block.sites])
         return votes
 
     def mean_variance(self, chosen: Ints) -> float:
@@ -104,12 +104,10 @@ class Sites:
         self.points = np.ascontiguousarray(metric.apply(rows.points[self._starts[:-1]]))
         self._searcher = Searcher(self.points, "manhattan" if self._manhattan else "euclidean")
         self.sizes = np.bincount(self.of_row, rows.copies)
-        self.shares = rows.class_shares()
-        # Each site's rows of one class become one vote.
-        runs = np.flatnonzero(np.diff(self.of_row * rows.class_count + rows.labels, prepend=-1))
-        self._vote_starts = np.searchsorted(runs, self._starts)
-        self._vote_labels = rows.labels[runs].astype(np.int64)
-        self._vote_sizes = np.add.reduceat(rows.copies.astype(np.float64), runs)
+        counts = np.zeros((len(self.points), rows.class_count))
+        np.add.at(counts, (self.of_row, rows.labels), rows.copies)
+        self.votes = counts - np.outer(self.sizes, rows.class_shares())
+        """(sites, classes): the class counts, less what the class shares alone would give."""
 
     @cached_property
     def copies_by_row(self) -> "csr_array":
@@ -120,8 +118,8 @@ class Sites:
 
     def weigh(self, member: LocalMember, queries: Floats, is_own_left_out: bool = False) -> Iterator[_Block]:
         """The nearest sites of each query and their weights, a block of queries at a time."""
-        for start in range(0, len(queries), _QUERIES_PER_BLOCK):
-            mapped = member.metric.apply(queries[start : start + _QUERIES_PER_BLOCK])
+        for block in block_slices(len(queries), _QUERIES_PER_BLOCK):
+            mapped = member.metric.apply(queries[block])
             near = np.flatnonzero(np.abs(mapped).max(axis=1) < _FARTHEST)
             if len(near) == 0:
                 continue
@@ -131,29 +129,15 @@ class Sites:
             sizes[:, 0] = np.maximum(sizes[:, 0] - is_own_left_out, 0)
             squares = distances if self._manhattan else distances**2
             weights = _weights(self.points, self._manhattan, sites, squares, sizes, member.length_scales, member.ridges)
-            yield _Block(start + near, sites, weights)
-
-    def votes(self, block: _Block) -> Floats:
-        """(settings, queries, classes): the weighted class counts, less what the class shares alone would give."""
-        ballots = self._vote_starts, self._vote_labels, self._vote_sizes
-        counts = _counted(block.sites, block.per_copy, *ballots, self._rows.class_count)
-        return counts - counts.sum(axis=2, keepdims=True) * self.shares
+            yield _Block(block.start + near, sites, weights)
 
 
-@kernel
 def _padded(offsets: Ints, neighbours: Ints, distances: Floats, width: int) -> tuple[Ints, Floats]:
     """Lay the lists out as rows. A tie that runs past the width is dropped whole, so that it favours no class."""
-    sites = np.zeros((len(offsets) - 1, width), np.int64)
-    kept = np.full((len(offsets) - 1, width), np.inf)
-    for query in range(len(sites)):
-        start = offsets[query]
-        end = offsets[query + 1]
-        for entry in range(start, end):
-            if end - start > width and distances[entry] == distances[start + width]:
-                break
-            sites[query, entry - start] = neighbours[entry]
-            kept[query, entry - start] = distances[entry]
-    return sites, kept
+    entries = offsets[:-1, None] + np.arange(width + 1)
+    laid_out = np.where(entries < offsets[1:, None], distances.take(entries, mode="clip"), np.inf)
+    is_kept = laid_out[:, :-1] < laid_out[:, -1:]
+    return neighbours.take(entries[:, :-1], mode="clip") * is_kept, np.where(is_kept, laid_out[:, :-1], np.inf)
 
 
 @inlined
@@ -221,15 +205,3 @@ def _weights(
             for a in range(len(used)):
                 per_copy[setting, query, used[a]] = values[a] / sizes[query, used[a]]
     return per_copy
-
-
-@kernel
-def _counted(sites: Ints, per_copy: Floats, starts: Ints, labels: Ints, sizes: Floats, class_count: int) -> Floats:
-    """(settings, queries, classes): the sum over a query's sites of weight times the site's rows of each class."""
-    counts = np.zeros((len(per_copy), len(sites), class_count))
-    for query in range(len(sites)):
-        for place in range(sites.shape[1]):
-            for vote in range(starts[sites[query, place]], starts[sites[query, place] + 1]):
-                for setting in range(len(per_copy)):
-                    counts[setting, query, labels[vote]] += per_copy[setting, query, place] * sizes[vote]
-    return counts
