@@ -27,11 +27,10 @@ _LARGEST_COORDINATE = 1e100
 _SMALLEST_SPREAD = 1e-300
 _FALSE_FLAGS = 0.1
 """The chance that some column gets a flag when gaps fall at random. A flag of a few rows only teaches who they are."""
-_WILD_JUMP = tuning.WILD_JUMP
 _TAME_PER_WILD = 9
 _WILD_LIMIT = 2.0
-"""A cell is wild beyond a jump by the first factor in the distance from the median, if so many other cells differ from
-the median for each wild one. It is then pulled in to the last factor times the distance of the furthest tame cell."""
+"""A cell is wild beyond a jump by `tuning.WILD_JUMP` in the distance from the median, if so many other cells differ
+from the median for each wild one. It is then pulled in to this factor times the distance of the furthest tame cell."""
 
 
 @dataclass(frozen=True)
@@ -240,7 +239,7 @@ def _limits(cells: Floats, medians: Floats) -> Floats:
     """One cell of -9999 would set its column's scale, and leave all the other rows alike."""
     distances = np.abs(cells - medians)
     most_wild = (distances > 0).sum(axis=0) // (_TAME_PER_WILD + 1)
-    radius = _WILD_LIMIT * distance_before_jump(distances, _WILD_JUMP, most_wild)
+    radius = _WILD_LIMIT * distance_before_jump(distances, tuning.WILD_JUMP, most_wild)
     limits = medians + np.outer([-1, 1], radius)
     return np.where([cells.min(axis=0) < limits[0], cells.max(axis=0) > limits[1]], limits, no_limits(len(medians)))
 

@@ -79,15 +79,18 @@ class Donors:
         count = min(max(int(_SHARE_OF_DONORS * len(donors)), _FEWEST_DONORS), len(donors))
         numbers = preparation.numbers()[hidden] & (preparation.factors[hidden] > 0)
         columns = np.flatnonzero(gaps).searchsorted(preparation.sources[hidden][numbers])
+        # These turn the hidden coordinates that are numbers back into table values.
+        factors = preparation.factors[hidden][numbers]
+        limits = preparation.limits[:, hidden][:, numbers]
+        centres = preparation.centres[hidden][numbers]
         fillings = np.empty((len(points), COMPLETIONS, gaps.sum()))
         for filling, mean in zip(fillings, expected, strict=True):
             distances = ((of_donors - mean) ** 2).sum(axis=1)
             near = np.flatnonzero(distances <= np.partition(distances, count - 1)[count - 1] * (1 + 1e-6) + 1e-9)
             chosen = near[((np.arange(COMPLETIONS) + 0.5) * len(near) / COMPLETIONS).astype(np.int64)]
             filling[:] = self._values[np.ix_(donors[chosen], gaps)]
-            shifts = (mean - of_donors[chosen])[:, numbers] / preparation.factors[hidden][numbers]
-            own = np.clip(filling[:, columns], *preparation.limits[:, hidden][:, numbers])
-            centres = preparation.centres[hidden][numbers]
-            typical = centres + (mean + self._centre[hidden])[numbers] / preparation.factors[hidden][numbers]
+            shifts = (mean - of_donors[chosen])[:, numbers] / factors
+            own = np.clip(filling[:, columns], *limits)
+            typical = centres + (mean + self._centre[hidden])[numbers] / factors
             filling[:, columns] = np.where(np.isnan(own), typical, own + shifts)
         return fillings

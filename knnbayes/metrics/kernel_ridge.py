@@ -49,11 +49,8 @@ class KernelRidge:
         return lower + np.tril(lower, -1).T
 
     def _cholesky(self, length_scale: float, ridge: float) -> Floats:
-        from scipy.linalg.lapack import dpotrf
+        from scipy.linalg import cho_factor
 
         system = cauchy_kernel(self._distances, length_scale, self._system)
         system[self._places] += ridge * self._noise
-        root, failed = dpotrf(system.T, lower=True, clean=False, overwrite_a=True)
-        if failed:
-            raise np.linalg.LinAlgError("the kernel of the training rows is not positive definite")
-        return root
+        return cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)[0]

@@ -75,17 +75,18 @@ def effects(
     middles = ((np.arange(count) + 0.5) * len(rows) / count).astype(np.int64)
     background = completed_once(model, values[by_probability[middles]])
 
-    weights = [_kernel_weights(values[:, block.columns[0]], grid, held_out.design.unit_count) for block, grid in drawn]
     settings = [_block_values(values, block, grid) for block, grid in drawn]
     task = _PartialDependence(model, background, tuple(block.columns for block, _ in drawn), tuple(settings), seed)
     found = []
-    for (block, grid), near, outcome in zip(drawn, weights, runner.run(task, len(drawn), "Effects"), strict=True):
+    for (block, grid), outcome in zip(drawn, runner.run(task, len(drawn), "Effects"), strict=True):
+        leader = block.columns[0]
+        column = values[:, leader]
+        near = _kernel_weights(column, grid, held_out.design.unit_count)
         bands = {
             label: _band(grid, near, block.correlation, outcome, held_out, label)
             for label in _classes_to_draw(outcome["set"], held_out)
         }
-        observed = values[~np.isnan(values[:, block.columns[0]]), block.columns[0]]
-        found.append(Effect(training.schema.features[block.columns[0]], block, grid, bands, observed))
+        found.append(Effect(training.schema.features[leader], block, grid, bands, column[~np.isnan(column)]))
     return found
 
 

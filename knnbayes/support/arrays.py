@@ -1,4 +1,4 @@
-"""Names for the array types in signatures, a few ways to build and cut arrays, and checks of arrays that come from a file."""
+"""Names for the array types in signatures, ways to build and cut arrays, and checks of those from a file."""
 
 from collections.abc import Iterator
 from typing import Any

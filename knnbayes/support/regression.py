@@ -10,12 +10,7 @@ _TOLERANCE = 1e-10
 
 
 def fit_softmax(
-    scores: Floats,
-    counts: Floats,
-    offsets: Floats,
-    precision: Floats,
-    centre: Floats | float = 0.0,
-    start: Floats | None = None,
+    scores: Floats, counts: Floats, offsets: Floats, precision: Floats, centre: Floats | float = 0.0
 ) -> tuple[Floats, float]:
     """The posterior mode of the slopes b >= 0, followed by the intercepts a, and the negative log posterior there, in
 
@@ -23,7 +18,6 @@ def fit_softmax(
 
     Row i was seen `counts[i, g]` times with class g. `precision` is that of a normal prior about `centre`, which
     keeps the mode finite when the classes separate. If it covers the slopes alone, there are no intercepts.
-    The search for it begins at `start`, or else at the centre.
     """
     # Classes come before rows, as NumPy sums slowly along a short last axis.
     scores = np.ascontiguousarray(scores.swapaxes(1, 2))
@@ -40,7 +34,7 @@ def fit_softmax(
         logs -= np.log(np.exp(logs).sum(axis=0))
         return float((values - centre) @ precision @ (values - centre) / 2 - np.vdot(counts, logs)), np.exp(logs)
 
-    values = np.zeros(size) + (centre if start is None else start)
+    values = np.zeros(size) + centre
     floors = np.where(np.arange(size) < slopes, 0, -np.inf)
     loss, probabilities = evaluate(values)
     for _ in range(_MOST_STEPS):

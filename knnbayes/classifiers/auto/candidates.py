@@ -16,7 +16,6 @@ from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.classifiers.auto.member import Candidate
 from knnbayes.features.rows import Rows, independence
 from knnbayes.features.spectra import Spectrum, filter_window
-from knnbayes.metrics import learners
 from knnbayes.metrics.filter_bank import FilterBank, gaussian_filter_bank
 from knnbayes.metrics.forest import forest_metric
 from knnbayes.metrics.learners import (
@@ -58,11 +57,11 @@ def usual_candidates(rows: Rows) -> list[Candidate]:
     largeness = float(ramp(rows.copies @ independence(rows), *tuning.BOOSTING_ROWS))
     rounds = np.array(tuning.BOOSTING_ROUNDS, float)[:, None]
     candidates = [
-        _kernel(learners.plain_metric),
+        _kernel(plain_metric),
         _kernel(sparse_metric),
-        _kernel(learners.rank_metric),
-        _kernel(learners.whitened_metric),
-        _kernel(learners.class_metric),
+        _kernel(rank_metric),
+        _kernel(whitened_metric),
+        _kernel(class_metric),
         _FOREST,
         _kernel(boosted_metric, prior=largeness, learns_from_all=True),
         Candidate(BoostedMember, rounds, prior=tuning.BOOSTING_PRIOR * largeness),
@@ -74,7 +73,7 @@ def usual_candidates(rows: Rows) -> list[Candidate]:
 
 def logistic_candidates(rows: Rows) -> list[Candidate]:
     """The one plain linear rule stands against many that bend, and is the likeliest to be right when rows are few."""
-    candidates = [_linear(learners.plain_metric, tuning.STRONG_PRIOR)]
+    candidates = [_linear(plain_metric, tuning.STRONG_PRIOR)]
     if rows.levels is not None:
         candidates.append(Candidate(LevelMember, np.array(tuning.LEVEL_RIDGES)[:, None], prior=tuning.STRONG_PRIOR))
     return candidates
