@@ -12,7 +12,7 @@ from knnbayes.features.rows import Rows
 from knnbayes.features.spectra import Preprocessing, Spectrum, fit_preprocessing, spectrum_finding
 from knnbayes.findings import Finding
 from knnbayes.settings import Settings
-from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.arrays import Flags, Floats, Ints, are_indices
 from knnbayes.support.messages import listed
 from knnbayes.support.outliers import distance_before_jump
 from knnbayes.tables.schema import Schema
@@ -27,11 +27,10 @@ _LARGEST_COORDINATE = 1e100
 _SMALLEST_SPREAD = 1e-300
 _FALSE_FLAGS = 0.1
 """The chance that some column gets a flag when gaps fall at random. A flag of a few rows only teaches who they are."""
-_WILD_JUMP = tuning.WILD_JUMP
 _TAME_PER_WILD = 9
 _WILD_LIMIT = 2.0
-"""A cell is wild beyond a jump by the first factor in the distance from the median, if so many other cells differ from
-the median for each wild one. It is then pulled in to the last factor times the distance of the furthest tame cell."""
+"""A cell is wild beyond a jump by `tuning.WILD_JUMP` in the distance from the median, if so many other cells differ
+from the median for each wild one. It is then pulled in to this factor times the distance of the furthest tame cell."""
 
 
 @dataclass(frozen=True)
@@ -113,9 +112,8 @@ class Preparation:
         """Raise ValueError unless this can be applied to a table with so many features."""
         numbers = (self.fills, self.centres, self.factors, self.credibilities)
         if not (
-            self.sources.dtype.kind == "i"
+            are_indices(self.sources, features)
             and all(array.shape == (len(self.sources),) for array in (self.sources, self.categories, *numbers))
-            and 0 <= self.sources.min() <= self.sources.max() < features
             and np.isfinite(numbers).all()
             and self.limits.shape == (2, len(self.sources))
             and (self.limits[0] <= self.limits[1]).all()
@@ -241,7 +239,7 @@ def _limits(cells: Floats, medians: Floats) -> Floats:
     """One cell of -9999 would set its column's scale, and leave all the other rows alike."""
     distances = np.abs(cells - medians)
     most_wild = (distances > 0).sum(axis=0) // (_TAME_PER_WILD + 1)
-    radius = _WILD_LIMIT * distance_before_jump(distances, _WILD_JUMP, most_wild)
+    radius = _WILD_LIMIT * distance_before_jump(distances, tuning.WILD_JUMP, most_wild)
     limits = medians + np.outer([-1, 1], radius)
     return np.where([cells.min(axis=0) < limits[0], cells.max(axis=0) > limits[1]], limits, no_limits(len(medians)))
 
@@ -289,9 +287,8 @@ def _spread(values: Floats, sources: Ints, categories: Ints, gaps: Flags | None 
     cells = values[:, sources]
     indicators = categories >= 0
     flags = categories == _GAP_FLAG
-    if indicators.any():
-        codes = cells[:, indicators]
-        cells[:, indicators] = np.where(np.isnan(codes), np.nan, codes == categories[indicators])
+    codes = cells[:, indicators]
+    cells[:, indicators] = np.where(np.isnan(codes), np.nan, codes == categories[indicators])
     cells[:, flags] = np.isnan(cells[:, flags]) if gaps is None else gaps[:, sources[flags]]
     return cells
 
