@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
+from scipy.stats import gmean
 
 import knnbayes
 from knnbayes import tuning
 from knnbayes.classifiers.auto.candidates import KERNEL_SETTINGS, usual_candidates
+from knnbayes.classifiers.auto.classifier import AutoClassifier
 from knnbayes.classifiers.auto.cross_validation import after_pilot, make_plan, surviving_shares
-from knnbayes.classifiers.auto.ensemble import fit_auto
 from knnbayes.classifiers.auto.kernel import KernelMember
-from knnbayes.classifiers.auto.predictor import AutoPredictor
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.features.splits import inner_folds
 from knnbayes.metrics.learners import plain_metric
@@ -21,7 +21,7 @@ from knnbayes.metrics.sparse import sparse_metric
 from knnbayes.studies.scenarios import load_scenario
 from knnbayes.support.fading import soft_top
 from knnbayes.support.workers import INLINE
-from tests.rows import blobs, rows_of
+from tests.rows import blobs, other_folds, rows_of
 
 
 def patients(count, seed):
@@ -48,19 +48,27 @@ def rms(differences):
     return np.sqrt(np.mean(np.square(differences)))
 
 
-def test_one_cell_or_one_row_moves_the_answers_little_and_other_folds_move_them_more():
-    frame, labels, _ = patients(160, 0)
-    queries = patients(100, 1)[0]
-    before = risks_of(frame, labels, queries)
-    edited = [frame.assign(pressure=frame.pressure + 2 * (frame.index == row)) for row in range(3)]
-    by_cell = np.mean([rms(risks_of(each, labels, queries) - before) for each in edited])
-    by_row = np.mean([rms(risks_of(frame.drop(row), np.delete(labels, row), queries) - before) for row in range(3)])
-    assert by_cell < 0.005
-    assert by_row < 0.025
+def typical_moves(seeds):
+    """For one cell, one row and other folds. Single moves differ tenfold, so each is a geometric mean over tables."""
+    by_cell, by_row, by_folds = [], [], []
+    for seed in seeds:
+        frame, labels, _ = patients(160, seed)
+        queries = patients(100, 1000 + seed)[0]
+        before = risks_of(frame, labels, queries)
+        for row in range(3):
+            edited = frame.assign(pressure=frame.pressure + 2 * (frame.index == row))
+            by_cell.append(rms(risks_of(edited, labels, queries) - before))
+        by_row.append(rms(risks_of(frame[1:], labels[1:], queries) - before))
+        with other_folds(1):
+            by_folds.append(rms(risks_of(frame, labels, queries) - before))
+    return gmean(by_cell), gmean(by_row), gmean(by_folds)
 
-    rows = knnbayes.fit(frame, labels, jobs=1)._stored.fitted.rows
-    first, second = (fit_auto(rows, seed=seed).predictor(rows).probabilities(rows.points) for seed in (0, 1))
-    assert rms(first - second) > 2 * by_cell
+
+def test_one_cell_or_one_row_typically_moves_the_answers_little_and_other_folds_more_than_a_cell():
+    by_cell, by_row, by_folds = typical_moves(range(6))
+    assert 0 < by_cell < 0.005
+    assert 0 < by_row < 0.025
+    assert by_folds > 2 * by_cell
 
 
 @given(st.integers(0, 10**6))
@@ -190,13 +198,13 @@ def test_sets_complete_a_row_with_a_gap_and_a_rare_category_once_and_not_once_fo
     frame, labels, _ = patients(150, 3)
     frame.loc[0, "pain"] = "burning"
     model = knnbayes.fit(frame, labels, jobs=1)
-    counts, probabilities = [], AutoPredictor.probabilities
+    counts, probabilities = [], AutoClassifier.probabilities
 
     def counted(self, queries):
         counts.append(len(queries))
         return probabilities(self, queries)
 
-    monkeypatch.setattr(AutoPredictor, "probabilities", counted)
+    monkeypatch.setattr(AutoClassifier, "probabilities", counted)
     model.predict(frame[:20].assign(pain="burning", age=np.nan), sets=True, level=0.6)
     assert 20 * (1 + COMPLETIONS) < sum(counts) <= 20 * (1 + 2 * COMPLETIONS)
 
@@ -228,7 +236,7 @@ def test_a_category_with_many_levels_is_a_feature(tmp_path, monkeypatch):
     model = knnbayes.fit(frame, labels, jobs=1)
     model.save(tmp_path / "model.h5")
     answers = model.predict(queries).probabilities[:, 1]
-    assert model._stored.fitted.rows.points.shape[1] <= tuning.MOST_INDICATORS + 1
+    assert model.rows.points.shape[1] <= tuning.MOST_INDICATORS + 1
     assert rms(answers - risks) < 0.8 * rms(expit(0.6 * queries.age.to_numpy()) - risks)
     again = knnbayes.load(tmp_path / "model.h5").predict(queries, interval="confidence", explain=2)
     np.testing.assert_allclose(again.probabilities[:, 1], answers, atol=1e-6)
