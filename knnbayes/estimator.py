@@ -30,7 +30,7 @@ except ImportError as error:
 
 __all__ = ["BayesianNeighborsClassifier"]
 
-_DEFAULTS = asdict(Settings()) | {"random_state": None, "n_jobs": None}
+_DEFAULTS = {"model": Settings.model} | asdict(Settings()) | {"random_state": None, "n_jobs": None}
 _SIGNATURE = Signature(
     [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD)]
     + [
@@ -94,11 +94,11 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         return self._holding(replace(model, training=replace(model.training, schema=schema)), classes)
 
     def predict_proba(self, X: Any, **options: Any) -> Floats:
-        """A column for each of `classes_`, for the rows X. The options are those of `Model.predict`."""
+        """A column for each of `classes_`, for the rows of `X`. The options are those of `Model.predict`."""
         return self._predict(X, **options).probabilities[:, self._order]
 
     def predict(self, X: Any, **options: Any) -> np.ndarray:
-        """As `predict_proba`, but the likeliest class.
+        """The likeliest class of each row of `X`. The options are those of `Model.predict`.
 
         With `costs`, it is the class of least expected cost. With `reject`, None for a row that is like no class.
         """
@@ -114,7 +114,7 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
     def predict_interval(
         self, X: Any, level: float = 0.95, interval: str = "confidence", **options: Any
     ) -> tuple[Any, Any]:
-        """The lower and upper bounds on `predict_proba`. `level` and `interval` are as for `Model.predict`."""
+        """The bounds on `predict_proba` for `X`. `level`, `interval` and the options are as for `Model.predict`."""
         prediction = self._predict(X, interval=interval, level=level, **options)
         return prediction.lower[:, self._order], prediction.upper[:, self._order]
 

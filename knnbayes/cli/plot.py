@@ -1,5 +1,6 @@
 """`knnbayes plot`."""
 
+from knnbayes.plots.canvas import check_plot_file
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,5 +24,6 @@ def plot(
     """Draw the traces, the posterior, and maps of what is predicted and how surely."""
     output = output or Path(f"{model_file.stem}.png")
     check_outputs([output], [model_file, common.config])
+    check_plot_file(output)
     knnbayes.load(model_file).plot(output, level=options["level"])
     note(f"Wrote {output}")

@@ -47,6 +47,8 @@ def fit(
     groups: Each row's sample, subject or batch, or the name of the column that has them.
     """
     settings = checked_settings(Settings() if settings is None else settings)
+    named: dict[str, Any] = {role: name for role, name in (("label", labels), ("group", groups)) if isinstance(name, str)}
+    settings = replace(settings, **named)
     with collected() as of_the_table:
         table = read_training(data, settings, labels=labels, groups=groups)
         training = study_design(table if settings.one_class is None else _rows_of_class(table, settings.one_class))

@@ -112,7 +112,8 @@ def _graph(old: Record) -> Record:
 
 
 def _potts(old: Record) -> Record:
-    return {"posterior": old["posterior"], "graph": _graph(old)}
+    draws = {name: values for name, values in old["posterior"].items() if isinstance(values, np.ndarray)}
+    return {"posterior": draws, "graph": _graph(old)}
 
 
 def _vote(old: Record) -> Record:

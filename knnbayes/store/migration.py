@@ -12,7 +12,7 @@ from knnbayes.findings import Finding, warning, with_flags
 from knnbayes.model import Model
 from knnbayes.pipeline.study_design import leak_findings
 from knnbayes.store.codec import encode
-from knnbayes.store.contents import restore_model, stored_name
+from knnbayes.store.contents import restore_model, restore_schema, stored_name
 from knnbayes.support.arrays import Record
 
 _MEMBER_KINDS = {
@@ -28,8 +28,10 @@ _MEMBER_KINDS = {
 def migrated(record: Record) -> Model:
     """From format 2 or 3, or from format 1 once `format1.py` has laid it out as those."""
     parts = record["model"]
-    parts["settings"] |= parts.get("reading", {})
     _order_classes(parts)
+    schema = restore_schema(parts["columns"])
+    roles = {"label": schema.label, "id": schema.id, "group": schema.group, "drop": schema.ignored}
+    parts["settings"] |= roles | parts.get("reading", {})
     parts["diagnostics"] = _diagnostics(parts["findings"], parts.get("intercepts", {}), record.get("posterior", {}))
     coordinates = len(parts["preparation"]["feature"])
     parts["preparation"].setdefault("credibility", np.ones(coordinates))

@@ -22,7 +22,7 @@ def table_facts(training: Training) -> dict[str, Any]:
         "numbers": [each.name for each in schema.features if not each.categories and not each.is_date],
         "categories": [each.name for each in schema.features if each.categories],
         "dates": [each.name for each in schema.features if each.is_date],
-        "ignored": _ignored(schema),
+        "ignored": list(schema.ignored),
         "groups": None if training.groups is None else training.unit_count,
         "gaps": int(gaps.sum()),
         "rows_with_gaps": int(gaps.any(axis=1).sum()),
@@ -33,10 +33,9 @@ def table_facts(training: Training) -> dict[str, Any]:
 def fit_command(model: Model, file_name: str) -> str:
     """The command that would make this model again from TABLE."""
     schema = model.training.schema
-    roles = {"label": schema.label, "id": schema.id, "group": schema.group, "drop": _ignored(schema)}
     # A data frame's own types leave no --categorical in the settings.
     coded = {"categorical": [each.name for each in schema.features if any(map(is_number, each.categories))]}
-    options = {**coded, **model.settings.chosen(), **roles, "seed": model.seed}
+    options = {"group": schema.group, **coded, **model.settings.chosen(), "seed": model.seed}
     return shlex.join(["knnbayes", "fit", "TABLE", *_as_words(options), "-o", file_name])
 
 
@@ -63,6 +62,3 @@ def _as_words(options: dict[str, Any]) -> Iterator[str]:
                 yield from (flag(name), str(each))
 
 
-def _ignored(schema: Schema) -> list[str]:
-    used = {schema.label, schema.id, schema.group, *(feature.name for feature in schema.features)}
-    return [name for name in schema.columns if name not in used]

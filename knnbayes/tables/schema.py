@@ -45,6 +45,12 @@ class Schema:
     label_type: str = "str"
     """str, int, float or bool: the type of labels that a program passed as values, or in a table in memory."""
 
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        """The columns that have no role."""
+        used = {self.label, self.id, self.group, *(feature.name for feature in self.features)}
+        return tuple(name for name in self.columns if name not in used)
+
 
 @dataclass(frozen=True)
 class LabelledTable:

@@ -88,7 +88,7 @@ def class_place(schema: Schema, label: object, option: str) -> int:
     label: A text, or a value such as 1, 1.0 or True.
     option: The keyword under which it was given, without backticks.
     """
-    name = cell_text(label)
+    name = cell_text(bool(label) if schema.label_type == "bool" and label in (0, 1) else label)
     alike = [name] if name in schema.classes else _grouped(schema.classes, _meaning)[_meaning(name)]
     if len(alike) != 1:
         raise InputError(f"`{option}` {quoted(name)} is not a class: the classes are {listed(schema.classes)}")
