@@ -116,7 +116,8 @@ def test_only_the_command_line_prints():
 
 
 def packages_loaded_by(*arguments):
-    script = "import sys; from knnbayes.cli.main import run; assert run(sys.argv[1:]) == 0; print(*sys.modules)"
+    script = "import sys; from knnbayes.cli.main import *; limit_blas_before_it_loads(); "
+    script += "assert run(sys.argv[1:]) == 0; print(*sys.modules)"
     done = subprocess.run(
         [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True, check=True
     )

@@ -13,14 +13,15 @@ import typer
 
 from knnbayes.cli.app import app
 from knnbayes.cli.console import say
+from knnbayes.findings import with_flags
 from knnbayes.support import pool
 from knnbayes.support.atomic import discard_unfinished
 from knnbayes.support.errors import InputError
-from knnbayes.support.workers import ONE_BLAS_THREAD
+from knnbayes.support.workers import limit_blas_before_it_loads
 
 
 def main() -> None:
-    os.environ.update(ONE_BLAS_THREAD)
+    limit_blas_before_it_loads()
     if sys.platform == "linux":  # The system libraries of macOS do not survive a fork.
         pool.may_fork = True
         os.register_at_fork(after_in_child=_reopen_standard_error)
@@ -49,14 +50,14 @@ def run(arguments: Sequence[str]) -> int:
         # Typer exits like this when the reader of a pipe has seen enough, which is no failure.
         return 0 if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or 0)
     except InputError as error:
-        return _fail(str(error), 2)
+        return _fail(with_flags(str(error)), 2)
     except typer.TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
         return _fail(" ".join(message.split()), 2) if arguments not in ([], ["simulate"]) else 2
     except MemoryError:
         return _fail("out of memory: use fewer --jobs, or a smaller table", 1)
     except OSError as error:
-        return _fail(f"{error.filename or 'the output'}: {error.strerror or error}", 1)
+        return _fail(f"{error.filename or 'the output'}: {with_flags(str(error.strerror or error))}", 1)
     except Exception as error:
         if os.environ.get("KNNBAYES_DEBUG"):
             raise

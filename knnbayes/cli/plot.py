@@ -1,6 +1,5 @@
 """`knnbayes plot`."""
 
-from knnbayes.plots.canvas import check_plot_file
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +7,7 @@ import knnbayes
 from knnbayes.cli.console import note
 from knnbayes.cli.options import Common, ModelFile, output_file
 from knnbayes.cli.output import check_outputs
+from knnbayes.plots.canvas import check_plot_file
 
 EXAMPLES = ("knnbayes plot train.dnn.h5 -o fit.png",)
 

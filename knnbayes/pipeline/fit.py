@@ -47,7 +47,9 @@ def fit(
     groups: Each row's sample, subject or batch, or the name of the column that has them.
     """
     settings = checked_settings(Settings() if settings is None else settings)
-    named: dict[str, Any] = {role: name for role, name in (("label", labels), ("group", groups)) if isinstance(name, str)}
+    named: dict[str, Any] = {
+        role: name for role, name in (("label", labels), ("group", groups)) if isinstance(name, str)
+    }
     settings = replace(settings, **named)
     with collected() as of_the_table:
         table = read_training(data, settings, labels=labels, groups=groups)

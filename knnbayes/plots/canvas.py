@@ -2,7 +2,6 @@
 
 import base64
 import io
-import logging
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,11 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from knnbayes.findings import tell, warning
 from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.messages import listed
-
-log = logging.getLogger(__name__)
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 """Okabe and Ito's palette."""
@@ -70,10 +68,8 @@ def canvas(path: Path, width: float, height: float) -> Iterator[Any]:
             if kind == "svg":
                 _leave_text_to_the_viewer()
             else:
-                log.warning(
-                    f"The font of {path} lacks letters of {listed(unwritable, most=4)}, which are drawn as boxes. "
-                    "Name an .svg file, whose viewer sets the text in its own fonts."
-                )
+                found = f"The font of {path} lacks letters of {listed(unwritable, most=4)}, which are drawn as boxes."
+                tell(warning("font", found, remedy="Name an .svg file, whose viewer sets the text in its own fonts."))
         with replacing(path) as file:
             figure.savefig(file, format=kind, dpi=110)
 

@@ -22,7 +22,7 @@ from knnbayes.version import __version__
 Outcome = dict[str, np.ndarray]
 _SECONDS_BETWEEN_COMMITS = 0.25
 _SECONDS_FOR_READERS = 60
-_EDITION = 3
+_EDITION = 4
 """Raised when tasks come to give other results, so that old and new ones are never mixed."""
 
 
@@ -125,7 +125,7 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise InputError(
-                f"{path} is in use by another job: wait for it, or give each its own --checkpoint"
+                f"{path} is in use by another job: wait for it, or give each its own `checkpoint`"
             ) from error
         raise OSError(0, f"the checkpoint cannot be used: {error}", str(path)) from error
     except (sqlite3.DatabaseError, BadZipFile) as error:

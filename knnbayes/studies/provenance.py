@@ -10,7 +10,6 @@ from knnbayes.findings import flag
 from knnbayes.model import Model
 from knnbayes.studies.report import Assessment
 from knnbayes.tables.columns.numbers import is_number
-from knnbayes.tables.schema import Schema
 
 
 def table_facts(training: Training) -> dict[str, Any]:
@@ -60,5 +59,3 @@ def _as_words(options: dict[str, Any]) -> Iterator[str]:
         elif value is not None:
             for each in value if isinstance(value, list | tuple) else [value]:
                 yield from (flag(name), str(each))
-
-

@@ -1,25 +1,19 @@
 """What the studies share: numbered tasks with their own random streams, resumable, run here or on a Dask cluster."""
 
 import logging
-import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
-
-from knnbayes.features.dataset import Training
+from knnbayes.findings import Finding, tell, warning
 from knnbayes.store.checkpoint import Outcome, open_checkpoint
 from knnbayes.support.errors import InputError, import_extra
-from knnbayes.support.messages import listed
 from knnbayes.support.pool import on_cores
 from knnbayes.support.workers import INLINE, Workers, one_blas_thread
 from knnbayes.version import __version__
-
-log = logging.getLogger(__name__)
 
 _SECONDS_TO_CONNECT = 15
 
@@ -41,17 +35,19 @@ class Runner:
     scheduler: str | None = None
     """The address of a Dask cluster that takes the place of the workers."""
 
-    def run(self, task: Task, count: int, stage: str, *other_settings: float, lengthy: bool = False) -> list[Outcome]:
-        """The outcomes of the tasks 0 to `count` - 1. A checkpoint must also match in `other_settings`.
-
-        `lengthy` has no effect.
-        """
-        study = task, count, other_settings
+    def run(self, task: Task, count: int, stage: str) -> list[Outcome]:
+        """The outcomes of the tasks 0 to `count` - 1."""
+        study = task, count
         with open_checkpoint(self.checkpoint, study, task.seed) if self.checkpoint else nullcontext() as checkpoint:
             outcomes = checkpoint.finished() if checkpoint else {}
             left = [number for number in range(count) if number not in outcomes]
             if outcomes:
-                log.info(f"{self.checkpoint}: going on from {count - len(left):,} of {count:,} finished tasks.")
+                tell(
+                    Finding(
+                        "checkpoint",
+                        f"{self.checkpoint}: going on from {count - len(left):,} of {count:,} finished tasks.",
+                    )
+                )
             if self.scheduler:
                 results = on_cluster(task, left, self.scheduler)
             else:
@@ -66,38 +62,19 @@ class Runner:
         return [outcomes[number] for number in range(count)]
 
 
-def distinct_warnings(warnings: Iterable[str]) -> dict[str, str]:
-    """One example of each kind. Warnings are of one kind if only their figures differ."""
-    return {re.sub(r"[\d.,e+-]*\d", "", warning): warning for warning in reversed(list(warnings))}
-
-
-def relay_warnings(outcomes: Sequence[Outcome], subject: str) -> None:
-    kinds = [distinct_warnings(outcome["warnings"].tolist()) for outcome in outcomes]
-    for kind, example in distinct_warnings(w for found in kinds for w in found.values()).items():
-        log.warning(
-            f"In {sum(kind in found for found in kinds):,} of {len(outcomes):,} {subject}, for example: {example}"
-        )
-
-
-def warn_of_lone_rows(training: Training) -> None:
-    sizes = np.bincount(training.schema_labels, minlength=training.class_count)
-    if lone := [name for name, size in zip(training.schema.classes, sizes, strict=True) if size == 1]:
-        log.warning(f"Only one row has the class {listed(lone)}, so the fits that lack that row cannot learn it.")
-
-
 def on_cluster(
     task: Callable[[int], Any], numbers: Sequence[int], address: str
 ) -> Generator[tuple[int, Any], None, None]:
     """Each number with its result, in the order in which they finish."""
-    distributed = import_extra("distributed", "dask", "--scheduler")
+    distributed = import_extra("distributed", "dask", "`scheduler`")
     with _silenced("distributed", "tornado", "asyncio"):
         try:
             client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise InputError(f"no Dask scheduler answers at --scheduler {address}: {error}") from error
+            raise InputError(f"no Dask scheduler answers at `scheduler={address}`: {error}") from error
         try:
             if not client.nthreads():
-                log.warning(f"The scheduler at {address} has no workers yet. Waiting for some.")
+                tell(warning("no workers", f"The scheduler at {address} has no workers yet. Waiting for some."))
             # The data travel once, as the result of a task: unlike scattered data, that survives a worker's death.
             shipped = client.submit(_identity, _VersionedTask(task, __version__), pure=False)
             futures = [client.submit(_run, shipped, number, pure=False, priority=-number) for number in numbers]

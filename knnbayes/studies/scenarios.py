@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from knnbayes.settings import check_number, suggestion
+from knnbayes.options import suggestion
+from knnbayes.settings import Reading
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.yamlfile import read_mapping
@@ -90,20 +91,20 @@ class Scenario:
             if len(found) >= _TEST_POINTS:
                 return found[:_TEST_POINTS]
         raise InputError(
-            "the scenario's classes hardly overlap, so no test points were found: name a table as `points`"
+            "the scenario's classes hardly overlap, so no test points were found: name a table as 'points'"
         )
 
 
 def load_scenario(name: str, rows: int | None = None) -> Scenario:
     """The built-in `ripley`, or a YAML file. `rows` overrules its own."""
     if rows is not None:
-        return replace(load_scenario(name), rows=check_number("--rows", rows, int, 1, 1_000_000_000))
+        return replace(load_scenario(name), rows=rows)
     if name == "ripley":
         scenario = _parse(_RIPLEY)
         return replace(scenario, points=_ripley_grid(scenario))
     path = Path(name)
     if not path.exists():
-        raise InputError(f"--scenario must be ripley or a YAML file, and there is no file {name}")
+        raise InputError(f"`scenario` must be ripley or a YAML file, and there is no file {name}")
     content = read_mapping(path, "a scenario, with the keys rows and classes")
     try:
         scenario = _parse(content)
@@ -112,7 +113,7 @@ def load_scenario(name: str, rows: int | None = None) -> Scenario:
     if content.get("points") is None:
         return scenario
     points_file = str(path.parent / str(content["points"]))
-    blocks = read_queries(points_file, scenario.schema, missing="error")
+    blocks = read_queries(points_file, scenario.schema, Reading(missing="error"))
     points = np.concatenate([block.values for block in blocks])
     if not len(points):
         raise InputError(f"{path}: the table of points has no rows")
@@ -132,7 +133,9 @@ def _parse(content: dict[str, Any]) -> Scenario:
     classes = content.get("classes")
     rows = str(content.get("rows") or 250)
     if not isinstance(classes, dict) or len(classes) < 2:
-        raise InputError("`classes` must name at least two classes, each with its share, variance and means")
+        raise InputError("'classes' must name at least two classes, each with its share, variance and means")
+    if not (rows.isdecimal() and 2 <= int(rows) <= ROWS.most):
+        raise InputError(f"'rows' must be a whole number from 2 to {ROWS.most:,}, not {rows!r}")
     parts = [_parse_class(name, entry, 1 / len(classes)) for name, entry in classes.items()]
     shares, means, roots = zip(*parts, strict=True)
     if len({some.shape[1] for some in means}) > 1:
@@ -142,7 +145,7 @@ def _parse(content: dict[str, Any]) -> Scenario:
     counts = list(map(len, means))
     return Scenario(
         classes=tuple(classes),
-        rows=check_number("`rows`", int(rows) if rows.isdecimal() else rows, int, 2, ROWS.most),
+        rows=int(rows),
         labels=np.repeat(np.arange(len(classes)), counts),
         shares=np.repeat(np.divide(shares, counts), counts) / sum(shares),
         means=np.concatenate(means),
@@ -153,16 +156,16 @@ def _parse(content: dict[str, Any]) -> Scenario:
 def _parse_class(name: str, entry: Any, equal_share: float) -> tuple[float, Floats, Floats]:
     subject = f"class {name!r}"
     if not isinstance(entry, dict) or "means" not in entry:
-        raise InputError(f"{subject} needs `means`, such as [[0, 0], [1, 2]]")
+        raise InputError(f"{subject} needs 'means', such as [[0, 0], [1, 2]]")
     _check_keys(entry, ("share", "variance", "means"), subject)
     share, variance, means = (
-        _numbers(entry.get(key, default), f"`{key}` of {subject}")
+        _numbers(entry.get(key, default), f"'{key}' of {subject}")
         for key, default in (("share", equal_share), ("variance", 1), ("means", None))
     )
     if share.ndim or share <= 0:
-        raise InputError(f"`share` of {subject} must be one positive number")
+        raise InputError(f"'share' of {subject} must be one positive number")
     if means.ndim != 2 or not means.size:
-        raise InputError(f"`means` of {subject} must be a list of points, such as [[0, 0], [1, 2]]")
+        raise InputError(f"'means' of {subject} must be a list of points, such as [[0, 0], [1, 2]]")
     size = means.shape[1]
     covariance = variance * np.eye(size) if variance.ndim == 0 else variance
     if (
@@ -170,7 +173,7 @@ def _parse_class(name: str, entry: Any, equal_share: float) -> tuple[float, Floa
         or not np.allclose(covariance, covariance.T)
         or np.linalg.eigvalsh(covariance)[0] <= 0
     ):
-        raise InputError(f"`variance` of {subject} must be a positive number or a {size} by {size} covariance matrix")
+        raise InputError(f"'variance' of {subject} must be a positive number or a {size} by {size} covariance matrix")
     return float(share), means, np.linalg.cholesky(covariance)
 
 

@@ -85,7 +85,7 @@ def on_cores(task: Callable[[int], Any], numbers: Sequence[int], jobs: int) -> G
                     waiting.extendleft(reversed(batch[len(results) :]))
                     yield from zip(batch, results, strict=False)
         except BrokenExecutor as error:
-            advice = "killed before its work was done: if memory is short, lower --jobs"
+            advice = "killed before its work was done: if memory is short, lower `jobs`"
             raise ChildProcessError(0, advice, "a worker process") from error
 
 

@@ -4,6 +4,7 @@ Some BLAS libraries keep one limit for the process, and others, such as those bu
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -78,6 +79,7 @@ class _ProcessLimit:
     """Set by the first of the calls that overlap, and lifted by the last."""
 
     def __init__(self) -> None:
+        self.is_needed = True
         self.callers = 0
         self._lock = threading.Lock()
         self._limiter: Any = None
@@ -105,8 +107,16 @@ def _in_new_thread(action: Callable[[], Any]) -> Any:
 _process_limit = _ProcessLimit()
 
 
+def limit_blas_before_it_loads() -> None:
+    """For a whole program. That spares it loading SciPy's BLAS only to limit it."""
+    os.environ.update(ONE_BLAS_THREAD)
+    _process_limit.is_needed = "numpy" in sys.modules
+
+
 def one_blas_thread() -> AbstractContextManager[object]:
     """Sets the limit at once, and lifts it at the end of a `with` block."""
+    if not _process_limit.is_needed:
+        return nullcontext()
     limits = ExitStack()
     limits.enter_context(_process_limit)
     limits.enter_context(_limit_this_thread())

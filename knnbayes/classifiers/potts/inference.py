@@ -58,8 +58,6 @@ def reach_name(rule: int) -> str:
     return "k" if rule == NEAREST else "rho"
 
 
-
-
 def sample_posterior(target: Target, job: Job, method: str, intercept_names: list[str]) -> tuple[Floats, Diagnostics]:
     """(chains, draws, parameters) points, and their diagnostics. `intercept_names` are in the order of class codes."""
     intercepts = job.settings.intercepts
