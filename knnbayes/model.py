@@ -23,7 +23,7 @@ from knnbayes.features.rows import Rows
 from knnbayes.findings import Finding
 from knnbayes.metrics.maps import LinearMetric
 from knnbayes.options import with_keywords
-from knnbayes.requests import Labelling, Level, Predicting, Querying, Resampling, Running, Scoring, Study
+from knnbayes.requests import Level, Predicting, Querying, Relabelling, Resampling, Running, Scoring, Study
 from knnbayes.settings import Reading, Settings
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError, import_extra
@@ -172,9 +172,9 @@ class Model:
 
         return bootstrap(self, self.queries(data, reading), request, study)
 
-    def suggest(self, data: Data, count: int = 10, **options: Any) -> np.ndarray:
-        """The positions, from 0, of the rows that `suggestions` gives for the same `data`, `count` and options."""
-        return self.suggestions(data, count, **options)["row"] - 1
+    def suggest(self, data: Data, count: int = 10, *, groups: Any = None, **reading: Any) -> np.ndarray:
+        """The positions, from 0, of the rows that `suggestions` gives for the same arguments."""
+        return self.suggestions(data, count, groups=groups, **reading)["row"] - 1
 
     @with_keywords
     def suggestions(self, data: Data, count: int = 10, *, groups: Any = None, reading: Querying) -> dict[str, Any]:
@@ -213,7 +213,7 @@ class Model:
             plot_model(self, request.level, Path(path))
 
     @with_keywords
-    def simulate_labels(self, *, request: Labelling, running: Running) -> dict[str, Any]:
+    def simulate_labels(self, *, request: Relabelling, running: Running) -> dict[str, Any]:
         """The columns that `knnbayes simulate labels` writes: labellings drawn from the model, to check its fit."""
         from knnbayes.studies.predictive_check import draw_labellings
 

@@ -147,7 +147,7 @@ class Validating(Scoring):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Labelling(Options):
+class Relabelling(Options):
     draws: int = option(int, "How many labellings to draw.", (1, 1_000_000), default=200)
     sweeps: int = option(int, "Cluster sweeps for each, from the observed labels.", (1, 1_000_000), default=256)
 

@@ -89,7 +89,7 @@ def surface(run):
         | {function.__qualname__: arguments(function) for function in functions}
         | {
             "knnbayes": knnbayes.__all__,
-            "Model": [name for name in dir(model) if name[0] != "_"],
+            "Model": [name for name in dir(knnbayes.load("m.h5")) if name[0] != "_"],
             "Prediction": [part.name for part in dataclasses.fields(knnbayes.Prediction)],
         },
     }

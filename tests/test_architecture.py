@@ -68,7 +68,9 @@ def branches_on_a_model(tree):
 
 
 def knows_of_old_formats(text):
-    return re.findall(r"(?i)formats? ?[123]\b|format_version|(?:old|older|earlier) (?:model|file|format)|migrat", text)
+    return re.findall(
+        r"(?i)(?<!SQLite )formats? ?[123]\b|format_version|(?:old|older|earlier) (?:model|file|format)|migrat", text
+    )
 
 
 def test_only_classifiers_and_settings_branch_on_a_model():

@@ -301,7 +301,7 @@ def test_an_option_given_twice_is_refused_only_where_models_are_compared(cli, re
     assert "--calibrate is given twice" in refused("crossval", TRAIN, "--calibrate", "--no-calibrate")
     assert "kernel: gaussian" in cli("fit", *twice).out
     assert "seed: 2" in cli("crossval", TRAIN, "--seed", 1, "--seed", 2, "--print-config").out
-    assert "folds: '3'" in cli("crossval", TRAIN, "--folds", 3, "--folds", 3, "-qq", "-j1", "-j2", "--print-config").out
+    assert "folds: '3'" in cli("crossval", TRAIN, "--folds", 3, "-qq", "-j1", "-j2", "--print-config").out
 
 
 def test_a_bootstrap_interval_of_no_width_is_explained(cli):

@@ -87,7 +87,7 @@ def test_a_new_point_is_joined_as_if_the_graph_were_built_with_it(seed, rule, si
 @given(seeds)
 def test_leave_one_out_error_at_every_k(seed):
     rows = small_rows(seed)
-    for k, error in enumerate(VoteClassifier.fit(Job(rows, Settings(model="knn", k_max=8), 0)).errors, start=1):
+    for k, error in enumerate(VoteClassifier.fit(Job(rows, Settings(model="knn", k_max=8), 0))[0].error_by_k, start=1):
         w, labels, _ = dense(rows, "nearest", k)
         votes = naive.votes(w, labels, 3, False).round(9)
         winners = votes == votes.max(axis=1, keepdims=True)
@@ -194,5 +194,5 @@ def test_perfect_draws_of_three_classes():
 def test_a_perfect_draw_that_cannot_coalesce_stops():
     rows = Rows(np.arange(2000.0)[:, None], np.arange(2000) % 2, np.ones(2000, int), 2)
     sampler = LabelSampler(Target(build_graph(rows, "euclidean", 2), NEAREST, 2, None), "perfect", 2)
-    with pytest.raises(InputError, match=r"did not coalesce.*--aux-sampler cluster"):
+    with pytest.raises(InputError, match=r"did not coalesce.*`aux_sampler=cluster`"):
         sampler.draw(np.array([900.0]), np.array([1]), np.random.default_rng(1))

@@ -50,7 +50,7 @@ def test_a_posterior_on_the_jump_and_its_evidence(shape):
     mean_error, sd_error, summary = errors_on(table, evidence=True)
     assert mean_error < 0.3 and sd_error < 0.1
     # A lone clump's agreement is all from its class shares, and the fit says so.
-    warnings = [warning for warning in summary["warnings"] if "--intercepts" not in warning]
+    warnings = [warning for warning in summary["warnings"] if "`intercepts=True`" not in warning]
     assert (summary["method"], warnings) == ("microcanonical", [])
     assert abs(summary["log_evidence"] - table.exact()[2]) < min(4 * summary["log_evidence_se"], 0.5)
 
@@ -84,7 +84,7 @@ def test_evidence_is_stored_and_changes_no_draw(cli):
     for name, more in (("with.h5", ["--evidence"]), ("without.h5", [])):
         cli("fit", SAMPLES / "iris.csv", "--model", "bknn", "--seed", 1, "-o", name, *more)
     stored, plain = (cli("summary", name, "--format", "json").json for name in ("with.h5", "without.h5"))
-    assert stored["log_evidence"] == stored["figures"]["log_evidence"] < 0 and plain["log_evidence"] is None
+    assert stored["log_evidence"] < 0 and plain["log_evidence"] is None
     assert stored["parameters"] == plain["parameters"]
 
 

@@ -51,11 +51,12 @@ def test_released_files_still_open_whole(cli, path):
             assert_holds(summary, then)
 
 
-def test_an_early_file_treats_gaps_as_a_new_model_does():
+def test_an_early_file_averages_over_what_a_gap_might_hold():
+    """Format 1 filled a gap with one value, which gave a row with no values a confident answer."""
     old = knnbayes.load(RELEASED / "1" / "options" / "pknn-robust.h5")
-    new = knnbayes.fit(RELEASED / "1" / "options" / "train.csv", settings=old.settings, seed=old.seed)
-    rows = np.where(np.eye(*old.training.values.shape), np.nan, old.training.values)[:3]
-    assert old.predict(rows).probabilities == pytest.approx(new.predict(rows).probabilities, abs=0.02)
+    rows = old.summary()["class_rows"]
+    blank = old.predict({name: [None] for name in old.features})
+    assert blank.probabilities[0] == pytest.approx(np.divide(rows, sum(rows)))
 
 
 def assert_holds(now, then):

@@ -164,7 +164,7 @@ def test_a_truncated_graph_stores_the_weight_that_it_loses():
     model = knnbayes.fit(points, labels, settings, seed=1)
     dense = naive.weights(points, "gaussian", np.median(model.draws["rho"]))
     assert model.summary()["figures"]["lost_weight"] == pytest.approx(np.sort(dense)[:, :-10].sum(axis=1).mean())
-    assert any("Raise --neighbours" in warning for warning in model.summary()["warnings"])
+    assert any("Raise `neighbours`" in warning for warning in model.summary()["warnings"])
 
 
 def test_maximum_pseudo_likelihood_is_the_highest_point():

@@ -116,7 +116,7 @@ def test_lines_are_written_during_a_task_unless_quiet(monkeypatch, quiet):
     written = threading.Event()
     monkeypatch.setattr(console, "_SILENT_SECONDS", 0)
     monkeypatch.setattr(console, "say", lambda line: "Sampling: 25%" in line and written.set())
-    with console.shown_progress(quiet) as report:
+    with console.progress_display(quiet) as report:
         assert (report is None) == quiet
         if report:
             report("Sampling", 1, 4)

@@ -125,7 +125,7 @@ def test_wrong_arguments_are_refused_with_what_to_pass(arguments, cause):
 
 def test_the_options_for_tables_are_keywords(cli):
     table = CASES / "code_for_missing.csv"
-    cli("fit", table, "--model", "knn", "--na", "-9999", "--seed", 1, "-o", "m.h5")
+    cli("fit", table, "--model", "knn", "--label", "class", "--na", "-9999", "--seed", 1, "-o", "m.h5")
     model = knnbayes.fit(pd.read_csv(table), "class", knnbayes.Settings(model="knn", na=-9999), seed=1)
     assert model.settings == knnbayes.load("m.h5").settings
     assert model.predict(table).probabilities == pytest.approx(cli("predict", "m.h5", table).numbers())

@@ -16,10 +16,10 @@ from knnbayes.cli.options import parameters_of, taken
 from knnbayes.options import Options
 from knnbayes.requests import (
     Covering,
-    Labelling,
     Level,
     Predicting,
     Querying,
+    Relabelling,
     Resampling,
     Running,
     Scoring,
@@ -54,9 +54,8 @@ class ComparingCommand(Command):
         """The last of a repeated option would win, where it could seem that both values were compared."""
         order = self.make_parser(ctx).parse_args(list(args))[2]
         for part in order:
-            if order.count(part) > 1 and not (
-                part.multiple or getattr(part, "is_flag", False) or ctx.resilient_parsing
-            ):
+            is_harmless = part.name in ("seed", "jobs", "quiet") or part.multiple
+            if order.count(part) > 1 and not is_harmless and not ctx.resilient_parsing:
                 raise InputError(
                     f"{part.opts[0]} is given twice, but takes one value for all the models: run {self.name} once "
                     "for each value, with the same --seed for the same folds"
@@ -148,6 +147,6 @@ _add(app, report.report, report.EXAMPLES, Scoring, Reading)
 _add(app, suggest.suggest, suggest.EXAMPLES, Querying)
 _add(app, bootstrap.bootstrap, bootstrap.EXAMPLES, Resampling, Querying, Study)
 _add(simulations, simulate.data, simulate.DATA_EXAMPLES, Simulating)
-_add(simulations, simulate.labels, simulate.LABELS_EXAMPLES, Labelling)
+_add(simulations, simulate.labels, simulate.LABELS_EXAMPLES, Relabelling)
 _add(simulations, simulate.coverage, simulate.COVERAGE_EXAMPLES, Covering, Fitting, Study)
 app.add_typer(simulations, name="simulate")

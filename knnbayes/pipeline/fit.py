@@ -47,10 +47,8 @@ def fit(
     groups: Each row's sample, subject or batch, or the name of the column that has them.
     """
     settings = checked_settings(Settings() if settings is None else settings)
-    named: dict[str, Any] = {
-        role: name for role, name in (("label", labels), ("group", groups)) if isinstance(name, str)
-    }
-    settings = replace(settings, **named)
+    for role, name in (("label", labels), ("group", groups)):
+        settings = replace(settings, **{role: name}) if isinstance(name, str) else settings  # type: ignore[arg-type]
     with collected() as of_the_table:
         table = read_training(data, settings, labels=labels, groups=groups)
         training = study_design(table if settings.one_class is None else _rows_of_class(table, settings.one_class))
@@ -87,7 +85,7 @@ def _rows_of_class(table: LabelledTable, name: str) -> LabelledTable:
 def check_trainable(training: Training, settings: Settings) -> None:
     """Refuse what the table is too small or too large for, and warn of options that will have no effect."""
     if idle := settings.idle_options():
-        method = f" `method={settings.method}`" * (settings.method != "auto")
+        method = f" `method={settings.method}`" * ("method" in settings.chosen())
         names = ", ".join(f"`{name}`" for name in idle)
         tell(warning("idle options", f"{names} will have no effect on `model={settings.model}`{method}."))
     check_spectrum(training.schema, settings)

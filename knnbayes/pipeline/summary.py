@@ -138,7 +138,7 @@ def posterior_summary(model: Model) -> dict[str, Any]:
         "parameters": parameters,
         "k_posterior": k_posterior,
         "max_pseudo_likelihood": {"beta": diagnostics.mple_beta, **reach, "log": diagnostics.mple_log},
-        "independent_draws": not chains,
+        "independent_draws": diagnostics.burn_in is None,
     }
 
 

@@ -62,7 +62,7 @@ def _diagnostics(found: Record, intercepts: Record, draws: Record) -> Record:
     chains = [
         Convergence(name, *(figures.get(f"{kind}_{stored_name(name)}") for kind in ("ess", "rhat", "mcse")))
         for name in ("beta", "k" if "k" in draws else "rho", *intercepts.get("names", ()))
-        if "burn_in" in figures  # Only Markov chains have one.
+        if "burn_in" in figures or "ess_beta" in figures  # Before format 3, draws from a grid had these too.
     ]
     return figures | {
         "method": found["method"],

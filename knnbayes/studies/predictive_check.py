@@ -6,7 +6,7 @@ import numpy as np
 
 from knnbayes.findings import Finding, tell, warning
 from knnbayes.model import Model
-from knnbayes.requests import Labelling, Running
+from knnbayes.requests import Relabelling, Running
 from knnbayes.samplers.labels.sampler import LabelSampler
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
@@ -17,7 +17,7 @@ _TIE = 1e-6
 """Agreements are summed in single precision."""
 
 
-def draw_labellings(model: Model, request: Labelling, running: Running) -> dict[str, Any]:
+def draw_labellings(model: Model, request: Relabelling, running: Running) -> dict[str, Any]:
     """Each takes its own draw from the posterior, and so many cluster sweeps from the observed labels."""
     training = model.training
     target = model.classifier.joint_distribution()

@@ -42,12 +42,8 @@ class Runner:
             outcomes = checkpoint.finished() if checkpoint else {}
             left = [number for number in range(count) if number not in outcomes]
             if outcomes:
-                tell(
-                    Finding(
-                        "checkpoint",
-                        f"{self.checkpoint}: going on from {count - len(left):,} of {count:,} finished tasks.",
-                    )
-                )
+                found = f"{self.checkpoint}: going on from {count - len(left):,} of {count:,} finished tasks."
+                tell(Finding("checkpoint", found))
             if self.scheduler:
                 results = on_cluster(task, left, self.scheduler)
             else:
