@@ -173,7 +173,7 @@ class Model:
         return bootstrap(self, self.queries(data, reading), request, study)
 
     def suggest(self, data: Data, count: int = 10, *, groups: Any = None, **reading: Any) -> np.ndarray:
-        """The positions, from 0, of the rows that `suggestions` gives for the same arguments."""
+        """The positions, from 0, of the rows that `suggestions` gives for the same `data`, `count` and `groups`."""
         return self.suggestions(data, count, groups=groups, **reading)["row"] - 1
 
     @with_keywords

@@ -12,7 +12,7 @@ from knnbayes.classifiers.auto.classifier import AutoClassifier
 from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.classifiers.protocol import Job
-from knnbayes.features.splits import inner_folds
+from knnbayes.features.inner_folds import inner_folds
 from knnbayes.metrics import learners
 from knnbayes.metrics.learned_metric import learn_metric
 from knnbayes.settings import Settings

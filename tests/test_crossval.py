@@ -358,7 +358,7 @@ def test_a_learning_curve_rises_to_the_usual_scores_and_leaves_them_alone(cli, r
 
 def test_options_that_cannot_be_met_are_refused_by_their_cause(refused, models):
     assert "--train-size is given twice" in refused("crossval", TRAIN, "--train-size", 50, "--train-size", 150)
-    assert "--seed is given twice" in refused("crossval", TRAIN, "--seed", 1, "--seed", 2)
+    assert "--folds is given twice" in refused("crossval", TRAIN, "--folds", 3, "--folds", 5)
     assert "a model does not hold" in refused("crossval", models("knn"), "--predictions", "p.csv", "--keep", "x1")
     assert "is a model file" in refused("crossval", models("knn"), "--drop", "x1")
     assert "name that file too" in refused("crossval", TRAIN, "--keep", "x1")

@@ -15,7 +15,7 @@ from knnbayes.classifiers.auto.classifier import AutoClassifier
 from knnbayes.classifiers.auto.cross_validation import after_pilot, make_plan, surviving_shares
 from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.features.gaps import COMPLETIONS
-from knnbayes.features.splits import inner_folds
+from knnbayes.features.inner_folds import inner_folds
 from knnbayes.metrics.learners import plain_metric
 from knnbayes.metrics.sparse import sparse_metric
 from knnbayes.studies.scenarios import load_scenario

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 from knnbayes.features.dataset import arrange
+from knnbayes.features.inner_folds import inner_folds
 from knnbayes.features.rows import Rows
-from knnbayes.features.splits import Splits, inner_folds, resample
+from knnbayes.features.splits import Splits, resample
 from knnbayes.studies.scenarios import load_scenario
 from knnbayes.tables.training import read_training
 from tests import naive

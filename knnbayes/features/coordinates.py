@@ -93,7 +93,9 @@ class Preparation:
         points = self.apply(training.values[used]) if points is None else points
         groups = training.groups_of(used)
         levels = training.values[np.ix_(used, self.many_levelled)] if len(self.many_levelled) else None
-        return Rows(points, training.strata[used], copies[used], training.class_count, self.resolution, groups, levels)
+        weights = None if training.weights is None else training.weights[used]
+        labels = training.strata[used]
+        return Rows(points, labels, copies[used], training.class_count, self.resolution, groups, levels, weights)
 
     def numbers(self) -> Flags:
         return self.categories == _NUMBER

@@ -28,6 +28,8 @@ class Training:
     """A number for each row's group."""
     group_names: tuple[str, ...] = ()
     """The name of each of those numbers, if the table names its groups."""
+    weights: Floats | None = None
+    """Sampling weights, with a mean of 1."""
 
     def groups_of(self, rows: Ints) -> Ints | None:
         return None if self.groups is None else self.groups[rows]

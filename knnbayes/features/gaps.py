@@ -9,8 +9,8 @@ import numpy as np
 
 from knnbayes.features.coordinates import standard_preparation
 from knnbayes.features.dataset import Training
+from knnbayes.features.inner_folds import proportional_sample
 from knnbayes.features.rows import Rows
-from knnbayes.features.splits import proportional_sample
 from knnbayes.support.arrays import Flags, Floats, Ints
 
 COMPLETIONS = 32

@@ -34,6 +34,8 @@ class Rows:
     """A number for each row's subject, sample or batch. Rows of one group are never one another's neighbours."""
     levels: Floats | None = None
     """(rows, categories): the codes of the categories that have too many levels to be spread. A gap is NaN."""
+    weights: Floats | None = None
+    """Sampling weights, with a mean of 1 over the whole table. A row counts by its weight, and is still one case."""
 
     def subset(self, chosen: Ints) -> "Rows":
         return replace(
@@ -43,6 +45,7 @@ class Rows:
             copies=self.copies[chosen],
             groups=None if self.groups is None else self.groups[chosen],
             levels=None if self.levels is None else self.levels[chosen],
+            weights=None if self.weights is None else self.weights[chosen],
         )
 
     def mapped_to(self, points: Floats | None) -> "Rows":

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
+from knnbayes.features.inner_folds import inner_folds
 from knnbayes.features.rows import Rows, independence
-from knnbayes.features.splits import inner_folds
 from knnbayes.metrics.learners import plain_metric, weighted_metric, whitened_metric
 from knnbayes.metrics.maps import LinearMetric, squared_distances
 from knnbayes.metrics.stacking import Validation, calibrate

@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from knnbayes import tuning
+from knnbayes.features.inner_folds import Fold, inner_folds
 from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.features.spectra import Spectrum
-from knnbayes.features.splits import Fold, evenly_spaced, inner_folds
+from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics import learners
 from knnbayes.metrics.maps import Metric, SpatialMetric
 from knnbayes.neighbours.search import Searcher

@@ -8,8 +8,9 @@ import numpy as np
 from knnbayes import tuning
 from knnbayes.classifiers.auto.candidates import local_candidates
 from knnbayes.classifiers.auto.member import Candidate, TrainingSet
+from knnbayes.features.inner_folds import inner_folds, sampling_weights
 from knnbayes.features.rows import Rows, independence
-from knnbayes.features.splits import evenly_spaced, inner_folds, sampling_weights
+from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.stacking import Blend, Validation, blend, calibrate, stack
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.fading import ramp, soft_top
