@@ -10,19 +10,22 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 import knnbayes
+from knnbayes.pipeline.fit import fit_table
 from knnbayes.pipeline.results import first_best
+from knnbayes.requests import Running
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.workers import available_cores
 from knnbayes.tables.files.frames import type_of_labels
 from knnbayes.tables.grid import cell_text
+from knnbayes.tables.training import read_training
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
         "knnbayes.estimator needs the 'sklearn' extra: run  pip install \".[sklearn]\"  in the knnbayes folder"
@@ -54,7 +57,8 @@ _EMPTY_LABEL = "(empty)"
 class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
     """The parameters are the options of `knnbayes fit`, with `random_state` for --seed and `n_jobs` for --jobs.
 
-    Data frames may have text columns and gaps. After fitting, `model_` is the `knnbayes.Model`.
+    Every column of X is a feature, unless a parameter gives it another role. Data frames may have text columns and
+    gaps. After fitting, `model_` is the `knnbayes.Model`.
     """
 
     # What metadata routing may pass on. scikit-learn cannot see it in the signatures.
@@ -69,10 +73,11 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     __init__.__signature__ = _SIGNATURE  # type: ignore[attr-defined]
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """X: The features, as a matrix or a data frame.
         y: Each row's class.
         groups: Each row's sample, subject or batch, or the name of the column of X that has them.
+        sample_weight: Each row's sampling weight, for auto and logistic.
         """
         for name in ("model_", "classes_"):
             self.__dict__.pop(name, None)
@@ -88,7 +93,13 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         names = [_name(label) for label in classes.tolist()]
         state = self.random_state
         seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
-        model = knnbayes.fit(X, [names[code] for code in codes], settings, groups=groups, seed=seed, jobs=self._jobs())
+        settings = replace(settings, group=groups) if isinstance(groups, str) else settings
+        table = read_training(X, settings, labels=[names[code] for code in codes], groups=groups, guess_roles=False)
+        if sample_weight is not None:
+            weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
+            weights = weights[table.row_numbers - 1]
+            table = replace(table, weights=weights).subset(np.flatnonzero(weights))
+        model = fit_table(table, settings, Running(seed=seed, jobs=self._jobs()), may_refuse=False)
         # Labels that come as text are classes whatever they look like, and their type is stored apart.
         schema = replace(model.training.schema, label_type=type_of_labels(classes))
         return self._holding(replace(model, training=replace(model.training, schema=schema)), classes)

@@ -5,7 +5,7 @@ with the classes in the user's order. Each command is a method that loads its mo
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -15,6 +15,7 @@ import numpy as np
 
 from knnbayes.classifiers.diagnostics import Diagnostics
 from knnbayes.classifiers.protocol import Classifier
+from knnbayes.design.names import stems
 from knnbayes.features.completions import Completions
 from knnbayes.features.coordinates import Preparation
 from knnbayes.features.dataset import Training
@@ -41,6 +42,17 @@ Data = Any
 """The path of a table, a data frame, an Arrow table, a dict of columns, or a two-dimensional array."""
 
 
+@dataclass(frozen=True)
+class Scored:
+    """Training rows with their probabilities, had the labels of their groups been unknown."""
+
+    rows: Ints
+    """All of them, or an evenly spaced sample of a large table."""
+    probabilities: Floats
+    method: str
+    """How they were made, in words that follow "by"."""
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Model:
     """A fitted model. Get one from `fit` or `load`."""
@@ -58,10 +70,6 @@ class Model:
     diagnostics: Diagnostics
 
     # `fit` adds these. A fold or a resample does without.
-    held_out_rows: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    """All the training rows, or an evenly spaced sample of a large table."""
-    held_out_probabilities: Floats = field(default_factory=lambda: np.empty(0))
-    """Of each of those, had the labels of its group been unknown."""
     nearest_distances: Floats = field(default_factory=lambda: np.empty(0))
     """From evenly spaced training rows to the nearest row of another group."""
     log_likelihood: Floats | None = None
@@ -70,6 +78,7 @@ class Model:
     # `load` adds these.
     path: Path | None = None
     saved_id: str | None = None
+    saved_scores: Scored | None = None
 
     # --- The public interface
 
@@ -114,12 +123,8 @@ class Model:
 
     def headlines(self) -> list[str]:
         """The posterior and the held-out scores in a few sentences, as `knnbayes fit` prints them."""
-        from knnbayes.pipeline.summary import (
-            held_out_scores,
-            held_out_sentences,
-            parameter_sentences,
-            posterior_summary,
-        )
+        from knnbayes.pipeline.held_out import held_out_scores, held_out_sentences
+        from knnbayes.pipeline.summary import parameter_sentences, posterior_summary
 
         return parameter_sentences(posterior_summary(self)) + held_out_sentences(held_out_scores(self))
 
@@ -235,7 +240,12 @@ class Model:
     ) -> Iterator[QueryBlock]:
         keep = getattr(reading, "keep", None) or ()
         schema, values = self.training.schema, self.training.values
-        return read_queries(data, schema, reading, groups=groups, keep=keep, subgroup=subgroup, training_values=values)
+        blocks = read_queries(
+            data, schema, reading, groups=groups, keep=keep, subgroup=subgroup, training_values=values
+        )
+        for block in blocks:
+            has_stems = schema.stem and block.ids and not block.groups
+            yield replace(block, groups=stems(block.ids or (), schema.stem or "")) if has_stems else block
 
     def require_classes(self, purpose: str) -> None:
         if len(self.classes) == 1:
@@ -245,11 +255,21 @@ class Model:
     def class_shares(self) -> Floats:
         return self.rows.class_shares()[self.training.class_codes]
 
+    @cached_property
+    def scored(self) -> Scored:
+        """They are made when they are first needed, since that may take several more fits."""
+        from knnbayes.pipeline.held_out import held_out
+
+        with one_blas_thread():
+            return self.saved_scores or held_out(self)
+
     @property
     def held_out(self) -> HeldOut:
-        rows = self.held_out_rows
+        rows = self.scored.rows
         training = self.training
-        return HeldOut(self.held_out_probabilities, training.labels[rows], training.units[rows], np.ones(len(rows)))
+        return HeldOut(
+            self.scored.probabilities, training.labels[rows], training.units[rows], training.weights_of(rows)
+        )
 
     def left_out(self, chosen: Ints) -> Floats:
         """The classifier's own probabilities for some of the `used` rows, made without the labels of their groups."""
@@ -305,7 +325,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled model leaves behind what it has set up."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {name: part for name, part in vars(self).items() if name in (*self.__dataclass_fields__, "scored")}
 
     def _probabilities(self, values: Floats, gaps: Flags | None = None) -> Floats:
         return self.classifier.probabilities(self._queries(values, gaps)).take(self.training.class_codes, axis=1)

@@ -22,7 +22,7 @@ class ModelKind(NamedTuple):
     is_symmetric: bool = False
     """Whether neighbours act on one another, which gives the labels a joint distribution."""
     learns_features: bool = False
-    """Whether it weighs features, rare levels and gaps for itself. The papers' models take them as they are."""
+    """Whether it weighs rows, features, rare levels and gaps for itself. The papers' models take them as they are."""
     tries_spectra: bool = False
     """Whether it treats a spectrum as one without being told to."""
 
@@ -97,6 +97,17 @@ class TrainingReading(Reading):
     drop: tuple[str, ...] | None = _column(tuple, "A column to ignore.")
     categorical: tuple[str, ...] | None = _column(tuple, "A column whose numbers are categories.")
     numeric: tuple[str, ...] | None = _column(tuple, "A feature, whatever it looks like. Dates become days.")
+    time: str | None = _column(str, "The column that orders the rows in time.", shown="a date, if it matters")
+    independent: bool = switch("Every row is a separate case: look for no groups, copies or time.", panel=_TABLE)
+    count: str | None = _column(str, "The column that says how many identical cases a row stands for.")
+    weight: str | None = _column(str, "The column of sampling weights. For auto and logistic.")
+    merge_spellings: bool = switch("Labels that differ only in case, spaces or punctuation are one.", panel=_TABLE)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for first, second in (("independent", "group"), ("independent", "time"), ("count", "weight")):
+            if getattr(self, first) and getattr(self, second):
+                raise InputError(f"`{first}` and `{second}` contradict each other: give only one")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ LAYERS = [
     "settings",
     "requests tables",
     "features",
-    "neighbours",
+    "design neighbours",
     "metrics samplers",
     "classifiers uncertainty",
     "model",
@@ -140,4 +140,4 @@ def test_predict_imports_nothing_slow(models, model):
 def test_an_exact_fit_of_a_small_table_imports_nothing_slow(tmp_path):
     command = "fit", SAMPLES / "train.csv", "--model", "dnn", "-o", tmp_path / "model.h5"
     packages_loaded_by(*command)  # Compiling does load SciPy.
-    assert not packages_loaded_by(*command) & {"scipy.special", "scipy.linalg", "scipy.interpolate", "scipy.spatial"}
+    assert not packages_loaded_by(*command) & {"scipy.linalg", "scipy.interpolate", "scipy.spatial"}

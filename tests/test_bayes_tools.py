@@ -158,7 +158,7 @@ def test_several_files_get_a_row_each(cli, models):
 
 def test_the_paired_error_is_by_row_or_by_group(models):
     pair, groups = [knnbayes.load(models(name)) for name in ("dnn", "knn")], np.arange(250) // 10
-    first, second = (np.log(model.held_out_probabilities[np.arange(250), model.training.labels]) for model in pair)
+    first, second = (np.log(model.scored.probabilities[np.arange(250), model.training.labels]) for model in pair)
     grouped = [replace(model, training=replace(model.training, groups=groups)) for model in pair]
     for stored, gaps in ((pair, first - second), (grouped, (first - second).reshape(25, 10).mean(axis=1))):
         error = max(row["log_score_gap_se"] for row in knnbayes.compare(stored))

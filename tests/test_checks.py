@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.stats import chi2_contingency
 
 import knnbayes
-from knnbayes.features.leaks import spelling_key
+from knnbayes.design.names import spelling_key
 from knnbayes.pipeline.drift_check import TableCheck, check_table
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty import two_sample

@@ -25,9 +25,9 @@ from knnbayes.features.splits import Splits
 from knnbayes.findings import flag
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.positive import positive_class
-from knnbayes.studies.estimates import Design
 from knnbayes.studies.performance import Performance
 from knnbayes.tables.training import read_training
+from knnbayes.uncertainty import estimates
 from tests.support import SAMPLES, Result, blobs, write_table
 
 TRAIN = SAMPLES / "train.csv"
@@ -139,7 +139,7 @@ def test_fit_and_summary_give_held_out_scores_beside_guessing(cli):
 
 def apart(count):
     """Independent test rows."""
-    return Design(np.arange(count), np.zeros(count, int), crossed=False)
+    return estimates.tested_once(np.arange(count))
 
 
 def peer_figures(truth, said, probabilities, classes):
@@ -211,7 +211,7 @@ def test_curves_and_their_area_agree_with_scikit_learn_under_ties(cases):
 @given(st.lists(st.booleans(), min_size=2, max_size=60), st.integers(1, 4))
 def test_a_share_has_the_exact_interval_however_often_its_units_are_copied(hits, copies):
     units = np.tile(np.arange(len(hits)), copies)
-    estimate = Design(units, np.zeros_like(units), crossed=False).mean(np.array(hits)[units])
+    estimate = estimates.tested_once(units).mean(np.array(hits)[units])
     assert estimate[2:] == pytest.approx(tuple(binomtest(sum(hits), len(hits)).proportion_ci()), abs=1e-8)
 
 
@@ -231,7 +231,7 @@ def test_intervals_cover_only_if_groups_are_respected(size, respected):
 
     rng, units = np.random.default_rng(0), np.arange(60 * size) // (size if respected else 1)
     truth = np.array(figures(*simulated(rng, 100_000, 1, apart(100_000))))[:, 0]
-    design = Design(units, np.zeros_like(units), crossed=False)
+    design = estimates.tested_once(units)
     found = np.array([figures(*simulated(rng, 60, size, design)) for _ in range(150)])
     coverage = ((found[..., 2] <= truth) & (truth <= found[..., 3])).mean(axis=0)
     assert coverage.min() >= 0.9 if respected else np.median(coverage) < 0.75

@@ -13,8 +13,8 @@ import knnbayes
 from knnbayes.plots.canvas import look
 from knnbayes.plots.model_figure import plane_of
 from knnbayes.plots.validation_figure import draw_reliability
-from knnbayes.studies.estimates import Design
 from knnbayes.studies.performance import Performance
+from knnbayes.uncertainty import estimates
 from tests.support import ROOT, SAMPLES, blobs, write_table
 
 
@@ -56,7 +56,7 @@ def test_many_features_are_drawn_in_the_learned_metric(cli, options):
 
 def test_the_reliability_of_two_classes_is_about_one_with_counts_and_intervals():
     chances, truth = np.repeat([0.25, 0.75, 0.95], [30, 5, 5]), np.arange(40) >= 27
-    design = Design(np.arange(40), np.zeros(40, int), crossed=False)
+    design = estimates.tested_once(np.arange(40))
     performance = Performance(truth.astype(int), np.column_stack([1 - chances, chances]), design)
     diagram = draw_reliability(figure := Figure(), [performance], ("well", "ill"))
     ((marks, _, (reaches,)),), counts = diagram.containers, figure.axes[1]

@@ -272,7 +272,7 @@ def test_the_command_to_repeat_a_fit_gives_the_same_model(cli, options):
     again = knnbayes.load("again.h5")
     assert {word for word in options.split() if word.startswith("--")} <= set(words)
     assert (again.settings, again.training.schema) == (first.settings, first.training.schema)
-    assert np.array_equal(again.held_out_probabilities, first.held_out_probabilities)
+    assert np.array_equal(again.scored.probabilities, first.scored.probabilities)
 
 
 def test_those_commands_try_every_option_of_fit():

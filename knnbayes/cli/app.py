@@ -78,12 +78,16 @@ def command(function: Callable[..., None], *shared: type[Options]) -> Callable[.
 
     @functools.wraps(function)
     def run(ctx: typer.Context, **values: Any) -> None:
+        repeatable = {part.name for part in ctx.command.params if part.multiple}
         if values["seed"] is None and values.get("checkpoint"):
             from knnbayes.store.checkpoint import stored_seed
 
             values["seed"] = stored_seed(values["checkpoint"])
         if values["seed"] is None:
             values["seed"] = fresh_seed()
+        for name, saved in (ctx.default_map or {}).items():
+            if isinstance(saved, list) and name in repeatable:
+                values[name] = list(dict.fromkeys([*saved, *values[name]]))
         values = {name: value for name, value in values.items() if value not in (None, [], ())}
         for group in (*shared, Running):
             group(**taken(dict(values), group))  # A wrong option is refused before any work.

@@ -119,7 +119,7 @@ def _print_comparison(rows: list[dict[str, Any]], out: _Printer) -> None:
 
 
 def _print_model(model: "Model", facts: dict[str, Any], out: _Printer) -> None:
-    from knnbayes.pipeline.summary import held_out_sentences
+    from knnbayes.pipeline.held_out import held_out_sentences
 
     classes = [f"{name} ({rows:,})" for name, rows in zip(facts["classes"], facts["class_rows"], strict=True)]
     out.line(f"Model {facts['model']}, method {facts['method']}, seed {facts['seed']}")

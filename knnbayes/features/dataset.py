@@ -6,7 +6,7 @@ import numpy as np
 
 from knnbayes.features.rows import site_of_each_row
 from knnbayes.features.spectra import find_spectrum
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.tables.schema import LabelledTable, Schema
 
 
@@ -27,12 +27,17 @@ class Training:
     groups: Ints | None = None
     """A number for each row's group."""
     group_names: tuple[str, ...] = ()
-    """The name of each of those numbers, if the table names its groups."""
+    """The name of each of those numbers, if the table names its groups. Any more are groups that lie within them."""
     weights: Floats | None = None
     """Sampling weights, with a mean of 1."""
+    times: Floats | None = None
+    """Each row's time, if the groups are blocks of it. They are then numbered in its order."""
 
     def groups_of(self, rows: Ints) -> Ints | None:
         return None if self.groups is None else self.groups[rows]
+
+    def weights_of(self, rows: Ints) -> Floats:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
 
     @property
     def class_count(self) -> int:
@@ -55,7 +60,7 @@ class Training:
     @property
     def unit(self) -> str:
         """What is independent, in a word."""
-        return "row" if self.groups is None else "group"
+        return "row" if self.groups is None else "group" if self.times is None else "block"
 
     @property
     def unit_count(self) -> int:
@@ -73,6 +78,7 @@ class Training:
             self.values.shape == (rows, features)
             and self.labels.shape == self.row_numbers.shape == (rows,)
             and self.labels.dtype.kind == self.class_codes.dtype.kind == self.column_order.dtype.kind == "i"
+            and all(each is None or each.shape == (rows,) for each in (self.weights, self.times))
             and (self.ids is None or len(self.ids) == rows)
             and (self.groups is None or (self.groups.shape == (rows,) and np.isin(self.groups, np.arange(rows)).all()))
             and np.array_equal(np.sort(self.class_codes), np.arange(len(self.schema.classes)))
@@ -99,7 +105,8 @@ def arrange(table: LabelledTable) -> Training:
     kinds = site * class_count + class_codes[labels]
     names = np.array(table.groups or [""] * len(kinds), object)[by_value]
     groups = None if table.groups is None else _group_codes(names, kinds)
-    within = np.argsort(kinds, kind="stable") if groups is None else np.lexsort((groups, kinds))
+    extras = [each[by_value] for each in (table.weights, table.times) if each is not None]
+    within = np.lexsort([*extras, *([] if groups is None else [groups]), kinds])
     order = by_value[within]
     values = values[order]
     return Training(
@@ -112,6 +119,8 @@ def arrange(table: LabelledTable) -> Training:
         ids=tuple(table.ids[row] for row in order) if table.ids else None,
         groups=None if groups is None else groups[within],
         group_names=() if groups is None else tuple(names[np.unique(groups, return_index=True)[1]]),
+        weights=None if table.weights is None else table.weights[order] / table.weights[order].mean(),
+        times=None if table.times is None else table.times[order],
     )
 
 
@@ -121,3 +130,9 @@ def _group_codes(names: np.ndarray, kinds: Ints) -> Ints:
     order = np.lexsort((kinds, groups))
     contents = [part.tolist() for part in np.split(kinds[order], np.cumsum(np.bincount(groups))[:-1])]
     return np.argsort(sorted(range(len(contents)), key=contents.__getitem__))[groups]
+
+
+def missing_cells(schema: Schema, values: Floats) -> Flags:
+    """Gaps, and blanks among categories, which have a level of their own. A blank among ticks means no."""
+    has_blank_level = np.array([each.categories[:1] == ("",) and not each.is_ticks for each in schema.features])
+    return np.isnan(values) | (has_blank_level & (values == 0))

@@ -36,6 +36,7 @@ def joined(blocks: Iterable[QueryBlock], bytes_per_row: float, work: str, remedy
         groups=texts("groups"),
         lines=arrays("lines"),
         subgroup=texts("subgroup"),
+        weights=arrays("weights"),
         kept={name: [cell for part in parts for cell in part.kept[name]] for name in parts[0].kept},
     )
 

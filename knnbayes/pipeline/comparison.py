@@ -92,9 +92,9 @@ def _held_out_scores(models: Sequence[Model], places: Sequence[Ints]) -> list[di
     scores = np.full((len(models), count), np.nan)
     groupings = []
     for own, model, place in zip(scores, models, places, strict=True):
-        rows = model.held_out_rows
+        rows = model.scored.rows
         groups = model.training.groups
-        own[place[rows]] = -losses(model.held_out_probabilities, model.training.labels[rows])[:, 2]
+        own[place[rows]] = -losses(model.scored.probabilities, model.training.labels[rows])[:, 2]
         groupings.append(np.arange(count) if groups is None else groups[np.argsort(place)])
     coarsest = min(groupings, key=lambda groups: len(np.unique(groups)))
     if not all(_same_partition(groups, coarsest) for groups in groupings):

@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from knnbayes.features.leaks import chance_of_equal_rows, missing_cells, row_hashes, spelling_key
+from knnbayes.design.copies import chance_of_equal_rows, row_hashes
+from knnbayes.design.names import spelling_key
+from knnbayes.features.dataset import missing_cells
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.findings import Finding, warning
 from knnbayes.model import Model
@@ -40,10 +42,7 @@ _MOST_DESCRIBED = 4
 
 def check_table(model: Model, blocks: Iterable[QueryBlock]) -> list[Finding]:
     """Rows like the training rows give none."""
-    check = TableCheck(model)
-    for block in blocks:
-        check.add(block)
-    return check.findings()
+    return TableCheck(model, blocks).findings()
 
 
 class _Reference:
@@ -69,7 +68,7 @@ class _Reference:
         self.labels = training.labels[chosen]
         self.units = units[chosen]
         self.rows_per_unit = len(units) / two_sample.effective_units(units)
-        self.group_keys = frozenset(map(spelling_key, training.group_names))
+        self.group_keys = frozenset(map(spelling_key, filter(None, training.group_names)))
 
         hashes = row_hashes(training.values)
         self.hashes, kinds = np.unique(hashes, return_inverse=True)
@@ -138,7 +137,7 @@ class _Reference:
 class TableCheck:
     """Takes a table a block at a time. It counts repeats in every row, and tests the rest on a sample of fixed size."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, blocks: Iterable[QueryBlock] = ()) -> None:
         self._reference = model.once("check", lambda: _Reference(model))
         self._names = np.array([feature.name for feature in model.training.schema.features], object)
         self._rng = np.random.default_rng(0)
@@ -149,6 +148,8 @@ class TableCheck:
         self._rows = 0
         self.repeated_rows = 0
         """How many have exactly the values of a training row."""
+        for block in blocks:
+            self.add(block)
 
     @property
     def repeated_groups(self) -> int:
@@ -164,9 +165,7 @@ class TableCheck:
         reference = self._reference
         count = len(block.values)
         self._rows += count
-        hashes = row_hashes(block.values)
-        is_repeat = reference.hashes.take(reference.hashes.searchsorted(hashes), mode="clip") == hashes
-        self.repeated_rows += int((~np.isnan(block.values[is_repeat]).all(axis=1)).sum())
+        self.repeated_rows += int(self._is_repeat(block).sum())
         if block.groups and reference.group_keys:
             names = filter(None, dict.fromkeys(block.groups))
             self._known_groups |= dict.fromkeys(name for name in names if spelling_key(name) in reference.group_keys)
@@ -181,6 +180,21 @@ class TableCheck:
         self._priorities = priorities[kept]
         self._values = np.concatenate([self._values, block.values[entering]])[kept]
         self._groups = np.concatenate([self._groups, groups])[kept]
+
+    def _is_repeat(self, block: QueryBlock) -> Flags:
+        known, hashes = self._reference.hashes, row_hashes(block.values)
+        is_repeat = known.take(known.searchsorted(hashes), mode="clip") == hashes
+        is_repeat[is_repeat] = ~np.isnan(block.values[is_repeat]).all(axis=1)
+        return is_repeat
+
+    def familiarity(self, block: QueryBlock) -> Ints:
+        """Of rows that were added: 2 for one of a training group, 1 for one with a training row's values, else 0."""
+        is_of_group = [name in self._known_groups for name in block.groups] if block.groups else False
+        return np.where(is_of_group, 2, self._is_repeat(block))
+
+    def least_known(self) -> int:
+        """The `familiarity` from which a row counts as one that training had."""
+        return 1 if self._repeats_beyond_chance() else 2
 
     def findings(self) -> list[Finding]:
         # One row proves nothing about a batch, and `predict` names a row that lies far out by itself.
@@ -336,8 +350,7 @@ class TableCheck:
             columns += self._names.tolist()
         if not parts:
             return None
-        remedy = "If these are the same samples, any score on them flatters the model: leave them out of a test."
-        return warning("overlap", f"{', and '.join(parts)}.", remedy=remedy, columns=tuple(columns))
+        return Finding("overlap", f"{', and '.join(parts)}.", "No score counts them.", columns=tuple(columns))
 
     def _repeats_beyond_chance(self) -> bool:
         """A table of a few categories repeats rows by chance, as often as its training rows repeat one another."""

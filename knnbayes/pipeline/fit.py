@@ -3,25 +3,22 @@
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from knnbayes import tuning
 from knnbayes.classifiers.diagnostics import telling
 from knnbayes.classifiers.protocol import Job, classifier_of
 from knnbayes.features.coordinates import coordinate_count, fit_preparation, preparation_findings
 from knnbayes.features.dataset import Training
 from knnbayes.features.spectra import check_spectrum
-from knnbayes.features.splits import Splits, evenly_spaced
 from knnbayes.findings import Finding, collected, tell, warning
 from knnbayes.model import Data, Model
 from knnbayes.options import with_keywords
 from knnbayes.pipeline.study_design import study_design
 from knnbayes.requests import Running
 from knnbayes.settings import Settings
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
 from knnbayes.support.messages import quoted
@@ -30,9 +27,6 @@ from knnbayes.tables.columns.categories import class_place
 from knnbayes.tables.schema import LabelledTable
 from knnbayes.tables.training import read_training
 from knnbayes.uncertainty.novelty import nearest_distances
-
-_FOLDS = 5
-_MOST_ROWS_TO_REFIT = 5_000
 
 
 @with_keywords
@@ -49,15 +43,19 @@ def fit(
     settings = checked_settings(Settings() if settings is None else settings)
     for role, name in (("label", labels), ("group", groups)):
         settings = replace(settings, **{role: name}) if isinstance(name, str) else settings  # type: ignore[arg-type]
-    with collected() as of_the_table:
-        table = read_training(data, settings, labels=labels, groups=groups)
-        training = study_design(table if settings.one_class is None else _rows_of_class(table, settings.one_class))
+    return fit_table(read_training(data, settings, labels=labels, groups=groups), settings, running)
+
+
+def fit_table(table: LabelledTable, settings: Settings, running: Running, may_refuse: bool = True) -> Model:
+    with collected() as of_the_design:
+        own = table if settings.one_class is None else _rows_of_class(table, settings.one_class)
+        training = study_design(own, settings, may_refuse)
         check_trainable(training, settings)
     with running.workers() as workers:
         model = fit_rows(training, None, settings, running.told_seed(), workers, thorough=True)
-        model = _scored(model, workers)
+        model = _finished(model, workers)
     tell(*model.findings)
-    return replace(model, diagnostics=telling(*of_the_table) | model.diagnostics)
+    return replace(model, diagnostics=telling(*table.findings, *of_the_design) | model.diagnostics)
 
 
 def checked_settings(settings: Any) -> Settings:
@@ -71,15 +69,8 @@ def checked_settings(settings: Any) -> Settings:
 
 def _rows_of_class(table: LabelledTable, name: str) -> LabelledTable:
     place = class_place(table.schema, name, "one_class")
-    own = table.labels == place
-    return LabelledTable(
-        schema=replace(table.schema, classes=(table.schema.classes[place],)),
-        values=table.values[own],
-        labels=np.zeros(own.sum(), np.int64),
-        row_numbers=table.row_numbers[own],
-        ids=table.ids and tuple(compress(table.ids, own)),
-        groups=table.groups and tuple(compress(table.groups, own)),
-    )
+    own = table.subset(np.flatnonzero(table.labels == place))
+    return replace(own, schema=replace(table.schema, classes=(table.schema.classes[place],)), labels=0 * own.labels)
 
 
 def check_trainable(training: Training, settings: Settings) -> None:
@@ -88,6 +79,8 @@ def check_trainable(training: Training, settings: Settings) -> None:
         method = f" `method={settings.method}`" * ("method" in settings.chosen())
         names = ", ".join(f"`{name}`" for name in idle)
         tell(warning("idle options", f"{names} will have no effect on `model={settings.model}`{method}."))
+    if training.weights is not None and not settings.kind.learns_features:
+        raise InputError(f"sampling weights are for `model` auto or logistic, not {settings.model}")
     check_spectrum(training.schema, settings)
     rows = len(training.labels)
     if np.count_nonzero(training.class_sizes) < 2 and settings.one_class is None:
@@ -146,56 +139,19 @@ def fit_rows(
     )
 
 
-def _scored(model: Model, workers: Workers) -> Model:
-    """With what its scores, sets and novelty rest on."""
-    training = model.training
-    chosen = evenly_spaced(len(training.labels), tuning.MOST_VALIDATED)
-    scorings: list[Callable[[], Any]] = [
+def _finished(model: Model, workers: Workers) -> Model:
+    """With what novelty rests on, and what other programs need of a posterior."""
+    steps: list[Callable[[], Any]] = [
         model.classifier.log_likelihood,
-        lambda: model.left_out(chosen),
         lambda: nearest_distances(model.rows, model.settings.distance),
     ]
-    (pointwise, diagnostics), held_out, distances = workers.map(operator.call, scorings, "Scoring the rows")
-    if _refits(model):
-        held_out = _out_of_fold(model, workers)
-    elif model.learned_metric:
-        found = "The held-out scores do not learn the metric again, so they may flatter it."
-        diagnostics |= telling(Finding("flattered metric", found))
+    (pointwise, diagnostics), distances = workers.map(operator.call, steps, "Scoring the rows")
     return replace(
         model,
         diagnostics=model.diagnostics | diagnostics,
-        held_out_rows=chosen,
-        held_out_probabilities=held_out,
         nearest_distances=distances,
-        log_likelihood=None if pointwise is None else pointwise.take(np.argsort(training.row_numbers), axis=2),
+        log_likelihood=None if pointwise is None else pointwise.take(np.argsort(model.training.row_numbers), axis=2),
     )
-
-
-def held_out_method(model: Model) -> str:
-    """How the held-out probabilities were made, in words that follow "by"."""
-    unit = model.training.unit
-    if _refits(model):
-        return f"repeating the whole fit on {_FOLDS} folds of the {unit}s"
-    return model.classifier.held_out_by.format(unit=unit) + ", as was the metric" * bool(model.learned_metric)
-
-
-def _refits(model: Model) -> bool:
-    training = model.training
-    return bool(model.learned_metric) and training.unit_count >= _FOLDS and len(training.labels) <= _MOST_ROWS_TO_REFIT
-
-
-def _out_of_fold(model: Model, workers: Workers) -> Floats:
-    """Leaving a row out of the graph is not enough when its label also helped to shape the metric."""
-    training = model.training
-    probabilities = np.empty((len(training.labels), training.class_count))
-
-    def predict(fold: int) -> None:
-        tested = Splits(_FOLDS, 1).tested(training, model.seed, fold)
-        refitted = fit_rows(training, ~tested, model.settings, model.seed)
-        probabilities[tested] = refitted.probabilities(training.values[tested])
-
-    list(workers.map(predict, range(_FOLDS), "Held-out scores"))
-    return probabilities
 
 
 def interval_model(model: Model, interval: str, workers: Workers = INLINE) -> Model:

@@ -55,7 +55,7 @@ def predictions(
 ) -> Iterator[Prediction]:
     """One for each block of rows. What there is to say of the whole table is told after the last."""
     check = TableCheck(model)
-    scorecard = Scorecard()
+    scorecard = Scorecard(check)
     blocks = check.watching(blocks)
     with running.workers() as workers:
         answers = Answers(model, request, workers, model.seed if running.seed is None else running.seed)
@@ -65,7 +65,7 @@ def predictions(
         block, cases = _groups(model, block) if request.per_group else (block, single_rows(block.values))
         with running.workers():
             prediction = answers.of(block, cases)
-        scorecard.add(block.labels, prediction)
+        scorecard.add(block, prediction)
         yield prediction
     with running.workers():
         differences = check.findings()

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from knnbayes.features.dataset import Training
-from knnbayes.features.leaks import missing_cells
+from knnbayes.features.dataset import Training, missing_cells
 from knnbayes.findings import Finding, tell, warning
 from knnbayes.model import Model
 from knnbayes.pipeline.cases import Cases

@@ -1,37 +1,42 @@
-"""The score of `predict` and `bootstrap` on a table that has labels."""
+"""The score of `predict` and `bootstrap` on a table that has labels. It counts only what training did not have."""
 
 import numpy as np
 
 from knnbayes.findings import Finding, tell
+from knnbayes.pipeline.drift_check import TableCheck
 from knnbayes.pipeline.results import Prediction, losses
-from knnbayes.support.arrays import Ints
 from knnbayes.support.messages import counted
 from knnbayes.tables.queries import NO_LABEL, UNSEEN_CLASS
+from knnbayes.tables.schema import QueryBlock
 
 
 class Scorecard:
-    def __init__(self) -> None:
-        self._losses = np.zeros(3)
-        self._scored = 0
+    """Whether repeats of training rows are more than chance is known only at the end, so each kind has its own sums."""
+
+    def __init__(self, check: TableCheck) -> None:
+        self._check = check
+        self._sums = np.zeros((3, 5))
+        """For each of `TableCheck.familiarity`: the rows scored, their weight, and their three losses."""
         self._labelled = np.zeros(2, int)
         """Rows of the model's classes, and of others."""
         self._refused: np.ndarray | None = None
-        """Of those, under --reject."""
+        """Of those, under `reject`."""
 
-    def add(self, truth: Ints | None, prediction: Prediction) -> None:
-        if truth is None:
+    def add(self, block: QueryBlock, prediction: Prediction) -> None:
+        if (truth := block.labels) is None:
             return
-        scored = truth != NO_LABEL
+        scored = (truth != NO_LABEL) & np.not_equal(prediction.labels, None)  # type: ignore[call-overload]
         kinds = np.array([truth >= 0, truth == UNSEEN_CLASS])
         self._labelled += kinds.sum(axis=1)
         if prediction.novel is not None:
             self._refused = (kinds & prediction.novel).sum(axis=1) + (0 if self._refused is None else self._refused)
-            scored &= ~prediction.novel
         if len(prediction.classes) > 1:
             places = {name: place for place, name in enumerate(prediction.classes)}
             predicted = np.array([places[name] for name in prediction.labels[scored]], int)
-            self._losses += losses(prediction.probabilities[scored], truth[scored], predicted).sum(axis=0)
-            self._scored += int(scored.sum())
+            weights = np.ones(len(predicted)) if block.weights is None else block.weights[scored]
+            weighted = weights[:, None] * losses(prediction.probabilities[scored], truth[scored], predicted)
+            terms = np.column_stack([np.ones(len(weights)), weights, weighted])
+            self._sums += np.eye(3)[self._check.familiarity(block)[scored]].T @ terms
 
     def report(self, unit: str = "row") -> None:
         noun = f"labelled {unit}"
@@ -39,12 +44,11 @@ class Scorecard:
             kinds = "the model's classes", "other classes"
             for refused, count, kind in zip(self._refused.tolist(), self._labelled.tolist(), kinds, strict=True):
                 if count:
-                    tell(
-                        Finding(
-                            "score", f"Refused {refused:,} of {counted(count, noun)} of {kind} ({refused / count:.1%})"
-                        )
-                    )
-        if self._scored:
-            error, brier, log_loss = self._losses / self._scored
-            rows = counted(self._scored, noun) + " not refused" * (self._refused is not None)
+                    found = f"Refused {refused:,} of {counted(count, noun)} of {kind} ({refused / count:.1%})"
+                    tell(Finding("score", found))
+        count, weight, *totals = self._sums[: self._check.least_known()].sum(axis=0)
+        if weight:
+            error, brier, log_loss = np.divide(totals, weight)
+            rows = counted(int(count), noun) + " not refused" * (self._refused is not None)
+            rows += " that training did not have" * bool(count < self._sums[:, 0].sum())
             tell(Finding("score", f"On {rows}: error {error:.4f}, Brier score {brier:.4f}, log loss {log_loss:.4f}"))

@@ -34,7 +34,7 @@ def set_members(model: Model, values: Floats, probabilities: Floats, thresholds:
 
 def weak_sets(model: Model, held_out: HeldOut, thresholds: Floats, level: float) -> Iterator[Finding]:
     classes = np.array(model.classes, object)
-    if (count := len(model.held_out_rows)) < len(model.training.labels):
+    if (count := len(model.scored.rows)) < len(model.training.labels):
         yield Finding("approximation", f"The sets are calibrated on a sample of {count:,} training rows.")
     if always := classes[thresholds == 0].tolist():
         found = f"The training rows cannot rule out {listed(always)} at level {level:g}, so every set has them."

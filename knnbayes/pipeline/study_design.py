@@ -1,80 +1,152 @@
-"""Which training rows belong together, and whether the table gives its labels away."""
+"""From a table as it was read to the training rows: what is held out together, and what is no fair feature."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from knnbayes.features import leaks
+from knnbayes.design.clumps import Neighbourhoods
+from knnbayes.design.copies import find_copies
+from knnbayes.design.giveaways import giveaways
+from knnbayes.design.names import spelt_alike
+from knnbayes.design.subjects import FEWEST_GROUPS, find_subjects
+from knnbayes.design.time_order import BLOCKS, find_time
 from knnbayes.features.dataset import Training, arrange
+from knnbayes.features.splits import cut_in_time
 from knnbayes.findings import Finding, tell, warning
+from knnbayes.settings import TrainingReading
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables.schema import LabelledTable
 
 LEAK = "leak"
 """The kind of a finding that makes every score too good."""
-_FEWEST_GROUPS = 4
-"""With fewer, a fold of a cross-validation has no groups left to hold out within it."""
+_IF_SEPARATE = "If every row is a separate case, give `independent`."
 
 
-def study_design(table: LabelledTable) -> Training:
-    """The table in its canonical order, with its groups. What there is to say of them is told."""
-    training = arrange(table)
-    rows = len(table.labels)
+def study_design(table: LabelledTable, reading: TrainingReading, may_refuse: bool = True) -> Training:
+    """The table in its canonical order, with its groups. What was read and what was decided are told."""
+    searches = not (reading.independent or reading.count)
+    decided: list[Finding] = []
+    if searches and table.groups is None:
+        table = _with_subjects(table, decided)
+    if searches and table.groups is None and table.times is None and (dated := find_time(table)):
+        table = replace(table, schema=replace(table.schema, time=dated[0]), times=dated[1])
+    training = _arranged(table)
+    if faults := _giveaways(training, table, decided):
+        training = _arranged(table.without(faults))
+    if searches and training.groups is None:
+        training = _with_copies(training, decided, may_refuse)
+    tell(_description(training), *decided)
     if training.groups is not None:
-        _check_groups(training)
-    elif (copies := leaks.find_copies(training)) is not None:
-        training = replace(training, groups=copies)
-        found = f"{rows - copies.max() - 1:,} of the {rows:,} rows repeat others, far more than chance explains."
-        action = "Each is held out with its copies, and is not their neighbour."
-        tell(
-            warning("copies", found, action, "If they are separate cases, give `group` a column that numbers the rows.")
-        )
-    tell(*leak_findings(training))
-    if pairs := leaks.lookalike_names(table.groups or ()):
-        first, second = map(quoted, pairs[0])
-        more = f" ({len(pairs):,} such pairs)" * (len(pairs) > 1)
-        found = f"The groups {first} and {second} differ only in spelling{more}, and count as different groups."
-        remedy = "If they are the same, spell them alike, or every score will be too good."
-        tell(warning("group spelling", found, remedy=remedy))
+        _check_groups(training, is_told=bool(decided) and decided[0].kind == "groups", reading=reading)
     return training
 
 
-def leak_findings(training: Training) -> Iterator[Finding]:
-    """Those that the training rows alone can show."""
-    if training.groups is None and leaks.is_clumped(training):
-        yield warning(
-            LEAK,
-            "Many rows come in tight clumps of one class.",
-            remedy="If those are repeated measures of one sample or subject, name its column with `group`, "
-            "or every score will be too good.",
-        )
-    names = [feature.name for feature in training.schema.features]
-    remedy = "If that is not known before the class is, leave it out with `drop`, or every score will be too good."
-    marks = {column: (label, "one and the same value") for column, label in leaks.fillers_of_one_class(training)}
-    for column, label, is_blank in leaks.gaps_of_one_class(training):
-        marks[column] = label, "gaps" if is_blank else "values"
-    columns_of = {"The label seems to be recoded": sorted(set(leaks.label_copies(training)) - set(marks))}
-    for column, (label, what) in sorted(marks.items()):
-        columns_of.setdefault(f"Only the class {quoted(training.schema.classes[label])} has {what}", []).append(column)
-    for fault, places in columns_of.items():
-        if columns := tuple(names[place] for place in places):
-            found = f"{fault} in the column{'s' * (len(columns) > 1)} {listed(columns)}."
-            yield warning(LEAK, found, remedy=remedy, columns=columns)
+def _with_subjects(table: LabelledTable, decided: list[Finding]) -> LabelledTable:
+    grouping, columns = find_subjects(table)
+    if grouping is None or {*columns} >= {feature.name for feature in table.schema.features}:
+        return table
+    names = spelt_alike(grouping.names())
+    if grouping.stem:
+        rule = f"the stem of {quoted(grouping.column)}"
+        schema = replace(table.schema, group_rule=rule, stem=grouping.stem)
+        found = f"The ids in {quoted(grouping.column)} share {len(set(names)):,} stems, such as {quoted(min(names))}."
+        action, remedy = "The rows of a stem are held out together.", _IF_SEPARATE
+    else:
+        schema = replace(table.schema, group=grouping.column)
+        found = f"Column {quoted(grouping.column)} names {len(set(names)):,} subjects or batches."
+        action = "It is no feature, and the rows of each are held out together."
+        remedy = "If it is a feature, give it to `categorical` or `numeric`, or give `independent`."
+    decided.append(Finding("groups", found, action, remedy, tuple(columns)))
+    return replace(table, schema=schema, groups=names).without(columns)
 
 
-def _check_groups(training: Training) -> None:
+def _arranged(table: LabelledTable) -> Training:
+    """With blocks of time as the groups, if there are times. A group then goes whole to the block where it starts."""
+    training = arrange(replace(table, groups=table.groups and spelt_alike(table.groups)))
+    if training.times is None:
+        return training
+    starts = np.full(training.unit_count, np.inf)
+    np.minimum.at(starts, training.units, training.times)
+    blocks = cut_in_time(starts[training.units], BLOCKS)
+    names = training.group_names and ("",) * (blocks.max() + 1) + training.group_names
+    return replace(training, groups=blocks, group_names=names, times=starts[training.units])
+
+
+def _giveaways(training: Training, table: LabelledTable, decided: list[Finding]) -> list[str]:
+    """The columns to leave out. If no other would be left, they are all that the user can have meant."""
+    features = training.schema.features
+    faults = {features[place].name: fault for place, fault in giveaways(training).items()} if table.undecided else {}
+    faults = {name: fault for name, fault in faults.items() if name in table.undecided}
+    is_all = len(faults) == len(features)
+    remedy = "If it is known before the class is, keep it with `categorical` or `numeric`."
+    for name, fault in faults.items():
+        found = f"Column {quoted(name)} gives the class away: it {fault}."
+        if is_all:
+            decided.append(warning(LEAK, found, "It is kept, as there is no other feature.", columns=(name,)))
+        else:
+            decided.append(Finding("giveaway", found, "It is left out.", remedy, (name,)))
+    return [] if is_all else list(faults)
+
+
+def _with_copies(training: Training, decided: list[Finding], may_refuse: bool) -> Training:
+    groups, rule, how = find_copies(training), "copies of a row", "repeat others, far more than chance explains"
+    if near := Neighbourhoods.of(training):
+        if may_refuse and (label := near.interpolated_class()) is not None:
+            raise InputError(
+                f"many rows of the class {quoted(training.schema.classes[label])} lie exactly between two others, as "
+                "rows made by SMOTE do, so every score would be too good. Fit the table as it was before it was "
+                "oversampled: unequal classes need no balancing. If the rows are all real, give `independent`"
+            )
+        if (clumps := near.clumps()) is not None:
+            groups, rule, how = clumps, "clumps of near copies", "are near copies of others, as repeated measures are"
+    if groups is None:
+        return training
+    found = f"{len(groups) - groups.max() - 1:,} of the {len(groups):,} rows {how}."
+    decided.insert(0, Finding("groups", found, "Each is held out together with its copies.", _IF_SEPARATE))
+    return replace(training, schema=replace(training.schema, group_rule=rule), groups=groups)
+
+
+def _description(training: Training) -> Finding:
+    schema = training.schema
+    columns = {"id": schema.id, "group": schema.group, "time": schema.time, "weight": schema.weight}
+    roles = [f"label {quoted(schema.label)} with {len(schema.classes)} classes"]
+    roles += [f"{role} {quoted(name)}" if name else "no id" for role, name in columns.items() if name or role == "id"]
+    found = (
+        f"The table has {counted(len(training.labels), 'row')}{'' if schema.has_header else ', no header'}, "
+        f"{', '.join(roles)}, and {counted(len(schema.features), 'feature')}: "
+        f"{listed(feature.name for feature in schema.features)}."
+    )
+    categories = [feature.name for feature in schema.features if feature.categories]
+    dates = [feature.name for feature in schema.features if feature.is_date]
+    kinds = {"read as categories": categories, "read as days": dates, "left out": schema.ignored}
+    action = " ".join(f"These are {kind}: {listed(names)}." for kind, names in kinds.items() if names)
+    return Finding("table", found, action, columns=(*categories, *dates, *schema.ignored))
+
+
+def _check_groups(training: Training, is_told: bool, reading: TrainingReading) -> None:
     count = training.unit_count
     pairs = np.unique(training.units * training.class_count + training.labels)
     groups_by_class = np.bincount(pairs % training.class_count, minlength=training.class_count)
-    if count < _FEWEST_GROUPS:
-        raise InputError(
-            f"`group` gives {counted(count, 'group')}, and at least {_FEWEST_GROUPS} are needed to hold some out"
-        )
+    time = training.schema.time
+    subject = f"the time {quoted(time)}" if time else "`group`" if reading.group or not is_told else "the design"
+    overrule = "" if reading.group or reading.time else f". {_IF_SEPARATE[:-1]}"
+    if count < FEWEST_GROUPS:
+        needed = f"at least {FEWEST_GROUPS} are needed to hold some out"
+        raise InputError(f"{subject} gives {counted(count, training.unit)}, and {needed}{overrule}")
     if groups_by_class.max() < 2:
-        raise InputError("`group` gives each class one group, so a class cannot be told from a group: more are needed")
-    tell(Finding("groups", f"{counted(count, 'group')}, each held out whole."))
+        raise InputError(
+            f"{subject} gives each class one {training.unit}, so a class cannot be told from a {training.unit}: "
+            f"more are needed{overrule}"
+        )
+    if time:
+        found = f"Column {quoted(time)} orders the rows in time" + ", and neighbours in time are alike" * (
+            not reading.time
+        )
+        action = f"It is no feature, and the rows are held out in {count} blocks of time."
+        tell(Finding("time", f"{found}.", action, "" if reading.time else _IF_SEPARATE, (time,)))
+    elif not is_told:
+        tell(Finding("groups", f"{counted(count, 'group')}, each held out whole."))
     if lone := [name for name, found in zip(training.schema.classes, groups_by_class, strict=True) if found == 1]:
-        found = f"Only one group has the class {listed(lone)}, so nothing can show that a new one is known."
+        found = f"Only one {training.unit} has the class {listed(lone)}, so nothing can show that a new one is known."
         tell(warning("lone group", found))

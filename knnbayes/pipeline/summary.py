@@ -12,9 +12,8 @@ from knnbayes.classifiers.potts import prior
 from knnbayes.features.dataset import Training
 from knnbayes.metrics.learners import class_contrast
 from knnbayes.model import Model
-from knnbayes.pipeline.fit import held_out_method
+from knnbayes.pipeline.held_out import held_out_scores
 from knnbayes.pipeline.prior_sensitivity import prior_sensitivity
-from knnbayes.pipeline.results import losses
 from knnbayes.support.arrays import Floats
 from knnbayes.tables.wavelengths import stretch_starts, wavelengths_of
 
@@ -77,6 +76,7 @@ def _bands(wavelengths: Floats, curve: Floats) -> list[dict[str, float]]:
 
 def summarise(model: Model) -> dict[str, Any]:
     training = model.training
+    schema = training.schema
     diagnostics = model.diagnostics
     relevance = None
     if (shares := model.feature_relevance()) is not None:
@@ -86,7 +86,7 @@ def summarise(model: Model) -> dict[str, Any]:
         "method": diagnostics.method,
         "classes": list(model.classes),
         "class_rows": training.class_sizes.tolist(),
-        "label": training.schema.label,
+        "label": schema.label,
         "features": list(model.features),
         "rows": len(training.labels),
         "seed": model.seed,
@@ -109,6 +109,7 @@ def summarise(model: Model) -> dict[str, Any]:
         "independent_draws": None,
         "model_id": model.model_id,
         "training_id": training_id(training),
+        "design": {"group": schema.group or schema.group_rule, "time": schema.time, "left_out": list(schema.ignored)},
         **posterior_summary(model),
         **model.classifier.summary(training.class_codes),
     }
@@ -151,26 +152,6 @@ def training_id(training: Training) -> str:
     cells = np.ascontiguousarray(np.where(np.isnan(cells), np.nan, cells), "<f8")
     rows = np.sort(cells.view(f"V{cells.itemsize * cells.shape[1]}").ravel())
     return hashlib.sha256(json.dumps([names, training.schema.classes]).encode() + rows.tobytes()).hexdigest()[:16]
-
-
-def held_out_sentences(scores: dict[str, Any] | None) -> list[str]:
-    if scores is None:
-        return []
-    return [
-        f"Held-out error {scores['error']:.1%} and Brier score {scores['brier']:.3f}, "
-        f"where guessing gives {scores['chance_error']:.1%} and {scores['chance_brier']:.3f}.",
-        f"These are for {scores['rows']:,} rows, by {scores['method']}.",
-    ]
-
-
-def held_out_scores(model: Model) -> dict[str, Any] | None:
-    if len(model.classes) == 1:
-        return None
-    truth = model.held_out.labels
-    error, brier, _ = losses(model.held_out_probabilities, truth).mean(axis=0).tolist()
-    shares = np.bincount(truth) / len(truth)
-    chance = {"chance_error": float(1 - shares.max()), "chance_brier": float(1 - shares @ shares)}
-    return {"error": error, "brier": brier, **chance, "rows": len(truth), "method": held_out_method(model)}
 
 
 def parameter_sentences(facts: dict[str, Any]) -> list[str]:

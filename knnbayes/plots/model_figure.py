@@ -63,10 +63,10 @@ def plane_of(model: Model) -> Plane:
     """
     training = model.training
     features = training.schema.features
-    shown = evenly_spaced(len(model.held_out_rows), _MOST_ROWS)
-    rows = model.held_out_rows[shown]
+    shown = evenly_spaced(len(model.scored.rows), _MOST_ROWS)
+    rows = model.scored.rows[shown]
     truth = training.labels[rows]
-    held_out = model.held_out_probabilities[shown]
+    held_out = model.scored.probabilities[shown]
     sample = f"{len(rows):,} of the training rows" if len(rows) < len(training.labels) else "The training rows"
     if len(features) == 2 and not any(feature.categories for feature in features):
         names = printable(features[0].name), printable(features[1].name)

@@ -12,7 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.findings import Finding, collected, tell, with_flags
 from knnbayes.model import Data, Model
-from knnbayes.pipeline.summary import held_out_sentences, summarise
+from knnbayes.pipeline.held_out import held_out_sentences
+from knnbayes.pipeline.summary import summarise
 from knnbayes.plots.canvas import embedded
 from knnbayes.plots.feature_figure import draw_effect, draw_spectrum
 from knnbayes.plots.model_figure import Plane, draw_errors, draw_parameter, draw_rows, plane_of
@@ -21,7 +22,6 @@ from knnbayes.requests import Running, Scoring
 from knnbayes.settings import Reading
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.cautions import cautions_for
-from knnbayes.studies.estimates import Estimate
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.provenance import fit_command, report_command, table_facts
 from knnbayes.studies.relevance import STRONG_CORRELATION
@@ -32,6 +32,7 @@ from knnbayes.support.arrays import Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import counted
 from knnbayes.tables.schema import Feature
+from knnbayes.uncertainty.estimates import Estimate
 from knnbayes.version import __version__
 
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)

@@ -11,7 +11,7 @@ from knnbayes.classifiers.protocol import classifier_of
 from knnbayes.features.coordinates import Preparation
 from knnbayes.features.dataset import Training
 from knnbayes.metrics.maps import LinearMetric
-from knnbayes.model import Model
+from knnbayes.model import Model, Scored
 from knnbayes.neighbours.graph import checked_graph
 from knnbayes.settings import Settings
 from knnbayes.store.codec import decode, encode
@@ -40,7 +40,7 @@ def model_record(model: Model) -> Record:
             and encode(model.learned_metric) | {"points": classifier.rows.points},
             "graph": graph and {name: getattr(graph, name) for name in _GRAPH},
             classifier.stored_as: encode(classifier),
-            "held_out": {"rows": model.held_out_rows, "probabilities": model.held_out_probabilities},
+            "held_out": encode(model.scored),
             "novelty": {"distances": model.nearest_distances},
         },
     }
@@ -81,13 +81,12 @@ def restore_model(record: Record) -> Model:
         learned_metric=metric,
         classifier=classifier,
         diagnostics=decode(Diagnostics, parts["diagnostics"]),
-        held_out_rows=parts["held_out"]["rows"],
-        held_out_probabilities=parts["held_out"]["probabilities"],
+        saved_scores=decode(Scored, parts["held_out"]),
         nearest_distances=parts["novelty"]["distances"],
         log_likelihood=record.get("log_likelihood", {}).get("y"),
     )
-    require_indices(model.held_out_rows, count, "the held-out rows")
-    require_numbers(model.held_out_probabilities, (len(model.held_out_rows), training.class_count), "the held-out rows")
+    require_indices(model.scored.rows, count, "the held-out rows")
+    require_numbers(model.scored.probabilities, (len(model.scored.rows), training.class_count), "the held-out rows")
     require_numbers(model.nearest_distances, (min(len(model.nearest_distances), count),), "the novelty scale")
     return model
 

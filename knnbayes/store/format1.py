@@ -139,7 +139,7 @@ _CLASSIFIERS = {"FieldClassifier": _potts, "VoteClassifier": _vote, "AutoClassif
 
 def _with_held_out(model: Model, own: np.ndarray) -> Model:
     """Format 1 kept the held-out probability of each row's own class alone. The classifier divides the rest."""
-    chosen = model.held_out_rows
+    chosen = model.scored.rows
     if len(validated := getattr(model.classifier, "validated_rows", ())):
         # An ensemble's other rows get their fitted values.
         probabilities = model.probabilities(model.training.values[chosen])
@@ -149,4 +149,4 @@ def _with_held_out(model: Model, own: np.ndarray) -> Model:
     is_own = model.training.labels[chosen, None] == np.arange(model.training.class_count)
     others = np.where(is_own, 0, probabilities + 1e-300)
     rest = (1 - own[:, None]) * (others / others.sum(axis=1, keepdims=True))
-    return replace(model, held_out_probabilities=np.where(is_own, own[:, None], rest))
+    return replace(model, saved_scores=replace(model.scored, probabilities=np.where(is_own, own[:, None], rest)))

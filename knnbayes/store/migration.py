@@ -8,12 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from knnbayes.classifiers.diagnostics import Convergence, telling
-from knnbayes.findings import Finding, warning, with_flags
+from knnbayes.classifiers.protocol import classifier_of
+from knnbayes.design.giveaways import giveaways
+from knnbayes.findings import Finding, warning
 from knnbayes.model import Model
-from knnbayes.pipeline.study_design import leak_findings
+from knnbayes.pipeline.study_design import LEAK
+from knnbayes.settings import Settings
 from knnbayes.store.codec import encode
 from knnbayes.store.contents import restore_model, restore_schema, stored_name
 from knnbayes.support.arrays import Record
+from knnbayes.support.messages import quoted
 
 _MEMBER_KINDS = {
     "coefficients": "kernel",
@@ -36,6 +40,8 @@ def migrated(record: Record) -> Model:
     coordinates = len(parts["preparation"]["feature"])
     parts["preparation"].setdefault("credibility", np.ones(coordinates))
     parts["preparation"].setdefault("many_levelled", np.empty(0, np.int64))
+    unit = "group" if "groups" in parts["training"] else "row"
+    parts["held_out"]["method"] = _held_out_method(parts).format(unit=unit)
     parts["potts"] = parts.get("graph")
     if "ensemble" in parts:
         _name_kinds(parts["ensemble"])
@@ -43,6 +49,14 @@ def migrated(record: Record) -> Model:
         # Which group had which name was not stored. The names still show when a new row is of a training group.
         parts["training"]["group_names"] = ("(unknown)",) * (parts["training"]["groups"].max() + 1) + names
     return _with_leaks(restore_model(record))
+
+
+def _held_out_method(parts: Record) -> str:
+    method = classifier_of(Settings(**{key: parts["settings"].get(key) for key in ("model", "one_class")})).held_out_by
+    if "learned_metric" not in parts:
+        return method
+    was_repeated = len(parts["training"]["labels"]) <= 5_000
+    return "repeating the whole fit on 5 folds of the {unit}s" if was_repeated else f"{method}, as was the metric"
 
 
 def _order_classes(parts: Record) -> None:
@@ -58,7 +72,8 @@ def _order_classes(parts: Record) -> None:
 def _diagnostics(found: Record, intercepts: Record, draws: Record) -> Record:
     figures = found.get("figures", {})
     findings = [Finding("fit", text) for text in found["notes"]]
-    findings += [warning("fit", text) for text in (*found.get("reading_warnings", ()), *found["warnings"])]
+    texts = (*found.get("reading_warnings", ()), *found["warnings"])
+    findings += [warning(LEAK if "tight clumps" in text else "fit", text) for text in texts]
     chains = [
         Convergence(name, *(figures.get(f"{kind}_{stored_name(name)}") for kind in ("ess", "rhat", "mcse")))
         for name in ("beta", "k" if "k" in draws else "rho", *intercepts.get("names", ()))
@@ -83,8 +98,10 @@ def _name_kinds(ensemble: Record) -> None:
 
 
 def _with_leaks(model: Model) -> Model:
-    """Format 3 kept a leak as plain text, and the earlier ones did not look for any. A report must know it by kind."""
-    leaks = telling(*leak_findings(model.training))
-    texts = {with_flags(leak.message) for leak in leaks.findings}
-    others = tuple(finding for finding in model.findings if finding.found not in texts)
-    return replace(model, diagnostics=replace(model.diagnostics, findings=others) | leaks)
+    """These formats kept a column that gives the label away, and at most warned in plain text. A report must know."""
+    features = model.features
+    faults = {features[place]: fault for place, fault in giveaways(model.training).items()}
+    leaks = [
+        warning(LEAK, f"Column {quoted(name)} gives the class away: it {fault}.") for name, fault in faults.items()
+    ]
+    return replace(model, diagnostics=model.diagnostics | telling(*leaks))

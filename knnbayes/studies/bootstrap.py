@@ -10,7 +10,7 @@ from knnbayes.features.splits import resample
 from knnbayes.findings import tell, warning
 from knnbayes.model import Model
 from knnbayes.pipeline.cases import joined
-from knnbayes.pipeline.drift_check import check_table
+from knnbayes.pipeline.drift_check import TableCheck
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.results import Prediction, plain_prediction
 from knnbayes.pipeline.scorecard import Scorecard
@@ -55,7 +55,8 @@ def bootstrap(model: Model, blocks: Iterable[QueryBlock], request: Resampling, s
         runner = Runner(workers, study.checkpoint, study.scheduler)
         outcomes = runner.run(Replicate(model.training, model.settings, block.values, seed), count, "Resamples")
         probabilities = model.probabilities(block.values)
-        differences = check_table(model, [block])
+        check = TableCheck(model, [block])
+        differences = check.findings()
     relay_warnings(outcomes, "resamples")
     bounds = enclosing(percentiles(outcomes, request.level), probabilities)
     if (flat := block.tally((bounds[0] == bounds[1]).all(axis=1) & (probabilities.max(axis=1) == 1))).count:
@@ -67,7 +68,7 @@ def bootstrap(model: Model, blocks: Iterable[QueryBlock], request: Resampling, s
         tell(warning("flat intervals", found, remedy=remedy * (not model.settings.calibrate)))
     tell(*differences)
     prediction = plain_prediction(model.classes, block, probabilities, bounds)
-    scorecard = Scorecard()
-    scorecard.add(block.labels, prediction)
+    scorecard = Scorecard(check)
+    scorecard.add(block, prediction)
     scorecard.report()
     return prediction

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from knnbayes.studies.estimates import UNDEFINED, Design, Estimate
 from knnbayes.support.arrays import Flags, Floats
+from knnbayes.uncertainty.estimates import UNDEFINED, Design, Estimate
 
 _LEAST_PROBABILITY = 1e-15
 """As in the log loss."""
@@ -66,16 +66,17 @@ class Calibration:
 
         The influence of case i on that logarithm is y[i] / (sum of y) - p[i] / (sum of p).
         """
-        observed = self.happened.sum()
-        expected = self.stated.sum()
+        weights = self.design.weights
+        observed = weights @ self.happened
+        expected = weights @ self.stated
         if expected <= 0:
             return UNDEFINED
         if not self._has_both_outcomes():
-            return Estimate(*(part / self.stated.mean() for part in self.design.mean(self.happened)))
+            return Estimate(*(part * weights.sum() / expected for part in self.design.mean(self.happened)))
         ratio = float(observed / expected)
-        influence = self.happened / observed - self.stated / expected
-        binomial = self.design.repeat_count * (self.stated @ (1 - self.stated)) / (observed * expected)
-        log_ratio = self.design.student(np.log(ratio), influence, binomial)
+        influence = weights * (self.happened / observed - self.stated / expected)
+        binomial = self.design.repeat_count * (weights**2 * self.stated @ (1 - self.stated)) / (observed * expected)
+        log_ratio = self.design.student(np.log(ratio), influence, float(binomial))
         with np.errstate(over="ignore"):
             return Estimate(ratio, ratio * log_ratio.se, np.exp(log_ratio.lower), np.exp(log_ratio.upper))
 
@@ -113,17 +114,19 @@ class Calibration:
         of case i on c is H⁻¹ terms[i] (y[i] - q[i]).
         """
         repeats = self.design.repeat_count
+        weighted = terms * self.design.weights[:, None]
         prior = repeats * precision * np.eye(terms.shape[1])
 
         def loss(values: Floats) -> float:
             logits = offsets + terms @ values
-            return np.logaddexp(0, np.where(self.happened, -logits, logits)).sum() + values @ prior @ values / 2
+            misfits = np.logaddexp(0, np.where(self.happened, -logits, logits))
+            return float(self.design.weights @ misfits + values @ prior @ values / 2)
 
         coefficients = np.zeros(terms.shape[1])
         for _ in range(_MOST_STEPS):
             fitted = expit(offsets + terms @ coefficients)
-            covariance = np.linalg.pinv((terms.T * (fitted * (1 - fitted))) @ terms + prior, hermitian=True)
-            gradient = (self.happened - fitted) @ terms - prior @ coefficients
+            covariance = np.linalg.pinv((weighted.T * (fitted * (1 - fitted))) @ terms + prior, hermitian=True)
+            gradient = (self.happened - fitted) @ weighted - prior @ coefficients
             step = covariance @ gradient
             before = loss(coefficients)
             if step @ gradient < _TOLERANCE * (1 + before):
@@ -132,7 +135,7 @@ class Calibration:
             while loss(coefficients + step) > before:
                 step /= 2
             coefficients = coefficients + step
-        influences = (terms * (self.happened - fitted)[:, None]) @ covariance
+        influences = (weighted * (self.happened - fitted)[:, None]) @ covariance
         return _Regression(coefficients, influences, repeats * covariance, self.design)
 
 

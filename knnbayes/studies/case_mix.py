@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.features.dataset import Training
-from knnbayes.features.leaks import missing_cells
+from knnbayes.features.dataset import Training, missing_cells
 from knnbayes.support.arrays import Floats
 from knnbayes.tables.schema import Feature
 

@@ -11,11 +11,11 @@ from knnbayes.features.dataset import Training
 from knnbayes.features.splits import Splits
 from knnbayes.pipeline.results import Prediction, renamed_inputs
 from knnbayes.store.checkpoint import Outcome
-from knnbayes.studies.estimates import Estimate
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.subgroups import Subgroups
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import LabelledTable
+from knnbayes.uncertainty.estimates import Estimate
 
 Columns = dict[str, Any]
 Figures = dict[str, list[Estimate]]

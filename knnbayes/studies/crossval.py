@@ -21,7 +21,6 @@ from knnbayes.requests import Study, Validating
 from knnbayes.settings import Settings, TrainingReading
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.comparison import Columns, Comparison
-from knnbayes.studies.estimates import Design
 from knnbayes.studies.fold_warnings import relay_warnings, warn_of_lone_rows, warnings_outcome
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.runner import Runner
@@ -32,6 +31,7 @@ from knnbayes.support.memory import check_memory
 from knnbayes.support.seeds import fresh_seed, stream
 from knnbayes.tables.training import read_training
 from knnbayes.uncertainty.costs import cost_matrix
+from knnbayes.uncertainty.estimates import Design
 
 Probe = Callable[[Model, Ints], Outcome]
 """More to measure on a split, from the first model's fit and the rows that are tested. A frozen dataclass."""
@@ -68,11 +68,11 @@ class _Trial:
         training = self.training
         settings = self.models[place]
         is_whole = size == len(self.eighths) - 1
-        tested = self.splits.tested(training, self.seed, split)
-        trained = ~tested if is_whole else self._sample(~tested, self.eighths[size], split)
+        tested, trained = self.splits.rows(training, self.seed, split)
+        trained = trained if is_whole else self._sample(trained, self.eighths[size], split)
         outcome = {"rows": np.flatnonzero(tested), "trained": np.array(trained.sum())}
         probe = self.probe if is_whole and place == 0 else None
-        shared = self.shared[place] if is_whole and not probe else None
+        shared = self.shared[place] if (trained != tested).all() and not probe else None
         if found := shared and vote_without(training, settings, tested, shared):
             probabilities, diagnostics = found
         else:
@@ -82,7 +82,7 @@ class _Trial:
                 outcome |= probe(model, outcome["rows"])
         outcome |= {"probabilities": probabilities, "method": np.array(diagnostics.method)}
         if self.k_curve and is_whole and place == 0:
-            outcome["errors"] = self._errors_by_k(self.k_curve, tested)
+            outcome["errors"] = self._errors_by_k(self.k_curve, tested, trained)
         return outcome | warnings_outcome(diagnostics.findings)
 
     def _sample(self, available: Flags, eighths: int, split: int) -> Flags:
@@ -93,8 +93,8 @@ class _Trial:
         sample[rows] = _ORDER_OF_EIGHTHS[places % 8] < eighths
         return sample
 
-    def _errors_by_k(self, settings: Settings, tested: Flags) -> Floats:
-        vote = fit_rows(self.training, ~tested, settings, self.seed)
+    def _errors_by_k(self, settings: Settings, tested: Flags, trained: Flags) -> Floats:
+        vote = fit_rows(self.training, trained, settings, self.seed)
         points = vote.mapped(vote.preparation.apply(self.training.values[tested]))
         return cast(VoteClassifier, vote.classifier).errors_on(points, self.training.strata[tested])
 
@@ -132,7 +132,7 @@ def _validate(
     else:
         column = request.subgroup if isinstance(request.subgroup, str) else None
         table = read_training(data, compared[0], labels=labels, groups=groups, keep=request.keep or (), subgroup=column)
-        training = study_design(table)
+        training = study_design(table, compared[0])
     subgroups = None if request.subgroup is None else training_subgroups(training, request.subgroup, table)
     seed = study.told_seed()
     with study.workers() as workers:
@@ -208,7 +208,7 @@ def compare_on_splits(
     rows = gathered(first, "rows")
     split_numbers = np.repeat(np.arange(len(splits)), [len(result["rows"]) for result in first])
     units = training.units[rows]
-    design = Design(units, split_numbers // splits.folds, crossed=len(splits) > 1)
+    design = Design(units, split_numbers // splits.folds, crossed=len(splits) > 1, weights=training.weights_of(rows))
     truth = training.labels[rows]
     by_size = {
         round(np.mean([result["trained"] for result in of_size[:, 0]])): [

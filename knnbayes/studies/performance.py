@@ -8,8 +8,8 @@ import numpy as np
 
 from knnbayes.pipeline.results import first_best, losses
 from knnbayes.studies.calibration import Band, Calibration
-from knnbayes.studies.estimates import UNDEFINED, Design, Estimate
 from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.uncertainty.estimates import UNDEFINED, Design, Estimate
 
 _BINS = 10
 _FEWEST_IN_BIN = 10
@@ -62,6 +62,10 @@ class Performance:
     def class_cases(self) -> Ints:
         return np.bincount(self.truth, minlength=self.probabilities.shape[1])
 
+    @cached_property
+    def class_weights(self) -> Floats:
+        return np.bincount(self.truth, self.design.weights, len(self.class_cases)) * 1.0
+
     @property
     def curve_class(self) -> int | None:
         """The one class that curves and thresholds are about. Of more than two, none is unless it was named."""
@@ -86,8 +90,9 @@ class Performance:
         """The mean of the error rates of the classes that were tested."""
         wrong = self.losses[:, 0]
         tested = np.flatnonzero(self.class_cases)
-        rates = np.bincount(self.truth, wrong, len(self.class_cases)) / np.maximum(self.class_cases, 1)
-        influence = (wrong - rates[self.truth]) / self.class_cases[self.truth] / len(tested)
+        shares = self.design.weights / self.class_weights[self.truth]
+        rates = np.bincount(self.truth, wrong * shares)
+        influence = (wrong - rates[self.truth]) * shares / len(tested)
         return self.design.bounded(float(rates[tested].mean()), influence, len(tested) * self._fewest_units())
 
     def auc(self) -> Estimate:
@@ -98,7 +103,7 @@ class Performance:
         value = 0.0
         influence = np.zeros(len(self.truth))
         for label in tested:
-            area, class_influence = _area(self.probabilities[:, label], self.truth == label)
+            area, class_influence = _area(self.probabilities[:, label], self.truth == label, self.design.weights)
             value += area / len(tested)
             influence += class_influence / len(tested)
         # A unit is all of its own class's positives, and one among the negatives of each other class.
@@ -108,12 +113,13 @@ class Performance:
         """The mean gap between probability and frequency in ten bins. Noise widens every gap, and the interval allows
         for that: its lower end is lowered by the gaps that a perfectly calibrated model would show."""
         stated, happened, bins = self._claims(1 if len(self.class_cases) == 2 else None)
-        surprises = (happened - stated) / len(stated)
+        shares = self.design.weights / self.design.weights.sum()
+        surprises = (happened - stated) * shares
         gaps = np.bincount(bins, surprises)
         value = float(np.abs(gaps).sum())
-        influence = np.where(gaps < 0, -1, 1)[bins] * surprises - value / len(stated)
+        influence = np.where(gaps < 0, -1, 1)[bins] * surprises - value * shares
         estimate = self.design.bounded(value, influence, self.design.effective_units())
-        variances = [self.design.variance((bins == b) * surprises - gaps[b] / len(stated)) for b in np.unique(bins)]
+        variances = [self.design.variance((bins == b) * surprises - gaps[b] * shares) for b in np.unique(bins)]
         # A normal gap with mean 0 and variance v has a mean size of sqrt(2 v / pi).
         gaps_from_noise = np.sqrt(2 / np.pi * np.array(variances)).sum()
         return estimate._replace(lower=float(np.fmax(estimate.lower - gaps_from_noise, 0)))
@@ -156,13 +162,13 @@ class Performance:
             runs[-1].append(number)
         members = {(run[0] / _BINS, (run[-1] + 1) / _BINS): np.isin(bins, run) for run in runs}
         return [
-            Bin(*ends, stated[among].mean(), self.design.mean(happened, among), int(among.sum()))
+            Bin(*ends, self.design.mean(stated, among).value, self.design.mean(happened, among), int(among.sum()))
             for ends, among in members.items()
         ]
 
     def guessing(self, shares: Floats | None = None) -> "Performance":
         """Of giving every case these class shares, or else those of the cases."""
-        shares = self.class_cases / len(self.truth) if shares is None else shares
+        shares = self.class_weights / self.class_weights.sum() if shares is None else shares
         return replace(self, probabilities=np.broadcast_to(shares, self.probabilities.shape), costs=None)
 
     def brier_gap(self, other: "Performance") -> Estimate:
@@ -179,7 +185,7 @@ class Performance:
         area = UNDEFINED
         if 0 < members.sum() < len(members):
             units = min(self.design.effective_units(members), self.design.effective_units(~members))
-            area = self.design.bounded(*_area(self.probabilities[:, label], members), units)
+            area = self.design.bounded(*_area(self.probabilities[:, label], members, self.design.weights), units)
         return self.rates(label, self.predicted == label) | {"auc": area}
 
     def rates(self, label: int, called: Flags) -> dict[str, Estimate]:
@@ -195,8 +201,8 @@ class Performance:
     def curves(self, label: int) -> Curves:
         """For a class that some of the cases have, and not all."""
         levels = np.unique(-self.probabilities[:, label], return_inverse=True)[1]
-        called = np.cumsum(np.bincount(levels))
-        hits = np.cumsum(np.bincount(levels, self.truth == label))
+        called = np.cumsum(np.bincount(levels, self.design.weights))
+        hits = np.cumsum(np.bincount(levels, self.design.weights * (self.truth == label)))
         return Curves(hits / hits[-1], (called - hits) / (called[-1] - hits[-1]), hits / called)
 
     def confusion(self) -> Ints:
@@ -219,16 +225,17 @@ class Performance:
         return stated, claimed == self.truth, np.searchsorted(np.arange(1, _BINS) / _BINS, stated.round(12))
 
 
-def _area(scores: Floats, members: Flags) -> tuple[float, Floats]:
+def _area(scores: Floats, members: Flags, weights: Floats) -> tuple[float, Floats]:
     """The chance that a member scores above a non-member, ties counting half, and DeLong's influence of each case.
 
     A case's placement is the share of the other side that it is ranked correctly against. Either side's mean placement
     is the area.
     """
     levels = np.unique(scores.round(12), return_inverse=True)[1]
-    inside, outside = (np.bincount(levels, side) / side.sum() for side in (members, ~members))
+    shares = weights / np.where(members, weights[members].sum(), weights[~members].sum())
+    inside, outside = (np.bincount(levels, side * shares) for side in (members, ~members))
     placements = np.where(
         members, (np.cumsum(outside) - outside / 2)[levels], (1 - np.cumsum(inside) + inside / 2)[levels]
     )
-    area = float(placements[members].mean())
-    return area, (placements - area) / np.where(members, members.sum(), (~members).sum())
+    area = float(placements[members] @ shares[members])
+    return area, (placements - area) * shares

@@ -4,8 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from knnbayes.features.dataset import Training
-from knnbayes.features.leaks import missing_cells
+from knnbayes.features.dataset import Training, missing_cells
 from knnbayes.findings import flag
 from knnbayes.model import Model
 from knnbayes.studies.report import Assessment

@@ -14,9 +14,9 @@ from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.model import Model
 from knnbayes.pipeline.results import losses
 from knnbayes.store.checkpoint import Outcome
-from knnbayes.studies.estimates import Design, Estimate
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.seeds import stream
+from knnbayes.uncertainty.estimates import Design, Estimate
 
 STRONG_CORRELATION = 0.9
 """Features as alike as this are swapped together. Apart, they would make rows that cannot exist."""

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes import tuning
-from knnbayes.features.splits import evenly_spaced
 from knnbayes.findings import Finding, tell
 from knnbayes.model import Model
 from knnbayes.pipeline.cases import joined, numbered
-from knnbayes.pipeline.drift_check import check_table
+from knnbayes.pipeline.drift_check import TableCheck
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.results import first_best
@@ -24,7 +22,6 @@ from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.case_mix import Contrast, contrasts
 from knnbayes.studies.crossval import compare_on_splits, gathered
 from knnbayes.studies.effects import Effect, effects
-from knnbayes.studies.estimates import Estimate, tested_once
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.relevance import Relevance, Swaps, affordable_predictions, feature_blocks, plan_swaps
 from knnbayes.studies.runner import Runner
@@ -35,6 +32,7 @@ from knnbayes.support.messages import quoted
 from knnbayes.tables.queries import NO_LABEL, UNSEEN_CLASS
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
+from knnbayes.uncertainty.estimates import Estimate, tested_once
 from knnbayes.uncertainty.per_group import mean_by_unit
 
 SET_LEVEL = 0.95
@@ -191,14 +189,16 @@ def assess_on_table(
     block = joined(blocks, 100 * training.class_count, "a report", "test on fewer rows")
     if block.labels is None:
         raise InputError(f"`test` needs each row's class, and {name} has no column {quoted(training.schema.label)}")
-    scored = block.labels >= 0
+    check = TableCheck(model, [block])
+    is_new = check.familiarity(block) < check.least_known()
+    scored = (block.labels >= 0) & is_new
     units = (numbered(block.groups) if block.groups else np.arange(len(scored)))[scored]
     if len(np.unique(units)) < 2:
         noun = "groups" if block.groups else "rows"
-        raise InputError(f"{name} needs at least two {noun} of classes that the model has")
+        raise InputError(f"{name} needs at least two {noun} that training did not have, of classes that it had")
     subgroups = None if subgroup is None else tested_subgroups(training.schema, subgroup, block)
 
-    findings = check_table(model, [block])
+    findings = check.findings()
     tell(*findings)
 
     values = block.values[scored]
@@ -210,15 +210,15 @@ def assess_on_table(
     task = _TestRows(model, logistic, swaps, parts, model.seed)
     outcomes = runner.run(task, parts, "Test rows")
 
-    design = tested_once(units)
+    design = tested_once(units, None if block.weights is None else block.weights[scored])
     performance = Performance(truth, gathered(outcomes, "probabilities"), design, None, event, positive is not None)
     relevances = swaps.relevances(gathered(outcomes, "rises"), design.subset(swaps.rows))
-    rows = model.held_out_rows
+    rows = model.scored.rows
     held_out = replace(
         performance,
         truth=training.labels[rows],
-        probabilities=model.held_out_probabilities,
-        design=tested_once(training.units[rows]),
+        probabilities=model.scored.probabilities,
+        design=tested_once(training.units[rows], training.weights_of(rows)),
     )
     test = TestTable(
         name=name,
@@ -258,11 +258,7 @@ class _FoldProbe:
         folds as well, and so they serve.
         """
         training = model.training
-        held_out = self.held_out
-        if not model.learned_metric:
-            chosen = evenly_spaced(len(model.used), tuning.MOST_VALIDATED)
-            rows = model.used[chosen]
-            held_out = HeldOut(model.left_out(chosen), training.labels[rows], training.units[rows], np.ones(len(rows)))
+        held_out = self.held_out if model.learned_metric else model.held_out
         values = training.values[tested]
         sets = _sets(model, held_out, values, model.probabilities(values))
         return {"sets": sets} | self.swaps(model, tested)

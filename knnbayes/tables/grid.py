@@ -80,6 +80,7 @@ class Declared:
     """Numbers or dates that are features whatever they look like."""
     factors: frozenset[int] = frozenset()
     """Columns that are text even if they hold numbers, as a data frame's categoricals are."""
+    weight: int | None = None
 
 
 @dataclass(frozen=True)

@@ -138,7 +138,9 @@ class _BlockReader:
             locator = Locator(self._grid, lines, [match.features[position]])
             values[:, position] = read_dates(cells, self._day_first[position], self._cells.gaps, locator)
         self._count_gaps(values, lines)
-        labels = None
+        labels = weights = None
+        if match.label is not None and match.weight is not None:
+            weights = np.nan_to_num(self._numbers(block, [match.weight])[:, 0], nan=1.0).clip(0)
         if match.label is not None:
             codes = self._codes(self._classes, columns[match.label], lines)
             labels = np.select([np.isnan(codes), codes == UNSEEN], [NO_LABEL, UNSEEN_CLASS], codes).astype(np.int64)
@@ -148,7 +150,7 @@ class _BlockReader:
         kept = {name: list(texts(columns[index])) for name, index in self._kept.items()}
         id_column = None if match.id is None else self._grid.id_name(match.id)
         return QueryBlock(
-            values, id_column, block.cells(match.id), labels, groups, lines, kept, block.cells(self._subgroup)
+            values, id_column, block.cells(match.id), labels, groups, lines, kept, block.cells(self._subgroup), weights
         )
 
     def _numbers(self, block: Block, indices: list[int]) -> Floats:

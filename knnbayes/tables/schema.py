@@ -1,7 +1,10 @@
 """What a table holds, once its columns have been given their roles."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
 
 from knnbayes.findings import Finding
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -44,11 +47,18 @@ class Schema:
     """The places of the features that make up a spectrum, in rising order of wavelength. `arrange` finds them."""
     label_type: str = "str"
     """str, int, float or bool: the type of labels that a program passed as values, or in a table in memory."""
+    time: str | None = None
+    weight: str | None = None
+    """The column of sampling weights, or of counts."""
+    group_rule: str | None = None
+    """What the groups are, in words, if no column names them."""
+    stem: str | None = None
+    """The part of an id that names its group, if one does."""
 
     @property
     def ignored(self) -> tuple[str, ...]:
         """The columns that have no role."""
-        used = {self.label, self.id, self.group, *(feature.name for feature in self.features)}
+        used = {self.label, self.id, self.group, self.time, self.weight, *(feature.name for feature in self.features)}
         return tuple(name for name in self.columns if name not in used)
 
 
@@ -72,6 +82,31 @@ class LabelledTable:
     """The cells of the column that `subgroup` names."""
     findings: tuple[Finding, ...] = ()
     """All that reading it told, notes too. None of them names the file."""
+    weights: Floats | None = None
+    times: Floats | None = None
+
+    # What the design of the study may be found in.
+    undecided: frozenset[str] = frozenset()
+    """The features that neither the user nor the source has said are features."""
+    unused: dict[str, Sequence[str]] = field(default_factory=dict)
+    """The cells of the ids, and of the columns that were dropped. A gap is empty."""
+    dates: dict[str, Floats] = field(default_factory=dict)
+    """The columns of dates that are no features, as days."""
+
+    def subset(self, rows: Ints) -> "LabelledTable":
+        def taken(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {name: taken(cells) for name, cells in part.items()}
+            return part[rows] if isinstance(part, np.ndarray) else part and tuple(part[row] for row in rows)
+
+        whole = ("schema", "findings", "undecided")
+        return replace(self, **{name: taken(part) for name, part in vars(self).items() if name not in whole})
+
+    def without(self, names: Collection[str]) -> "LabelledTable":
+        """With no feature of these names."""
+        places = [place for place, feature in enumerate(self.schema.features) if feature.name not in names]
+        schema = replace(self.schema, features=tuple(self.schema.features[place] for place in places))
+        return replace(self, schema=schema, values=self.values[:, places])
 
 
 @dataclass(frozen=True)
@@ -92,6 +127,8 @@ class QueryBlock:
     """The cells of the columns that are copied to the output."""
     subgroup: tuple[str, ...] | None = None
     """The cells of the column that `subgroup` names."""
+    weights: Floats | None = None
+    """Only if the table has both the label and the column of weights or counts."""
 
     def tally(self, chosen: Flags) -> RowTally:
         """Some of the rows, to be named in a message."""

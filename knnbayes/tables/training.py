@@ -1,6 +1,7 @@
 """Read a table to train on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from os import PathLike
@@ -14,12 +15,14 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label, warn_of_lookalikes
-from knnbayes.tables.columns.numbers import CellReader
-from knnbayes.tables.columns.roles import Assignment, FeatureFinder, assign_roles, may_be_group
+from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates
+from knnbayes.tables.columns.numbers import CellReader, Gaps
+from knnbayes.tables.columns.roles import Assignment, FeatureFinder, assign_roles
 from knnbayes.tables.files.frames import IN_MEMORY, given_column, given_values, type_of_labels
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
-from knnbayes.tables.grid import BLOCK_CELLS, STATISTICS, Block, Grid, texts
+from knnbayes.tables.grid import BLOCK_CELLS, STATISTICS, Block, Grid, Locator, texts
+from knnbayes.tables.limits import check_size
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
 
 
@@ -31,6 +34,7 @@ def read_training(
     groups: Any = None,
     keep: Sequence[str] = (),
     subgroup: str | None = None,
+    guess_roles: bool = True,
 ) -> LabelledTable:
     """Read a table to train on. With `missing=impute`, gaps among numbers stay NaN for the caller to fill.
 
@@ -40,6 +44,7 @@ def read_training(
     groups: Each row's group, or the name of their column. Either overrules `reading.group`.
     keep: The columns to copy to the output.
     subgroup: One more column whose cells are wanted.
+    guess_roles: Whether a column may be taken for an id or the like. If not, all that have no role are features.
     """
     if isinstance(labels, str):
         reading = replace(reading, label=labels)
@@ -55,6 +60,9 @@ def read_training(
         if len(grid.header) == 1 and labels is None:
             raise InputError(f"{grid.source} has one column, but needs features and a label: check the `separator`")
         own_columns = table.columns
+        if not guess_roles:
+            features = frozenset(range(len(grid.header))) - grid.declared.factors
+            grid = replace(grid, declared=replace(grid.declared, features=features, categorical=grid.declared.factors))
         grid, table, reading = _with_columns(grid, table, reading, labels, groups)
         reader = CellReader(grid, reading)
         assignment = assign_roles(grid, reading, table)
@@ -105,16 +113,63 @@ def _labelled(
         columns=tuple(name for index, name in enumerate(names) if index not in assignment.blank),
         has_header=grid.has_header,
         group=None if group is None else names[group],
+        time=None if assignment.time is None else names[assignment.time],
+        weight=None if assignment.weight is None else names[assignment.weight],
         gap_spellings=reading.na or (),
         label_type=type_of_labels(grid.passed.get(assignment.label, ())),
     )
-    used = {*finder.features, *assignment.blank, assignment.label, id_column, group}
-    _describe(schema, len(rows), [name for index, name in enumerate(names) if index not in used])
     kept = {name: texts(table.columns[index]) for name, index in grid.kept_columns(keep, id_column).items()}
     cells = table.cells(grid.find_if_given(subgroup, "`subgroup`"))
-    return LabelledTable(
-        schema, values, codes, rows + 1, table.cells(id_column), table.cells(group), table.lines, kept, cells
+    decided = assignment.numeric | assignment.categorical
+    spare = {*assignment.ids, *finder.ids, *assignment.dropped} - {*finder.dates}
+    labelled = LabelledTable(
+        *(schema, values, codes, rows + 1, table.cells(id_column), table.cells(group), table.lines, kept, cells),
+        weights=_amounts(reader, table, assignment.weight),
+        times=_amounts(reader, table, assignment.time),
+        undecided=frozenset(names[index] for index in finder.features if index not in decided),
+        unused={names[index]: _blanked(texts(table.columns[index]), reader.gaps) for index in sorted(spare)},
+        dates=dict(_readable_dates(reader, table, [*finder.dates, *assignment.dropped], names)),
     )
+    return _counted(labelled, reading, f"{grid.source}: column {quoted(schema.weight or '')}")
+
+
+def _blanked(cells: Sequence[str], gaps: Gaps) -> Sequence[str]:
+    blanks = dict.fromkeys(filter(gaps.__contains__, set(cells)), "")
+    return [blanks.get(cell, cell) for cell in cells] if blanks else cells
+
+
+def _amounts(reader: CellReader, table: Block, index: int | None, are_gaps_allowed: bool = False) -> Floats | None:
+    """A column of numbers, or of dates as days."""
+    if index is None:
+        return None
+    cells = texts(table.columns[index])
+    locator = Locator(reader.grid, table.lines, [index])
+    if are_dates(distinct := reader.gaps.others(dict.fromkeys(cells))):
+        values = read_dates(cells, day_comes_first(distinct), reader.gaps, locator)
+    else:
+        values = reader.accept(reader.read(cells, locator), cells, locator, "a number or a date is needed here")
+    if np.isnan(values).any() and not are_gaps_allowed:
+        raise InputError(f"{locator.place(int(np.isnan(values).argmax()))}: the value is missing: fill it in")
+    return values
+
+
+def _readable_dates(reader: CellReader, table: Block, indices: list[int], names: list[str]) -> Iterator[Any]:
+    for index in indices:
+        with suppress(InputError):
+            if are_dates(reader.gaps.others(dict.fromkeys(texts(table.columns[index])))):
+                yield names[index], _amounts(reader, table, index, are_gaps_allowed=True)
+
+
+def _counted(table: LabelledTable, reading: TrainingReading, subject: str) -> LabelledTable:
+    """With each row written out as often as `count` says, and without the rows of no weight."""
+    if (amounts := table.weights) is None:
+        return table
+    if amounts.min() < 0 or not amounts.any() or (reading.count and (amounts % 1).any()):
+        raise InputError(f"{subject} must hold {'whole ' * bool(reading.count)}numbers from 0 up, and not all 0")
+    if not reading.count:
+        return table.subset(np.flatnonzero(amounts))
+    check_size(int(amounts.sum()), table.values.shape[1], f"{subject}, once its counts are written out,")
+    return replace(table, weights=None).subset(np.repeat(np.arange(len(amounts)), amounts.astype(np.int64)))
 
 
 def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, subject: str, are_as_given: bool) -> Ints:
@@ -182,20 +237,13 @@ def _learn_decimal(reader: CellReader, assignment: Assignment, columns: Any) -> 
 
 
 def _check_groups(reader: CellReader, assignment: Assignment, table: Block) -> None:
-    """Refuse a row without a group. If no column is the group, warn of one that may be."""
+    """Refuse a row without a group."""
     grid = reader.grid
     if assignment.group is not None:
         cells = texts(table.columns[assignment.group])
         if gaps := [cell for cell in dict.fromkeys(cells) if cell in reader.gaps]:
             place = grid.place(table.lines[cells.index(gaps[0])], assignment.group)
             raise InputError(f"{place}: the group is missing: fill it in, with a name of its own for a lone row")
-        return
-    for index in sorted({*assignment.ids, *assignment.candidates, *assignment.dropped} - assignment.numeric):
-        if may_be_group(grid.header[index], table.columns[index], index in assignment.categorical):
-            name = grid.names[index]
-            found = f"Column {quoted(name)} looks like the name of a subject or sample with several rows."
-            remedy = "If it is, give it to `group`, or errors and intervals will look better than they are."
-            tell(warning("possible_group", found, remedy=remedy, columns=(name,)))
 
 
 def _rows_to_keep(
@@ -242,20 +290,3 @@ def _without_unused(feature: Feature, column: Floats) -> Feature:
         return feature
     used, column[:] = np.unique(column, return_inverse=True)
     return replace(feature, categories=tuple(feature.categories[int(code)] for code in used))
-
-
-def _describe(schema: Schema, rows: int, left_out: list[str]) -> None:
-    roles = [
-        f"label {quoted(schema.label)} with {len(schema.classes)} classes",
-        f"id {quoted(schema.id)}" if schema.id else "no id",
-        *([f"group {quoted(schema.group)}"] if schema.group else []),
-    ]
-    found = (
-        f"The table has {counted(rows, 'row')}{'' if schema.has_header else ', no header'}, {', '.join(roles)}, and "
-        f"{counted(len(schema.features), 'feature')}: {listed(feature.name for feature in schema.features)}."
-    )
-    categories = [feature.name for feature in schema.features if feature.categories]
-    dates = [feature.name for feature in schema.features if feature.is_date]
-    kinds = {"read as categories": categories, "read as days": dates, "left out": left_out}
-    action = " ".join(f"These are {kind}: {listed(names)}." for kind, names in kinds.items() if names)
-    tell(Finding("table", found, action, columns=(*categories, *dates, *left_out)))

@@ -42,15 +42,30 @@ def least_usual(scores: Floats, units: Ints, weights: Floats, level: float) -> f
     """The score that a new case reaches with at least the chance `level`, or -inf if there are too few to say.
 
     Of n + 1 exchangeable scores, a given one is below the m-th smallest of the others with chance m / (n + 1). The new
-    case comes with a whole unit, so it is given the weight of the unit of a typical case.
+    case comes with a whole unit, so it is given the weight of the unit of a typical case, as far as the scores of a
+    unit go together: in full for replicates, and hardly at all for a long block of time.
     """
     if not weights.sum():
         return -np.inf
     order = np.argsort(scores)
-    new = (np.bincount(units, weights) ** 2).sum() / weights.sum()
+    of_a_row = weights @ weights / weights.sum()
+    of_a_unit = (np.bincount(units, weights) ** 2).sum() / weights.sum()
+    new = of_a_row + (of_a_unit - of_a_row) * _correlation_within(scores, units)
     below = np.cumsum(weights[order]) - weights[order]
     rank = np.searchsorted(below + new, (1 - level + 1e-12) * (weights.sum() + new), "right")
     return float(scores[order[rank - 1]]) if rank else -np.inf
+
+
+def _correlation_within(scores: Floats, units: Ints) -> float:
+    """The intraclass correlation of the scores' ranks, doubled, since their lowest tail clusters more than they do."""
+    sizes = np.bincount(units)
+    ranks = np.searchsorted(np.sort(scores), scores) * 1.0
+    ranks -= ranks.mean()
+    pairs = sizes @ (sizes - 1)
+    if not pairs or not ranks.any():
+        return 1.0
+    covariance = (np.square(np.bincount(units, ranks)).sum() - ranks @ ranks) / pairs
+    return float(np.clip(2 * covariance / ranks.var(), 0, 1))
 
 
 def classes_in_error(errors: Flags, labels: Ints, units: Ints, weights: Floats, rate: float) -> dict[int, float]:

@@ -12,10 +12,10 @@ from knnbayes.pipeline.fit import fit_rows
 from knnbayes.requests import Validating
 from knnbayes.studies.comparison import CALIBRATION_FIGURES
 from knnbayes.studies.crossval import compare_on_splits
-from knnbayes.studies.estimates import tested_once
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.runner import Runner
 from knnbayes.tables.training import read_training
+from knnbayes.uncertainty.estimates import tested_once
 from tests.benchmarks.harness import apart, heading, knnbayes_run, read, row, run
 from tests.support import COMMAND
 

@@ -25,6 +25,7 @@ class Match:
     group: int | None = None
     regridding: Regridding | None = None
     """For a spectrum on another grid, whose places in `features` are then those of the nearest wavelengths."""
+    weight: int | None = None
 
 
 def _locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[str], source: Origin) -> dict[str, int]:
@@ -62,7 +63,7 @@ def match_columns(grid: Grid, schema: Schema, reading: Reading, first: Block) ->
 
 def _match_by_name(grid: Grid, schema: Schema, given_id: int | None, first: Block) -> Match | None:
     features = [feature.name for feature in schema.features]
-    wanted = [*features, *filter(None, (schema.label, schema.id, schema.group))]
+    wanted = [*features, *filter(None, (schema.label, schema.id, schema.group, schema.weight))]
     found = _locate_names(wanted, grid.names, schema.columns, grid.source)
     spectrum = [features[place] for place in schema.spectrum]
     regridding = None
@@ -85,7 +86,7 @@ def _match_by_name(grid: Grid, schema: Schema, given_id: int | None, first: Bloc
         given_id = found.get(schema.id or "", _id_by_name(grid, {*indices, label, group}, first))
     if regridding:
         tell(regridding.finding(grid.source, spectrum))
-    return Match(indices, label, given_id, group, regridding)
+    return Match(indices, label, given_id, group, regridding, found.get(schema.weight or ""))
 
 
 def _id_by_name(grid: Grid, taken: set[int | None], first: Block) -> int | None:

@@ -8,14 +8,14 @@ from itertools import combinations
 
 import numpy as np
 
-from knnbayes.findings import tell, warning
+from knnbayes.findings import Finding, tell, warning
 from knnbayes.settings import TrainingReading
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import listed, quoted
 from knnbayes.tables.columns.categories import Codebook, warn_of_lookalikes
 from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates, warn_of_short_years
-from knnbayes.tables.columns.numbers import GAPS, SHEET_ERRORS, CellReader, Readings, is_number, plausible_range
+from knnbayes.tables.columns.numbers import SHEET_ERRORS, CellReader, Readings, is_number, plausible_range
 from knnbayes.tables.grid import (
     ID_ENDING,
     ID_NAMES,
@@ -34,36 +34,22 @@ _ROWS_TO_RULE_OUT_CHANCE = 20
 _NEARLY_ALL = 0.9
 _MOST_LEVELS = 10
 """So few different cells are the levels of a factor, whatever they look like."""
-_MANY_CATEGORIES = 30
 _FEWEST_GROUPS = 4
-_MOST_REPEATS = 30
 _COUNTER_NAMES = frozenset({"#", "index", "idx", "row", "no", "nr", "number", "obs", "case", "sample"})
-_CODE_NAME = re.compile(r"(?i)(code|serial|accession|number|\bn[or]\.?|#)$")
-_SUBJECTS = "subj|subject|patient|sample|specimen|participant|person|individual|donor|animal|mouse|rat|batch"
-_SUBJECT_NAME = re.compile(f"({_SUBJECTS})(id|no|nr|num|number|name|code)?")
+_CODE_NAME = re.compile(r"(?i)(code|serial|accession)$")
+_SUBJECTS = "subj|subject|patient|sample|specimen|participant|person|individual|donor|animal|mouse|rat|pat|pt"
+_SUBJECTS += "|respondent|volunteer|speaker|customer|user|mrn"
+SUBJECT_NAME = re.compile(f"({_SUBJECTS})(id|no|nr|nbr|num|number|name|code)?")
+_WEIGHT_NAME = re.compile(r"(sampl(e|ing)|survey|case|design|person|final|freq(uency)?|ip|p|f)(weights?|wgt|wt)|ipt?w")
+_COUNT_NAMES = frozenset({"freq", "frequency", "count", "counts", "n", "weights"})
 _SEVERAL_NUMBERS = re.compile(r"(?i)[+-]?\d+([.,]\d+)?( ?[/:x\xd7±] ?\d+([.,]\d+)?){1,2}( ?[a-z]{1,4})?")
 _MEASUREMENT = re.compile(r"[(<>~≈]? ?[+-]?\d+([.,]\d+)? ?(?P<unit>[^\d\s][^\d]{0,8})")
-_WARNINGS = {
+_LEFT_OUT = {
     "empty_columns": ("These columns have no values: {}.", "They are left out.", ""),
     "serial_numbers": (
-        "These columns may give the class away: {}.",
-        "They are left out as serial numbers.",
+        "These columns look like serial numbers: {}.",
+        "They are left out.",
         "To keep one, give it to `numeric`.",
-    ),
-    "dates": (
-        "These columns hold dates: {}.",
-        "They are no features.",
-        "To keep one, give it to `numeric`, which reads dates as days.",
-    ),
-    "like_an_id": (
-        "Each of these columns looks like an id: {}.",
-        "It is used as a feature.",
-        "If it is an id, give it to `id` or `drop`.",
-    ),
-    "many_categories": (
-        f"These columns are text with over {_MANY_CATEGORIES} categories: {{}}.",
-        "They are used as features.",
-        "If one is no feature, give it to `drop`.",
     ),
 }
 """For each kind of finding about a list of columns: what was found, the action and the remedy."""
@@ -73,6 +59,9 @@ _WARNINGS = {
 class Assignment:
     label: int
     group: int | None
+    time: int | None
+    weight: int | None
+    """The column of sampling weights, or of counts."""
     ids: list[int]
     """The columns that the user, the source or their names make ids. The first is the one that is written out."""
     candidates: list[int]
@@ -89,22 +78,27 @@ class Assignment:
 def assign_roles(grid: Grid, reading: TrainingReading, table: Block) -> Assignment:
     names = grid.names
     declared = grid.declared
-    single = {"`label`": reading.label, "`id`": reading.id, "`group`": reading.group}
+    single = {"`label`": reading.label, "`id`": reading.id, "`group`": reading.group, "`time`": reading.time}
+    single |= {"`count`": reading.count} if reading.count else {"`weight`": reading.weight}
     several = {"`drop`": reading.drop, "`numeric`": reading.numeric, "`categorical`": reading.categorical}
     given = {option: set() if name is None else {grid.find(name, option)} for option, name in single.items()}
     given |= {option: set(grid.find_all(wanted or (), option)) for option, wanted in several.items()}
     for first, second in combinations(given, 2):
         if (both := given[first] & given[second]) and (second != "`categorical`" or first == "`numeric`"):
+            if (first, second) == ("`id`", "`time`"):
+                continue
             raise InputError(f"{grid.source}: column {quoted(names[min(both)])} is given to both {first} and {second}")
-    label, given_id, group = (min(given[option], default=None) for option in single)
+    label, given_id, group, time, weight = (min(given[option], default=None) for option in single)
     spoken_for = set().union(*given.values())
     if label is None and declared.label not in spoken_for - given["`categorical`"]:
         label = declared.label
+    if weight is None and declared.weight not in spoken_for:
+        weight = declared.weight
 
     dropped = given["`drop`"] | (declared.dropped - spoken_for)
     blank = {index for index, name in enumerate(grid.header) if not name and not any(texts(table.columns[index]))}
     _check_distinct_names(grid, dropped | blank)
-    taken = dropped | blank | {label, given_id, group}
+    taken = dropped | blank | {label, given_id, group, time, weight}
     free = [index for index in range(len(names)) if index not in taken]
     numeric = given["`numeric`"] | (declared.features - spoken_for)
     ids = [index for index in declared.ids if index in free and index not in spoken_for]
@@ -117,7 +111,24 @@ def assign_roles(grid: Grid, reading: TrainingReading, table: Block) -> Assignme
     ids = ids if given_id is None else [given_id, *ids]
     candidates = [index for index in free if index != label]
     categorical = given["`categorical`"] | (declared.categorical - spoken_for)
-    return Assignment(label, group, ids, candidates, categorical, numeric, given["`numeric`"], dropped, blank)
+    _refuse_weights(grid, table, candidates, numeric | categorical)
+    return Assignment(
+        label, group, time, weight, ids, candidates, categorical, numeric, given["`numeric`"], dropped, blank
+    )
+
+
+def _refuse_weights(grid: Grid, table: Block, candidates: list[int], decided: set[int]) -> None:
+    """A name such as `count` may be a measurement's too, unless the other columns make a contingency table."""
+    for index in set(candidates) - decided:
+        key = name_key(grid.header[index])
+        others = (texts(table.columns[other]) for other in candidates if other != index)
+        are_counts = key in _COUNT_NAMES and all(len(set(cells)) <= 2 * _MOST_LEVELS for cells in others)
+        if (are_counts or _WEIGHT_NAME.fullmatch(key)) and is_number(texts(table.columns[index][:1])[0]):
+            raise InputError(
+                f"{grid.source}: column {quoted(grid.names[index])} seems to say how much each row counts. Give it to "
+                "`count` if a row stands for so many cases, to `weight` if it holds sampling weights, or to `numeric` "
+                "if it is a measurement"
+            )
 
 
 def _check_distinct_names(grid: Grid, ignored: set[int]) -> None:
@@ -163,19 +174,20 @@ class FeatureFinder:
         self.grid = reader.grid
         self.features: dict[int, tuple[Feature, Floats]] = {}
         self.ids: list[int] = []
+        self.dates: list[int] = []
         self._serials: dict[int, tuple[Feature, Floats]] = {}
         self._noted: defaultdict[str, list[int]] = defaultdict(list)
 
     def find(self) -> None:
         for index in self.assignment.candidates:
             self._take(index)
+        if len(patterned := self._noted["patterned"]) <= 2:  # More of them are measurements, as in a spectrum.
+            self._serials |= {index: self.features.pop(index) for index in patterned}
         self._noted["serial_numbers"] = list(self._serials) if self.features else []
         self.features = self.features or self._serials  # Then they are all that the user can have meant.
-        if len(self._noted["patterned"]) <= 2:  # More of them are measurements, such as the counts of a spectrum.
-            self._noted["like_an_id"] += self._noted["patterned"]
-        for kind, (found, action, remedy) in _WARNINGS.items():
+        for kind, (found, action, remedy) in _LEFT_OUT.items():
             if names := tuple(self.grid.names[index] for index in self._noted[kind]):
-                tell(warning(kind, found.format(listed(names)), action, remedy, names))
+                tell(Finding(kind, found.format(listed(names)), action, remedy, names))
         if not self.features:
             raise InputError(
                 f"{self.grid.source} has no feature columns beside the label, ids and columns left out: "
@@ -191,7 +203,8 @@ class FeatureFinder:
             return self._take_text(index, texts(column), locator)
         column = column if is_typed(column) else texts(column)
         readings = self.reader.read(column, locator)
-        if (readings.words | readings.bounds).any() and _is_text(column, readings, is_numeric):
+        are_names = not is_numeric and _names_subjects(self.grid.header[index])  # Such as 207a among 206 and 208.
+        if (readings.words | readings.bounds).any() and (are_names or _is_text(column, readings, is_numeric)):
             return self._take_text(index, texts(column), locator)
         remedy = self._remedy(index, int(readings.words.argmax())) if readings.words.any() else ""
         values = self.reader.accept(readings, column, locator, remedy)
@@ -222,11 +235,10 @@ class FeatureFinder:
             if counts_rows and (is_placed_as_id or name_key(name) in _COUNTER_NAMES):
                 return self.ids.append(index)
             are_codes = _are_codes(known)
-            if are_codes and (_SUBJECT_NAME.fullmatch(name_key(name)) or is_serial(known)):
+            is_named = is_long and (is_placed_as_id or _CODE_NAME.search(name))
+            if are_codes and (is_named or _names_subjects(name) or is_serial(known)):
                 return self._serials.update({index: (Feature(self.grid.names[index]), values)})
-            if is_long and (ID_ENDING.search(name) or (are_codes and (is_placed_as_id or _CODE_NAME.search(name)))):
-                self._noted["like_an_id"].append(index)
-            elif is_long and are_codes and _is_patterned(known):
+            if is_long and are_codes and _is_patterned(known):
                 self._noted["patterned"].append(index)
         low, high = plausible_range(values)
         self.reader.note_wild((values < low) | (values > high), values, self.table.lines, index)
@@ -261,17 +273,19 @@ class FeatureFinder:
         is_id = len(distinct) == rows or (rows >= _ROWS_TO_RULE_OUT_CHANCE and len(distinct) > _NEARLY_ALL * rows)
         are_compound = 2 * sum(bool(_SEVERAL_NUMBERS.fullmatch(cell)) for cell in some) > len(some)
         if has_dates := are_dates(distinct):
-            self._noted["dates"].append(index)
+            self.dates.append(index)
         elif are_compound and (is_id or len(distinct) > _MOST_LEVELS):
             found = f"In column {quoted(name)}, cells such as {quoted(some[0])} are not one number."
             action = "The column is no feature." if is_id else "The column is read as categories."
             remedy = "Split it into columns of numbers, or give it to `categorical` or `id`."
             tell(warning("several_numbers", found, action, remedy, (name,)))
-        elif not is_id and len(distinct) > _MANY_CATEGORIES:
-            self._noted["many_categories"].append(index)
         if is_id and (index == 0 or has_dates or not are_compound):
             self.ids.append(index)
         return not is_id and not has_dates
+
+
+def _names_subjects(name: str) -> bool:
+    return bool(SUBJECT_NAME.fullmatch(name_key(name)) or ID_ENDING.search(name))
 
 
 def _is_text(cells: Column, readings: Readings, is_numeric: bool) -> bool:
@@ -311,22 +325,6 @@ def is_serial(codes: Floats) -> bool:
 
 
 def _is_patterned(codes: Floats) -> bool:
-    """In order, alike in their first digits, or serial but for one or two check digits."""
-    rising = np.mean(np.diff(codes) > 0)
-    has_check_digit = any(_are_codes(start) and is_serial(start) for start in (codes // 10, codes // 100))
-    return has_check_digit or bool(max(rising, 1 - rising) > _NEARLY_ALL or 100 * np.ptp(codes) < codes.min())
-
-
-def may_be_group(name: str, column: Column, is_categorical: bool) -> bool:
-    """Values that repeat under a name such as `patient`, or many texts that each come a few times."""
-    is_named = bool(_SUBJECT_NAME.fullmatch(name_key(name)) or name_key(name) in ID_NAMES or ID_ENDING.search(name))
-    if not is_named and (is_categorical or is_typed(column) or any(map(is_number, texts(column[:100])))):
-        return False
-    if len(set(cells := texts(column))) > _NEARLY_ALL * len(cells):
-        return False
-    sizes = sorted(size for cell, size in Counter(cells).items() if cell not in GAPS)
-    if not _FEWEST_GROUPS <= len(sizes) <= _NEARLY_ALL * sum(sizes):
-        return False
-    usual = sizes[len(sizes) // 2]
-    is_even = 2 <= usual <= _MOST_REPEATS and sizes[int(_NEARLY_ALL * len(sizes))] <= 2.5 * usual
-    return is_named or (len(sizes) >= _MOST_LEVELS and is_even)
+    """Alike in their first digits, or consecutive but for one or two check digits."""
+    has_check_digit = any(np.mean(np.diff(np.sort(codes // power)) == 1) > _NEARLY_ALL for power in (10, 100))
+    return has_check_digit or bool(300 * np.ptp(codes) < codes.min())

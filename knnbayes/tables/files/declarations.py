@@ -112,6 +112,7 @@ def _orange_roles(kinds: list[str], roles: list[str]) -> Declared:
     labels = [index for index, role in enumerate(roles) if role == "c"]
     label = labels[0] if len(labels) == 1 else None
     ids = tuple(index for index, kind in enumerate(kinds) if kind == "S" and roles[index] in ("m", "", None))
-    dropped = frozenset(index for index, role in enumerate(roles) if role and index not in (label, *ids))
+    weight = roles.index("w") if "w" in roles else None
+    dropped = frozenset(index for index, role in enumerate(roles) if role and index not in (label, weight, *ids))
     categorical = frozenset(index for index, kind in enumerate(kinds) if kind == "D" and not roles[index])
-    return Declared(label, ids, dropped, categorical)
+    return Declared(label, ids, dropped, categorical, weight=weight)

@@ -50,12 +50,14 @@ class Design:
     """The repeat of each case, from 0."""
     crossed: bool
     """Whether the units that were tested also trained the models that tested the others."""
+    weights: Floats
+    """The sampling weight of each case."""
     one_sided: bool = False
     """Whether the score counts the mistakes on only one side of a boundary."""
 
     def subset(self, chosen: Flags | Ints) -> "Design":
         repeats = np.unique(self.repeats[chosen], return_inverse=True)[1]
-        return replace(self, units=self.units[chosen], repeats=repeats)
+        return replace(self, units=self.units[chosen], repeats=repeats, weights=self.weights[chosen])
 
     @property
     def unit_count(self) -> int:
@@ -65,24 +67,24 @@ class Design:
     def repeat_count(self) -> int:
         return int(self.repeats.max()) + 1
 
-    def effective_units(self, weights: Flags | Floats | None = None) -> float:
+    def effective_units(self, among: Flags | None = None) -> float:
         """Kish's effective sample size, (sum of w)² / (sum of w²), where w is the summed weight of a unit's cases."""
-        sizes = np.bincount(self.units, weights)
+        sizes = np.bincount(self.units, self.weights if among is None else self.weights * among)
         return float(sizes.sum() ** 2 / (sizes @ sizes))
 
     def mean(self, values: Floats | Flags, among: Flags | None = None, low: float = 0, high: float = 1) -> Estimate:
         """Of values that cannot leave the range from `low` to `high`, over all the cases or some."""
-        chosen = np.ones(len(values), bool) if among is None else among
-        if not chosen.any():
+        weights = self.weights if among is None else self.weights * among
+        if not weights.any():
             return UNDEFINED
-        value = float(values[chosen].mean())
-        influence = chosen * (values - value) / chosen.sum()
+        value = float(np.average(values, weights=weights))
+        influence = weights * (values - value) / weights.sum()
         return self.bounded(value, influence, self.effective_units(among), low, high)
 
     def difference(self, gaps: Floats) -> Estimate:
         """The mean of paired differences."""
-        value = float(gaps.mean())
-        return self.student(value, (gaps - value) / len(gaps))
+        value = float(np.average(gaps, weights=self.weights))
+        return self.student(value, self.weights * (gaps - value) / self.weights.sum())
 
     def student(self, value: float, influence: Floats, least_variance: float = 0.0) -> Estimate:
         """Student's interval, for a figure without bounds.
@@ -122,9 +124,10 @@ class Design:
         return among_units + among_repeats
 
 
-def tested_once(units: Ints) -> Design:
+def tested_once(units: Ints, weights: Floats | None = None) -> Design:
     """The design of rows that one fixed model predicts."""
-    return Design(units, np.zeros_like(units), crossed=False)
+    weights = np.ones(len(units)) if weights is None else weights / weights.mean()
+    return Design(units, np.zeros_like(units), crossed=False, weights=weights)
 
 
 def _cluster_squares(clusters: Ints, influence: Floats) -> float:
