@@ -28,9 +28,8 @@ _SMALLEST_SPREAD = 1e-300
 _FALSE_FLAGS = 0.1
 """The chance that some column gets a flag when gaps fall at random. A flag of a few rows only teaches who they are."""
 _TAME_PER_WILD = 9
-_WILD_LIMIT = 2.0
 """A cell is wild beyond a jump by `tuning.WILD_JUMP` in the distance from the median, if so many other cells differ
-from the median for each wild one. It is then pulled in to this factor times the distance of the furthest tame cell."""
+from the median for each wild one."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Preparation:
     """For the cosine metric, which is the Euclidean distance between points of length 1."""
     resolution: float
     limits: Floats
-    """(2, coordinates): what values are held within. They are infinite unless a training cell was wild."""
+    """(2, coordinates): values beyond these are compressed. They are infinite unless a training cell was wild."""
     credibilities: Floats
     """Of each coordinate, from 0 to 1: the say of a category or a gap's flag that few training rows show. A value with
     less than 1 is averaged with what its row would have without it."""
@@ -60,6 +59,8 @@ class Preparation:
     """The features with more levels than indicators."""
     preprocessing: Preprocessing | None = None
     """What is done to a spectrum before all else."""
+    wild_slope: float = 1.0
+    """The slope at which values go on beyond the limits, before they flatten out."""
 
     def apply(self, values: Floats) -> Floats:
         return self.points(self.preprocessed(values))
@@ -79,8 +80,9 @@ class Preparation:
         """Of preprocessed values. `gaps` are the cells that were missing, where `values` now has guesses for them."""
         cells = _spread(values, self.sources, self.categories, gaps)
         _blank_uncredited_levels(cells, self.sources, self.categories, self.credibilities)
+        cells = _compressed(np.where(np.isnan(cells), self.fills, cells), self.limits, self.fills, self.wild_slope)
         with np.errstate(over="ignore"):
-            points = (np.clip(np.where(np.isnan(cells), self.fills, cells), *self.limits) - self.centres) * self.factors
+            points = (cells - self.centres) * self.factors
         np.clip(points, -_LARGEST_COORDINATE, _LARGEST_COORDINATE, out=points)
         if self.unit_length:
             lengths = np.linalg.norm(points, axis=1, keepdims=True)
@@ -201,7 +203,7 @@ def _fit(
     limits = no_limits(len(sources))
     if scale != "none" or flagged is not None:
         limits[:, numbers] = _limits(cells[:, numbers], median[numbers])
-        np.clip(cells, *limits, out=cells)
+        cells = _compressed(cells, limits, fills)
 
     centres = np.zeros(len(sources))
     factors = np.ones(len(sources))
@@ -241,9 +243,22 @@ def _limits(cells: Floats, medians: Floats) -> Floats:
     """One cell of -9999 would set its column's scale, and leave all the other rows alike."""
     distances = np.abs(cells - medians)
     most_wild = (distances > 0).sum(axis=0) // (_TAME_PER_WILD + 1)
-    radius = _WILD_LIMIT * distance_before_jump(distances, tuning.WILD_JUMP, most_wild)
-    limits = medians + np.outer([-1, 1], radius)
-    return np.where([cells.min(axis=0) < limits[0], cells.max(axis=0) > limits[1]], limits, no_limits(len(medians)))
+    radius = distance_before_jump(distances, tuning.WILD_JUMP, most_wild)
+    is_wild = [medians - cells.min(axis=0), cells.max(axis=0) - medians] > radius
+    return np.where(is_wild, medians + np.outer([-1, 1], radius), no_limits(len(medians)))
+
+
+def _compressed(cells: Floats, limits: Floats, medians: Floats, slope: float = 1.0) -> Floats:
+    """A value at e beyond a limit, which is at r from the median, moves in to r log(1 + log(1 + e / r)) beyond it.
+
+    So wild values keep their order, and one that is a million times too large lies within 4 r of the median.
+    """
+    held = np.clip(cells, *limits)
+    wild = held != cells
+    radii = (held - medians)[wild]
+    log_ratios = np.log(np.abs(cells - medians)[wild]) - np.log(np.abs(radii))
+    held[wild] += slope * radii * np.log1p(log_ratios)
+    return held
 
 
 def _coordinates(training: Training, values: Floats, most_levels: int) -> tuple[Ints, Ints]:

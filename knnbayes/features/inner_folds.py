@@ -79,7 +79,8 @@ def _by_root_of_class_size(rows: Rows, lined_up: Ints) -> Ints:
 def sampling_weights(rows: Rows, validated: Ints) -> Floats:
     """What each of some rows stands for within its class, scaled so that the sum is their effective number."""
     labels = rows.labels[validated]
-    weights = rows.copies[validated] * rows.class_sizes()[labels] / np.bincount(labels, rows.copies[validated])[labels]
+    weights = rows.weighted_copies()[validated]
+    weights *= rows.class_sizes()[labels] / np.bincount(labels, weights)[labels]
     return weights * weights.sum() / (weights @ weights)
 
 

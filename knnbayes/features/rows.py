@@ -60,11 +60,15 @@ class Rows:
         """In rows, with copies counted once."""
         return 1 if self.groups is None else int(np.bincount(self.groups).max())
 
+    def weighted_copies(self) -> Floats:
+        """How much of the population each row stands for."""
+        return self.copies * (1.0 if self.weights is None else self.weights)
+
     def class_shares(self) -> Floats:
-        return self.class_sizes() / self.copies.sum()
+        return self.class_sizes() / self.weighted_copies().sum()
 
     def class_sizes(self) -> Floats:
-        return np.bincount(self.labels, self.copies, self.class_count).astype(np.float64)
+        return np.bincount(self.labels, self.weighted_copies(), self.class_count).astype(np.float64)
 
     def check(self) -> None:
         """Raise ValueError unless compiled code can index with these rows."""
@@ -100,3 +104,12 @@ def independence(rows: Rows) -> Floats:
     if rows.groups is None:
         return np.ones(len(rows.labels))
     return 1 / (1 + (np.bincount(rows.groups)[rows.groups] - 1) * label_correlation(rows))
+
+
+def effective_sizes(rows: Rows) -> Floats:
+    """How far each row counts in a likelihood. The sum is the number of independent rows that would say as much.
+
+    Sampling weights w are scaled by sum(w) / sum(w^2), so that they add up to Kish's effective sample size.
+    """
+    weighted = rows.weighted_copies()
+    return weighted * independence(rows) * (weighted.sum() / (weighted @ (weighted / rows.copies)))

@@ -22,7 +22,7 @@ def centred_labels(rows: Rows) -> Floats:
 class KernelRidge:
     """Solves (K + ridge * N) c = targets, where N is the covariance of the labels' noise.
 
-    N is diag(1 / copies). With groups, part of it is noise that the rows of one group share, and a new group does not.
+    N is diag(1 / weighted copies). With groups, part of it is noise that only the rows of one group share.
     """
 
     def __init__(self, distances: Floats, rows: Rows) -> None:
@@ -35,7 +35,8 @@ class KernelRidge:
         else:
             first = second = np.arange(len(distances))
         self._places = first, second
-        self._noise = np.where(first == second, 1, shared) / np.sqrt(rows.copies[first] * rows.copies[second])
+        counts = rows.weighted_copies()
+        self._noise = np.where(first == second, 1, shared) / np.sqrt(counts[first] * counts[second])
 
     def solve(self, length_scale: float, ridge: float, targets: Floats) -> Floats:
         from scipy.linalg.lapack import dpotrs

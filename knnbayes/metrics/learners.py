@@ -71,7 +71,7 @@ def whitened_metric(rows: Rows, shrinkage: float = 1e-4, off_span: float = 1.0) 
     plain = plain_metric(rows)
     shrinkage = 1 - (1 - shrinkage) ** (1 / independence(rows).mean())
     points = plain.apply(rows.points)
-    sizes = rows.class_sizes()
+    sizes = np.bincount(rows.labels, rows.copies)
     members = (rows.labels == np.flatnonzero(sizes)[:, None]) * rows.copies
     means = members @ points / sizes[sizes > 0, None]
     residuals = points - means[members.argmax(axis=0)]

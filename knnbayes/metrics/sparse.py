@@ -4,7 +4,7 @@ import numpy as np
 
 from knnbayes import tuning
 from knnbayes.features.ordering import mean_ranks
-from knnbayes.features.rows import Rows, independence
+from knnbayes.features.rows import Rows, effective_sizes
 from knnbayes.metrics.learners import normalised, to_unit_spread
 from knnbayes.metrics.maps import LinearMetric, TransformedMetric, Unskew
 from knnbayes.support.arrays import Floats, Ints
@@ -66,7 +66,7 @@ def column_weights(rows: Rows) -> Floats:
     points = np.ascontiguousarray(mean_ranks(rows).T - 0.5) * np.sqrt(12)
     varies = np.ptp(points, axis=0) > 0
     count = max(int(varies.sum()), 1)
-    sizes = rows.copies * independence(rows)
+    sizes = effective_sizes(rows)
     table = rows.labels.astype(np.int64), rows.units().astype(np.int64), sizes, rows.class_shares()
     rate = tuning.SELECTION_RATE * sizes.sum() / (sizes.sum() + tuning.SELECTION_ROWS)
     weights = 3 * varies / count

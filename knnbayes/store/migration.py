@@ -36,6 +36,7 @@ def migrated(record: Record) -> Model:
     coordinates = len(parts["preparation"]["feature"])
     parts["preparation"].setdefault("credibility", np.ones(coordinates))
     parts["preparation"].setdefault("many_levelled", np.empty(0, np.int64))
+    parts["preparation"]["wild_slope"] = 0.0  # Wild values were clipped.
     parts["potts"] = parts.get("graph")
     if "ensemble" in parts:
         _name_kinds(parts["ensemble"])

@@ -4,15 +4,15 @@ The trees are oblivious, as CatBoost's are: all the nodes at one depth ask the s
 in a tree if they share a leaf, and a leaf's value is a Newton step on the log loss of its rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.member import Candidate, Member, TrainingSet, floored_shares
+from knnbayes.classifiers.auto.member import Candidate, Member, TrainingSet, log_shares
 from knnbayes.features.ordering import coordinate_order, is_in_bag, ordering, row_phases
-from knnbayes.features.rows import Rows, independence
+from knnbayes.features.rows import Rows, effective_sizes
 from knnbayes.metrics.forest import binned
 from knnbayes.metrics.learners import normalised
 from knnbayes.metrics.maps import TransformedMetric
@@ -49,9 +49,9 @@ class BoostedMember(Member):
 
     @classmethod
     def fit(cls, training: TrainingSet, candidate: Candidate, slopes: Floats) -> Self:
-        return cls.grown(
-            training.usable_rows(), training.class_places, candidate.settings[:, 0].astype(np.int64), slopes
-        )
+        rounds = candidate.settings[:, 0].astype(np.int64)
+        member = cls.grown(training.usable_rows(), training.class_places, rounds, slopes)
+        return replace(member, offsets=log_shares(training.rows) / 2)
 
     @classmethod
     def grown(cls, rows: Rows, class_places: Ints, rounds: Ints, slopes: Floats) -> Self:
@@ -59,13 +59,12 @@ class BoostedMember(Member):
         usable = coordinate_order(rows, order)
         usable = usable if len(usable) else np.zeros(1, np.int64)
         bins, edges = binned(rows.points.T[usable], order.ranks[usable], _BINS)
-        log_shares = np.log(floored_shares(rows))
 
         splits = np.zeros((rounds.max(), _DEPTH, 2), np.int64)
         leaves = np.zeros((rounds.max(), 2**_DEPTH, rows.class_count))
         gains = np.zeros(len(usable))
-        logits = np.tile(log_shares, (len(rows.labels), 1))
-        table = bins, rows.labels.astype(np.int64), rows.copies * independence(rows), row_phases(rows, order)
+        logits = np.tile(log_shares(rows), (len(rows.labels), 1))
+        table = bins, rows.labels.astype(np.int64), effective_sizes(rows), row_phases(rows, order)
         share = min(tuning.BAG_SHARE, _MOST_IN_A_BAG / len(rows.labels))
         steps = share, tuning.LEARNING_RATE, tuning.LEAF_RIDGE
         # Splits follow one class at a time, so that their cost does not grow with the classes.
@@ -75,7 +74,7 @@ class BoostedMember(Member):
 
         cuts = edges[splits[..., 0], splits[..., 1]]
         relevance = normalised(np.bincount(usable, gains, rows.points.shape[1]).astype(np.float64))
-        return cls(rows, slopes, rounds, usable[splits[..., 0]], cuts, leaves, log_shares / 2, relevance)
+        return cls(rows, slopes, rounds, usable[splits[..., 0]], cuts, leaves, log_shares(rows) / 2, relevance)
 
     def check(self, inducing: Ints) -> None:
         what = "the boosted trees"

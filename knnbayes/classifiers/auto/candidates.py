@@ -14,7 +14,7 @@ from knnbayes.classifiers.auto.levels import LevelMember
 from knnbayes.classifiers.auto.linear import LinearMember
 from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.classifiers.auto.member import Candidate
-from knnbayes.features.rows import Rows, independence
+from knnbayes.features.rows import Rows, effective_sizes
 from knnbayes.features.spectra import Spectrum, filter_window
 from knnbayes.metrics.filter_bank import FilterBank, gaussian_filter_bank
 from knnbayes.metrics.forest import forest_metric
@@ -54,7 +54,7 @@ _FOREST = Candidate(KernelMember, FOREST_SETTINGS, forest_metric)
 
 def usual_candidates(rows: Rows) -> list[Candidate]:
     """Trees come in gradually with the size of the table, since a small one gains nothing from them."""
-    largeness = float(ramp(rows.copies @ independence(rows), *tuning.BOOSTING_ROWS))
+    largeness = float(ramp(effective_sizes(rows).sum(), *tuning.BOOSTING_ROWS))
     rounds = np.array(tuning.BOOSTING_ROUNDS, float)[:, None]
     candidates = [
         _kernel(plain_metric),

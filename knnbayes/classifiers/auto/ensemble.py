@@ -94,7 +94,7 @@ class Ensemble(Classifier):
         weights = weights.maximum(0)
         weights.eliminate_zeros()
         if (has_none := np.diff(weights.indptr) == 0).any():
-            weights += csr_array(np.outer(has_none, self.rows.copies))
+            weights += csr_array(np.outer(has_none, self.rows.weighted_copies()))
         weights.data /= np.repeat(weights @ np.ones(weights.shape[1]), np.diff(weights.indptr))
         return weights
 

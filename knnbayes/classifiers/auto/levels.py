@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from knnbayes.classifiers.auto.linear import posterior_mode
-from knnbayes.classifiers.auto.member import Candidate, Member, TrainingSet, floored_shares
-from knnbayes.features.rows import independence
+from knnbayes.classifiers.auto.member import Candidate, Member, TrainingSet, log_shares, vote_offsets
+from knnbayes.features.rows import effective_sizes
 from knnbayes.support.arrays import Floats, Ints, require_numbers, sparse_rows
 
 
@@ -35,20 +35,20 @@ class LevelMember(Member):
         counts = np.nan_to_num(rows.levels).max(axis=0).clip(0).astype(np.int64) + 1
         starts = np.cumsum([1, *counts])
         design = _design(rows.levels, starts)
-        sizes = rows.copies * independence(rows)
+        sizes = effective_sizes(rows)
         targets = (rows.labels == np.arange(rows.class_count)[:, None]) * sizes
-        shares = floored_shares(rows)
+        shares = rows.class_shares()
         rows_of_term = design.T @ sizes
 
         coefficients = np.zeros((rows.class_count, starts[-1]))
-        coefficients[:, 0] = np.log(shares)
+        coefficients[:, 0] = log_shares(rows)
         effects = []
         variances = []
         for ridge in candidate.settings[:, 0]:
             precisions = np.append(1e-3, np.full(starts[-1] - 1, ridge))
             coefficients = posterior_mode(design, targets, precisions, coefficients)
             effects.append(coefficients.T.copy())
-            effects[-1][0] -= np.log(shares) / 2
+            effects[-1][0] -= vote_offsets(rows, training.rows)
             variances.append(rows_of_term @ (1 / (precisions + rows_of_term * (1 - shares @ shares))) / sizes.sum())
         return cls(rows, slopes, starts, np.array(effects), np.array(variances))
 

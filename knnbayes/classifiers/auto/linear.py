@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import softmax
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.member import Candidate, Covariance, SubsampleMember, TrainingSet, floored_shares
-from knnbayes.features.rows import Rows, independence
+from knnbayes.classifiers.auto.member import Candidate, Covariance, SubsampleMember, TrainingSet, vote_offsets
+from knnbayes.features.rows import effective_sizes
 from knnbayes.metrics.learners import normalised, principal_axes
 from knnbayes.support.arrays import Floats, Ints, require_numbers
 
@@ -46,7 +46,7 @@ class LinearMember(SubsampleMember):
         sample = rows.subset(subsample)
         metric, length_scales, ridges = cls.fields_of(training, candidate)
         points = metric.apply(sample.points)
-        weights = sample.copies * independence(sample)
+        weights = effective_sizes(sample)
         axes = principal_axes(points)
         design = np.column_stack([np.ones(len(points)), points @ axes])
         targets = (sample.labels == np.arange(rows.class_count)[:, None]) * weights
@@ -55,7 +55,9 @@ class LinearMember(SubsampleMember):
         for place in np.argsort(-ridges):
             precisions = np.append(_INTERCEPT_PRECISION, np.full(axes.shape[1], ridges[place]))
             coefficients = posterior_mode(design, targets, precisions, coefficients)
-            gradients[place] = np.vstack([coefficients[:, 0] - _offsets(sample), axes @ coefficients[:, 1:].T])
+            gradients[place] = np.vstack(
+                [coefficients[:, 0] - vote_offsets(sample, rows), axes @ coefficients[:, 1:].T]
+            )
         gradients -= gradients.mean(axis=2, keepdims=True)
         return cls(rows, slopes, metric, length_scales, ridges, subsample, gradients)
 
@@ -73,9 +75,9 @@ class LinearMember(SubsampleMember):
 
     def row_weights(self, queries: Floats) -> "csr_array":
         sample = self.rows.subset(self.subsample)
-        fitted = softmax(self.votes(sample.points) + _offsets(sample), axis=2)
+        fitted = softmax(self.votes(sample.points) + vote_offsets(sample, self.rows), axis=2)
         misfits = 1 - fitted[:, np.arange(len(self.subsample)), sample.labels]
-        votes = (self.slopes / self.ridges) @ misfits * sample.copies * independence(sample)
+        votes = (self.slopes / self.ridges) @ misfits * effective_sizes(sample)
         return self.among_all_rows(self._faded(queries) @ self.points.T * votes)
 
     def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
@@ -96,11 +98,6 @@ class LinearMember(SubsampleMember):
         mapped = self.metric.apply(queries)
         limit = tuning.LINEAR_RADIUS**2 * np.einsum("ij,ij->i", self.points, self.points).max() + 1e-100
         return mapped * (limit / np.maximum(np.einsum("ij,ij->i", mapped, mapped), limit))[:, None]
-
-
-def _offsets(rows: Rows) -> Floats:
-    """The part of the intercepts that `Validation.offsets` supplies."""
-    return np.log(floored_shares(rows)) / 2
 
 
 def posterior_mode(design: Any, targets: Floats, precisions: Floats, start: Floats) -> Floats:

@@ -103,9 +103,9 @@ class Sites:
         self._starts = np.flatnonzero(np.diff(self.of_row, prepend=-1, append=-1))
         self.points = np.ascontiguousarray(metric.apply(rows.points[self._starts[:-1]]))
         self._searcher = Searcher(self.points, "manhattan" if self._manhattan else "euclidean")
-        self.sizes = np.bincount(self.of_row, rows.copies)
+        self.sizes = np.bincount(self.of_row, rows.weighted_copies())
         counts = np.zeros((len(self.points), rows.class_count))
-        np.add.at(counts, (self.of_row, rows.labels), rows.copies)
+        np.add.at(counts, (self.of_row, rows.labels), rows.weighted_copies())
         self.votes = counts - np.outer(self.sizes, rows.class_shares())
         """(sites, classes): the class counts, less what the class shares alone would give."""
 
@@ -114,7 +114,7 @@ class Sites:
         """(sites, rows): the copies of each row that stand at each site."""
         from scipy.sparse import csr_array
 
-        return csr_array((self._rows.copies * 1.0, np.arange(len(self.of_row)), self._starts))
+        return csr_array((self._rows.weighted_copies(), np.arange(len(self.of_row)), self._starts))
 
     def weigh(self, member: LocalMember, queries: Floats, is_own_left_out: bool = False) -> Iterator[_Block]:
         """The nearest sites of each query and their weights, a block of queries at a time."""

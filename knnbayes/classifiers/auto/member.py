@@ -214,9 +214,18 @@ class SubsampleMember(MetricMember):
         return sparse_rows(weights, np.tile(self.subsample, len(weights)), len(self.rows.labels))
 
 
-def floored_shares(rows: Rows) -> Floats:
-    """The class shares, with half a row for a class that has none, so that their logarithms are finite."""
-    return np.maximum(rows.class_shares(), 0.5 / rows.copies.sum())
+def log_shares(rows: Rows) -> Floats:
+    """Of the classes, with half a row for a class that has none, so that they are finite."""
+    return np.log(np.where(rows.class_sizes() > 0, rows.class_shares(), 0.5 / rows.copies.sum()))
+
+
+def vote_offsets(fitted: Rows, table: Rows) -> Floats:
+    """What to take from logits that were `fitted` to a part of the `table`, to make them votes.
+
+    They are moved from that part's class shares to the table's, since holding out a large group makes its class the
+    rarer one. Half of the table's log shares then go too, as `Validation.offsets` supplies them.
+    """
+    return log_shares(fitted) - log_shares(table) / 2
 
 
 class Opinion(ABC):

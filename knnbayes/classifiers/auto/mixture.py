@@ -15,7 +15,7 @@ from scipy.special import expit, gammaln, ndtr, softmax
 from knnbayes import tuning
 from knnbayes.classifiers.auto.cross_validation import Plan
 from knnbayes.classifiers.auto.member import Opinion, TrainingSet
-from knnbayes.features.rows import Rows, independence
+from knnbayes.features.rows import Rows, effective_sizes
 from knnbayes.metrics.maps import LinearMetric, TransformedMetric
 from knnbayes.metrics.sparse import sparse_metric
 from knnbayes.support.arrays import Floats, Ints, block_slices, require_numbers
@@ -180,7 +180,7 @@ def fit_mixture(training: TrainingSet) -> Mixture:
     labels = rows.labels.astype(np.int64)
     # A subsample favours the rare classes, so the shares are those of the table.
     log_shares = np.log(np.maximum(training.rows.class_shares(), 1e-30))
-    sizes = rows.copies * independence(rows)
+    sizes = effective_sizes(rows)
     fits = tuple(
         fit
         for pooling in tuning.POOLING_ROWS

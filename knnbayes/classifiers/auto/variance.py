@@ -11,7 +11,7 @@ import numpy as np
 
 from knnbayes import tuning
 from knnbayes.classifiers.auto.member import Covariance, Member
-from knnbayes.features.rows import Rows, independence
+from knnbayes.features.rows import Rows, effective_sizes
 from knnbayes.metrics.stacking import Stack
 from knnbayes.support.arrays import Floats, Ints, require_indices, require_numbers
 
@@ -79,7 +79,7 @@ def fit_variance(
 
     The subsample is in a well mixed order, and `held_out` has its out-of-fold probabilities.
     """
-    sizes = rows.copies * independence(rows)
+    sizes = effective_sizes(rows)
     # A pattern that n rows cannot tell from chance may still give the logits a variance of about 1 / sqrt(n).
     floor = (1 - fit.shrinkage) / np.sqrt(sizes.sum())
     multipliers = fit.multipliers[fit.multipliers > 0]
