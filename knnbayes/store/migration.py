@@ -42,6 +42,7 @@ def migrated(record: Record) -> Model:
     parts["preparation"].setdefault("many_levelled", np.empty(0, np.int64))
     unit = "group" if "groups" in parts["training"] else "row"
     parts["held_out"]["method"] = _held_out_method(parts).format(unit=unit)
+    parts["preparation"]["wild_slope"] = 0.0  # Wild values were clipped.
     parts["potts"] = parts.get("graph")
     if "ensemble" in parts:
         _name_kinds(parts["ensemble"])
