@@ -118,9 +118,10 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         if prediction.expected_cost is not None:
             places = {self.model_.classes[column]: place for place, column in enumerate(self._order)}
             best = np.array([places.get(label, 0) for label in prediction.labels], int)
-        if prediction.novel is None:
+        has_no_call = np.equal(prediction.labels, None)  # type: ignore[call-overload]
+        if prediction.novel is None and not has_no_call.any():
             return self.classes_[best]
-        return np.where(prediction.novel, np.array(None), self.classes_[best])
+        return np.where(has_no_call, np.array(None), self.classes_[best])
 
     def predict_interval(
         self, X: Any, level: float = 0.95, interval: str = "confidence", **options: Any
@@ -167,7 +168,7 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         named = hasattr(X, "columns") and set(self.model_.features) <= set(map(str, X.columns))
         if hasattr(self, "feature_names_in_") or not named:
             validate_data(self, X, skip_check_array=True, reset=False)
-        options = {"jobs": self._jobs()} | {name: _plain(value) for name, value in options.items()}
+        options = {"jobs": self._jobs(), "extrapolate": True} | {name: _plain(value) for name, value in options.items()}
         return self.model_.predict(X if named else np.asarray(X), **options)
 
 

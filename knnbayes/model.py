@@ -75,6 +75,9 @@ class Model:
     log_likelihood: Floats | None = None
     """(chain, draw, row), for other programs, so with the rows in the order of the user's table."""
 
+    sources: tuple[Path, ...] = ()
+    """The files that its rows were read from, with the table first."""
+
     # `load` adds these.
     path: Path | None = None
     saved_id: str | None = None
@@ -225,7 +228,10 @@ class Model:
         return draw_labellings(self, request, running)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model file at `path`, whole or not at all."""
+        """Write the model file at `path`, whole or not at all.
+
+        It holds the training rows, so a new file is no more readable than the files that they came from.
+        """
         from knnbayes.store.hdf5 import save
 
         save(self, Path(path))

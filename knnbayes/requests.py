@@ -24,6 +24,7 @@ shown_progress: ContextVar[Progress | None] = ContextVar("shown_progress", defau
 _running = partial(option, panel="Running")
 _keep = partial(option, tuple, "Copy this column of the table to the output, or all.", metavar="COL")
 _level = partial(option, float, "The level of intervals and sets.", SHARE, default=0.95)
+_replicates = partial(option, int, "How many bootstrap resamples to fit.", (2, 100_000), default=500)
 _costs = partial(option, Path, "Predict the class of least expected cost, by this table.", metavar="FILE.yaml")
 
 
@@ -71,14 +72,21 @@ class Level(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Predicting(Level):
+class Answering(Level):
+    extrapolate: bool = switch("Take every value as it stands, and answer even rows far outside the training rows.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predicting(Answering):
     interval: str | None = option(
         str,
         "Bounds on each probability. confidence allows for the noise in the training rows, and a posterior does not.",
         ("confidence", "posterior"),
     )
     sets: bool = switch("Add the set of plausible classes.")
-    by_class: bool = switch("Hold the rates of `sets` and `reject` in each class.")
+    by_class: bool | None = option(
+        bool, "Hold the rates of `sets` and `reject` in each class.", shown="in the classes that would suffer"
+    )
     novelty: bool = switch("Add how far each row is from the training rows, 0 to 1.")
     explain: int = option(int, "Add so many of the training rows that weigh most.", (0, 1_000), default=0, metavar="N")
     costs: Any = _costs()
@@ -91,7 +99,7 @@ class Predicting(Level):
     contributions: bool = switch("Add each feature's Shapley contribution to the probability.")
     positive: Any = option(object, "The class that contributions are about.", shown="the prediction", metavar="CLASS")
     stamp: bool = switch("Add the model's id and the version of knnbayes.")
-    strict: bool = switch("Fail, after answering every row, if the rows are unlike the training rows.")
+    strict: bool = switch("Write every row, then fail if one has no call or the table is unlike training.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -121,8 +129,8 @@ def _shares(entries: tuple[str, ...]) -> dict[str, str] | str | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Resampling(Level):
-    replicates: int = option(int, "How many bootstrap resamples to fit.", (2, 100_000), default=500)
+class Resampling(Answering):
+    replicates: int = _replicates()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,7 +169,8 @@ class Simulating(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Covering(Simulating, Resampling):
+class Covering(Simulating, Level):
+    replicates: int = _replicates()
     estimator: tuple[str, ...] | None = option(
         tuple,
         "The interval is posterior, doubled, confidence or bootstrap.",

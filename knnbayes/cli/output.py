@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from knnbayes.cli.console import visible
 from knnbayes.cli.options import TableOutput
 from knnbayes.store.signature import is_hdf5, is_model
-from knnbayes.support.atomic import is_stream, replacing
+from knnbayes.support.atomic import is_stream, keep_as_private, replacing
 from knnbayes.support.errors import InputError
 from knnbayes.tables.output_formats import writer_for
 
@@ -33,6 +33,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | 
         if path.resolve() in taken:
             raise InputError(f"{path} is named for two outputs: give each its own file")
         taken.add(path.resolve())
+        keep_as_private(path, ["/dev/stdin" if source == "-" else source for source in sources])
         if model and path.exists() and path.stat().st_size and not is_model(path):
             raise InputError(f"{path} exists and is not a model file, so it is not replaced: name another with -o")
         if not model and is_hdf5(path):

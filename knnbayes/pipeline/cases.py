@@ -6,9 +6,10 @@ from itertools import chain
 
 import numpy as np
 
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
+from knnbayes.support.messages import RowTally
 from knnbayes.tables.queries import NO_LABEL
 from knnbayes.tables.schema import QueryBlock
 
@@ -94,3 +95,13 @@ def by_group(block: QueryBlock, column: str) -> tuple[QueryBlock, Cases]:
     kept = {name: common(np.array(cells, object), "").tolist() for name, cells in block.kept.items() if name != column}
     rows = QueryBlock(block.values[firsts], column, names, labels, names, kept=kept)
     return rows, Cases(block.values[np.argsort(units, kind="stable")], np.bincount(units))
+
+
+def add_rows(tally: RowTally, block: QueryBlock, chosen: Flags, rows_before: int) -> None:
+    """By their ids if they have any, and else by their lines."""
+    rows = np.flatnonzero(chosen)
+    if block.ids:
+        tally.word = "group" if block.ids is block.groups else "id"
+        tally.add([block.ids[row] for row in rows])
+    else:
+        tally.add(rows_before + rows + 1 if block.lines is None else block.lines[rows])

@@ -37,6 +37,7 @@ _MANY = 0.2
 """A share of the rows."""
 _OTHER_SIZE = 2.0
 """A factor, in the 95% point of a column's absolute values."""
+_OTHER_UNIT = 6.0
 _MOST_DESCRIBED = 4
 
 
@@ -201,11 +202,27 @@ class TableCheck:
         found = self._about_the_batch() if self._units(len(self._values)) > 1 else []
         return [finding for finding in (*found, self._overlap()) if finding]
 
+    def other_scales(self, are_far_out: Flags, are_unfit: Flags) -> Finding | None:
+        """Of the rows so far: the columns that are clearly in other units, and not merely shifted or selected.
+
+        `are_far_out` marks columns with most values beyond their fences, and `are_unfit` those whose sizes say nothing.
+        """
+        reference = self._reference
+        measured = reference.measurements(self._values)
+        sizes = [_quantiles(np.abs(each), np.array([0.95]))[0] for each in (reference.measured, measured)]
+        is_resized = (np.maximum(*sizes) > _OTHER_UNIT * np.minimum(*sizes)) & (np.minimum(*sizes) > 0) & ~are_unfit
+        if not (suspects := (are_far_out | is_resized) & reference.is_number).any():
+            return None
+        return self._scale(measured, suspects & self._is_rescaled(measured, self._excess(measured)))
+
+    def _excess(self, measured: Floats) -> Floats:
+        tails = self._shares(self._reference.tails(measured), ~np.isnan(measured))
+        return two_sample.excess(tails, self._reference.tail_shares, len(self._names))
+
     def _about_the_batch(self) -> list[Finding | None]:
         reference = self._reference
         measured = reference.measurements(self._values)
-        tails = self._shares(reference.tails(measured), ~np.isnan(measured))
-        excess = two_sample.excess(tails, reference.tail_shares, len(self._names))
+        excess = self._excess(measured)
         has_moved = excess.any(axis=0) & (reference.is_number | reference.is_category)
         is_rescaled = self._is_rescaled(measured, excess)
         return [
@@ -309,7 +326,7 @@ class TableCheck:
             subject += ". The columns no longer vary together as they did, above all"
         remedy = (
             "The held-out scores, sets and intervals may not hold here. Look for a change of instrument, site or "
-            "population, and test the model on labelled rows from it, or fit again with them."
+            "population. If there is one, bring the model to it with update."
         )
         if len(self._reference.schema.classes) == 1:
             remedy = "Many rows of other classes would do that. If some are known to be its own, check those alone."

@@ -3,6 +3,8 @@
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,7 +45,8 @@ def fit(
     settings = checked_settings(Settings() if settings is None else settings)
     for role, name in (("label", labels), ("group", groups)):
         settings = replace(settings, **{role: name}) if isinstance(name, str) else settings  # type: ignore[arg-type]
-    return fit_table(read_training(data, settings, labels=labels, groups=groups), settings, running)
+    model = fit_table(read_training(data, settings, labels=labels, groups=groups), settings, running)
+    return replace(model, sources=(Path(data).absolute(),)) if isinstance(data, str | PathLike) else model
 
 
 def fit_table(table: LabelledTable, settings: Settings, running: Running, may_refuse: bool = True) -> Model:

@@ -8,6 +8,7 @@ import numpy as np
 
 from knnbayes.findings import Finding, collected, tell, warning
 from knnbayes.model import Model
+from knnbayes.pipeline.basis import Basis, refusing_other_scales
 from knnbayes.pipeline.cases import Cases, by_group, joined, numbered, single_rows
 from knnbayes.pipeline.contributions import Attribution
 from knnbayes.pipeline.drift_check import TableCheck
@@ -15,8 +16,8 @@ from knnbayes.pipeline.fit import interval_model
 from knnbayes.pipeline.joint import check_joint, joint_probabilities
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.reject import Screen
+from knnbayes.pipeline.rejections import Rejections
 from knnbayes.pipeline.results import Contributions, Prediction, first_best, plain_prediction
-from knnbayes.pipeline.row_findings import RowFindings
 from knnbayes.pipeline.scorecard import Scorecard
 from knnbayes.pipeline.sets import set_members, weak_sets
 from knnbayes.requests import Predicting, Running
@@ -26,7 +27,7 @@ from knnbayes.support.errors import InputError, StrictError
 from knnbayes.support.messages import quoted
 from knnbayes.support.workers import INLINE, Workers
 from knnbayes.tables.schema import QueryBlock
-from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
+from knnbayes.uncertainty.conformal import HeldOut, set_thresholds, with_likeliest
 from knnbayes.uncertainty.costs import cost_matrix
 from knnbayes.uncertainty.intervals import enclosing, interval_ends
 from knnbayes.uncertainty.per_group import Pool, fit_pool
@@ -57,6 +58,8 @@ def predictions(
     check = TableCheck(model)
     scorecard = Scorecard(check)
     blocks = check.watching(blocks)
+    if not (request.extrapolate or request.novelty or request.reject or len(model.classes) == 1):
+        blocks = refusing_other_scales(model, check, blocks)
     with running.workers() as workers:
         answers = Answers(model, request, workers, model.seed if running.seed is None else running.seed)
     if request.per_group or request.joint or request.prevalence == "estimate":
@@ -69,7 +72,8 @@ def predictions(
         yield prediction
     with running.workers():
         differences = check.findings()
-    tell(*answers.row_findings.findings(), *differences)
+    of_rows = answers.basis.findings()
+    tell(*answers.rejections.findings(), *of_rows, *differences)
     kinds = ", ".join(each.kind for each in differences if each.kind != "overlap")
     if kinds and request.prevalence == "estimate":
         found = (
@@ -77,8 +81,8 @@ def predictions(
         )
         tell(warning("prevalence", found, remedy="Do not rely on the estimated shares or their intervals."))
     scorecard.report("group" if request.per_group else "row")
-    if request.strict and differences:
-        raise StrictError(" ".join(each.message for each in differences))
+    if request.strict and (faults := [*(each for each in of_rows if each.kind == "no call"), *differences]):
+        raise StrictError(" ".join(each.message for each in faults))
 
 
 def _groups(model: Model, block: QueryBlock) -> tuple[QueryBlock, Cases]:
@@ -120,16 +124,22 @@ class Answers:
         if request.contributions:
             self._attribution = model.once("attribution", lambda: Attribution(model))
             tell(Finding("contributions", self._attribution.note))
-        self._screen = Screen(model, request, workers)
-        self.row_findings = RowFindings(request)
+        self._screen = Screen(model, request, workers) if request.novelty or request.reject else None
+        noun = "group" if request.per_group else "row"
+        self.rejections = Rejections(request.reject, noun)
+        self.basis = Basis(model, request.extrapolate, noun)
 
     def of(self, block: QueryBlock, cases: Cases) -> Prediction:
         model = self._model
         request = self._request
+        as_given = cases
+        cases, is_wild = self.basis.without_wild_cells(as_given)
+        is_far = self.basis.is_far(cases) & ~is_wild
+        has_no_call = self.basis.no_call(block, is_wild | is_far)
         probabilities, bounds = self._probabilities(block, cases)
         extras: dict[str, Any] = {"prevalence": self._estimated, "groups": block.groups if self._pool else None}
         if request.sets:
-            extras["sets"] = self._sets(cases, probabilities)
+            extras["sets"] = self._sets(cases, probabilities) & ~(is_far & has_no_call)[:, None]
         decisions = first_best(probabilities)
         if self._costs is not None:
             expected = probabilities @ self._costs
@@ -142,15 +152,15 @@ class Answers:
             extras["explanation"] = explain(model, cases, request.explain)
         if request.contributions:
             extras["contributions"] = self._contributions(cases.values, probabilities, decisions)
-        screening = self._screen.screen(cases)
-        if request.novelty:
-            extras["novelty"] = screening.ranks
-        if request.reject is not None:
-            extras["novel"] = screening.is_rejected
+        labels[has_no_call] = None
+        if self._screen:
+            screening = self._screen.screen(as_given)
+            extras["novelty"] = screening.ranks if request.novelty else None
+            extras["novel"] = screening.is_rejected if request.reject else None
             labels[screening.is_rejected] = None
+            self.rejections.notice(block, screening)
         if request.stamp:
             extras["stamp"] = {"model_id": model.model_id, "knnbayes_version": __version__}
-        self.row_findings.notice(block, screening, extras.get("sets"))
         return replace(plain_prediction(model.classes, block, probabilities, bounds), labels=labels, **extras)
 
     def _probabilities(self, block: QueryBlock, cases: Cases) -> tuple[Floats, Floats | None]:
@@ -164,7 +174,7 @@ class Answers:
             summary = self._summary_of_draws(model, cases)
             probabilities = summary[0]
         elif request.joint:
-            probabilities = joint_probabilities(model, block, self._seed, self._workers)
+            probabilities = joint_probabilities(model, replace(block, values=cases.values), self._seed, self._workers)
         else:
             probabilities = self._pooled(cases, model.probabilities, _ROWS_AT_ONCE)
         if request.prevalence == "estimate":
@@ -248,7 +258,7 @@ class Answers:
         thresholds = np.empty(probabilities.shape)
         for size in np.unique(sizes).tolist():
             thresholds[sizes == size] = self._thresholds_for(size)
-        return probabilities >= thresholds
+        return with_likeliest(probabilities >= thresholds, probabilities)
 
     def _thresholds_for(self, size: int) -> Floats:
         """For cases of so many rows. What there is to say of them is said for the first size."""
@@ -257,7 +267,7 @@ class Answers:
             held_out = self._held_out_cases(size)
             self._thresholds[size] = set_thresholds(held_out, request.level, request.by_class)
             if len(self._thresholds) == 1:
-                tell(*weak_sets(self._model, held_out, self._thresholds[size], request.level))
+                tell(*weak_sets(self._model, self._thresholds[size], request.level))
         return self._thresholds[size]
 
     def _contributions(self, values: Floats, probabilities: Floats, decisions: Ints) -> Contributions:

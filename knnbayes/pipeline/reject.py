@@ -11,7 +11,7 @@ from knnbayes.model import Model
 from knnbayes.pipeline.cases import Cases
 from knnbayes.requests import Predicting
 from knnbayes.support.arrays import Flags, Floats, Ints
-from knnbayes.support.messages import listed, quoted
+from knnbayes.support.messages import listed
 from knnbayes.support.workers import Workers
 from knnbayes.uncertainty.conformal import classes_in_error, least_usual
 from knnbayes.uncertainty.novelty import MOST_REFERENCE_ROWS, LearnedNovelty, PlainNovelty, nearest_distances
@@ -21,11 +21,8 @@ _ROWS_AT_ONCE = 4_096
 _COMPLETIONS_SCORED = slice(2, None, 4)
 _FEWEST_UNITS = 5
 """For a class to have a novelty score of its own."""
-_FAR = 2.0
-"""One row in n + 1 lies beyond the n training rows by chance, so unasked it takes twice that distance to warn."""
 _RARE_BLANKS = 0.1
 """A blank among categories is a gap, and no level, where under this share of the training rows have it."""
-_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -36,9 +33,6 @@ class Screening:
     is_rejected: Flags
     is_too_empty: Flags
     """Rejected for having too few values."""
-    is_beyond: Flags
-    """Further out than every held-out case."""
-    is_far: Flags
 
 
 class _UsualGaps:
@@ -86,21 +80,20 @@ class _Calibrated:
 
 
 class Screen:
-    """Unasked, it takes the plain distance, which is cheap and is enough to warn of a far row."""
-
     def __init__(self, model: Model, request: Predicting, workers: Workers) -> None:
         self._model = model
         self._request = request
-        self._is_asked = request.novelty or request.reject is not None
-        self._is_learned = self._is_asked and (
-            model.settings.metric == "learned" or model.settings.kind.learns_features
-        )
+        self._is_learned = model.settings.metric == "learned" or model.settings.kind.learns_features
         self._names = model.classes
-        self._scales = [self._scale(None, workers)] if not self._is_by_class() else self._class_scales(workers)
-        if self._is_asked:
-            self._note_samples()
-        if request.reject is not None:
-            self._warn_of_rates(request.reject)
+        self._scales = self._class_scales(workers) if self._is_by_class(workers) else [self._scale(None, workers)]
+        self._note_samples()
+        if (
+            request.reject
+            and len(self._scales) == 1
+            and np.isinf(self._scales[0].limit(request.per_group, request.reject))
+        ):
+            found = f"There are too few training {model.training.unit}s to show a rate of {request.reject:g}."
+            tell(warning("few rows", found, "All that lies beyond them is rejected.", "Raise `reject`."))
 
     def screen(self, cases: Cases) -> Screening:
         """With several scales, a case is only as novel as it is on the one that it fits best."""
@@ -119,17 +112,14 @@ class Screen:
             is_too_empty = cases.means(self._has_enough_values, _ROWS_AT_ONCE) == 0
         return Screening(
             ranks=np.where(is_too_empty, 1.0, ranks.min(axis=1)),
-            is_rejected=is_too_empty | (scores > np.minimum(limits, furthest)).all(axis=1),
+            is_rejected=is_too_empty | (scores > np.minimum(limits, furthest)).all(axis=1) & bool(self._request.reject),
             is_too_empty=is_too_empty,
-            is_beyond=np.all(scores > furthest, axis=1),
-            is_far=np.all(scores > _FAR * furthest, axis=1),
         )
 
     def _scores(self, values: Floats) -> Floats:
         """(rows, scales). A row with gaps gets the median over its completions.
 
         One stand-in, such as a mean, would break the correlations or lie between the categories, and pass for novelty.
-        It serves only unasked.
         """
 
         model = self._model
@@ -138,8 +128,6 @@ class Screen:
             return np.column_stack([scale.novelty.scores(points) for scale in self._scales])
 
         scores = scores_of(model.preparation.apply(values))
-        if not self._is_asked:
-            return scores
         is_gap = missing_cells(self._model.training.schema, values) & (self._usual_gaps().by_column < _RARE_BLANKS)
         for rows, completed in model.completions.of_table_values(np.where(is_gap, np.nan, values)):
             each = scores_of(model.preparation.apply(completed[:, _COMPLETIONS_SCORED].reshape(-1, values.shape[1])))
@@ -154,8 +142,14 @@ class Screen:
     def _usual_gaps(self) -> _UsualGaps:
         return self._model.once("usual gaps", lambda: _UsualGaps(self._model.training))
 
-    def _is_by_class(self) -> bool:
-        return self._request.by_class and self._request.reject is not None and len(self._names) > 1
+    def _is_by_class(self, workers: Workers) -> bool:
+        """By default, if one limit for all the rows would reject far too many of some class."""
+        rate = self._request.reject
+        if rate is None or len(self._names) == 1 or self._request.by_class is not None:
+            return bool(rate and len(self._names) > 1 and self._request.by_class)
+        scale = self._scale(None, workers)
+        rejected = scale.novelty.held_out > scale.limit(0, rate)
+        return bool(classes_in_error(rejected, scale.labels, scale.units, np.ones(len(rejected)), rate))
 
     def _class_scales(self, workers: Workers) -> list[_Calibrated]:
         """A row is rejected only if each class would reject it, so no class loses more than the rate.
@@ -196,25 +190,6 @@ class Screen:
             tell(
                 Finding("approximation", f"Novelty is a rank among a sample of {held_out:,} training rows{reference}.")
             )
-
-    def _warn_of_rates(self, rate: float) -> None:
-        if self._is_by_class():
-            return
-        (scale,) = self._scales
-        if np.isinf(scale.limit(int(self._request.per_group), rate)):
-            tell(
-                warning(
-                    "few rows", f"Too few rows were held out to show a rate of {rate:g}: all beyond them is rejected."
-                )
-            )
-        rejected = scale.novelty.held_out > scale.limit(0, rate)
-        if shares := classes_in_error(rejected, scale.labels, scale.units, np.ones(len(rejected)), rate):
-            often = [f"{share:.0%} of {quoted(self._names[label])}" for label, share in shares.items()]
-            found = (
-                "`reject` holds its rate over all classes together. Of a class's own held-out rows, it rejects "
-                f"{', '.join(often[:_MOST_NAMED])}."
-            )
-            tell(warning("uneven rejection", found, remedy="`by_class` holds it for each class."))
 
 
 def _calibrated(model: Model, label: int | None, is_learned: bool, workers: Workers) -> _Calibrated:

@@ -19,6 +19,7 @@ class Scorecard:
         """For each of `TableCheck.familiarity`: the rows scored, their weight, and their three losses."""
         self._labelled = np.zeros(2, int)
         """Rows of the model's classes, and of others."""
+        self._uncalled = 0
         self._refused: np.ndarray | None = None
         """Of those, under `reject`."""
 
@@ -26,6 +27,7 @@ class Scorecard:
         if (truth := block.labels) is None:
             return
         scored = (truth != NO_LABEL) & np.not_equal(prediction.labels, None)  # type: ignore[call-overload]
+        self._uncalled += int(np.sum((truth != NO_LABEL) & ~scored))
         kinds = np.array([truth >= 0, truth == UNSEEN_CLASS])
         self._labelled += kinds.sum(axis=1)
         if prediction.novel is not None:
@@ -49,6 +51,6 @@ class Scorecard:
         count, weight, *totals = self._sums[: self._check.least_known()].sum(axis=0)
         if weight:
             error, brier, log_loss = np.divide(totals, weight)
-            rows = counted(int(count), noun) + " not refused" * (self._refused is not None)
+            rows = counted(int(count), noun) + " with a call" * bool(self._uncalled)
             rows += " that training did not have" * bool(count < self._sums[:, 0].sum())
             tell(Finding("score", f"On {rows}: error {error:.4f}, Brier score {brier:.4f}, log loss {log_loss:.4f}"))

@@ -7,10 +7,8 @@ import numpy as np
 from knnbayes.findings import Finding, warning
 from knnbayes.model import Model
 from knnbayes.support.arrays import Flags, Floats
-from knnbayes.support.messages import listed, quoted
-from knnbayes.uncertainty.conformal import HeldOut, classes_in_error
-
-_MOST_NAMED = 5
+from knnbayes.support.messages import listed
+from knnbayes.uncertainty.conformal import with_likeliest
 
 
 def set_members(model: Model, values: Floats, probabilities: Floats, thresholds: Floats) -> Flags:
@@ -21,7 +19,7 @@ def set_members(model: Model, values: Floats, probabilities: Floats, thresholds:
 
         sum over completions j of p_j(g) [p_j(g) >= t_g]  >=  half the sum of p_j(g).
     """
-    members = probabilities >= thresholds[..., None, :]
+    members = with_likeliest(probabilities >= thresholds[..., None, :], probabilities)
     lacks_a_class = np.flatnonzero((probabilities < np.atleast_2d(thresholds).max(axis=0)).any(axis=1))
     for places, each in model.probabilities_by_completion(model.preparation.preprocessed(values[lacks_a_class])):
         rows = lacks_a_class[places]
@@ -32,19 +30,10 @@ def set_members(model: Model, values: Floats, probabilities: Floats, thresholds:
     return members
 
 
-def weak_sets(model: Model, held_out: HeldOut, thresholds: Floats, level: float) -> Iterator[Finding]:
+def weak_sets(model: Model, thresholds: Floats, level: float) -> Iterator[Finding]:
     classes = np.array(model.classes, object)
     if (count := len(model.scored.rows)) < len(model.training.labels):
         yield Finding("approximation", f"The sets are calibrated on a sample of {count:,} training rows.")
     if always := classes[thresholds == 0].tolist():
-        found = f"The training rows cannot rule out {listed(always)} at level {level:g}, so every set has them."
-        yield warning("full sets", found)
-    missed = held_out.own() < thresholds[held_out.labels]
-    if misses := classes_in_error(missed, held_out.labels, held_out.units, held_out.weights, 1 - level):
-        seldom = [f"{quoted(classes[label])} for {1 - share:.0%}" for label, share in misses.items()]
-        yield warning(
-            "uneven sets",
-            f"The sets reach their level over all classes together. Of a class's own held-out rows, they hold "
-            f"{', '.join(seldom[:_MOST_NAMED])}.",
-            remedy="`by_class` reaches it for each class.",
-        )
+        found = f"There are too few training {model.training.unit}s to rule out {listed(always)} at level {level:g}."
+        yield warning("full sets", found, "Every set has them.", "A lower `level` gives smaller sets.")

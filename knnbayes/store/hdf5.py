@@ -14,8 +14,8 @@ from knnbayes.store.contents import DRAW_GROUPS, model_record, restore_model
 from knnbayes.store.format1 import migrated_format1, read_format1
 from knnbayes.store.migration import migrated
 from knnbayes.store.records import ChecksumError, checksum_of, read_record, write_record
-from knnbayes.store.signature import FORMAT_NAME, HDF5_SIGNATURE
-from knnbayes.support.atomic import replacing
+from knnbayes.store.signature import FORMAT_NAME, HDF5_SIGNATURE, origin
+from knnbayes.support.atomic import keep_as_private, replacing
 from knnbayes.support.errors import InputError
 from knnbayes.version import __version__
 
@@ -42,9 +42,12 @@ def save(model: Model, path: Path) -> None:
         file.attrs["format"] = np.bytes_(FORMAT_NAME)
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["written_by"] = np.bytes_(f"knnbayes {__version__}")
+        if model.sources:
+            file.attrs["origin"] = np.bytes_(origin(model.sources[0], path))
         write_record(file, record)
         for name in filter(file.__contains__, DRAW_GROUPS):
             _name_dimensions(file[name])
+    keep_as_private(path, [*model.sources, model.path])
     with replacing(path) as output, content.getbuffer() as view:
         output.write(view)
 

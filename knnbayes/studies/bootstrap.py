@@ -9,7 +9,8 @@ from knnbayes.features.dataset import Training
 from knnbayes.features.splits import resample
 from knnbayes.findings import tell, warning
 from knnbayes.model import Model
-from knnbayes.pipeline.cases import joined
+from knnbayes.pipeline.basis import Basis, refusing_other_scales
+from knnbayes.pipeline.cases import joined, single_rows
 from knnbayes.pipeline.drift_check import TableCheck
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.results import Prediction, plain_prediction
@@ -49,13 +50,18 @@ def bootstrap(model: Model, blocks: Iterable[QueryBlock], request: Resampling, s
     # Each resample is fitted once, so all the rows are held together.
     remedy = "split the table, or lower `replicates`"
     block = joined(blocks, 12 * count * len(model.classes), f"{count:,} replicates", remedy)
+    check = TableCheck(model, [block])
+    if not request.extrapolate:
+        (block,) = refusing_other_scales(model, check, [block])
+    basis = Basis(model, request.extrapolate)
+    cases, is_wild = basis.without_wild_cells(single_rows(block.values))
+    has_no_call = basis.no_call(block, is_wild | basis.is_far(cases))
     warn_of_lone_rows(model.training)
     seed = study.told_seed()
     with study.workers() as workers:
         runner = Runner(workers, study.checkpoint, study.scheduler)
-        outcomes = runner.run(Replicate(model.training, model.settings, block.values, seed), count, "Resamples")
-        probabilities = model.probabilities(block.values)
-        check = TableCheck(model, [block])
+        outcomes = runner.run(Replicate(model.training, model.settings, cases.values, seed), count, "Resamples")
+        probabilities = model.probabilities(cases.values)
         differences = check.findings()
     relay_warnings(outcomes, "resamples")
     bounds = enclosing(percentiles(outcomes, request.level), probabilities)
@@ -66,8 +72,9 @@ def bootstrap(model: Model, blocks: Iterable[QueryBlock], request: Resampling, s
         )
         remedy = "Fit without `calibrate=False` for probabilities that allow for the other classes."
         tell(warning("flat intervals", found, remedy=remedy * (not model.settings.calibrate)))
-    tell(*differences)
+    tell(*basis.findings(), *differences)
     prediction = plain_prediction(model.classes, block, probabilities, bounds)
+    prediction.labels[has_no_call] = None
     scorecard = Scorecard(check)
     scorecard.add(block, prediction)
     scorecard.report()

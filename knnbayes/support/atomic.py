@@ -4,13 +4,22 @@ import io
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
 _unfinished: dict[Path, io.FileIO | None] = {}
 """Each file that is being written, with its handle once it is open."""
+_sources: dict[Path, list[os.stat_result]] = {}
+
+
+def keep_as_private(path: Path, sources: Iterable[str | os.PathLike[str] | None]) -> None:
+    """If `replacing` makes a new file at `path`, nobody can read it who cannot read all these files."""
+    for source in sources:
+        if source and Path(source).is_file():
+            _sources.setdefault(path.resolve(), []).append(Path(source).stat())
 
 
 @contextmanager
@@ -28,6 +37,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             _unfinished[partial] = cast(io.FileIO, file.raw)
             if target.exists():
                 shutil.copymode(target, partial)
+            else:
+                _narrow(partial, _sources.pop(target, []))
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -38,6 +49,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         partial.unlink(missing_ok=True)
         del _unfinished[partial]
+
+
+def _narrow(path: Path, sources: list[os.stat_result]) -> None:
+    """Another group than the source's gets only what the source allows everyone."""
+    own = path.stat()
+    mode = own.st_mode & 0o777
+    for source in sources:
+        to_others = source.st_mode & stat.S_IROTH
+        to_group = source.st_mode & stat.S_IRGRP if source.st_gid == own.st_gid else to_others
+        mode &= stat.S_IRWXU | stat.S_IRWXG * bool(to_group) | stat.S_IRWXO * bool(to_others)
+    if mode != own.st_mode & 0o777:
+        path.chmod(mode)
 
 
 def is_stream(path: Path) -> bool:

@@ -8,6 +8,9 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 
 _CLEAR_EXCESS = 0.15
 _STANDARD_ERRORS = 3.0
+_FEWEST_UNITS = 4, 15
+"""For a threshold of its own, in a rare class and in any other."""
+_SLIGHT = 0.04
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,44 @@ class HeldOut:
         return replace(self, **{name: values[chosen] for name, values in vars(self).items()})
 
 
-def set_thresholds(held_out: HeldOut, level: float, by_class: bool) -> Floats:
-    """The least probability at which each class enters a set. It is 0 where there are too few rows to say more."""
-    classes = held_out.probabilities.shape[1]
-    parts = [held_out.subset(held_out.labels == label) for label in range(classes)] if by_class else [held_out]
-    least = [least_usual(part.own(), part.units, part.weights, level) for part in parts]
-    return np.maximum(np.resize(least, classes) - 1e-12, 0.0)
+def with_likeliest(members: Flags, probabilities: Floats) -> Flags:
+    """No set is empty, although a model that is right more often than the level asks could afford some to be."""
+    return members | (probabilities >= probabilities.max(axis=-1, keepdims=True) - 1e-12)
+
+
+def set_thresholds(held_out: HeldOut, level: float, by_class: bool | None = None) -> Floats:
+    """The least probability at which each class enters a set. It is 0 where there are too few rows to say more.
+
+    By default a class has a threshold of its own only if one for all would clearly miss it too often.
+    """
+    classes = np.arange(held_out.probabilities.shape[1])
+
+    def least(labels: Ints | int, is_bounded: bool = False) -> float:
+        part = held_out.subset(np.isin(held_out.labels, labels))
+        threshold = least_usual(part.own(), part.units, part.weights, level)
+        return max((max(threshold, part.own().min()) if is_bounded else threshold) - 1e-12, 0.0)
+
+    if by_class:
+        return np.array([least(label) for label in classes.tolist()])
+    thresholds = np.full(len(classes), least(classes))
+    if by_class is None and (suffering := _suffering(held_out, thresholds, level)):
+        thresholds[:] = least(np.setdiff1d(classes, suffering)) or thresholds[0]
+        thresholds[suffering] = [least(label, is_bounded=True) for label in suffering]
+    return thresholds
+
+
+def _suffering(held_out: HeldOut, thresholds: Floats, level: float) -> list[int]:
+    """The classes whose coverage is short by over a standard error, among those that are rare or are large enough."""
+    members = with_likeliest(held_out.probabilities >= thresholds, held_out.probabilities)
+    found = []
+    for label in np.unique(held_out.labels).tolist():
+        own = held_out.labels == label
+        units = len(np.unique(held_out.units[own]))
+        is_rare = np.average(own, weights=held_out.weights) < 0.5 / len(thresholds)
+        shortfall = level - np.average(members[own, label], weights=held_out.weights[own])
+        if units >= _FEWEST_UNITS[not is_rare] and shortfall > max(np.sqrt(level * (1 - level) / units), _SLIGHT):
+            found.append(label)
+    return found
 
 
 def least_usual(scores: Floats, units: Ints, weights: Floats, level: float) -> float:

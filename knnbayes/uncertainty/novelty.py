@@ -22,6 +22,7 @@ _FEWEST_ROWS = 2_000
 MOST_REFERENCE_ROWS = 5_000
 _MOST_ROWS_TO_LEARN_FROM = 800
 _MOST_HELD_OUT = 1_500
+_MOST_SPECTRA = 120
 _FOLDS = 10
 """With fewer, a fold's metrics are clearly worse than the whole table's, so the threshold is too high."""
 _PAIRS_PER_BLOCK = 1 << 20
@@ -78,6 +79,25 @@ class PlainNovelty:
     def scores(self, points: Floats) -> Floats:
         lists = self._searcher.nearest(points, 1)
         return lists.distances[lists.offsets[:-1]]
+
+
+def fit_residual(rows: Rows) -> tuple[Callable[[Floats], Floats], Floats]:
+    """The distance from the span of the first principal components, as a function and for held-out training rows.
+
+    Spectra vary in few directions. Another instrument moves them off those, although hardly further from one another.
+    """
+    sample = evenly_spaced(len(rows.labels), _MOST_SPECTRA)
+    folds = np.unique(rows.units(), return_inverse=True)[1] % 4
+    spans = []
+    for fold in range(4):
+        points = rows.points[sample[folds[sample] != fold]]
+        centre = points.mean(axis=0)
+        spans.append((centre, np.linalg.svd(points - centre, full_matrices=False)[2][: min(10, len(points) // 3)]))
+
+    def residuals(points: Floats) -> Floats:
+        return np.array([np.linalg.norm(points - c - (points - c) @ axes.T @ axes, axis=1) for c, axes in spans])
+
+    return lambda points: residuals(points).mean(axis=0), residuals(rows.points)[folds, np.arange(len(folds))]
 
 
 class LearnedNovelty:

@@ -1,0 +1,56 @@
+"""The range of each column within which training gives a basis for an answer.
+
+A fence allows for a long tail, since one new row in n + 1 lies beyond all n training rows. It does not allow for other
+units, or for 0 as a code in a column that is never near it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnbayes.support.arrays import Flags, Floats
+
+_MARGINS = 1.5, 6.0
+"""The least and the greatest, beyond the furthest value and in its distances from the median."""
+_ROWS_FOR_A_TAIL = 40
+"""With so few, the tail has hardly been seen, and the margins are doubled."""
+_MARGIN_OF_ZERO = 0.4
+_LEAST_RATIO = 3
+
+
+class Fences(NamedTuple):
+    lower: Floats
+    upper: Floats
+    tiny: Floats
+    """A positive value below this is too small for a column of positive values."""
+
+    def crossed_by(self, values: Floats) -> Flags:
+        return (values < self.lower) | (values > self.upper) | ((values > 0) & (values < self.tiny))
+
+
+def fit_fences(values: Floats, is_measured: Flags) -> Fences:
+    """For the columns that are measured, and have two values or more.
+
+    With the furthest value at d from the median and the 95% point at e, the fence lies d max(1.5, d / e - 1) beyond it,
+    which continues a tail that grows by ratios. In a positive column a value is tiny if it is as many times less than
+    the least as that is less than the median. So is 0, if it also lies clearly apart.
+    """
+    ordered = np.sort(values, axis=0)
+    counts = (~np.isnan(values)).sum(axis=0)
+    places = np.outer([0, 0.05, 0.5, 0.95, 1], np.maximum(counts - 1, 0)).round().astype(int)
+    least, low, median, high, most = np.take_along_axis(ordered, places, axis=0)
+    rises = np.diff(ordered, axis=0)
+    two_steps = 2 * np.where(rises > 0, rises, np.inf).min(axis=0, initial=np.inf)
+    slack = 1 + _ROWS_FOR_A_TAIL / np.maximum(counts, 1)
+
+    def margin(end: Floats, near_end: Floats) -> Floats:
+        reach = np.maximum(np.abs(end - median), (most - least) / 4)
+        return np.maximum(slack * reach * np.clip(reach / np.abs(near_end - median) - 1, *_MARGINS), two_steps)
+
+    has_fence = is_measured & (most > least)
+    with np.errstate(all="ignore"):
+        lower, upper = least - margin(least, low), most + margin(most, high)
+        tiny = np.where(has_fence & (least > 0), least * np.minimum((least / median) ** slack, 1 / _LEAST_RATIO), 0)
+    is_zero_apart = least > np.maximum(slack * _MARGIN_OF_ZERO * (median - least), two_steps)
+    lower = np.where(is_zero_apart, np.maximum(lower, tiny), lower)
+    return Fences(np.where(has_fence, lower, -np.inf), np.where(has_fence, upper, np.inf), tiny)
