@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial, update_wrapper
 from inspect import Parameter, Signature, signature
 from numbers import Integral
 from os import PathLike
@@ -13,7 +14,7 @@ import knnbayes
 from knnbayes.pipeline.fit import fit_table
 from knnbayes.pipeline.results import first_best
 from knnbayes.requests import Running
-from knnbayes.settings import Settings
+from knnbayes.settings import MODELS, Settings
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.workers import available_cores
@@ -54,6 +55,20 @@ _EMPTY_LABEL = "(empty)"
 """The model's name for the class "", which in a table would mean a row without a label."""
 
 
+class _WeighingMethod:
+    """A method whose signature shows `sample_weight` only for a model that takes it. Ensembles look there."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, estimator: Any, owner: type) -> Any:
+        if estimator is None or MODELS.get(str(estimator.model), MODELS[Settings.model]).learns_features:
+            return self._method.__get__(estimator, owner)
+        unweighted = update_wrapper(partial(self._method, estimator), self._method)
+        unweighted.__signature__ = Signature([*signature(self._method).parameters.values()][1:-1])  # type: ignore
+        return unweighted
+
+
 class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
     """The parameters are the options of `knnbayes fit`, with `random_state` for --seed and `n_jobs` for --jobs.
 
@@ -73,6 +88,7 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     __init__.__signature__ = _SIGNATURE  # type: ignore[attr-defined]
 
+    @_WeighingMethod
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """X: The features, as a matrix or a data frame.
         y: Each row's class.

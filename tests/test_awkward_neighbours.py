@@ -82,10 +82,11 @@ def test_constant_columns_wide_tables_and_far_queries(cli, model, rows, features
         write_table("q.csv", [points[0], points[0] + 1e6, points[0] - 1e90]),
         "--interval",
         "confidence",
+        "--extrapolate",
     )
     assert result.numbers().sum(axis=1) == pytest.approx(1)
     assert (result.numbers("lower_") <= result.numbers()).all() and (result.numbers() <= result.numbers("upper_")).all()
-    assert "2 rows lie beyond all that was seen" in result.err
+    assert "no basis for the answers to 2 rows" in result.err
 
 
 @pytest.mark.parametrize("model", MODELS)

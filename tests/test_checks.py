@@ -1,6 +1,5 @@
 """New rows that differ from the training rows, and tables that give their labels away."""
 
-import logging
 import shutil
 from pathlib import Path
 
@@ -63,7 +62,7 @@ def clinic():
 )
 def test_a_column_on_another_scale_is_named_with_its_values(cli, case, column, values):
     cli("fit", CASES / f"{case}.csv", "--model", "knn", "-o", "m.h5")
-    result = cli("predict", "m.h5", CASES / f"{case}_new.csv")
+    result = cli("predict", "m.h5", CASES / f"{case}_new.csv", status=2)
     assert f"another scale than in training: {column!r}" in result.err and values in result.err
     (finding,) = knnbayes.load("m.h5").check(CASES / f"{case}_new.csv")
     assert list(finding) == ["kind", "columns", "message"] and finding["kind"] == "scale"
@@ -141,14 +140,14 @@ def test_rows_that_repeat_by_chance_are_no_overlap():
 
 def test_strict_gives_status_3_after_the_whole_output(cli):
     cli("fit", CASES / "units.csv", "--model", "knn", "-o", "m.h5")
-    plain = cli("predict", "m.h5", CASES / "units_new.csv").out
-    cli("predict", "m.h5", CASES / "units_new.csv", "--strict", "-o", "p.csv", status=3)
+    plain = cli("predict", "m.h5", CASES / "units_new.csv", "--extrapolate").out
+    cli("predict", "m.h5", CASES / "units_new.csv", "--extrapolate", "--strict", "-o", "p.csv", status=3)
     assert Path("p.csv").read_text() == plain
     new = pd.read_csv(CASES / "units_new.csv")
     new.assign(creatinine=88.4 * new["creatinine"]).to_csv("q.csv", index=False)
     cli("predict", "m.h5", "q.csv", "--strict")
     with pytest.raises(knnbayes.StrictError, match="creatinine"):
-        knnbayes.load("m.h5").predict(new, strict=True)
+        knnbayes.load("m.h5").predict(new, strict=True, extrapolate=True)
 
 
 def test_a_model_of_one_class_says_that_other_classes_may_be_the_cause():
@@ -205,19 +204,18 @@ def test_the_terms_add_up_to_the_mahalanobis_distance(columns):
     assert np.vstack([held_out[::2], of_new[::2]]).sum(axis=1) == pytest.approx(slow)
 
 
-def warnings_of(caplog, table, labels, **more):
-    caplog.clear()
-    knnbayes.fit(table, labels, KNN, **more)
-    return [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
+def warnings_of(table, labels):
+    """What is said of columns that give the class away, and of copies."""
+    findings = knnbayes.fit(table, labels, KNN).findings
+    return [each.message for each in findings if each.kind in ("giveaway", "leak", "groups")]
 
 
 @pytest.mark.parametrize("command", ["fit", "crossval"])
 @pytest.mark.parametrize(
     ("case", "more", "words"),
     [
-        ("label_copy", [], ["'diagnosis_code'", "--drop"]),
-        ("group_spelling", ["--group", "patient"], ["'P00' and 'p00'"]),
-        ("barcode", [], ["Warning", "'Sample Bar Code'"]),
+        ("label_copy", [], ["'diagnosis_code' gives the class away", "left out"]),
+        ("barcode", [], ["serial numbers", "'Sample Bar Code'"]),
         ("copies", [], ["146 of the 196 rows repeat others"]),
     ],
 )
@@ -231,7 +229,7 @@ def test_leaks_are_named(cli, command, case, more, words):
 @pytest.mark.parametrize(
     "form", ["text", "slips", "gaps", "several codes", "stages", "blank", "mostly blank", "often blank", "filled"]
 )
-def test_other_forms_of_a_copied_label(caplog, form):
+def test_other_forms_of_a_copied_label(form):
     table, labels = patients(200, 0)
     ill, turn = labels == "ill", np.arange(200)
     table["leak"] = {
@@ -245,47 +243,49 @@ def test_other_forms_of_a_copied_label(caplog, form):
         "mostly blank": np.where(ill & (turn % 4 > 0), None, table["scan"]),
         "filled": np.where(ill, table["age"], np.nan),
     }[form]
-    (warning,) = warnings_of(caplog, table, labels)
-    assert "'leak'" in warning and "`drop`" in warning
+    (warning,) = warnings_of(table, labels)
+    assert "'leak'" in warning and "It is left out" in warning
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize("filler", [0, 999])
-def test_a_number_that_stands_for_a_blank_in_one_class_is_a_leak(caplog, classes, filler):
+@pytest.mark.parametrize("filler", [0, 500])
+def test_a_number_that_stands_for_a_blank_in_one_class_is_a_leak(classes, filler):
     table = patients(200, 0)[0]
     turn = np.arange(200)
     labels = turn % classes
 
     def leaks_with(is_filled):
-        warnings = warnings_of(caplog, table.assign(dose=table["marker"].mask(is_filled, filler)), labels)
-        return [warning for warning in warnings if "`drop`" in warning]
+        warnings = warnings_of(table.assign(dose=table["marker"].mask(is_filled, filler)), labels)
+        return [warning for warning in warnings if "left out" in warning]
 
     (warning,) = leaks_with(labels == 1)
-    assert "Only the class '1' has one and the same value in the column 'dose'" in warning
+    assert "'dose' gives the class away: it has one value throughout the class '1'" in warning
     # As at a limit of detection, which some of the class exceed, or which other rows reach too.
     assert leaks_with((labels == 1) & (turn % 5 > 0)) == leaks_with((labels == 1) | (turn % 5 == 0)) == []
 
 
-def test_an_indicator_for_each_class_is_a_leak_and_a_trait_of_one_class_is_not(caplog):
+def test_an_indicator_for_each_class_is_a_leak_and_a_trait_of_one_class_is_not():
     table = patients(120, 0)[0]
     labels = np.arange(120) % 4
     indicators = {f"is_{label}": 1 * (labels == label) for label in (1, 2, 3)}
-    (warning,) = warnings_of(caplog, table.assign(**indicators), labels)
-    assert "'is_1', 'is_2', 'is_3'" in warning
-    assert warnings_of(caplog, table.assign(is_1=indicators["is_1"]), labels) == []
+    assert [each.split("'")[1] for each in warnings_of(table.assign(**indicators), labels)] == [*indicators]
+    assert warnings_of(table.assign(is_1=indicators["is_1"]), labels) == []
 
 
 @pytest.mark.parametrize(("rows", "is_warned"), [(10, False), (18, True)])
-def test_gaps_that_follow_the_label_of_a_small_table_must_beat_chance(caplog, rows, is_warned):
+def test_gaps_that_follow_the_label_of_a_small_table_must_beat_chance(rows, is_warned):
     points, _ = blobs(rows)
     labels = np.arange(rows) % 2
     points[labels == 1, 0] = np.nan
-    assert any("has gaps in" in warning for warning in warnings_of(caplog, points, labels)) == is_warned
+    assert (
+        any("is blank only in" in warning and "`drop`" in warning for warning in warnings_of(points, labels))
+        == is_warned
+    )
 
 
-def test_equal_rows_are_copies_if_most_rows_repeat_or_their_labels_agree(caplog):
+def test_equal_rows_are_copies_if_most_rows_repeat_or_their_labels_agree():
     def are_copies(rows, labels):
-        return any("repeat others" in warning for warning in warnings_of(caplog, points[rows], labels))
+        return any("repeat others" in warning for warning in warnings_of(points[rows], labels))
 
     points = np.random.default_rng(0).normal(size=(200, 6))
     labels = np.arange(200) % 2
@@ -296,13 +296,13 @@ def test_equal_rows_are_copies_if_most_rows_repeat_or_their_labels_agree(caplog)
     assert not are_copies(some, labels[some] ^ (np.arange(230) >= 215))
 
 
-def test_a_measurement_that_separates_the_classes_is_no_leak(caplog):
+def test_a_measurement_that_separates_the_classes_is_no_leak():
     table, labels = patients(200, 0)
     table["score"] = np.arange(200) % 4 + 4 * (labels == "ill")
     table["level"] = table["sodium"] + 100 * (labels == "ill")
     table.loc[::5, "age"] = np.nan
-    assert warnings_of(caplog, table, labels) == []
-    assert warnings_of(caplog, SAMPLES / "iris.csv", None) == []
+    assert warnings_of(table, labels) == []
+    assert warnings_of(SAMPLES / "iris.csv", None) == []
 
 
 def test_spellings_of_a_group():

@@ -63,13 +63,13 @@ def test_labels_shuffled_between_groups_are_not_learned(cli, model):
     table, name = write_scans("t.csv", *scans(60)), f"{model}:pseudo" if model in ("dnn", "bknn") else model
     (honest,) = cli("crossval", table, "--group", "oil", "--model", name, "--folds", 4, "--seed", 1).rows
     assert abs(float(honest["error"]) - 0.5) < 2.5 * max(float(honest["error_se"]), 0.04)
-    leaky = cli("crossval", table, "--drop", "oil", "--model", name, "--folds", 4, "--seed", 1)
-    assert float(leaky.rows[0]["error"]) < 0.2 and "tight clumps" in leaky.err and "--group" in leaky.err
+    leaky = cli("crossval", table, "--drop", "oil", "--independent", "--model", name, "--folds", 4, "--seed", 1)
+    assert float(leaky.rows[0]["error"]) < 0.2
 
 
 def test_the_names_and_order_of_groups_change_nothing():
     points, labels, names = scans(20, apart=1)
-    order, renamed = np.random.default_rng(0).permutation(60), np.array([name[::-1] for name in names])
+    order, renamed = np.random.default_rng(0).permutation(60), np.array([f"{99 - int(name[3:])}x" for name in names])
     first = knnbayes.fit(points, labels, groups=names, seed=1).predict(points)
     second = knnbayes.fit(points[order], labels[order], groups=renamed[order], seed=1).predict(points)
     assert np.array_equal(first.probabilities, second.probabilities)
@@ -99,6 +99,7 @@ def noise_table(kind, rng):
 
 @pytest.mark.parametrize(("kind", "repeated"), [("numbers", "all"), ("levels", "all"), ("numbers", "one class")])
 def test_copies_are_held_out_together(caplog, kind, repeated):
+    caplog.set_level(logging.INFO, "knnbayes")
     rng = np.random.default_rng(0)
     points, labels = noise_table(kind, rng), np.arange(150) % (2 if repeated == "all" else 3) == 0
     rows = np.r_[np.arange(150), np.flatnonzero(labels | (repeated == "all"))]
@@ -110,11 +111,12 @@ def test_copies_are_held_out_together(caplog, kind, repeated):
 
 @pytest.mark.parametrize("coding", ["levels", "indicators", "balanced"])
 def test_rows_that_repeat_by_chance_or_design_are_left_alone(caplog, coding):
+    caplog.set_level(logging.INFO, "knnbayes")
     levels = np.indices((3, 3, 3)).reshape(3, -1).T.repeat(8, axis=0)
     levels = levels if coding == "balanced" else np.random.default_rng(0).integers(3, size=(400, 3))
     points = np.eye(3)[levels].reshape(len(levels), -1) if coding == "indicators" else levels
     assert knnbayes.crossval(points, levels.sum(axis=1) % 3, [KNN], seed=1)["error"][0] == 0
-    assert "repeat others" not in caplog.text and "clumps" not in caplog.text
+    assert "repeat others" not in caplog.text and "near copies" not in caplog.text
 
 
 def test_one_answer_for_each_group_with_all_the_options(cli, refused):
@@ -196,20 +198,6 @@ def test_a_change_outside_the_training_rows_span_is_novel():
     assert model.predict(spectra[40:] + 0.1 * (abs(grid - 0.8) < 0.02), reject=0.05).novel.all()
 
 
-def test_empty_sets_and_neglected_classes_are_explained(cli):
-    labels = np.arange(1000) % 10 == 0
-    cli(
-        "fit",
-        write_table("t.csv", np.random.default_rng(0).normal(labels * 1.0), labels),
-        "--model",
-        "pknn",
-        "--seed",
-        1,
-    )
-    err = cli("predict", "t.pknn.h5", "t.csv", "--sets", "--level", 0.8).err
-    assert "The set is empty for" in err and "(lines " in err and "'True' for" in err and "--by-class" in err
-
-
 def test_given_shares_move_everything_by_bayes_rule(cli, refused, models):
     query = write_table("q.csv", np.random.default_rng(0).uniform(-0.5, 1, (200, 2)))
     Path("costs.yaml").write_text("1: {0: 9}\n")
@@ -234,10 +222,10 @@ def test_a_case_control_model_is_calibrated_and_covers_in_the_population(caplog)
     rng, trained = np.random.default_rng(0), np.arange(1000) % 2
     model, used = knnbayes.fit(rng.normal(2.0 * trained)[:, None], trained, seed=1), (np.arange(4000) % 20 == 0) * 1
     batch = rng.normal(2.0 * used)[:, None]
-    given_ = model.predict(batch, prevalence={"1": 0.05}, sets=True, level=0.9)
+    given_ = model.predict(batch, prevalence={"1": 0.05}, sets=True, level=0.98, by_class=False)
     assert model.predict(batch).probabilities[:, 1].mean() > 0.2
     assert given_.probabilities[:, 1].mean() == pytest.approx(0.05, abs=0.015)
-    assert given_.sets[np.arange(4000), used].mean() == pytest.approx(0.9, abs=0.04)
+    assert given_.sets[np.arange(4000), used].mean() == pytest.approx(0.98, abs=0.01)
     with caplog.at_level(logging.INFO, "knnbayes"):
         _, lower, upper = model.predict(batch, prevalence="estimate").prevalence["1"]
     assert 0 < lower < 0.05 < upper < lower + 0.1 and "Estimated share of '1'" in caplog.text

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import warnings
+from itertools import compress
 from pathlib import Path
 
 import h5py
@@ -25,7 +26,7 @@ each_released = pytest.mark.parametrize(
 
 @each_released
 def test_released_files_still_open_whole(cli, path):
-    """Complete rows keep their probabilities. From format 3 on, so do gaps, sets and novelty."""
+    """Complete rows keep their probabilities. From format 3 on, so do gaps and novelty. No set is empty any more."""
     knnbayes.load(path).save("again.h5")
     with h5py.File(path) as old, h5py.File("again.h5") as new:
         is_early = old.attrs["format_version"] < 3
@@ -34,13 +35,18 @@ def test_released_files_still_open_whole(cli, path):
     released = Result(path.with_suffix(".csv").read_text(), "")
     kept = np.array([not (is_early and {"", "NA", "?"} & {*row.values()}) for row in read_rows(query.read_text())])
     assert kept.sum() >= 4
-    options = ("--reject", 0.2) if path.stem == "one-class" else ("--sets", "--level", 0.8, "--novelty")
-    results = [cli("predict", model, query, *options) for model in (path, "again.h5")]
+    options = (
+        ("--reject", 0.2) if path.stem == "one-class" else ("--sets", "--level", 0.8, "--no-by-class", "--novelty")
+    )
+    results = [cli("predict", model, query, "--extrapolate", *options) for model in (path, "again.h5")]
     assert results[0] == results[1]
     assert results[0].numbers()[kept] == pytest.approx(released.numbers()[kept], abs=1e-8)
-    for name in ("id", "prediction", "set") + ("novelty",) * (not is_early):
+    for name in ("id", "prediction") + ("novelty",) * (not is_early):
         now, then = (np.array([row.get(name) for row in each.rows])[kept] for each in (results[0], released))
         assert list(now) == list(then)
+    if "--sets" in options and knnbayes.load(path).training.groups is None:
+        for now, then in compress(zip(results[0].rows, released.rows, strict=True), kept):
+            assert now["set"] == (then["set"] or now["prediction"])
     for model in (path, "again.h5"):
         summary = cli("summary", model, "--format", "json").json
         assert summary["seed"] == 1

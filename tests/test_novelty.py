@@ -48,7 +48,7 @@ def test_a_row_with_too_few_values_gets_no_call(cli):
         "predict", "t.knn.h5", write_table("q.csv", [["NA"] * 5, [0, *["NA"] * 4], [0, 0, 0, "", ""]]), "--reject", 0.05
     )
     assert [(row["prediction"], row["novel"]) for row in result.rows] == [("", "yes"), ("", "yes"), ("a", "no")]
-    assert "No call for 2 rows with too few values (lines 2, 3)" in result.err
+    assert "no call for 2 rows with too few values (lines 2, 3)" in result.err
 
 
 def test_groups_of_another_size_get_the_stated_rates():
@@ -71,14 +71,13 @@ def test_cut_groups_are_whole_parts_of_one_group(units, size):
 
 
 @pytest.mark.parametrize("model", ["auto", "knn"])
-def test_by_class_looks_after_a_rare_and_scattered_class(caplog, model):
+def test_by_class_looks_after_a_rare_and_scattered_class(model):
     rng, is_rare = np.random.default_rng(0), np.arange(800) % 12 == 0
     points = rng.normal(size=(800, 3)) * (1 + 4 * is_rare[:, None]) + 14 * is_rare[:, None]
     fitted = knnbayes.fit(points, np.where(is_rare, "rare", "usual"), knnbayes.Settings(model=model), seed=1)
     rare, usual = rng.normal(14, 5, (500, 3)), rng.normal(size=(500, 3))
-    assert fitted.predict(rare, reject=0.05).novel.mean() > 0.2
-    assert "% of 'rare'. `by_class` holds it" in caplog.text
-    rates = [fitted.predict(rows, reject=0.05, by_class=True).novel.mean() for rows in (rare, usual, usual - 3)]
+    assert fitted.predict(rare, reject=0.05, by_class=False).novel.mean() > 0.2
+    rates = [fitted.predict(rows, reject=0.05).novel.mean() for rows in (rare, usual, usual - 3)]
     assert max(rates[:2]) < 0.1 and rates[2] > 0.8
 
 
@@ -87,7 +86,7 @@ def test_refused_rows_are_counted_and_the_rest_are_scored(cli, models):
     truth = pd.read_csv(SAMPLES / "test.csv")["class"].astype(str)
     wrong = [row["prediction"] != own for row, own in zip(result.rows, truth, strict=True) if row["novel"] == "no"]
     assert f"Refused {1000 - len(wrong)} of 1,000 labelled rows" in result.err
-    assert f"On {len(wrong)} labelled rows not refused: error {np.mean(wrong):.4f}" in result.err
+    assert f"On {len(wrong)} labelled rows with a call: error {np.mean(wrong):.4f}" in result.err
 
 
 @pytest.mark.parametrize("rows", ["both classes", "its own"])

@@ -79,7 +79,6 @@ def test_novelty_is_a_rank_among_the_training_rows(cli):
     cli("fit", write_table("t.csv", [0, 1, 3, 7], "aabb"), "--model", "knn", "--scale", "none")
     result = cli("predict", "t.knn.h5", write_table("q.csv", [0, 8.5, 10, 12]), "--novelty")
     assert result.numbers("novelty").ravel().tolist() == [0, 0.5, 0.75, 1]
-    assert "1 row lies beyond all that was seen" in result.err
 
 
 @pytest.mark.parametrize("options", [{"model": "auto"}, {"model": "pknn"}, {"model": "knn", "metric": "learned"}])
@@ -88,8 +87,8 @@ def test_sets_hold_the_true_class_at_their_level(options):
     for rng in map(np.random.default_rng, range(4)):
         train, test = scenario.sample(rng, 250), scenario.sample(rng, 1000)
         model = knnbayes.fit(train.values, train.labels, knnbayes.Settings(**options), seed=1)
-        held.append(model.predict(test.values, sets=True, level=0.8).sets[np.arange(1000), test.labels].mean())
-    assert np.mean(held) == pytest.approx(0.8, abs=0.05)
+        held.append(model.predict(test.values, sets=True, level=0.95).sets[np.arange(1000), test.labels].mean())
+    assert np.mean(held) == pytest.approx(0.95, abs=0.02)
 
 
 def test_sets_by_class_look_after_a_rare_class():

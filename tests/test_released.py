@@ -8,6 +8,8 @@ from tests.support import ROOT
 from tests.surface import surface
 
 FORMATS = ROOT / "tests" / "formats"
+CHANGED = ("by_class KEYWORD_ONLY False",)
+"""Defaults that have changed on purpose. docs/changelog.md has the upgrade step for each."""
 
 
 def test_released_commands_options_columns_keys_and_names_are_all_there(cli):
@@ -16,7 +18,10 @@ def test_released_commands_options_columns_keys_and_names_are_all_there(cli):
     for then in (json.loads(path.read_text()) for path in releases):
         assert {name: now["ordered"][name][: len(items)] for name, items in then["ordered"].items()} == then["ordered"]
         assert [
-            item for name, items in then["unordered"].items() for item in items if item not in now["unordered"][name]
+            item
+            for name, items in then["unordered"].items()
+            for item in items
+            if item not in (*now["unordered"][name], *CHANGED)
         ] == []
 
 

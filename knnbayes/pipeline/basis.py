@@ -33,7 +33,9 @@ def fences_of(model: Model) -> Fences:
     def make() -> Fences:
         training = model.training
         is_measured = np.array([not (each.categories or each.is_date) for each in training.schema.features])
-        return fit_fences(model.preparation.preprocessed(training.values), is_measured)
+        fences = fit_fences(model.preparation.preprocessed(training.values), is_measured)
+        fences.tiny[list(training.schema.spectrum)] = 0  # A baseline may come near 0 anywhere.
+        return fences
 
     return model.once("fences", make)
 

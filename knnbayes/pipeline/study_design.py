@@ -32,13 +32,13 @@ def study_design(table: LabelledTable, reading: TrainingReading, may_refuse: boo
     if searches and table.groups is None and table.times is None and (dated := find_time(table)):
         table = replace(table, schema=replace(table.schema, time=dated[0]), times=dated[1])
     training = _arranged(table)
-    if faults := _giveaways(training, table, decided):
+    if faults := _giveaways(training, table, reading, decided):
         training = _arranged(table.without(faults))
     if searches and training.groups is None:
         training = _with_copies(training, decided, may_refuse)
     tell(_description(training), *decided)
     if training.groups is not None:
-        _check_groups(training, is_told=bool(decided) and decided[0].kind == "groups", reading=reading)
+        _check_groups(training, any(each.kind == "groups" for each in decided), reading)
     return training
 
 
@@ -73,20 +73,20 @@ def _arranged(table: LabelledTable) -> Training:
     return replace(training, groups=blocks, group_names=names, times=starts[training.units])
 
 
-def _giveaways(training: Training, table: LabelledTable, decided: list[Finding]) -> list[str]:
-    """The columns to leave out. If no other would be left, they are all that the user can have meant."""
+def _giveaways(training: Training, table: LabelledTable, reading: TrainingReading, decided: list[Finding]) -> list[str]:
+    """The columns to leave out. One is kept if a program passed it as a feature, or if no other would be left."""
     features = training.schema.features
-    faults = {features[place].name: fault for place, fault in giveaways(training).items()} if table.undecided else {}
-    faults = {name: fault for name, fault in faults.items() if name in table.undecided}
-    is_all = len(faults) == len(features)
-    remedy = "If it is known before the class is, keep it with `categorical` or `numeric`."
+    faults = {features[place].name: fault for place, fault in giveaways(training).items()}
+    left_out = [name for name in faults if name in table.undecided and len(faults) < len(features)]
     for name, fault in faults.items():
         found = f"Column {quoted(name)} gives the class away: it {fault}."
-        if is_all:
-            decided.append(warning(LEAK, found, "It is kept, as there is no other feature.", columns=(name,)))
-        else:
+        if name in left_out:
+            remedy = "If it is known before the class is, keep it with `categorical` or `numeric`."
             decided.append(Finding("giveaway", found, "It is left out.", remedy, (name,)))
-    return [] if is_all else list(faults)
+        elif name not in (*(reading.categorical or ()), *(reading.numeric or ())):
+            remedy = "Unless it is known before the class is, `drop` it, or every score will be too good."
+            decided.append(warning(LEAK, found, remedy=remedy, columns=(name,)))
+    return left_out
 
 
 def _with_copies(training: Training, decided: list[Finding], may_refuse: bool) -> Training:

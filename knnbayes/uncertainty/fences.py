@@ -15,7 +15,8 @@ _MARGINS = 1.5, 6.0
 _ROWS_FOR_A_TAIL = 40
 """With so few, the tail has hardly been seen, and the margins are doubled."""
 _MARGIN_OF_ZERO = 0.4
-_LEAST_RATIO = 3
+_RATIOS_OF_TINY = 1 / 3, 1 / 15
+"""The most, over the least value, in a column that lies clearly apart from 0 and in one that does not."""
 
 
 class Fences(NamedTuple):
@@ -32,8 +33,9 @@ def fit_fences(values: Floats, is_measured: Flags) -> Fences:
     """For the columns that are measured, and have two values or more.
 
     With the furthest value at d from the median and the 95% point at e, the fence lies d max(1.5, d / e - 1) beyond it,
-    which continues a tail that grows by ratios. In a positive column a value is tiny if it is as many times less than
-    the least as that is less than the median. So is 0, if it also lies clearly apart.
+    which continues a tail that grows by ratios. In a positive column it is also half as far again on a log scale. There
+    a value is tiny if it is as many times less than the least as that is less than the median. So is 0, if the
+    column lies clearly apart from it.
     """
     ordered = np.sort(values, axis=0)
     counts = (~np.isnan(values)).sum(axis=0)
@@ -48,9 +50,11 @@ def fit_fences(values: Floats, is_measured: Flags) -> Fences:
         return np.maximum(slack * reach * np.clip(reach / np.abs(near_end - median) - 1, *_MARGINS), two_steps)
 
     has_fence = is_measured & (most > least)
-    with np.errstate(all="ignore"):
-        lower, upper = least - margin(least, low), most + margin(most, high)
-        tiny = np.where(has_fence & (least > 0), least * np.minimum((least / median) ** slack, 1 / _LEAST_RATIO), 0)
     is_zero_apart = least > np.maximum(slack * _MARGIN_OF_ZERO * (median - least), two_steps)
+    with np.errstate(all="ignore"):
+        by_ratio = np.where((least >= 0) & (median > 0), most * (most / median) ** (slack / 2), most)
+        lower, upper = least - margin(least, low), np.maximum(most + margin(most, high), by_ratio)
+        ratio = np.minimum((least / median) ** slack, np.where(is_zero_apart, *_RATIOS_OF_TINY))
+    tiny = np.where(has_fence & (least > 0), least * ratio, 0)
     lower = np.where(is_zero_apart, np.maximum(lower, tiny), lower)
     return Fences(np.where(has_fence, lower, -np.inf), np.where(has_fence, upper, np.inf), tiny)
