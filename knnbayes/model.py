@@ -198,6 +198,18 @@ class Model:
             return suggestions(self, self.queries(data, reading, groups), count)
 
     @with_keywords
+    def review(self, *, running: Running) -> dict[str, Any]:
+        """The columns that `knnbayes review` writes: a row for each training row, the most doubtful first.
+
+        They are the id if there is one, `row`, `label`, `prediction`, `p_label` (the held-out probability of the
+        label), `novelty` (the share of the rows that are less unusual) and `doubt` ("label", "outlier" or "").
+        """
+        from knnbayes.pipeline.review import review
+
+        with running.workers() as workers:
+            return review(self, workers)
+
+    @with_keywords
     def report(self, test: Data = None, *, request: Scoring, reading: Reading, running: Running) -> str:
         """One page of HTML on how well the model works. It needs the `plot` extra.
 
