@@ -112,6 +112,8 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         settings = replace(settings, group=groups) if isinstance(groups, str) else settings
         table = read_training(X, settings, labels=[names[code] for code in codes], groups=groups, guess_roles=False)
         if sample_weight is not None:
+            if not settings.kind.learns_features:
+                raise InputError(f"sample_weight is for `model` auto or logistic, not {settings.model}")
             weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
             weights = weights[table.row_numbers - 1]
             table = replace(table, weights=weights).subset(np.flatnonzero(weights))

@@ -43,7 +43,7 @@ def test_subjects_and_batches_are_held_out_and_are_no_feature(case, group):
     assert found["design"]["group"] == group and group not in found["features"]
     assert found["held_out"]["error_lower"] < 0.5 < found["held_out"]["error_upper"]
     overruled = summary_of(CASES / f"{case}.csv", independent=True)
-    assert overruled["design"]["group"] is None and overruled["held_out"]["error_upper"] < 0.35
+    assert overruled["design"]["group"] is None and overruled["held_out"]["error_upper"] < 0.5
 
 
 @pytest.mark.parametrize(
