@@ -52,7 +52,7 @@ def test_a_rows_own_group_is_never_among_its_neighbours(seed, rule, reach):
     )
     weights = weights_at(graph, NEAREST if rule == "nearest" else GAUSSIAN, float(reach))
     slow = naive.weights(rows.points[each], rule, reach, origins=rows.groups[each])
-    fields = observed_votes(graph, weights, 3, True)[graph[-1][each]]
+    fields = observed_votes(graph, weights, 3, True)[graph.site_of_row[each]]
     assert fields == pytest.approx(naive.votes(slow, rows.labels[each], 3), abs=1e-5)
     apart = np.where(rows.groups[:, None] == rows.groups, np.inf, cdist(rows.points, rows.points))
     assert nearest_distances(rows, "euclidean") == pytest.approx(apart.min(axis=1))

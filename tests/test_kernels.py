@@ -196,3 +196,26 @@ def test_a_perfect_draw_that_cannot_coalesce_stops():
     sampler = LabelSampler(Target(build_graph(rows, "euclidean", 2), NEAREST, 2, None), "perfect", 2)
     with pytest.raises(InputError, match=r"did not coalesce.*`aux_sampler=cluster`"):
         sampler.draw(np.array([900.0]), np.array([1]), np.random.default_rng(1))
+
+
+@pytest.mark.parametrize("sizes", [[3] * 40, [60, 50, 4, 6], [118, 2]], ids=["small", "mixed", "nearly one"])
+def test_search_skips_a_querys_own_group_however_large(sizes):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    points = np.random.default_rng(1).integers(4, size=(120, 3)) + 2.0 * groups[:, None]
+    lists = Searcher(points, groups=groups).nearest_outside(points, groups, 5)
+    for query, distances in enumerate(cdist(points, points)):
+        others = np.flatnonzero(groups != groups[query])
+        found = lists.neighbours[lists.offsets[query] : lists.offsets[query + 1]]
+        assert sorted(found) == list(others[distances[others] <= np.sort(distances[others])[:5].max()])
+
+
+def test_a_sample_of_the_further_neighbours_holds_their_weight():
+    rng = np.random.default_rng(0)
+    points = np.sort(np.append(rng.normal(size=1400), np.zeros(100)))[:, None]
+    rows = Rows(points, np.zeros(1500, int), np.ones(1500, int), 1)
+    kernel_sums = np.exp(-cdist(points, points, "sqeuclidean") / 2).sum(axis=1) - 1
+    for sampled in (True, False):
+        graph = build_graph(rows, "euclidean", 30, sampled=sampled)
+        ratios = np.exp(weights_at(graph, KERNELS["gaussian"], 1.0).log_totals)[graph.site_of_row] / kernel_sums
+        assert (np.abs(ratios - 1).max() < 0.1 and abs(ratios.mean() - 1) < 0.01) == sampled
+        assert np.diff(graph.offsets).max() < 330

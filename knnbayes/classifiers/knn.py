@@ -139,7 +139,7 @@ def _left_out_errors(graph: Graph, class_count: int, k_max: int) -> Floats:
     A row's error is 1 if another class has more votes than its own, and 1 - 1 / m if its own is one of m that lead.
     Where r rows tie in distance for the last t places, each has t / r of a vote.
     """
-    offsets, neighbours, distances, labels, sizes, copies, _ = graph
+    offsets, neighbours, distances, labels, sizes, copies, _, _ = graph
     errors = np.zeros(k_max)
     votes = np.empty(class_count, np.int64)
     tied_votes = np.zeros(class_count, np.int64)

@@ -34,7 +34,7 @@ _MOST_LENGTHENED_BY_TIES = 4
 class _JobOnGraph(Job):
     given: Graph
 
-    def graph(self, listed: int, bytes_per_entry: int) -> Graph:
+    def graph(self, listed: int, bytes_per_entry: int, sampled: bool = False) -> Graph:
         return self.given
 
 

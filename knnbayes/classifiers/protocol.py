@@ -13,7 +13,7 @@ from knnbayes.classifiers.posterior import Posterior
 from knnbayes.features.rows import Rows
 from knnbayes.features.spectra import Spectrum
 from knnbayes.metrics.maps import Metric
-from knnbayes.neighbours.graph import Graph, build_graph
+from knnbayes.neighbours.graph import SAMPLED_ENTRIES, Graph, build_graph
 from knnbayes.samplers.target import Target
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints
@@ -34,13 +34,13 @@ class Job:
     class_names: tuple[str, ...] = ()
     """By code. They serve only to name parameters."""
 
-    def graph(self, listed: int, bytes_per_entry: int) -> Graph:
+    def graph(self, listed: int, bytes_per_entry: int, sampled: bool = False) -> Graph:
         """`bytes_per_entry` is the memory that the whole fit needs for each neighbour of each row."""
         option = "`neighbours`" if "neighbours" in self.settings.kind.options else "`k_max`"
-        searched = listed + self.rows.largest_group()
-        work = f"a graph of {len(self.rows.labels):,} rows with {searched - 1:,} neighbours each"
-        check_memory(len(self.rows.labels) * searched * bytes_per_entry, work, f"lower {option}")
-        return build_graph(self.rows, self.settings.distance, listed, self.workers)
+        entries = listed + sampled * SAMPLED_ENTRIES
+        work = f"a graph of {len(self.rows.labels):,} rows with {entries:,} neighbours each"
+        check_memory(len(self.rows.labels) * entries * bytes_per_entry, work, f"lower {option}")
+        return build_graph(self.rows, self.settings.distance, listed, self.workers, sampled)
 
 
 @dataclass(frozen=True)

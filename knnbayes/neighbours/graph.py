@@ -1,14 +1,19 @@
 """The neighbour graph of the training rows."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from knnbayes.features.rows import Rows, site_of_each_row
-from knnbayes.neighbours.search import Searcher
-from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.neighbours.search import NeighbourLists, Searcher, joined
+from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import inlined, kernel
 from knnbayes.support.workers import INLINE, Workers
+
+_SAMPLES = ((2, 128), (4, 64), (16, 32), (64, 24), (512, 40))
+"""A sampled list goes on with one site in 2 for 128 entries, then one in 4 for 64, and so on, for 23,000 sites more."""
+SAMPLED_ENTRIES = sum(entries for _, entries in _SAMPLES)
 
 
 class Graph(NamedTuple):
@@ -28,6 +33,9 @@ class Graph(NamedTuple):
     copies: Ints
     """Copies of each single row of the site."""
     site_of_row: Ints
+    strides: Ints = np.empty(0, np.uint16)
+    """Empty unless the further neighbours are a sample. Then an entry had the chance 1 / stride of being listed, and
+    its kernel counts that many times, as in Horvitz and Thompson's estimator."""
 
 
 @inlined
@@ -36,20 +44,62 @@ def rows_seen(sizes: Ints, copies: Ints, source: int, target: int) -> int:
     return sizes[target] - (copies[target] if source == target else 0)
 
 
-def build_graph(rows: Rows, metric: str, count: int, workers: Workers = INLINE) -> Graph:
-    """List each site's `count` nearest other sites, and all that tie with the last of them."""
+def build_graph(rows: Rows, metric: str, count: int, workers: Workers = INLINE, sampled: bool = False) -> Graph:
+    """List each site's `count` nearest sites and all that tie with the last, and if `sampled`, a sample of the rest."""
     site_of_row = _sites_of(rows)
     members = representatives(site_of_row)
     sizes = np.bincount(site_of_row, rows.copies).astype(np.int64)
     copies = rows.copies[members].astype(np.int64)
     points = rows.points[members]
-    lists = Searcher(points, metric, rows.resolution).nearest(points, count + rows.largest_group(), workers)
-    groups = np.arange(len(members)) if rows.groups is None else rows.groups[members].astype(np.int64)
-    entries = _drop_own_group(*lists, groups, (sizes > copies) & (rows.groups is None), count + (rows.groups is None))
-    labels = rows.labels[members].astype(np.int64)
-    return Graph(
-        lists.offsets, lists.neighbours[:entries], lists.distances[:entries], labels, sizes, copies, site_of_row
-    )
+    groups = rows.units()[members]
+    # Without groups, the rows of a site are one another's neighbours unless they are all copies.
+    own_groups = np.where((sizes > copies) & (rows.groups is None), -1, groups)
+    searcher = Searcher(points, metric, rows.resolution, groups)
+    is_complete = count + 1 >= len(points)
+    lists = searcher.nearest_outside(points, own_groups, count + is_complete, workers)
+    graph = Graph(*lists, rows.labels[members].astype(np.int64), sizes, copies, site_of_row)
+    return _with_samples(graph, searcher, points, own_groups, count, workers) if sampled and not is_complete else graph
+
+
+def _with_samples(
+    graph: Graph, searcher: Searcher, points: Floats, own_groups: Ints, count: int, workers: Workers
+) -> Graph:
+    """Lengthen the lists by ever sparser samples, so that they hold all the weight at a cost in proportion to the rows.
+
+    At the stride s the sites are dealt into s samples, and each site searches one of them. A site with s times the
+    usual number of rows is in every sample, with a stride of 1.
+    """
+    sites = np.arange(len(points))
+    radii = graph.distances[graph.offsets[1:] - 1] * (1 + 1e-9)
+    usual_size = graph.sizes.mean()
+
+    def further(stride: int, wanted: int, sample: int) -> NeighbourLists:
+        """What lies beyond their lists so far, for the sites that search this sample."""
+        pool = np.flatnonzero((sites % stride == sample) | (graph.sizes >= stride * usual_size))
+        own = sites // stride % stride == sample
+        found = searcher.among(pool).nearest_outside(points[own], own_groups[own], wanted)
+        is_new = found.distances > np.repeat(radii[own], np.diff(found.offsets))
+        ends = np.append(0, np.cumsum(is_new))[found.offsets]
+        return NeighbourLists(ends, pool[found.neighbours[is_new]].astype(np.uint32), found.distances[is_new])
+
+    parts = [NeighbourLists(*graph[:3])]
+    strides = [1]
+    for stride, entries in _SAMPLES:
+        if count < len(sites):
+            count += stride * entries
+            searched = sites // stride % stride
+            found = workers.map(
+                partial(further, stride, count // stride), range(searched.max() + 1), "Sampling neighbours"
+            )
+            parts.append(joined(list(found), np.argsort(searched, kind="stable")))
+            strides.append(stride)
+            np.maximum.at(radii, np.repeat(sites, np.diff(parts[-1].offsets)), parts[-1].distances * (1 + 1e-9))
+
+    # Each site's parts are laid end to end.
+    offsets, neighbours, distances = joined(parts, np.add.outer(np.arange(len(strides)), sites * len(strides)).ravel())
+    of_entries = np.repeat(np.tile(np.array(strides, np.uint16), len(sites)), np.diff(offsets))
+    of_entries[(graph.sizes / usual_size).astype(np.float32)[neighbours] >= of_entries] = 1
+    return Graph(offsets[:: len(strides)].copy(), neighbours, distances, *graph[3:7], of_entries)
 
 
 def representatives(site_of_row: Ints) -> Ints:
@@ -59,14 +109,20 @@ def representatives(site_of_row: Ints) -> Ints:
     return members
 
 
-def checked_graph(rows: Rows, offsets: Ints, neighbours: Ints, distances: Floats, site_of_row: Ints) -> Graph:
+def checked_graph(
+    rows: Rows, offsets: Ints, neighbours: Ints, distances: Floats, site_of_row: Ints, strides: Ints | None
+) -> Graph:
     """The graph of the rows with these lists. Raises ValueError unless compiled code can follow every index."""
     sites = _sites_of(rows)
     labels = rows.labels[representatives(sites)].astype(np.int64)
     sizes = np.bincount(sites)
     graph = Graph(offsets, neighbours, distances, labels, sizes, np.ones_like(sizes), sites)
+    graph = graph if strides is None else graph._replace(strides=strides)
     if not (
         [(array.dtype, array.ndim) for array in graph[:3]] == [(np.int64, 1), (np.uint32, 1), (np.float64, 1)]
+        and graph.strides.dtype == np.uint16
+        and graph.strides.shape in ((0,), neighbours.shape)
+        and graph.strides.all()
         and np.array_equal(site_of_row, sites)
         and len(graph.offsets) == len(sizes) + 1
         and graph.offsets[0] == 0
@@ -85,26 +141,6 @@ def _sites_of(rows: Rows) -> Ints:
     run = np.cumsum(np.diff(run, prepend=run[0]) != 0)
     kinds = rows.copies if rows.groups is None else rows.groups  # A group's rows all have the same copies.
     return np.unique(run * (kinds.max() + 1) + kinds, return_inverse=True)[1]
-
-
-@kernel
-def _drop_own_group(offsets: Ints, neighbours: Ints, distances: Floats, groups: Ints, own: Flags, most: int) -> int:
-    """Close up the lists in place, to `most` sites of other groups and their ties. A site stays in its list if `own`.
-
-    Returns the number of entries left.
-    """
-    kept = start = 0
-    for site in range(len(groups)):
-        for entry in range(start, offsets[site + 1]):
-            if kept - offsets[site] >= most and distances[entry] > distances[kept - 1]:
-                break
-            if groups[neighbours[entry]] != groups[site] or own[site]:
-                neighbours[kept] = neighbours[entry]
-                distances[kept] = distances[entry]
-                kept += 1
-        start = offsets[site + 1]
-        offsets[site + 1] = kept
-    return kept
 
 
 @kernel

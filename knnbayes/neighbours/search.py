@@ -1,6 +1,5 @@
 """Exact neighbour search: a tree in few dimensions, blocked matrix products in many."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -30,12 +29,16 @@ class NeighbourLists(NamedTuple):
 
 
 class Searcher:
-    """Finds the nearest of `points`, by Euclidean or Manhattan distance."""
+    """Finds the nearest of `points`, by Euclidean or Manhattan distance. `groups` are those of the points."""
 
-    def __init__(self, points: Floats, metric: str = "euclidean", resolution: float = 0.0) -> None:
+    def __init__(
+        self, points: Floats, metric: str = "euclidean", resolution: float = 0.0, groups: Ints | None = None
+    ) -> None:
         self._points = np.ascontiguousarray(points, dtype=np.float64)
+        self._metric = metric
         self._manhattan = metric == "manhattan"
         self._resolution = resolution
+        self._groups = np.arange(len(points)) if groups is None else groups
         self._centre = self._points.mean(axis=0)
         self._columns = np.ascontiguousarray((self._points - self._centre).T)
         self._squares = np.einsum("ij,ij->j", self._columns, self._columns)
@@ -44,10 +47,13 @@ class Searcher:
     def _tree(self) -> Any:
         return _tree_of(self._points) if _suits_a_tree(self._points) else None
 
-    def nearest(self, queries: Floats, count: int, workers: Workers = INLINE) -> NeighbourLists:
+    def nearest(
+        self, queries: Floats, count: int, workers: Workers = INLINE, own_groups: Ints | None = None
+    ) -> NeighbourLists:
         """The `count` nearest points of each query, nearest first, and every point that ties with the last.
 
-        Distances that differ only by rounding are made equal, so that later code can test ties with `==`.
+        Distances that differ only by rounding are made equal, so that later code can test ties with `==`. If the
+        queries' `own_groups` are given, no list holds a point of its query's group.
         """
         count = min(count, len(self._points))
         width = count + 2 + count // 16
@@ -55,10 +61,29 @@ class Searcher:
         # Queries that lie together visit the same leaves, so taking them in a tree's order halves the time.
         reordered = self._tree and len(queries) * pairs_per_query > _PAIRS_PER_BLOCK
         order = _tree_of(queries).indices if reordered else np.arange(len(queries))
-        blocks = list(self._blocks(queries[order], pairs_per_query))
+        queries = np.ascontiguousarray(queries, dtype=np.float64)
+
+        def search(block: Ints, width: int = width) -> NeighbourLists:
+            """Look at `width` candidates, and again at more for the queries whose lists may run past them."""
+            neighbours, distances, unseen_from = self._candidates(queries[block], width)
+            if own_groups is not None:
+                distances[self._groups[neighbours] == own_groups[block, None]] = np.inf
+            rising = np.argsort(distances, axis=1)
+            neighbours = np.take_along_axis(neighbours, rising, 1)
+            distances = np.take_along_axis(distances, rising, 1)
+            lengths = np.minimum(snap_ties(distances, count, self._resolution), np.isfinite(distances).sum(axis=1))
+            last = distances[:, count - 1] * (1 + _RELATIVE_TIE) + self._resolution
+            unsure = np.isfinite(unseen_from) & (unseen_from <= last)
+            lengths[unsure] = 0
+            kept = np.arange(distances.shape[1]) < lengths[:, None]
+            parts = [_lists(lengths[~unsure], neighbours[kept], distances[kept])]
+            if unsure.any():
+                parts += [search(some, 4 * width) for some in _blocks(block[unsure], 4 * width)]
+            return joined(parts, np.argsort(unsure, kind="stable"))
+
         parts = []
         entries = 0
-        for part in workers.map(lambda block: self._nearest_block(block, count, width), blocks, "Finding neighbours"):
+        for part in workers.map(search, _blocks(order, pairs_per_query), "Finding neighbours"):
             parts.append(part)
             entries += len(part.neighbours)
             if entries > _MOST_ENTRIES:
@@ -66,32 +91,34 @@ class Searcher:
                     f"so many distances tie that the neighbour graph passes {_MOST_ENTRIES:,} entries: "
                     "`drop` text columns with many categories, or use fewer rows"
                 )
-        return _joined(parts, order)
+        return joined(parts, order)
+
+    def nearest_outside(
+        self, queries: Floats, own_groups: Ints, count: int, workers: Workers = INLINE
+    ) -> NeighbourLists:
+        """As `nearest`, at a cost that does not grow with the groups: a large one searches the other points alone."""
+        names, sizes = np.unique(self._groups, return_counts=True)
+        large = names[(sizes > max(count, 2 * np.sqrt(sizes.sum()))) & (len(names) > 1)]
+        batches = [np.flatnonzero(~np.isin(own_groups, large))]
+        parts = [self.nearest(queries[batches[0]], count, workers, own_groups[batches[0]])]
+        for group in large:
+            batches.append(np.flatnonzero(own_groups == group))
+            others = np.flatnonzero(self._groups != group).astype(np.uint32)
+            lists = self.among(others).nearest(queries[batches[-1]], count, workers)
+            parts.append(lists._replace(neighbours=others[lists.neighbours]))
+        return joined(parts, np.concatenate(batches))
+
+    def among(self, chosen: Ints) -> "Searcher":
+        """Of some of the points, which it numbers from 0."""
+        return Searcher(self._points[chosen], self._metric, self._resolution, self._groups[chosen])
 
     def distances(self, query: Floats) -> Floats:
         """From one query to every point."""
         everyone = np.arange(len(self._points))
         return _pair_distances(np.array([query]), self._points, np.zeros_like(everyone), everyone, self._manhattan)
 
-    def _blocks(self, queries: Floats, pairs_per_query: int) -> Iterator[Floats]:
-        queries = np.ascontiguousarray(queries, dtype=np.float64)
-        size = max(8, _PAIRS_PER_BLOCK // pairs_per_query)
-        return (queries[start : start + size] for start in range(0, max(len(queries), 1), size))
-
-    def _nearest_block(self, queries: Floats, count: int, width: int) -> NeighbourLists:
-        """Look at `width` candidates, and again at more for the queries whose last tie may run past them."""
-        neighbours, distances, unseen_from = self._candidates(queries, width)
-        lengths = snap_ties(distances, count, self._resolution)
-        unsure = unseen_from <= distances[:, count - 1] * (1 + _RELATIVE_TIE) + self._resolution
-        lengths[unsure] = 0
-        kept = np.arange(distances.shape[1]) < lengths[:, None]
-        parts = [_lists(lengths[~unsure], neighbours[kept], distances[kept])]
-        if unsure.any():
-            parts += [self._nearest_block(b, count, 4 * width) for b in self._blocks(queries[unsure], 4 * width)]
-        return _joined(parts, np.argsort(unsure, kind="stable"))
-
     def _candidates(self, queries: Floats, width: int) -> tuple[Ints, Floats, Floats]:
-        """Points and their exact distances in rising order, and a distance that no other point comes within."""
+        """Points and their exact distances, and a distance that no other point comes within."""
         neighbours: Ints
         if 4 * width >= len(self._points):
             width = len(self._points)
@@ -105,11 +132,8 @@ class Searcher:
             if not self._manhattan:
                 unseen_from = np.sqrt(np.maximum(unseen_from, 0))
         query = np.repeat(np.arange(len(queries)), width)
-        distances = _pair_distances(queries, self._points, query, neighbours.ravel(), self._manhattan).reshape(
-            -1, width
-        )
-        order = np.argsort(distances, axis=1)
-        return np.take_along_axis(neighbours, order, 1), np.take_along_axis(distances, order, 1), unseen_from
+        distances = _pair_distances(queries, self._points, query, neighbours.ravel(), self._manhattan)
+        return neighbours, distances.reshape(-1, width), unseen_from
 
     def _lower_bounds(self, queries: Floats) -> Floats:
         """Every Manhattan or squared Euclidean distance, found fast and lowered by all that rounding can add."""
@@ -142,7 +166,8 @@ class ReverseSearcher(Searcher):
         """For each query, the points whose balls hold it, in the order of the points."""
         by_tree = _suits_a_tree(self._points)
         parts = []
-        for block in self._blocks(queries, _PAIRS_PER_BLOCK // _QUERIES_PER_TREE if by_tree else len(self._points)):
+        queries = np.ascontiguousarray(queries, dtype=np.float64)
+        for block in _blocks(queries, _PAIRS_PER_BLOCK // _QUERIES_PER_TREE if by_tree else len(self._points)):
             if by_tree:
                 pairs = self._pairs_by_tree(block)
             else:
@@ -151,7 +176,7 @@ class ReverseSearcher(Searcher):
             distances = _pair_distances(block, self._points, query, point, self._manhattan)
             kept = distances <= self._radii[point]
             parts.append(_lists(np.bincount(query[kept], minlength=len(block)), point[kept], distances[kept]))
-        return _joined(parts, np.arange(len(queries)))
+        return joined(parts, np.arange(len(queries)))
 
     def _pairs_by_tree(self, queries: Floats) -> Ints:
         own = _tree_of(queries, leaf_size=1)
@@ -160,6 +185,11 @@ class ReverseSearcher(Searcher):
             found = own.sparse_distance_matrix(tree, radius, 1 if self._manhattan else 2, output_type="ndarray")
             pairs.append(found["i"] * len(self._points) + members[found["j"]])
         return np.sort(np.concatenate(pairs))
+
+
+def _blocks(queries: np.ndarray, pairs_per_query: int) -> list[np.ndarray]:
+    size = max(8, _PAIRS_PER_BLOCK // pairs_per_query)
+    return [queries[start : start + size] for start in range(0, max(len(queries), 1), size)]
 
 
 def _suits_a_tree(points: Floats) -> bool:
@@ -177,7 +207,7 @@ def _lists(lengths: Ints, neighbours: Ints, distances: Floats) -> NeighbourLists
     return NeighbourLists(np.concatenate([[0], np.cumsum(lengths)]), neighbours.astype(np.uint32), distances)
 
 
-def _joined(parts: list[NeighbourLists], order: Ints) -> NeighbourLists:
+def joined(parts: list[NeighbourLists], order: Ints) -> NeighbourLists:
     """Join the lists of the queries `order`, into the order of the queries. The parts are used up, to save memory."""
     if len(parts) == 1 and (np.diff(order) > 0).all():
         return parts[0]

@@ -41,6 +41,8 @@ class Counts(NamedTuple):
     single_rows: np.bool_
     own: np.bool_
     """Whether list u is site u's. Otherwise each is a new point's."""
+    strides: Ints
+    """Of the entries, if the lists are the graph's own."""
 
 
 def log_kernels(rule: int, reach: float | Floats, distances: Floats) -> Floats:
@@ -92,7 +94,7 @@ def weigh_lists(lists: NeighbourLists, counts: Counts, rule: int, reach: float, 
     """
     offsets, neighbours, distances = lists
     shares, ends, log_totals = weights
-    (sizes, copies, single_rows, own) = counts
+    sizes, copies, single_rows, own, strides = counts
     one = np.uint64(1)
     square_factor = (rule == GAUSSIAN) * 0.5 / reach**2
     factor = (rule == EXPONENTIAL) / reach
@@ -128,6 +130,10 @@ def weigh_lists(lists: NeighbourLists, counts: Counts, rule: int, reach: float, 
                 shares[entry] = _decay(
                     (first - distances[entry]) * (factor + square_factor * (first + distances[entry]))
                 )
+            if own and len(strides):
+                for entry in range(start, end):
+                    shares[entry] *= strides[entry]
+            for entry in range(start, end):
                 total += shares[entry]
             if not single_rows:
                 for entry in range(start, end):
@@ -142,12 +148,12 @@ def weigh_lists(lists: NeighbourLists, counts: Counts, rule: int, reach: float, 
 @inlined
 def fill_weights(graph: Graph, rule: int, reach: float, weights: Weights) -> None:
     lists = NeighbourLists(graph.offsets, graph.neighbours, graph.distances)
-    counts = Counts(graph.sizes, graph.copies, graph.sizes.max() == 1, np.bool_(True))
+    counts = Counts(graph.sizes, graph.copies, graph.sizes.max() == 1, np.bool_(True), graph.strides)
     weigh_lists(lists, counts, rule, reach, weights)
 
 
 def counts_of(graph: Graph, own: bool) -> Counts:
-    return Counts(graph.sizes, graph.copies, graph.sizes.max() == 1, np.bool_(own))
+    return Counts(graph.sizes, graph.copies, graph.sizes.max() == 1, np.bool_(own), graph.strides)
 
 
 def empty_weights(lists: NeighbourLists) -> Weights:
@@ -182,7 +188,7 @@ def observed_agreement(graph: Graph, weights: Weights, class_count: int) -> floa
 @kernel
 def _add_votes(graph: Graph, weights: Weights, symmetric: bool, votes: Floats) -> None:
     """Add the `observed_votes` to `votes`."""
-    offsets, neighbours, _, labels, sizes, copies, _ = graph
+    offsets, neighbours, _, labels, sizes, copies, _, _ = graph
     shares, ends, _ = weights
     for source in range(len(sizes)):
         label = np.uint64(labels[source])
@@ -221,7 +227,7 @@ def _add_places(graph: Graph, count: int, symmetric: bool, cursors: Ints, taken:
 
     A list's cursor is at a run of tied entries, whose rows share their places and have had `taken` of them so far.
     """
-    offsets, neighbours, distances, labels, sizes, copies, _ = graph
+    offsets, neighbours, distances, labels, sizes, copies, _, _ = graph
     for source in range(len(sizes)):
         left = count
         label = np.uint64(labels[source])

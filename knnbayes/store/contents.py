@@ -20,7 +20,7 @@ from knnbayes.tables.schema import Feature, Schema
 
 DRAW_GROUPS = ("posterior", "log_likelihood")
 """ArviZ reads the datasets of every top-level group, so only these lie there, and the rest under /model."""
-_GRAPH = ("offsets", "neighbours", "distances", "site_of_row")
+_GRAPH = ("offsets", "neighbours", "distances", "site_of_row", "strides")
 
 
 def model_record(model: Model) -> Record:

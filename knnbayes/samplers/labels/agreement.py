@@ -98,7 +98,7 @@ def agreements(graph: Graph, weightings: Sequence[Weights], state: Labelling, la
 @kernel
 def sum_agreements(graph: Graph, weightings: Weightings, state: Labelling, batch: Batch) -> None:
     """batch.agreements[r, c] = sum over rows i, j of W_r[i, j] [y_i = y_j], where y is column c of batch.labels."""
-    offsets, neighbours, _, _, sizes, copies, _ = graph
+    offsets, neighbours, _, _, sizes, copies, _, _ = graph
     labels, totals, site_labels, tallies, first_tallies, weights, sums = batch
     columns = labels.shape[1]
     for column in range(columns):

@@ -61,7 +61,7 @@ def fill_links(graph: Graph, rule: int, reach: float, links: Links) -> None:
 @kernel
 def _fill_aliases(graph: Graph, links: Links, mass: Floats) -> None:
     """Build each site's alias table from `links.weights`. `mass` is scratch space for one list."""
-    offsets, neighbours, _, _, sizes, copies, _ = graph
+    offsets, neighbours, _, _, sizes, copies, _, _ = graph
     (shares, ends, _), starts, slots, tail_masses = links
     one = np.uint64(1)
     for site in range(len(sizes)):
@@ -117,7 +117,7 @@ def draw_bonds(
     bonds: Ints,
 ) -> None:
     """Fill `bonds` with pairs i << 32 | j: i uniform among `rows` rows from `first`, and j drawn from W[i, :]."""
-    offsets, neighbours, _, _, sizes, copies, _ = graph
+    offsets, neighbours, _, _, sizes, copies, _, _ = graph
     (shares, ends, _), starts, slots, tail_masses = links
     site_of, first_rows = state.site_of, state.first_rows
     picks = np.empty(len(bonds), np.uint32)

@@ -121,6 +121,7 @@ def _subgraph(graph: Graph, sites: Ints, ends: Ints) -> Graph:
         offsets=np.concatenate([[0], np.cumsum(lengths)]),
         neighbours=np.searchsorted(sites, graph.neighbours[entries]).astype(np.uint32),
         distances=graph.distances[entries],
+        strides=graph.strides[entries[: len(graph.strides)]],
         labels=graph.labels[sites],
         sizes=graph.sizes[sites],
         copies=graph.copies[sites],
