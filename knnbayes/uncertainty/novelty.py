@@ -58,11 +58,10 @@ def nearest_distances(rows: Rows, metric: str) -> Floats:
     least = np.minimum.reduceat(units, starts)
     owners = np.where(least == np.maximum.reduceat(units, starts), least, -1)
     alone = owners[sites[sample]] >= 0
-    searcher = Searcher(rows.points[starts], metric, rows.resolution)
-    lists = searcher.nearest(rows.points[sample[alone]], rows.largest_group() + 1)
-    others = np.flatnonzero(owners[lists.neighbours] != np.repeat(units[sample[alone]], np.diff(lists.offsets)))
+    searcher = Searcher(rows.points[starts], metric, rows.resolution, owners)
+    lists = searcher.nearest_outside(rows.points[sample[alone]], units[sample[alone]], 1)
     distances = np.zeros(len(sample))
-    distances[alone] = lists.distances[others[np.searchsorted(others, lists.offsets[:-1])]]
+    distances[alone] = lists.distances[lists.offsets[:-1]]
     return distances
 
 
