@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,7 +9,10 @@ import pytest
 import typer
 
 from knnbayes.cli.app import app
+from knnbayes.settings import settings_for_each
+from knnbayes.studies.coverage import parse_estimators
 from tests.support import ROOT, SAMPLES
+from tests.tutorials import BLOCK, TUTORIALS, printed_by
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -32,15 +34,31 @@ def newcomer(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", DOCS / "walkthrough.md"], ids=lambda page: page.name)
-def test_the_commands_run(newcomer, page):
-    # The packages are installed already, and the tests are running.
-    steps = re.split(r"&&|\n", "".join(blocks(page, "sh")).replace("\\\n", "").replace(".venv/bin/", ""))
-    steps = [step for step in steps if step.strip().startswith("knnbayes")]
-    assert len(steps) >= 2
-    done = subprocess.run(["bash", "-e", "-o", "pipefail", "-c", "\n".join(steps)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "prediction,p_" in done.stdout
+def assert_prints(commands, shown):
+    """The same words, and the same numbers but for their last digits."""
+    got, expected = (re.split(r"(-?\d+(?:\.\d+)?(?:e-?\d+)?)", text) for text in (printed_by(commands), shown))
+    assert [*map(str.split, got[::2])] == [*map(str.split, expected[::2])]
+    assert [*map(float, got[1::2])] == pytest.approx([*map(float, expected[1::2])], rel=0.01, abs=0.002)
+
+
+def test_the_readmes_first_command_prints_what_it_shows(newcomer):
+    # The packages are installed already.
+    first = BLOCK.search((ROOT / "README.md").read_text())
+    assert_prints(first[2][first[2].index(".venv/bin/knnbayes") :].replace(".venv/bin/", ""), first[3])
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
+def test_a_tutorial_prints_what_it_shows(newcomer, page):
+    steps = list(BLOCK.finditer(page.read_text()))
+    assert sum(step[3] is not None for step in steps) >= 4
+    for step in steps:
+        printed_by(step[2]) if step[3] is None else assert_prints(step[2], step[3])
+
+
+def test_a_wrong_number_in_a_tutorial_is_noticed():
+    assert_prints("echo beta = 1.501", "beta = 1.5\n")
+    with pytest.raises(AssertionError):
+        assert_prints("echo beta = 1.6", "beta = 1.5\n")
 
 
 def test_the_library_examples_run(newcomer):
@@ -71,6 +89,9 @@ def test_the_examples_in_the_help_are_valid(cli, name, command):
     assert examples
     for example in examples:
         assert "seed: " in cli(*example.split(), "--print-config").out
+        if estimators := re.findall(r"--estimator (\S+)", example):
+            parse_estimators(estimators, {})
+        settings_for_each(re.findall(r"--model (\S+)", example) or ["auto"], {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

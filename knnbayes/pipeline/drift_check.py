@@ -1,4 +1,4 @@
-"""`Model.check`, `predict` and `report --test`: is a table like the training rows? docs/checks.md gives the rules."""
+"""`Model.check`, `predict` and `report --test`: is a table like the training rows? docs/methods.md has the rules."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -267,9 +267,9 @@ class TableCheck:
 
     def _scale(self, measured: Floats, is_rescaled: Flags) -> Finding | None:
         columns = np.flatnonzero(is_rescaled)
-        remedy = "Convert to the training units, and check for codes such as 0 that stand for a gap."
+        remedy = "Convert to the training units, and check for codes such as 0 that stand for a missing value."
         if len(self._reference.schema.classes) == 1:
-            remedy = "Many rows of other classes would do that. So would other units, or a code such as 0 for a gap."
+            remedy = "Many rows of other classes would do that. So would other units, or a code such as 0 for a missing value."
         return self._finding(
             "scale",
             columns,
@@ -299,7 +299,7 @@ class TableCheck:
         return self._finding(
             "gaps",
             columns,
-            f"{counted(len(columns), 'column has', 'columns have')} far more gaps than in training",
+            f"{counted(len(columns), 'column has', 'columns have')} far more missing values than in training",
             (f"is {gaps.shares[column]:.0%} missing, and was {usual[column]:.0%}" for column in columns),
             "Expect more errors than the held-out scores say. Supply the values, or fit again with `drop`.",
         )
@@ -319,7 +319,7 @@ class TableCheck:
     def _drift(self, measured: Floats, has_moved: Flags, is_usable: Flags) -> Finding | None:
         columns: Ints = np.flatnonzero(has_moved)
         details: Iterable[str] = (self._comparison(measured, column) for column in columns.tolist())
-        subject = "The rows have drifted from the training rows, by more than other class shares explain"
+        subject = "The rows have drifted from the training rows, by more than a change in the classes' shares explains"
         if not len(columns):
             columns = self._jointly_moved(measured, np.flatnonzero(is_usable))
             details = ("" for _ in columns)

@@ -39,9 +39,9 @@ _DRAWN_CELLS_AT_ONCE = 1_000
 _NEED_SEVERAL_CLASSES = ("interval", "sets", "explain", "costs", "prevalence", "joint", "contributions")
 _POSTERIOR_CAVEAT = warning(
     "posterior interval",
-    "Posterior intervals show only the uncertainty in beta and the reach. They leave out the sampling noise in the "
-    "training rows, and hold the true probability far less often than their level.",
-    remedy="Use `interval=confidence` for that.",
+    "Posterior intervals show only the uncertainty in the model's parameters. They leave out the sampling noise in the "
+    "training rows, and hold the true probability far less often than their level says.",
+    remedy="For intervals that do hold it, give `interval=confidence`.",
 )
 
 
