@@ -18,7 +18,7 @@ from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.fences import Fences, fit_fences
 from knnbayes.uncertainty.novelty import PlainNovelty, fit_residual
 
-_MOST_BLAMED = 0.01
+_MOST_BLAMED = 0.02
 """The share of a row's cells. One wild gene among thousands leaves a basis, and is only taken as missing."""
 _ROWS_AT_ONCE = 4_096
 _FAR = 2.0
@@ -34,7 +34,8 @@ def fences_of(model: Model) -> Fences:
         training = model.training
         is_measured = np.array([not (each.categories or each.is_date) for each in training.schema.features])
         fences = fit_fences(model.preparation.preprocessed(training.values), is_measured)
-        fences.tiny[list(training.schema.spectrum)] = 0  # A baseline may come near 0 anywhere.
+        spectrum = list(training.schema.spectrum)
+        fences.tiny[spectrum] = fences.small[spectrum] = 0  # A baseline may come near 0 anywhere.
         return fences
 
     return model.once("fences", make)

@@ -319,7 +319,7 @@ class TableCheck:
     def _drift(self, measured: Floats, has_moved: Flags, is_usable: Flags) -> Finding | None:
         columns: Ints = np.flatnonzero(has_moved)
         details: Iterable[str] = (self._comparison(measured, column) for column in columns.tolist())
-        subject = "The rows have drifted from the training rows, by more than a change in the classes' shares explains"
+        subject = "The rows have drifted from the training rows, by more than other class shares would explain"
         if not len(columns):
             columns = self._jointly_moved(measured, np.flatnonzero(is_usable))
             details = ("" for _ in columns)

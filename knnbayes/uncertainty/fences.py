@@ -14,6 +14,10 @@ _MARGINS = 1.5, 6.0
 """The least and the greatest, beyond the furthest value and in its distances from the median."""
 _ROWS_FOR_A_TAIL = 40
 """With so few, the tail has hardly been seen, and the margins are doubled."""
+_ROWS_PER_STRAY = 200
+"""One value in so many does not move the fences, although it lies within them."""
+_SMALL = 40
+"""The largest value over the largest that is small."""
 _MARGIN_OF_ZERO = 0.4
 _RATIOS_OF_TINY = 1 / 3, 1 / 15
 """The most, over the least value, in a column that lies clearly apart from 0 and in one that does not."""
@@ -24,9 +28,20 @@ class Fences(NamedTuple):
     upper: Floats
     tiny: Floats
     """A positive value below this is too small for a column of positive values."""
+    small: Floats
+    scale: Floats
+    """The power of ten that makes the training values whole, or 0. A small value that stays a fraction is tiny."""
 
     def crossed_by(self, values: Floats) -> Flags:
-        return (values < self.lower) | (values > self.upper) | ((values > 0) & (values < self.tiny))
+        crossed = (values < self.lower) | (values > self.upper)
+        rows, columns = np.nonzero((values > 0) & (values < np.maximum(self.tiny, self.small)))
+        cells = values[rows, columns]
+        crossed[rows, columns] |= (cells < self.tiny[columns]) | ~_are_whole(cells * self.scale[columns])
+        return crossed
+
+
+def _are_whole(values: Floats) -> Flags:
+    return ~(np.abs(values - values.round()) > 1e-6 * (1 + np.abs(values)))
 
 
 def fit_fences(values: Floats, is_measured: Flags) -> Fences:
@@ -39,8 +54,9 @@ def fit_fences(values: Floats, is_measured: Flags) -> Fences:
     """
     ordered = np.sort(values, axis=0)
     counts = (~np.isnan(values)).sum(axis=0)
-    places = np.outer([0, 0.05, 0.5, 0.95, 1], np.maximum(counts - 1, 0)).round().astype(int)
-    least, low, median, high, most = np.take_along_axis(ordered, places, axis=0)
+    last, strays = np.maximum(counts - 1, 0), counts // _ROWS_PER_STRAY
+    places = np.array([0 * last, strays, 0.05 * last, 0.5 * last, 0.95 * last, last - strays, last])
+    lowest, least, low, median, high, most, highest = np.take_along_axis(ordered, places.round().astype(int), axis=0)
     rises = np.diff(ordered, axis=0)
     two_steps = 2 * np.where(rises > 0, rises, np.inf).min(axis=0, initial=np.inf)
     slack = 1 + _ROWS_FOR_A_TAIL / np.maximum(counts, 1)
@@ -55,6 +71,12 @@ def fit_fences(values: Floats, is_measured: Flags) -> Fences:
         by_ratio = np.where((least >= 0) & (median > 0), most * (most / median) ** (slack / 2), most)
         lower, upper = least - margin(least, low), np.maximum(most + margin(most, high), by_ratio)
         ratio = np.minimum((least / median) ** slack, np.where(is_zero_apart, *_RATIOS_OF_TINY))
-    tiny = np.where(has_fence & (least > 0), least * ratio, 0)
-    lower = np.where(is_zero_apart, np.maximum(lower, tiny), lower)
-    return Fences(np.where(has_fence, lower, -np.inf), np.where(has_fence, upper, np.inf), tiny)
+    tiny = np.where(has_fence & (lowest > 0), np.minimum(least * ratio, lowest / 2), 0)
+    lower = np.minimum(np.where(is_zero_apart, np.maximum(lower, tiny), lower), lowest - two_steps * (lowest < least))
+    upper = np.maximum(upper, highest + two_steps)
+
+    scale = np.zeros(len(counts))
+    for power in (1000, 100, 10, 1):
+        scale[_are_whole(values * power).all(axis=0)] = power
+    small = np.where(has_fence & (lowest >= 0) & (counts >= _ROWS_FOR_A_TAIL), most / _SMALL, 0)
+    return Fences(np.where(has_fence, lower, -np.inf), np.where(has_fence, upper, np.inf), tiny, small, scale)
