@@ -23,15 +23,17 @@ shown_progress: ContextVar[Progress | None] = ContextVar("shown_progress", defau
 
 _running = partial(option, panel="Running")
 _keep = partial(option, tuple, "Copy this column of the table to the output, or all.", metavar="COL")
-_level = partial(option, float, "The level of intervals and sets.", SHARE, default=0.95)
+_level = partial(option, float, "The confidence level of intervals and prediction sets.", SHARE, default=0.95)
 _replicates = partial(option, int, "How many bootstrap resamples to fit.", (2, 100_000), default=500)
 _costs = partial(option, Path, "Predict the class of least expected cost, by this table.", metavar="FILE.yaml")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Running(Options):
-    seed: int | None = _running(int, "Fixes every result.", (0, 2**128), "drawn and shown")
-    jobs: int | None = _running(int, "Cores to use.", (1, 1_024), "all cores")
+    seed: int | None = _running(
+        int, "The random seed. The same seed gives the same results.", (0, 2**128), "drawn and shown"
+    )
+    jobs: int | None = _running(int, "The number of cores to use.", (1, 1_024), "all cores")
 
     def told_seed(self) -> int:
         """The seed that was given, or a fresh one."""
@@ -51,7 +53,7 @@ def fresh_seed() -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Study(Running):
-    checkpoint: Path | None = _running(Path, "Keep finished work in this file, and go on from it.", metavar="FILE")
+    checkpoint: Path | None = _running(Path, "Save finished work in this file, and resume from it.", metavar="FILE")
     scheduler: str | None = _running(str, "Run on this Dask cluster.", metavar="ADDRESS")
 
     def __post_init__(self) -> None:
@@ -72,12 +74,37 @@ class Level(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Thresholding(Options):
+    positive: Any = option(
+        object,
+        "The class that thresholds, curves and contributions are about.",
+        shown="the event, such as yes or case, or else the rarest",
+        metavar="CLASS",
+    )
+    threshold: float | None = option(
+        float, "Predict the `positive` class when its probability is at least this.", SHARE, metavar="P"
+    )
+    sensitivity: float | None = option(
+        float, "Choose the threshold that finds this share of the `positive` class.", SHARE, metavar="S"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if sum(getattr(self, name, None) is not None for name in ("threshold", "sensitivity", "costs")) > 1:
+            raise InputError("`threshold`, `sensitivity` and `costs` each decide the prediction: give only one of them")
+
+    @property
+    def has_threshold(self) -> bool:
+        return bool(self.threshold or self.sensitivity)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Answering(Level):
     extrapolate: bool = switch("Take every value as it stands, and answer even rows far outside the training rows.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Predicting(Answering):
+class Predicting(Answering, Thresholding):
     interval: str | None = option(
         str,
         "Bounds on each probability. confidence allows for the noise in the training rows, and a posterior does not.",
@@ -97,7 +124,6 @@ class Predicting(Answering):
     prevalence: Any = option(list, "A class's share where the model is used, or estimate.", metavar="CLASS=SHARE")
     joint: bool = switch("Predict all the rows together, in one dnn or bknn model.")
     contributions: bool = switch("Add each feature's Shapley contribution to the probability.")
-    positive: Any = option(object, "The class that contributions are about.", shown="the prediction", metavar="CLASS")
     stamp: bool = switch("Add the model's id and the version of knnbayes.")
     strict: bool = switch("Write every row, then fail if one has no call or the table is unlike training.")
 
@@ -107,7 +133,8 @@ class Predicting(Answering):
             raise InputError("`by_class` is for prediction sets and rejection: add `sets` or `reject`")
         if self.contributions and self.per_group:
             raise InputError("`contributions` explains single rows, so it cannot be given with `per_group`")
-        for name in ("interval", "sets", "explain", "per_group", "prevalence", "contributions") if self.joint else ():
+        alone = "interval", "sets", "explain", "per_group", "prevalence", "contributions", "sensitivity"
+        for name in alone if self.joint else ():
             if getattr(self, name):
                 raise InputError(f"`{name}` rests on predicting each row alone, so it cannot be given with `joint`")
         if not isinstance(self.prevalence, Mapping | None):
@@ -134,30 +161,46 @@ class Resampling(Answering):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scoring(Options):
-    positive: Any = option(
-        object,
-        "The class that curves and thresholds are about.",
-        shown="yes, true or 1, or else the rarer",
-        metavar="CLASS",
-    )
+class _Assessing(Thresholding):
     subgroup: Any = option(object, "Also score the rows with each value of this column.", metavar="COL")
+    reject: float | None = option(
+        float, "The share of its own rows that a one-class model may reject.", SHARE, "0.05", metavar="RATE"
+    )
+
+    def check_for(self, is_one_class: bool) -> None:
+        """Refuse the options that have no meaning for this kind of model."""
+        if self.reject and not is_one_class:
+            raise InputError("`reject` is for a model of one class here: give `one_class`, or leave `reject` out")
+        for name in "positive", "threshold", "sensitivity", "subgroup", "costs", "keep", "permutations":
+            if is_one_class and getattr(self, name, None) is not None:
+                raise InputError(f"`{name}` needs class probabilities, and a `one_class` model gives only novelty")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Validating(Scoring):
-    folds: Any = option(object, "Stratified folds, or loo to leave one out.", shown="10", metavar="N|loo")
-    repeats: int | None = option(int, "How often to split afresh.", (1, 10_000), "1 for folds, else 20")
+class Scoring(_Assessing):
+    ids: bool = switch("Show ids, group names and other names. Otherwise rows are given by their numbers.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validating(_Assessing):
+    folds: Any = option(object, "The number of folds, or loo to leave one out.", shown="10", metavar="N|loo")
+    repeats: int | None = option(int, "How many times to split the rows.", (1, 10_000), "1 for folds, else 20")
     train_fraction: float | None = option(float, "Train on this share of the rows, and test on the rest.", SHARE)
     train_size: int | None = option(int, "Train on this many rows, and test on the rest.")
     costs: Any = _costs()
     keep: tuple[str, ...] | None = _keep()
+    permutations: int | None = option(
+        int, "Repeat the study this many times with shuffled labels, for a p-value.", (1, 100_000), metavar="N"
+    )
+    one_class: str | None = option(
+        str, "Learn from this class alone, and measure how often each class is rejected.", metavar="CLASS"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Relabelling(Options):
     draws: int = option(int, "How many labellings to draw.", (1, 1_000_000), default=200)
-    sweeps: int = option(int, "Cluster sweeps for each, from the observed labels.", (1, 1_000_000), default=256)
+    sweeps: int = option(int, "How many sweeps to run for each labelling.", (1, 1_000_000), default=256)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,7 +208,7 @@ class Simulating(Options):
     scenario: str = option(
         object, "ripley, or a YAML file that describes a mixture of normals.", default="ripley", metavar="NAME|FILE"
     )
-    rows: int | None = option(int, "Rows in a simulated table.", (1, 1_000_000_000), "the scenario's")
+    rows: int | None = option(int, "The number of rows in a simulated table.", (1, 1_000_000_000), "the scenario's")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,7 +216,7 @@ class Covering(Simulating, Level):
     replicates: int = _replicates()
     estimator: tuple[str, ...] | None = option(
         tuple,
-        "The interval is posterior, doubled, confidence or bootstrap.",
+        "A model and its kind of interval: posterior, doubled, confidence or bootstrap.",
         shown="bknn:pseudo:posterior and knn:bootstrap",
         metavar="MODEL[:METHOD]:INTERVAL",
     )

@@ -10,9 +10,9 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix
 
-from knnbayes.studies import estimates
 from knnbayes.studies.calibration import Calibration
 from knnbayes.studies.performance import Performance
+from knnbayes.uncertainty import estimates
 
 
 def miscalibrated(rng, units, size=1):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import knnbayes
 from knnbayes.pipeline.contributions import Attribution, all_coalitions, sampled_orders
+from knnbayes.support.workers import INLINE
 from tests.support import MODELS, SAMPLES, blobs, write_table
 from tests.test_checks import patients, spectra
 
@@ -83,7 +84,7 @@ def test_every_model_prints_its_shapley_values_and_they_sum_to_its_probability(c
 
     def slow(row, explained, prevalence):
         def function(rows):
-            return fitted.predict(rows, prevalence=prevalence, jobs=1).columns()[f"p_{explained}"]
+            return fitted.predict(rows, prevalence=prevalence, extrapolate=True, jobs=1).columns()[f"p_{explained}"]
 
         return [function(background).mean(), *by_definition(function, row, background)]
 
@@ -107,6 +108,30 @@ def test_a_category_is_one_feature_and_no_other_row_or_column_order_matters():
     )
     assert first.features == tuple(table) and set(first.explained) == {"ill"}
     assert alone.contributions.values[::-1, ::-1] == pytest.approx(first.values[:2])
+
+
+def test_a_rare_level_costs_no_more_predictions_and_keeps_its_shapley_value(monkeypatch):
+    points, labels = blobs(60, 1)
+    jobs = np.where(np.arange(60) < 4, "rare", np.resize(["x", "y", "z"], 60))
+    model = knnbayes.fit({"size": points[:, 0], "job": jobs}, labels, knnbayes.Settings(model="logistic"), seed=1)
+    assert 0 < model.preparation.credibilities.min() < 1
+    attribution, counts = Attribution(model), []
+    original = knnbayes.Model._probabilities
+    monkeypatch.setattr(
+        knnbayes.Model, "_probabilities", lambda *given: counts.append(len(given[1])) or original(*given)
+    )
+
+    def explained(job):
+        row = np.array([[2.0, model.training.schema.features[1].categories.index(job)]])
+        probabilities = model.probabilities(row)
+        counts.clear()
+        found = attribution.explain(row, probabilities, np.array([1]), attribution.probabilities, INLINE)[1][0]
+        return sum(counts), found, row[0]
+
+    cost, found, row = explained("rare")
+    assert cost <= 1.1 * explained("x")[0]
+    slow = by_definition(lambda rows: model.probabilities(rows)[:, 1], row, model.training.values)
+    assert found == pytest.approx(slow, abs=0.01)
 
 
 def test_past_twenty_features_the_least_relevant_share_one_column():

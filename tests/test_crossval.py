@@ -75,7 +75,9 @@ def test_leave_one_out_equals_fitting_without_each_row(cli, options):
     cli("crossval", table, "--model", "knn", *flags, "--folds", "loo", "--seed", 1, "--predictions", "p.csv")
     chosen = knnbayes.Settings(model="knn", **options)
     expected = [
-        knnbayes.fit(points[~left], labels[~left], chosen, seed=1).predict(points[left]).probabilities[0]
+        knnbayes.fit(points[~left], labels[~left], chosen, seed=1)
+        .predict(points[left], extrapolate=True)
+        .probabilities[0]
         for left in np.eye(24, dtype=bool)
     ]
     assert written("p.csv").numbers() == pytest.approx(np.array(expected), abs=1e-7)
@@ -129,12 +131,16 @@ def test_fit_and_summary_give_held_out_scores_beside_guessing(cli):
     options = ["--model", "knn", "--k", 1, "--no-calibrate", "--scale", "none"]
     said = cli("fit", write_table("t.csv", points, labels), *options).err
     scores = cli("summary", "t.knn.h5", "--format", "json").json["held_out"]
-    error = np.mean(cross_val_predict(KNeighborsClassifier(1), points, labels, cv=LeaveOneOut()) != labels)
+    training = knnbayes.load("t.knn.h5").training
+    in_file = np.argsort(training.row_numbers)
+    tested = [Splits(10, 1).tested(training, 0, fold)[in_file] for fold in range(10)]
+    folds = [(np.flatnonzero(~each), np.flatnonzero(each)) for each in tested]
+    error = np.mean(cross_val_predict(KNeighborsClassifier(1), points, labels, cv=folds) != labels)
     expected = [error, 2 * error, 27 / 41, 1 - (2 * 14**2 + 13**2) / 41**2]
     assert [scores[key] for key in ("error", "brier", "chance_error", "chance_brier")] == pytest.approx(expected)
     for text in (said, cli("summary", "t.knn.h5").out):
-        assert f"error {error:.1%}" in text and "guessing gives 65.9%" in text and "one row at a time" in text
-    assert "whole fit on 5 folds" in cli("fit", "t.csv", "--model", "knn", "--metric", "learned").err
+        assert f"error: {error:.1%}" in text and "guessing gives 65.9%" in text
+    assert "whole fit on 10 folds" in scores["method"]
 
 
 def apart(count):
@@ -154,6 +160,7 @@ def peer_figures(truth, said, probabilities, classes):
     counts = np.histogram(stated, 10, (0, 1))[0]
     return {
         "error": 1 - metrics.accuracy_score(truth, said),
+        "average_precision": metrics.average_precision_score(truth == "b", probabilities[:, 1]),
         "log_loss": metrics.log_loss(truth, probabilities),
         "auc": metrics.roc_auc_score(members, probabilities),
         "balanced_error": 1 - metrics.balanced_accuracy_score(truth, said),
@@ -203,6 +210,7 @@ def test_curves_and_their_area_agree_with_scikit_learn_under_ties(cases):
     curves, area = performance.curves(1), performance.auc()
     false_alarms, sensitivity, _ = metrics.roc_curve(truth, votes, drop_intermediate=False)
     assert np.allclose([curves.false_alarms, curves.sensitivity], [false_alarms[1:], sensitivity[1:]])
+    assert performance.average_precision().value == pytest.approx(metrics.average_precision_score(truth, votes))
     assert curves.precision == pytest.approx(metrics.precision_recall_curve(truth, votes)[0][-2::-1])
     assert 0 <= area.lower <= area.value <= area.upper <= 1
     assert area.value == pytest.approx(metrics.roc_auc_score(truth, votes))
@@ -226,7 +234,7 @@ def simulated(rng, groups, size, design):
 @pytest.mark.parametrize(("size", "respected"), [(1, True), (8, True), (8, False)])
 def test_intervals_cover_only_if_groups_are_respected(size, respected):
     def figures(first, second):
-        names = "error", "brier", "log_loss", "auc", "balanced_error", "calibration_error"
+        names = "error", "brier", "log_loss", "auc", "balanced_error", "calibration_error", "average_precision"
         return [*(getattr(first, name)() for name in names), *first.by_class[1].values(), first.brier_gap(second)]
 
     rng, units = np.random.default_rng(0), np.arange(60 * size) // (size if respected else 1)
@@ -244,7 +252,7 @@ def test_a_terminal_gets_tables_that_fit_and_a_verdict(cli, monkeypatch, width):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     result = cli("crossval", TRAIN, "--model", "knn", "--model", "pknn", "--folds", 2, "--seed", 1)
     lines = re.sub("\x1b.*?m", "", result.out).splitlines()
-    assert max(map(len, lines)) <= width and len(re.findall(r"\d \(-?\d\.\d{3}, \d\.\d{3}\)", result.out)) == 22
+    assert max(map(len, lines)) <= width and len(re.findall(r"\d \(-?\d\.\d{3}, \d\.\d{3}\)", result.out)) == 24
     assert "guessing" in result.out and "is not clearly better than" in result.err
 
 
@@ -275,11 +283,11 @@ def clinic(cli):
 QUICK = "--model", "knn", "--folds", 4, "--seed", 1
 
 
-def test_calibration_columns_come_last_and_are_about_the_positive_class(cli, refused, clinic):
+def test_calibration_columns_keep_their_places_and_are_about_the_positive_class(cli, refused, clinic):
     (usual,) = cli("crossval", "t.csv", *QUICK, "--predictions", "p.csv").rows
     (other,) = cli("crossval", "t.csv", *QUICK, "--positive", "No").rows
     names = ["calibration_slope", "calibration_intercept", "observed_over_expected"]
-    assert list(usual)[-10:] == [
+    assert list(usual)[-13:-3] == [
         "brier_gap_upper",
         *names,
         *(f"{n}_{end}" for n in names for end in ("lower", "upper")),
@@ -292,7 +300,13 @@ def test_calibration_columns_come_last_and_are_about_the_positive_class(cli, ref
 
 
 @pytest.mark.parametrize(
-    ("classes", "expected"), [("0 1 1", "1"), ("TRUE TRUE FALSE", "TRUE"), ("N Y Y", "Y"), ("ill well well", "ill")]
+    ("classes", "expected"),
+    [
+        *[("0 1 1", "1"), ("TRUE TRUE FALSE", "TRUE"), ("N Y Y", "Y"), ("ill ill well", "ill")],
+        *[("positive positive negative", "positive"), ("Case Case Control", "Case"), ("AD AD healthy", "AD")],
+        *[("HIV-pos HIV-pos HIV-neg", "HIV-pos"), ("spam spam not_spam", "spam")],
+        *[("f m m", "f"), ("1 1 2", "2"), ("north south south", "north"), ("normal normal benign", "benign")],
+    ],
 )
 def test_the_positive_class_is_the_one_people_mean_or_else_the_rarer(classes, expected):
     training = arrange(read_training(np.arange(3.0)[:, None], labels=classes.split()))
@@ -339,6 +353,21 @@ def test_a_measurement_is_cut_at_its_quartiles_and_wrong_subgroups_are_refused(c
     assert "does not hold its values" in refused("crossval", "t.knn.h5", "--subgroup", "site")
     assert "--subgroup 'sight' is not a column" in refused("crossval", "t.csv", "--subgroup", "sight")
     assert "add --subgroup" in refused("crossval", "t.csv", "--per-subgroup", "s.csv")
+
+
+def test_a_date_is_cut_at_its_quartiles(cli, clinic):
+    days = pd.date_range("2024-01-01", periods=160)
+    clinic.assign(seen=days.strftime("%d/%m/%Y")).dropna()[["seen", "age", "ill"]].to_csv("t.csv", index=False)
+    cli("crossval", "t.csv", *QUICK, "--independent", "--subgroup", "seen", "--per-subgroup", "s.csv")
+    found = [(line["subgroup"], line["rows"]) for line in written("s.csv").rows]
+    assert len(found) == 4 and found[0] == ("2024-01-01 to 2024-02-10", "40")
+
+
+def test_the_standard_error_of_average_precision_is_that_of_the_jackknife():
+    rng = np.random.default_rng(0)
+    performance = simulated(rng, 400, 1, apart(400))[0]
+    others = [performance.subset(np.arange(400) != row).average_precision().value for row in range(400)]
+    assert performance.average_precision().se == pytest.approx(np.std(others) * 399**0.5, rel=0.05)
 
 
 def test_a_learning_curve_rises_to_the_usual_scores_and_leaves_them_alone(cli, refused):

@@ -41,6 +41,8 @@ def test_studies_on_a_cluster_give_the_local_numbers_even_if_a_worker_dies(cli, 
     address, client, (_, *workers) = cluster
     for command in (
         ["crossval", SAMPLES / "iris.csv", "--model", "knn", "--model", "auto", "--folds", 3, "--seed", 1],
+        ["crossval", SAMPLES / "iris.csv", "--model", "knn", "--folds", 2, "--permutations", 3, "--seed", 1],
+        ["crossval", SAMPLES / "iris.csv", "--model", "knn", "--folds", 2, "--one-class", "setosa", "--seed", 1],
         ["simulate", "coverage", "--repeats", 3, "--replicates", 5, "--seed", 1],
     ):
         assert cli(*command, "--scheduler", address).out == cli(*command).out

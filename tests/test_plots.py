@@ -11,11 +11,14 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import knnbayes
 from knnbayes.plots.canvas import look
-from knnbayes.plots.model_figure import plane_of
+from knnbayes.plots.feature_figure import axis_title, draw_spectrum
+from knnbayes.plots.model_figure import draw_rows, plane_of
 from knnbayes.plots.validation_figure import draw_reliability
 from knnbayes.studies.performance import Performance
+from knnbayes.tables.schema import Feature, Schema
 from knnbayes.uncertainty import estimates
 from tests.support import ROOT, SAMPLES, blobs, write_table
+from tests.test_checks import spectra
 
 
 def texts_in(path):
@@ -25,7 +28,8 @@ def texts_in(path):
 @pytest.mark.parametrize(("model", "axis"), [("dnn", "rho"), ("knn", "Leave-one-out error"), ("auto", "Relevance")])
 def test_model_pictures(cli, models, model, axis):
     cli("plot", models(model), "-o", "m.svg")
-    assert {axis, "x1", "x2", "Probability of 1", "Width of its 95% confidence interval"} <= texts_in("m.svg")
+    assert {axis, "x1", "x2", "Width of its 95% confidence interval"} <= texts_in("m.svg")
+    assert "Probability of 1, and the worst mistakes" in texts_in("m.svg")
 
 
 def test_the_map_is_in_the_units_of_the_table(models):
@@ -70,6 +74,36 @@ def test_other_numbers_of_features_are_projected(cli, features):
     cli("fit", write_table("t.csv", *blobs(30, features, 3)), "--model", "knn")
     cli("plot", "t.knn.h5", "-o", "m.svg")
     assert "Principal component 1" in texts_in("m.svg")
+
+
+def test_rows_have_the_colour_of_their_true_class_and_the_worst_mistake_is_named():
+    points, labels = blobs(40, 3, apart=6)
+    labels[7] = "a"
+    table = {"id": [f"s{row}" for row in range(40)], **dict(zip("uvw", points.T, strict=True))}
+    plane = plane_of(knnbayes.fit(table, labels, knnbayes.Settings(model="knn", k=5), seed=1))
+    draw_rows(figure := Figure(), axes := figure.subplots(), plane, ("a", "b"))
+    assert [len(marks.get_offsets()) for marks in axes.collections] == [21, 19, 1]
+    assert [text.get_text() for text in axes.texts] == ["s7"]
+
+
+def test_a_spectrum_is_drawn_as_each_class_less_the_mean():
+    table, labels = spectra(40, 0)
+    model = knnbayes.fit(table, labels, knnbayes.Settings(model="knn"), seed=1)
+    draw_spectrum(figure := Figure(), model.summary(), model.training.schema)
+    for line, name in zip(figure.axes[1].lines[1:], model.classes, strict=True):
+        assert line.get_ydata() == pytest.approx((table[labels == int(name)].mean() - table.mean()).to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "step", "title"),
+    [
+        *[("nm{}", 3_000, 2, "Wavelength (nm)"), ("{} cm-1", 900, 2, "Wavenumber"), ("{}", 4_000, 4, "Wavenumber")],
+        *[("{:.3f}", 800, 1.9287, "Wavenumber"), ("{}", 800, 2, "Position"), ("gene{}", 4_000, 1, "Position")],
+    ],
+)
+def test_the_axis_of_a_spectrum_claims_only_the_unit_that_its_columns_show(name, first, step, title):
+    features = tuple(Feature(name.format(first + step * place)) for place in range(30))
+    assert axis_title(Schema(features, ("a", "b"), "class", spectrum=tuple(range(30)))).startswith(title)
 
 
 def test_26_classes_all_look_different():

@@ -8,9 +8,9 @@ from sklearn.feature_selection import f_classif
 
 from knnbayes import Settings
 from knnbayes.features.dataset import arrange
-from knnbayes.studies import estimates
 from knnbayes.studies.relevance import FeatureBlock, between_class_shares, plan_swaps
 from knnbayes.tables.training import read_training
+from knnbayes.uncertainty import estimates
 from tests.planted import assessed, bands, chance, planted, rises, shapes
 
 KNN = Settings(model="knn", k=15)
@@ -45,7 +45,7 @@ def test_noise_that_a_model_uses_holds_zero_if_groups_are_respected(size, respec
     for seed in range(400):
         points, labels, _ = planted(rng, 100, size)
         swaps = plan_swaps([FeatureBlock(np.array([3]))], points, labels, 10_000, seed)
-        ((_, rise),) = swaps.relevances(swaps(misled, swaps.rows)["rises"], design)
+        ((_, rise),) = swaps.relevances(swaps(misled, swaps.rows)["rises"], design, np.arange(len(labels)))
         holds.append(rise.lower <= 0 <= rise.upper)
     assert np.mean(holds) >= 0.9 if respected else np.mean(holds) < 0.8
 
@@ -71,6 +71,15 @@ def test_near_copies_share_a_line_and_nothing_is_drawn_where_there_are_no_rows()
     assert np.isin(effect.grid.points, column).all() and column.min() < effect.grid.points.min()
     assert np.searchsorted(effect.grid.points, 0) in effect.grid.after_holes
     assert np.ptp(bands(assessment)[effect.feature.name].value) > 0.3
+
+
+def test_a_sample_keeps_a_rare_class_and_is_weighted_back_to_the_class_shares():
+    labels = (np.arange(5_000) % 100 == 0).astype(int)
+    swaps = plan_swaps([FeatureBlock(np.array([0]))], np.zeros((5_000, 1)), labels, 200, seed=1)
+    assert np.bincount(labels[swaps.rows]).tolist() == [150, 50]
+    everything = np.arange(5_000)
+    ((_, rise),) = swaps.relevances(labels[swaps.rows, None] * 1.0, estimates.tested_once(everything), everything)
+    assert rise.value == pytest.approx(0.01)
 
 
 def test_the_share_between_classes_agrees_with_the_analysis_of_variance():

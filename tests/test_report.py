@@ -3,6 +3,7 @@
 import html
 import re
 import shlex
+from base64 import b64decode
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def test_the_page_repeats_crossval_and_its_own_commands_make_it_again(cli):
     (scores,) = cli("crossval", "my model.h5", "--seed", 5).rows
     error, lower, upper = (f"{float(scores[name]):.1%}" for name in ("error", "error_lower", "error_upper"))
     assert f"{error} of the rows , with a 95% interval from {lower} to {upper}" in section("first.html", "summary")
-    assert " 18 a 0.000 c 1.000" in section("first.html", "suspects") and "Ignored x3" in section("first.html", "data")
+    assert " 18 label a 0.000 c" in section("first.html", "review") and "Ignored x3" in section("first.html", "data")
     assert all(warning in section("first.html", "warnings") for warning in re.findall("Warning: (.*)", warned))
     for command in html.unescape(re.search("<pre>(.*)</pre>", Path("first.html").read_text(), re.DOTALL)[1]).split(
         "\n"
@@ -71,7 +72,7 @@ def test_the_summary_says_what_to_beware_of(cli):
     summary = section("t.knn.html", "summary")
     assert "2 of 11 rows have the values of a training row" in summary and "2 test rows are of a class" in summary
     assert "Nothing here shows that the model is better" in summary and "No test row is of 'c', 'd'" in summary
-    assert "8 rows scored. 1 row has no label" in section("t.knn.html", "data")
+    assert "6 rows scored. 1 row has no label" in section("t.knn.html", "data")
     cli("report", "t.knn.h5", "--test", write_table("one.csv", others, "a" * 9))
     assert "ROC." not in Path("t.knn.html").read_text() and "nan" not in section("t.knn.html", "performance") + section(
         "t.knn.html", "calibration"
@@ -122,8 +123,13 @@ def test_groups_are_the_units(cli):
     cli("fit", "t.csv", "--model", "knn", "--group", "mouse")
     cli("report", "t.knn.h5")
     assert "120 rows from 24 groups" in section("t.knn.html", "summary")
-    assert "and 4 more" in section("t.knn.html", "suspects")
-    cli("report", "t.knn.h5", "--test", "t.csv")
+    assert "24 groups, named by the column mouse" in section("t.knn.html", "data")
+    cli(
+        "report",
+        "t.knn.h5",
+        "--test",
+        write_table("q.csv", np.add(rows, [0.1, 0, 24]), labels.repeat(5), ["x1", "x2", "mouse"]),
+    )
     assert "in 24 groups" in section("t.knn.html", "data") and "take groups as" in section("t.knn.html", "methods")
 
 
@@ -207,44 +213,84 @@ def test_the_verdict_says_whether_logistic_regression_is_as_good(cli):
         assert "called False whenever" in section("t.knn.html", "thresholds")
 
 
-def test_a_copy_of_the_label_is_warned_of_and_its_sets_cover_as_those_of_predict(cli):
-    table = pd.read_csv(ROOT / "tests/cases/label_copy.csv")
+def test_a_lone_copy_of_the_label_is_warned_of_and_its_sets_cover_as_those_of_predict(cli):
+    table = pd.read_csv(ROOT / "tests/cases/label_copy.csv")[["diagnosis_code", "class"]]
     table[:60].to_csv("t.csv", index=False)
     table[60:].to_csv("q.csv", index=False)
     cli("fit", "t.csv", "--model", "logistic", "--seed", 1)
-    assert "recoded in the column 'diagnosis_code'" in cli("crossval", "t.logistic.h5", "--folds", 2).err
-    assert cli("report", "t.logistic.h5", "--seed", 1).err.count("recoded in") == 1
-    assert "recoded in the column 'diagnosis_code'" in section("t.logistic.html", "summary")
+    warning = "'diagnosis_code' gives the class away"
+    assert warning in cli("crossval", "t.logistic.h5", "--folds", 2).err
+    assert cli("report", "t.logistic.h5", "--seed", 1).err.count(warning) == 1
+    assert warning in section("t.logistic.html", "summary") and "figures hold" not in section(
+        "t.logistic.html", "summary"
+    )
     answers = cli("predict", "t.logistic.h5", "q.csv", "--sets").rows
     covered = np.mean([label in row["set"] for label, row in zip(table["class"][60:], answers, strict=True)])
     shown = re.findall(r"(?:ill|well) (\S+)%", section("t.logistic.html", "sets"))
     assert np.mean(list(map(float, shown))) == pytest.approx(100 * covered, abs=5)
 
 
-def test_groups_that_training_had_are_warned_of_at_the_top(cli):
-    def table(seed):
-        points, labels = blobs(60, seed=seed)
-        return np.column_stack([points, np.arange(60) % 20]), labels, ["x1", "x2", "mouse"]
+def test_no_name_is_on_the_page_unless_it_is_asked_for(cli):
+    def table(path, first):
+        rng = np.random.default_rng(first)
+        rows = np.arange(first, first + 80)
+        doctor = rng.choice(["Secret One", "Secret Two", "Secret Three"], 80)
+        ill = (doctor == "Secret One") ^ (rows == 5)
+        columns = {"id": [f"Secret row {row}" for row in rows], "home": [f"Secret{row // 2}" for row in rows]}
+        columns |= {"seen_by": doctor, "sex": rng.choice(["female", "male"], 80), "x": rng.normal(size=80)}
+        pd.DataFrame(columns | {"class": np.where(ill, "ill", "well")}).to_csv(path, index=False)
+        return path
 
-    cli("fit", write_table("t.csv", *table(0)), "--model", "knn", "--group", "mouse")
-    assert "20 groups were also in" in cli("report", "t.knn.h5", "--test", write_table("q.csv", *table(1))).err
-    summary = section("t.knn.html", "summary")
-    assert "20 groups were also in training" in summary and "figures hold" not in summary
+    def page(*options):
+        cli("report", "m.h5", "--test", "q.csv", "--subgroup", "home", *options)
+        text = Path("m.html").read_text()
+        return text + "".join(b64decode(picture).decode() for picture in re.findall('base64,([^"]*)', text))
+
+    cli("fit", table("t.csv", 0), "--model", "logistic", "--group", "home", "--categorical", "seen_by", "-o", "m.h5")
+    table("q.csv", 60)
+    assert "Secret" not in page() and "male" in section("m.html", "side-by-side")
+    assert "10 groups were also in training ((hidden)" in section("m.html", "summary")
+    assert "60 rows scored, in 30 groups" in section("m.html", "data") and " 6 label " in section("m.html", "review")
+    named = page("--ids")
+    assert all(name in named for name in ("Secret row 5", "Secret30", "Secret69", ">Secret Two<", " --ids"))
 
 
-def test_a_model_of_one_class_is_refused(cli, refused):
-    cli("fit", write_table("t.csv", *blobs(60)), "--one-class", "a", "-o", "m.h5")
-    for command in (["crossval"], ["report"], ["report", "--test", "t.csv"], ["plot"], ["bootstrap", "t.csv"]):
-        assert "--one-class" in refused(command[0], "m.h5", *command[1:])
+def test_a_rare_class_is_the_headline_and_its_thresholds_reach_a_high_sensitivity(cli):
+    def table(path, seed):
+        is_ill = np.arange(1_500) < 45
+        points = np.random.default_rng(seed).normal(size=1_500) + 1.5 * is_ill
+        return write_table(path, points, np.where(is_ill, "ill", "well"))
+
+    cli("fit", table("t.csv", 0), "--model", "logistic", "-o", "m.h5", "--seed", 1)
+    cli("report", "m.h5", "--test", table("q.csv", 1), "--threshold", 0.1)
+    chances = cli("predict", "m.h5", "q.csv").numbers("p_ill")[:45, 0]
+    summary = section("m.html", "summary")
+    assert "ill makes up 3.0%" in summary and f"found {np.mean(chances >= 0.1):.1%} of the rows of ill" in summary
+    least, found = re.search(r"Precision (\S+) (\S+)%", section("m.html", "thresholds")).groups()
+    assert float(found) == pytest.approx(100 * np.mean(chances >= float(least)), abs=0.05) and float(found) >= 98
+
+
+def test_time_and_weights_are_worded_and_scored_as_crossval_has_them(cli):
+    points, labels = blobs(100)
+    columns = np.column_stack([points, np.arange(100), 1 + 4 * (labels == "a")])
+    write_table("t.csv", columns, labels, ["x1", "x2", "day", "w"])
+    cli("fit", "t.csv", "--model", "logistic", "--time", "day", "--weight", "w", "-o", "m.h5", "--seed", 1)
+    cli("report", "m.h5", "--seed", 1)
+    (scores,) = cli("crossval", "m.h5", "--seed", 1).rows
+    summary, data = section("m.html", "summary"), section("m.html", "data")
+    assert "70 rows in 7 blocks of time, each predicted from the earlier rows" in summary
+    assert f"wrong for {float(scores['error']):.1%}" in summary and "would be wrong for 16.7%" in summary
+    assert "ordered in time by day" in data and "its weight in the column w" in data
 
 
 EVERY_OPTION = [
     "--model knn --k 3 --no-calibrate --scale robust --metric manhattan --sheet second --missing drop --id name"
     " --label kind --group mouse --drop x1 --categorical code --numeric x2 --na -9",
     "--model bknn --method exchange --k-max 3 --beta-max 2 --chains 1 --draws 4 --burn-in 1 --aux-sampler gibbs"
-    " --aux-sweeps 1 --evidence --sheet 2 --drop code",
-    "--model dnn --method pseudo --kernel step --rho-min 0.1 --rho-max 3 --neighbours 9 --sheet 2",
-    "--model pknn --intercepts --k-max 3 --chains 1 --draws 4 --sheet 2",
+    " --aux-sweeps 1 --evidence --sheet 2 --drop code --independent",
+    "--model dnn --method pseudo --kernel step --rho-min 0.1 --rho-max 3 --neighbours 9 --sheet 2 --time mouse",
+    "--model pknn --intercepts --k-max 3 --chains 1 --draws 4 --sheet 2 --count code --merge-spellings",
+    "--model logistic --sheet 2 --weight code --group mouse",
     "--model knn --separator ; --decimal comma --encoding cp1250 --no-header",
     "--model knn --transpose --preprocess none",
 ]
@@ -257,7 +303,7 @@ def test_the_command_to_repeat_a_fit_gives_the_same_model(cli, options):
     numbers = pd.DataFrame(points, columns=["x1", "x2", "x3"]).assign(kind=labels)
     table = "t.xlsx" if "--sheet" in options else "t.csv"
     if "--sheet" in options:
-        more = {"name": [f"n{row}" for row in range(24)], "mouse": np.arange(24) % 12, "code": np.arange(24) % 3}
+        more = {"name": [f"n{row}" for row in range(24)], "mouse": np.arange(24) % 12, "code": 1 + np.arange(24) % 3}
         with pd.ExcelWriter(table) as book:
             numbers[:9].to_excel(book, sheet_name="first", index=False)
             pd.concat([pd.DataFrame(more), numbers], axis=1).to_excel(book, sheet_name="second", index=False)

@@ -23,6 +23,8 @@ EXAMPLES = (
     "knnbayes crossval train.csv --model knn --model dnn --model auto",
     "knnbayes crossval train.csv --model bknn:pseudo --train-fraction 0.25 --repeats 20 --plot errors.png",
     "knnbayes crossval train.csv --model auto --model logistic --subgroup sex --per-subgroup by_sex.csv",
+    "knnbayes crossval train.csv --positive ill --sensitivity 0.9 --permutations 99",
+    "knnbayes crossval oils.csv --one-class genuine --reject 0.05",
 )
 _HEADINGS = {
     "error": "error",
@@ -30,6 +32,9 @@ _HEADINGS = {
     "brier_gap": "Brier gap to the best",
     "log_loss": "log loss",
     "auc": "AUC",
+    "average_precision": "average precision",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
     "balanced_error": "balanced error",
     "calibration_error": "calibration error",
     "cost": "cost",
@@ -91,10 +96,14 @@ def crossval(
         raise InputError(f"{table} is a model file, whose table was read by fit: leave out the options for reading one")
     inherited = fitted.settings if fitted else knnbayes.Settings(**reading)
     models = settings_for_each(model or [inherited.model], taken(options, Fitting), inherited)
+    if ("one_class" in options or inherited.one_class) and (plot or any(files.values())):
+        raise InputError("a --one-class model has only one table of results: name no output other than --output")
     curves = {"k_curve": bool(k_curve or plot), "learning_curve": bool(learning_curve)}
     with common.progress():
         comparison = knnbayes.validate(fitted or table, models=models, **curves, **options)
 
+    if isinstance(comparison, dict):
+        return write_results(comparison, output)
     if output.output is None and sys.stdout.isatty():
         _print_scores(comparison)
     else:
@@ -118,14 +127,16 @@ def _print_scores(comparison: "Comparison") -> None:
         for name, heading in _HEADINGS.items()
         if name in figures and (name != "brier_gap" or len(comparison.names) > 1)
     }
+    if comparison.permutation_p is not None:
+        columns["permutation p"] = [f"{p:.3g}" for p in comparison.permutation_p]
     _print_wrapped({"model": [*comparison.titles, "guessing"]}, columns)
     if comparison.subgroups:
         _print_wrapped(*_subgroup_table(comparison))
     training = comparison.training
     positive = training.schema.classes[comparison.performances[0].positive]
     console(sys.stdout).print(
-        f"In brackets: 95% intervals over {training.unit}s. "
-        f"The slope, the intercept and observed / expected are for the class {quoted(positive)}."
+        f"The brackets hold 95% intervals, which treat {training.unit}s as independent. "
+        f"Figures that are about one class, such as average precision and the slope, are about {quoted(positive)}."
     )
 
 
@@ -135,7 +146,7 @@ def _note_subgroups(comparison: "Comparison", column: str) -> None:
     for line, (model, subgroup, rows) in enumerate(zip(*names.values(), strict=True)):
         figures = ", ".join(f"{heading} {cells[line]}" for heading, cells in columns.items())
         note(f"{model}, where {column} is {subgroup} (n = {rows}): {figures}")
-    note("--per-subgroup writes all their figures to a file.")
+    note("To write all the subgroups' figures to a file, give --per-subgroup.")
 
 
 def _subgroup_table(comparison: "Comparison") -> tuple[_Table, _Table]:

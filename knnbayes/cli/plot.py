@@ -21,7 +21,7 @@ def plot(
     common: Common,
     **options: Any,
 ) -> None:
-    """Draw the traces, the posterior, and maps of what is predicted and how surely."""
+    """Draw what a model learned, a map of its training rows, and its worst mistakes."""
     output = output or Path(f"{model_file.stem}.png")
     check_outputs([output], [model_file, common.config])
     check_plot_file(output)

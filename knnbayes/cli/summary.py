@@ -13,9 +13,10 @@ from typer import Argument
 
 import knnbayes
 from knnbayes.cli.console import visible
-from knnbayes.cli.options import Common, TableOutput, option
+from knnbayes.cli.options import Common, TableOutput, option, taken
 from knnbayes.cli.output import check_outputs, console, rich_table, shown, text_output, write_blocks
 from knnbayes.findings import with_flags
+from knnbayes.settings import Reading
 from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError
 
@@ -26,6 +27,7 @@ EXAMPLES = (
     "knnbayes summary train.dnn.h5",
     "knnbayes summary train.dnn.h5 --format json | jq .parameters.beta.mean",
     "knnbayes summary gaussian.h5 step.h5 train.auto.h5",
+    "knnbayes summary january.h5 february.h5 --test march.csv",
 )
 _BARS = " ▁▂▃▄▅▆▇█"
 _BINS, _CURVE_BINS = 40, 60
@@ -36,19 +38,25 @@ _ROW_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 def summary(
     *,
     model_file: Annotated[list[Path], Argument(help="A model file, or several to compare.", metavar="MODEL.h5...")],
-    format: Annotated[Literal["table", "json"], option("table is for people, and json for programs.")] = "table",
+    test: Annotated[
+        str | None, option("Compare the models on the labelled rows of this table.", metavar="TABLE")
+    ] = None,
+    format: Annotated[
+        Literal["table", "json"], option("Choose table to read the summary yourself, or json for a program.")
+    ] = "table",
     output: Annotated[
-        Path | None, option("Write here, in the format of the suffix.", "--output", "-o", metavar="FILE")
+        Path | None,
+        option("Write to this file, in the format that its suffix names.", "--output", "-o", metavar="FILE"),
     ] = None,
     common: Common,
-    **_: Any,
+    **options: Any,
 ) -> None:
     """Show what a model found, and how far it can be trusted. Or compare several models."""
-    kind = _output_kind(output, format, several=len(model_file) > 1)
-    check_outputs([output], [*model_file, common.config])
+    kind = _output_kind(output, format, several=len(model_file) > 1 or bool(test))
+    check_outputs([output], [*model_file, test, common.config])
 
     models = [knnbayes.load(path) for path in model_file]
-    facts = models[0].summary() if len(models) == 1 else knnbayes.compare(models)
+    facts = knnbayes.compare(models, test, **taken(options, Reading)) if test or models[1:] else models[0].summary()
     if isinstance(facts, dict):
         facts |= {key: list(map(with_flags, facts[key])) for key in ("notes", "warnings")}
     if isinstance(facts, list) and kind == "rows":
@@ -100,22 +108,19 @@ def _print_comparison(rows: list[dict[str, Any]], out: _Printer) -> None:
         parts = [[f"{row[name]:.{decimals}f}" for name in (key, f"{key}_se") if row[name] is not None] for row in rows]
         return [" ± ".join(numbers) or "-" for numbers in parts]
 
-    out.table(
-        {
-            "file": [row["file"] for row in rows],
-            "model": [row["model"] for row in rows],
-            "log evidence": estimates("log_evidence", 2),
-            "log Bayes factor": estimates("log_bayes_factor", 2),
-            "Bayes factor": [row["bayes_factor"] for row in rows],
-            "log score": estimates("log_score", 3),
-            "gap": estimates("log_score_gap", 3),
-        }
-    )
+    columns: dict[str, Any] = {
+        key: [row[key] for row in rows] for key in ("file", "model", "rows", "error", "brier") if key in rows[0]
+    }
+    if "rows" not in columns:
+        columns["log evidence"] = estimates("log_evidence", 2)
+        columns["log Bayes factor"] = estimates("log_bayes_factor", 2)
+        columns["Bayes factor"] = [row["bayes_factor"] for row in rows]
+    out.table(columns | {"log score": estimates("log_score", 3), "gap": estimates("log_score_gap", 3)})
     out.line()
-    out.line("Bayes factors and gaps are against the best model. Higher is better, and ± is a standard error.")
-    out.line("The log score is the mean log probability of a held-out label, and its gap is paired.")
+    out.line("The log score is the mean log probability of a label that the model has not seen. Higher is better.")
+    out.line("Each model is compared with the best one, on the same rows. A standard error follows each ±.")
     if nulls := [row["null_log_evidence"] for row in rows if row["null_log_evidence"] is not None]:
-        out.line(f"The null evidence, of labels that ignore the features, is {nulls[0]:.2f}.")
+        out.line(f"If the labels had nothing to do with the features, the log evidence would be {nulls[0]:.2f}.")
 
 
 def _print_model(model: "Model", facts: dict[str, Any], out: _Printer) -> None:
@@ -158,10 +163,14 @@ def _print_posterior(model: "Model", facts: dict[str, Any], out: _Printer) -> No
         | {heading: [row[key] for row in parameters.values()] for key, heading in headings.items()}
     )
     if facts["independent_draws"]:
-        with_log_z = ". The error includes that of log Z" if "path_error" in facts["figures"] else ""
-        out.line(f"({facts['chains'] * facts['draws']:,} independent draws from a grid{with_log_z})")
+        with_log_z = (
+            " The Monte Carlo error includes that of the normalising constant."
+            if "path_error" in facts["figures"]
+            else ""
+        )
+        out.line(f"These come from {facts['chains'] * facts['draws']:,} independent draws from a grid.{with_log_z}")
     else:
-        out.line(f"({facts['chains']} x {facts['draws']:,} draws)")
+        out.line(f"These come from {facts['chains']} chains of {facts['draws']:,} draws.")
     out.line()
     beta_and_reach = list(parameters)[:2]
     draws = model.draws

@@ -1,38 +1,110 @@
-"""`summary` of several models: their evidence and their held-out scores, row by row on one table."""
+"""`summary` of several models: their evidence, and their scores row by row on one table, held out or new."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.findings import Finding, tell, warning
-from knnbayes.model import Model
+from knnbayes.model import Data, Model
+from knnbayes.options import with_keywords
+from knnbayes.pipeline.cases import joined, numbered
+from knnbayes.pipeline.drift_check import TableCheck
 from knnbayes.pipeline.results import losses
 from knnbayes.pipeline.summary import null_log_evidence
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.settings import Reading
+from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
+from knnbayes.support.messages import quoted
+from knnbayes.support.workers import one_blas_thread
+from knnbayes.tables.schema import QueryBlock
+from knnbayes.uncertainty.estimates import Design, tested_once
+
+_Row = dict[str, Any]
+_EVIDENCE = ("log_evidence", "log_evidence_se", "bayes_factor", "log_bayes_factor", "log_bayes_factor_se")
+_LOG_SCORES = ("log_score", "log_score_se", "log_score_gap", "log_score_gap_se")
 
 
-def compare(models: Sequence[Model]) -> list[dict[str, Any]]:
+@with_keywords
+def compare(models: Sequence[Model], test: Data = None, *, reading: Reading) -> list[_Row]:
     """What `knnbayes summary` gives for several models: a dict for each, with Bayes factors and gaps against the best.
 
-    models: Models that were fitted to the same labelled rows.
+    models: Without `test`, they must have been fitted to the same labelled rows.
+    test: Labelled rows to compare the models on. Only the rows that no model was trained on are scored.
     """
     names = [str(model.path or f"model {number}") for number, model in enumerate(models, 1)]
     for model in models:
         model.require_classes("a comparison")
-    pairings = [pair_rows(models[0].training, model.training) for model in models]
-    for name, pairing in zip(names, pairings, strict=True):
-        if pairing is None:
-            raise InputError(f"{names[0]} and {name} were fitted to different rows or labels, so cannot be compared")
-    places = [pairing for pairing in pairings if pairing is not None]
-    columns = zip(names, models, _evidence(names, models), _held_out_scores(models, places), strict=True)
+    with one_blas_thread():
+        scores = _on_training_rows(names, models) if test is None else _on_test_rows(names, models, test, reading)
     return [
-        {"file": name} | _identity(model) | evidence | scores | {"null_log_evidence": null_log_evidence(model)}
-        for name, model, evidence, scores in columns
+        {"file": name, "model": model.settings.model, "method": model.diagnostics.method} | own
+        for name, model, own in zip(names, models, scores, strict=True)
     ]
+
+
+def _on_training_rows(names: list[str], models: Sequence[Model]) -> list[_Row]:
+    places = []
+    for name, model in zip(names, models, strict=True):
+        if (pairing := pair_rows(models[0].training, model.training)) is None:
+            raise InputError(
+                f"{names[0]} and {name} were fitted to different rows or labels: compare them on new rows with `test`"
+            )
+        places.append(pairing)
+    columns = zip(models, _evidence(names, models), _held_out_scores(models, places), strict=True)
+    return [evidence | scores | {"null_log_evidence": null_log_evidence(model)} for model, evidence, scores in columns]
+
+
+def _on_test_rows(names: list[str], models: Sequence[Model], test: Data, reading: Reading) -> list[_Row]:
+    """Evidence is about a model's own training rows, so here it is left empty."""
+    blocks = [labelled_block(model, model.queries(test, reading)) for model in models]
+    scored = np.ones(len(blocks[0].values), bool)
+    for name, model, block in zip(names, models, blocks, strict=True):
+        is_new, findings = new_rows(model, block)
+        tell(*(replace(finding, found=f"{name}: {finding.found}") for finding in findings))
+        scored &= is_new & (block.labels >= 0)  # type: ignore[operator]
+    design = design_of(max(blocks, key=lambda block: bool(block.groups)), scored)
+    found = f"{scored.sum():,} of the {len(scored):,} test rows are scored."
+    tell(Finding("comparison", found, "Those are new to every model, and of classes that every model has."))
+    errors, briers, log_losses = np.transpose(
+        [
+            losses(model.probabilities(block.values[scored]), block.labels[scored])  # type: ignore[index]
+            for model, block in zip(models, blocks, strict=True)
+        ],
+        (2, 0, 1),
+    )
+    rows = []
+    for log_scores, wrong, squares in zip(_log_scores(-log_losses, design), errors, briers, strict=True):
+        row = dict.fromkeys(_EVIDENCE) | log_scores | {"null_log_evidence": None, "rows": len(wrong)}
+        for name, (value, _, lower, upper) in ("error", design.mean(wrong)), ("brier", design.mean(squares, high=2)):
+            row |= {name: value, f"{name}_lower": lower, f"{name}_upper": upper}
+        rows.append(row)
+    return rows
+
+
+def labelled_block(model: Model, blocks: Iterable[QueryBlock]) -> QueryBlock:
+    """A whole test table."""
+    block = joined(blocks, 100 * len(model.classes), "a test", "test on fewer rows")
+    if block.labels is None:
+        raise InputError(f"`test` needs each row's class, and it has no column {quoted(model.training.schema.label)}")
+    return block
+
+
+def new_rows(model: Model, block: QueryBlock) -> tuple[Flags, list[Finding]]:
+    """The rows that training did not have, alone or by their group, and how the table differs from training."""
+    check = TableCheck(model, [block])
+    return check.familiarity(block) < check.least_known(), check.findings()
+
+
+def design_of(block: QueryBlock, scored: Flags) -> Design:
+    units = (numbered(block.groups) if block.groups else np.arange(len(scored)))[scored]
+    if len(np.unique(units)) < 2:
+        noun = "groups" if block.groups else "rows"
+        raise InputError(f"`test` needs at least two {noun} that training did not have, of classes that it had")
+    return tested_once(units, None if block.weights is None else block.weights[scored])
 
 
 def pair_rows(first: Training, second: Training) -> Ints | None:
@@ -65,10 +137,6 @@ def _identifying_columns(training: Training, shared: list[str]) -> list[np.ndarr
     return columns if shared else [*columns, np.array(training.row_names(np.arange(len(training.labels))))]
 
 
-def _identity(model: Model) -> dict[str, Any]:
-    return {"model": model.settings.model, "method": model.diagnostics.method}
-
-
 def _evidence(names: Sequence[str], models: Sequence[Model]) -> list[dict[str, float | None]]:
     figures = [model.diagnostics.figures() for model in models]
     known = [each for each in figures if "log_evidence" in each]
@@ -98,34 +166,23 @@ def _held_out_scores(models: Sequence[Model], places: Sequence[Ints]) -> list[di
         groupings.append(np.arange(count) if groups is None else groups[np.argsort(place)])
     coarsest = min(groupings, key=lambda groups: len(np.unique(groups)))
     if not all(_same_partition(groups, coarsest) for groups in groupings):
-        tell(
-            warning(
-                "comparison",
-                "The models were not given the same `group`, which flatters the held-out score of the finer ones.",
-            )
-        )
+        found = "The models hold out different groups, which flatters the score of those with the smaller groups."
+        tell(warning("comparison", found, remedy="Fit them with the same `group`, or compare them with `test`."))
     common = ~np.isnan(scores).any(axis=0)
     if not common.all():
         tell(Finding("comparison", f"The log scores are those of the {common.sum():,} rows that every model held out."))
-    keys = ("log_score", "log_score_se", "log_score_gap", "log_score_gap_se")
     if not common.any():
-        return [dict.fromkeys(keys)] * len(models)
-    scores = scores[:, common]
-    groups = coarsest[common]
-    best = scores[scores.mean(axis=1).argmax()]
-    return [dict(zip(keys, (*_mean(own, groups), *_mean(own - best, groups)), strict=True)) for own in scores]
+        return [dict.fromkeys(_LOG_SCORES)] * len(models)
+    weights = models[0].training.weights_of(np.flatnonzero(common))
+    return _log_scores(scores[:, common], tested_once(coarsest[common], weights))
+
+
+def _log_scores(scores: Floats, design: Design) -> list[_Row]:
+    """From each model's log probability of each label. One unit gives no standard error."""
+    best = scores[np.argmax(scores @ design.weights)]
+    figures = [(*design.difference(own)[:2], *design.difference(own - best)[:2]) for own in scores]
+    return [dict(zip(_LOG_SCORES, np.where(np.isnan(own), None, own), strict=True)) for own in figures]  # type: ignore[call-overload]
 
 
 def _same_partition(first: Ints, second: Ints) -> bool:
     return len(np.unique(first)) == len(np.unique(second)) == np.unique([first, second], axis=1).shape[1]
-
-
-def _mean(values: Floats, groups: Ints) -> tuple[float, float | None]:
-    """With its standard error, where groups are independent and the rows of a group need not be:
-
-    error^2 = m / (m - 1)  sum over the m groups of (the group's sum of residuals)^2 / rows^2
-    """
-    mean = float(values.mean())
-    count = len(np.unique(groups))
-    squares = (np.bincount(groups, values - mean) ** 2).sum()
-    return mean, math.sqrt(squares * count / (count - 1)) / len(values) if count > 1 else None

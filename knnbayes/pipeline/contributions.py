@@ -8,7 +8,7 @@ Either way of finding it is a weighted sum of f at such hybrid rows, with weight
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb
 
 import numpy as np
@@ -43,6 +43,9 @@ class Attribution:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._training = model.training
+        preparation = replace(model.preparation, credibilities=np.ceil(model.preparation.credibilities))
+        self.probabilities = replace(model, preparation=preparation).probabilities
+        """The model's, for completed rows. It takes a rare category as it stands, and does not complete it again."""
         self.names, self._membership, self._output_order = _players(model)
         players = len(self.names)
         self._is_exact = players <= _MOST_PLAYERS_TO_ENUMERATE
@@ -57,8 +60,8 @@ class Attribution:
     ) -> tuple[Floats, Floats]:
         """The baseline and the contributions (rows, players) to each row's probability of one class.
 
-        `probabilities` are `function(values)`. A row with gaps meets each background row with another of its
-        completions. What that leaves of its probability, such as what a gap itself says, goes to the missing features.
+        A row with gaps or rare categories meets each background row with another of its completions. What that leaves
+        of its probability, such as what a gap itself says, goes to the features that were completed.
         """
         baselines = function(self.background).mean(axis=0)[classes]
         step = max(_HYBRIDS_AT_ONCE // len(self._hybrids.weights), 1)
@@ -70,7 +73,7 @@ class Attribution:
         contributions = np.concatenate([np.empty((0, len(self.names))), *parts])
         left = probabilities[np.arange(len(values)), classes] - baselines - contributions.sum(axis=1)
         # A whole row has only rounding left, which all the players share.
-        gaps = np.isnan(values) @ self._membership.T + 1e-9
+        gaps = (np.isnan(values) | self._is_rare(values)) @ self._membership.T + 1e-9
         contributions += left[:, None] * gaps / gaps.sum(axis=1, keepdims=True)
         return baselines, contributions[:, self._output_order]
 
@@ -97,7 +100,19 @@ class Attribution:
         turns = ((np.arange(count) + 0.5) * COMPLETIONS / count).astype(int)
         for rows, completed in self._model.completions.of_table_values(values):
             versions[rows] = completed[:, turns]
+        is_rare = self._is_rare(values)
+        for rows, completed, _ in self._model.completions.for_prediction(
+            self._model.preparation.preprocessed(values), 0
+        ):
+            levels = completed.reshape(len(rows), COMPLETIONS, -1)[:, turns]
+            versions[rows] = np.where(is_rare[rows, None], levels, versions[rows])
         return versions
+
+    def _is_rare(self, values: Floats) -> Flags:
+        is_rare = np.zeros(values.shape, bool)
+        for place, rows in self._model.preparation.rare_cells(values):
+            is_rare[rows, self._model.preparation.sources[place]] = True
+        return is_rare & ~np.isnan(values)
 
     def _background(self, size: int) -> Floats:
         """Training rows whose mean probability is that of them all, whichever players' cells come from another row."""
@@ -108,10 +123,10 @@ class Attribution:
             return values
         rng = np.random.default_rng(0)
         trials = _TRIAL_HYBRIDS * (4 if self._is_exact else 1)
-        statistics = [self._model.probabilities(values)]
+        statistics = [self.probabilities(values)]
         for _ in range(max(min(_CELLS_AT_ONCE // values.size, trials // len(values)), 2)):
             shares = (rng.random(len(self.names)) < rng.random()) @ self._membership
-            statistics.append(self._model.probabilities(_blend(values[rng.integers(len(values))], values, shares)))
+            statistics.append(self.probabilities(_blend(values[rng.integers(len(values))], values, shares)))
         return values[herded(np.hstack(statistics), size)]
 
     def _hybrids_from(self, seed: int) -> "Hybrids":
@@ -120,20 +135,19 @@ class Attribution:
         return sampled_orders(len(self.names), len(self.background), np.random.default_rng(seed))
 
     def _note(self) -> str:
-        against = f"against {len(self.background)} of the {len(self._training.labels):,} training rows"
+        against = (
+            f"Each row is compared with {len(self.background)} of the {len(self._training.labels):,} training rows."
+        )
         if self._is_exact:
-            return f"The contributions are exact Shapley values, {against}."
+            return f"The contributions are exact Shapley values. {against}"
         probes = self._training.values[evenly_spaced(len(self._training.labels), _PROBES + 2)[1:-1]]
-        function = self._model.probabilities
+        function = self.probabilities
         classes = function(probes).argmax(axis=1)
         first, second = (
             self._shapley(probes, classes, function, each) for each in (self._hybrids, self._hybrids_from(1))
         )
         error = np.sqrt(np.mean((first - second) ** 2) / 2)
-        return (
-            f"The contributions are Shapley values {against}, from {2 * len(self.background)} orders of the features. "
-            f"At {len(probes)} training rows, their sampling error is about {error:.1g}."
-        )
+        return f"The contributions are estimated Shapley values, with a sampling error of about {error:.1g}. {against}"
 
 
 def _blend(own: Floats, other: Floats, shares: Floats) -> Floats:

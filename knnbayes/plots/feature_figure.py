@@ -1,5 +1,6 @@
 """Pictures of features: the effect of one on the probabilities, and the wavelengths of a spectrum that matter."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from knnbayes.features.splits import evenly_spaced
 from knnbayes.plots.canvas import COLOURS, key_below, look, printable
 from knnbayes.studies.effects import Effect
 from knnbayes.studies.subgroups import value_text
-from knnbayes.tables.wavelengths import stretch_starts
+from knnbayes.tables.schema import Schema
+from knnbayes.tables.wavelengths import named_axis, stretch_starts
 
 _MOST_IN_RUG = 200
 _MARGIN = 0.34
@@ -18,6 +20,11 @@ _LETTER = 0.07
 _ENDS = (0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
 """Where a scale of probability may end."""
 _DASHES = ("-", "--", ":", "-.")
+_WAVENUMBER = "Wavenumber (cm\N{SUPERSCRIPT MINUS}\N{SUPERSCRIPT ONE})"
+_LASER_STEP = 15_800 / 2**15
+"""An FTIR instrument's grid is in multiples of this many wavenumbers, set by its helium-neon laser."""
+_LONGEST_WAVELENGTH = 2_600
+"""In nanometres, where near-infrared instruments end."""
 
 
 def draw_effect(panel: Any, effect: Effect, classes: tuple[str, ...], highest: float) -> None:
@@ -84,7 +91,7 @@ def _levels(axes: Any, effect: Effect, colours: list[str]) -> list[Any]:
     return marks
 
 
-def draw_spectrum(panel: Any, facts: dict[str, Any]) -> None:
+def draw_spectrum(panel: Any, facts: dict[str, Any], schema: Schema) -> None:
     """On a figure or subfigure, from the summary of a model that has a spectrum."""
     spectrum = facts["spectrum"]
     steps = facts["settings"]["preprocess"]
@@ -98,11 +105,28 @@ def draw_spectrum(panel: Any, facts: dict[str, Any]) -> None:
     upper.fill_between(wavelengths, broken_at_holes(spectrum["relevance"]), color="0.35", linewidth=0)
     upper.set(ylabel="Relevance" if spectrum["learned"] else "Class contrast", yticks=[], ylim=(0, None), xmargin=0)
     marks = []
-    for number, mean in enumerate(spectrum["class_means"].values()):
+    means = np.array(list(spectrum["class_means"].values()), float)
+    lower.axhline(0, color="0.6", linewidth=0.5)
+    for number, mean in enumerate(means - np.average(means, axis=0, weights=facts["class_rows"])):
         style = {"color": look(number)["color"], "linestyle": _DASHES[number // len(COLOURS) % len(_DASHES)]}
         marks += lower.plot(wavelengths, broken_at_holes(mean), linewidth=0.9, **style)
     for band in spectrum["bands"]:
         lower.axvspan(band["from"], band["to"], color="0.92", linewidth=0, zorder=0)
     after = f"\nafter {steps.replace(',', ', ')}" if steps not in (None, "none") else ""
-    lower.set(xlabel="Wavelength, as the columns are numbered", ylabel=f"Class mean{after}", xmargin=0)
+    lower.set(xlabel=(title := axis_title(schema)), ylabel=f"Difference from\nthe mean spectrum{after}", xmargin=0)
+    lower.xaxis.set_inverted(title == _WAVENUMBER)
     key_below(panel, marks, list(spectrum["class_means"]))
+
+
+def axis_title(schema: Schema) -> str:
+    """By the unit in the columns' names. Bare numbers are wavenumbers only if their range or their step shows it."""
+    if not (axis := named_axis(schema)):
+        return "Column of the spectrum"
+    unit = "".join(axis.wording)
+    if "nm" in unit:
+        return "Wavelength (nm)"
+    steps = np.median(np.diff(axis.wavelengths)) / _LASER_STEP
+    is_infrared = axis.wavelengths[-1] > _LONGEST_WAVELENGTH or abs(round(steps) / steps - 1) < 0.002
+    if re.search("cm|wn|wavenum", unit) or (unit in "x" and is_infrared and axis.wavelengths[0] > 100):
+        return _WAVENUMBER
+    return "Position in the spectrum, as the columns are named"

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.maps import squared_distances
 from knnbayes.model import Model
 from knnbayes.pipeline.cases import single_rows
@@ -19,15 +18,25 @@ from knnbayes.pipeline.summary import summarise
 from knnbayes.plots.canvas import COLOURS, canvas, check_plot_file, key_below, look, printable
 from knnbayes.plots.feature_figure import draw_spectrum
 from knnbayes.requests import Predicting
+from knnbayes.studies.relevance import balanced_sample
 from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.seeds import stream
 from knnbayes.tables.schema import QueryBlock
 
 _MOST_ROWS = 1_000
+_MOST_NAMED = 5
 _GRID = 70
 _NEAR = 10
 _LEAST_SHARE = 0.05
 """A metric with less of the weight does not show how the model works."""
 _TAG = {"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 0.4}
+_POINTER = {
+    "bbox": _TAG,
+    "fontsize": 7,
+    "textcoords": "offset points",
+    "in_layout": False,
+    "arrowprops": {"arrowstyle": "-", "linewidth": 0.4},
+}
 # Pale and grey, so that colour is left to the classes.
 _SHADING = {"cmap": "Greys", "vmin": 0, "vmax": 1, "alpha": 0.65, "rasterized": True}
 
@@ -38,7 +47,6 @@ _MOST_TRACED, _MOST_BARS = 2_000, 12
 class Plane:
     """Where some of the training rows lie on the page."""
 
-    rows: Ints
     places: Floats
     truth: Ints
     held_out: Floats
@@ -46,14 +54,20 @@ class Plane:
     names: tuple[str, str]
     caption: str
     is_whole_space: bool
+    row_names: list[str]
 
     @property
     def predicted(self) -> Ints:
         return first_best(self.held_out)
 
     @property
+    def own(self) -> Floats:
+        """The held-out probability of each row's true class."""
+        return self.held_out[np.arange(len(self.truth)), self.truth]
+
+    @property
     def mark_size(self) -> float:
-        return float(np.clip(6_000 / len(self.rows), 12, 28))
+        return float(np.clip(6_000 / len(self.truth), 12, 28))
 
 
 def plane_of(model: Model) -> Plane:
@@ -63,25 +77,30 @@ def plane_of(model: Model) -> Plane:
     """
     training = model.training
     features = training.schema.features
-    shown = evenly_spaced(len(model.scored.rows), _MOST_ROWS)
+    shown = balanced_sample(training.strata[model.scored.rows], _MOST_ROWS, stream(0, 0))
     rows = model.scored.rows[shown]
     truth = training.labels[rows]
     held_out = model.scored.probabilities[shown]
-    sample = f"{len(rows):,} of the training rows" if len(rows) < len(training.labels) else "The training rows"
+    sample = "The training rows" if len(rows) == len(training.labels) else f"{len(rows):,} rows, sampled by class,"
+    row_names = training.row_names(rows)
     if len(features) == 2 and not any(feature.categories for feature in features):
         names = printable(features[0].name), printable(features[1].name)
-        return Plane(rows, training.values[rows], truth, held_out, names, f"{sample}, by their two features", True)
+        return Plane(
+            training.values[rows], truth, held_out, names, f"{sample} are drawn by their two features", True, row_names
+        )
 
     points = model.classifier.rows.points[rows]
     metrics = [metric for share, metric in model.classifier.learned_metrics() if share >= _LEAST_SHARE]
     views = {f"the model's {metric.name} metric": _components(metric.apply(points)) for metric in metrics}
     if not views:
         learned = model.learned_metric
-        views = {f"the model's {learned.name} metric" if learned else "all their features": _components(points)}
+        views = {
+            f"the model's {learned.name} metric" if learned else "the space of all their features": _components(points)
+        }
     space = max(views, key=lambda name: _neighbour_agreement(views[name][0], first_best(held_out)))
     places, explained = views[space]
-    caption = f"{sample} in {space}. These two directions hold {explained:.0%} of their spread"
-    return Plane(rows, places, truth, held_out, ("Principal component 1", "Principal component 2"), caption, False)
+    caption = f"{sample} are drawn in {space}. These two directions hold {explained:.0%} of their variance"
+    return Plane(places, truth, held_out, ("Principal component 1", "Principal component 2"), caption, False, row_names)
 
 
 def draw_maps(panel: Any, model: Model, level: float) -> None:
@@ -93,21 +112,29 @@ def draw_maps(panel: Any, model: Model, level: float) -> None:
         return
     # An interval at a training row has seen its label, and would be too narrow. The held-out probability has not.
     draw_rows(panel, both[0], plane, model.classes)
-    chances = plane.held_out.max(axis=1)
-    order = np.argsort(-chances)
-    dots = both[1].scatter(*plane.places[order].T, plane.mark_size, chances[order], cmap="cividis", vmax=1)
+    order = np.argsort(-plane.own)
+    dots = both[1].scatter(*plane.places[order].T, plane.mark_size, plane.own[order], cmap="cividis", vmin=0, vmax=1)
     panel.colorbar(dots, ax=both[1])
-    both[0].set(title="Class predicted with the row held out")
-    both[1].set(title="Its probability", xlabel=plane.names[0])
+    both[0].set(title="True class, with the worst mistakes named")
+    both[1].set(title="Probability of the true class, with the row held out", xlabel=plane.names[0])
     panel.suptitle(plane.caption, fontsize=9)
 
 
 def draw_rows(panel: Any, axes: Any, plane: Plane, classes: tuple[str, ...]) -> None:
-    """Each row in the colour of its held-out prediction, with a ring where that is wrong."""
+    """Each row in the colour of its true class, with a ring where its held-out prediction is wrong."""
     wrong = plane.places[plane.predicted != plane.truth]
-    marks = _scatter(axes, plane, plane.predicted, len(classes))
+    marks = _scatter(axes, plane, len(classes))
     rings = axes.scatter(*wrong.T, 3 * plane.mark_size, facecolors="none", edgecolors="0.15", linewidths=0.5)
-    key_below(panel, [*marks, rings], [*classes, "wrong"])
+    key_below(panel, [*marks, rings], [*classes, "wrongly predicted"])
+    _name_mistakes(axes, plane)
+
+
+def _name_mistakes(axes: Any, plane: Plane) -> None:
+    """The rows whose true class got the least probability. A higher row's tag is lifted more, to keep them apart."""
+    wrong = np.flatnonzero(plane.predicted != plane.truth)
+    worst = wrong[np.argsort(plane.own[wrong], kind="stable")[:_MOST_NAMED]]
+    for place, row in enumerate(worst[np.argsort(plane.places[worst, 1])]):
+        axes.annotate(printable(plane.row_names[row]), plane.places[row], (14, 13 * place - 20), **_POINTER)
 
 
 def _components(points: Floats) -> tuple[Floats, float]:
@@ -123,10 +150,10 @@ def _neighbour_agreement(places: Floats, predicted: Ints) -> float:
     return float(np.mean(predicted[nearest] == predicted[:, None]))
 
 
-def _scatter(axes: Any, plane: Plane, labels: Ints, class_count: int) -> list[Any]:
+def _scatter(axes: Any, plane: Plane, class_count: int) -> list[Any]:
     axes.set(xlabel=plane.names[0], ylabel=plane.names[1])
     return [
-        axes.scatter(*plane.places[labels == label].T, plane.mark_size, linewidths=0, **look(label))
+        axes.scatter(*plane.places[plane.truth == label].T, plane.mark_size, linewidths=0, **look(label))
         for label in range(class_count)
     ]
 
@@ -138,7 +165,7 @@ def _whole_space(panel: Any, both: Any, plane: Plane, model: Model, level: float
     margin = np.where(high > low, 0.05 * (high - low), 1)
     across, up = np.linspace(low - margin, high + margin, _GRID).T
     places = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    prediction = Answers(model, Predicting(interval="confidence", level=level)).of(
+    prediction = Answers(model, Predicting(interval="confidence", level=level, extrapolate=True)).of(
         QueryBlock(places), single_rows(places)
     )
     assert prediction.lower is not None and prediction.upper is not None
@@ -152,13 +179,16 @@ def _whole_space(panel: Any, both: Any, plane: Plane, model: Model, level: float
         for label in np.unique(winners)[1:]:
             lead = probabilities[:, label] - np.delete(probabilities, label, axis=1).max(axis=1)
             axes.contour(across, up, lead.reshape(_GRID, _GRID), [0], colors="black", linewidths=0.6)
-        marks = _scatter(axes, plane, plane.truth, len(classes))
+        marks = _scatter(axes, plane, len(classes))
         for label in np.flatnonzero(np.bincount(winners) > _GRID) if not two else ():
             axes.text(
                 *_middle(places[winners == label]), printable(classes[label]), ha="center", va="center", bbox=_TAG
             )
-    both[0].set(title=f"Probability of {printable(classes[1]) if two else 'the likeliest class'}")
+    both[0].set(
+        title=f"Probability of {printable(classes[1]) if two else 'the likeliest class'}, and the worst mistakes"
+    )
     both[1].set(title=f"Width of its {level:.0%} confidence interval")
+    _name_mistakes(both[0], plane)
     key_below(panel, marks, list(classes))
 
 
@@ -174,7 +204,7 @@ def plot_model(model: Model, level: float, path: Path) -> None:
     with canvas(path, 11, 1.6 * sum(heights)) as figure:
         top, *middle, bottom = figure.subfigures(len(heights), 1, height_ratios=heights)
         for panel in middle:
-            draw_spectrum(panel, facts)
+            draw_spectrum(panel, facts, model.training.schema)
         figure.suptitle(f"{model.settings.model} ({model.diagnostics.method}), {len(model.training.labels):,} rows")
         if draws := model.draws:
             _posterior(top, draws, facts["independent_draws"])

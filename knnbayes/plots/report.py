@@ -1,6 +1,6 @@
 """The report: an assessment and its pictures, set in templates/report.html as one page that needs no other file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,22 +10,25 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from knnbayes.features.gaps import COMPLETIONS
-from knnbayes.findings import Finding, collected, tell, with_flags
+from knnbayes.findings import collected, tell, with_flags
 from knnbayes.model import Data, Model
 from knnbayes.pipeline.held_out import held_out_sentences
+from knnbayes.pipeline.review import review
 from knnbayes.pipeline.summary import summarise
 from knnbayes.plots.canvas import embedded
 from knnbayes.plots.feature_figure import draw_effect, draw_spectrum
 from knnbayes.plots.model_figure import Plane, draw_errors, draw_parameter, draw_rows, plane_of
 from knnbayes.plots.validation_figure import draw_decisions, draw_precision, draw_reliability, draw_roc
-from knnbayes.requests import Running, Scoring
+from knnbayes.requests import Running, Scoring, Validating
 from knnbayes.settings import Reading
 from knnbayes.store.checkpoint import Outcome
+from knnbayes.studies.anonymity import anonymous, without_cells
 from knnbayes.studies.cautions import cautions_for
+from knnbayes.studies.one_class import USUAL_RATE, rejections_on_splits, rejections_on_table
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.provenance import fit_command, report_command, table_facts
 from knnbayes.studies.relevance import STRONG_CORRELATION
-from knnbayes.studies.report import GLARING_ODDS, SET_LEVEL, Assessment, assess_by_crossval, assess_on_table
+from knnbayes.studies.report import SET_LEVEL, Assessment, assess_by_crossval, assess_on_table
 from knnbayes.studies.runner import Runner
 from knnbayes.studies.subgroups import is_feature_or_label, value_text
 from knnbayes.support.arrays import Ints
@@ -36,6 +39,9 @@ from knnbayes.uncertainty.estimates import Estimate
 from knnbayes.version import __version__
 
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_LOW_THRESHOLDS = [step / 10**power for power in range(2, 7) for step in (2, 1, 0.5)]
+_ENOUGH_SENSITIVITY = 0.98
+"""The table goes down through the low thresholds until it finds this share of the class."""
 _SLIGHT_LEAD = 0.05
 """Over logistic regression, as a share of the Brier score. A large table can prove a lead that is not worth having."""
 _FELT_SHIFT = 0.1
@@ -62,33 +68,33 @@ class _Pictures:
 
 
 def report_page(model: Model, test: Data, request: Scoring, reading: Reading, running: Running) -> str:
-    model.require_classes("report")
+    is_one_class = len(model.classes) == 1
+    request.check_for(is_one_class)
     if test is None and reading.chosen():
         raise InputError("the options for reading a table are for `test`: add it, or leave them out")
+    name = None if test is None else Path(test).name if isinstance(test, str | Path) else "TEST"
+    file_name = model.path.name if model.path else "model.h5"
+    shown = model if request.ids else anonymous(model)
+    commands = [fit_command(model, file_name)]
+    public: Sequence[str] = ()
     with running.workers() as workers, collected() as findings:
         tell(*(finding for finding in model.findings if finding.is_warning))
         runner = Runner(workers)
-        if test is None:
-            assessment = assess_by_crossval(model, request, running.told_seed(), runner)
+        facts = summarise(model)
+        if is_one_class:
+            parts = _one_class_parts(model, test, request.reject or USUAL_RATE, reading, running, runner)
         else:
-            subgroup = request.subgroup
-            is_read_anyway = subgroup is None or is_feature_or_label(model.training.schema, subgroup)
-            blocks = model.queries(test, reading, subgroup=None if is_read_anyway else subgroup)
-            name = Path(test).name if isinstance(test, str | Path) else "TEST"
-            assessment = assess_on_table(model, name, blocks, request, runner)
-        return _page(assessment, reading.chosen(), findings, runner)
-
-
-def _page(assessment: Assessment, test_reading: dict[str, Any], findings: list[Finding], runner: Runner) -> str:
-    """`test_reading` has the options that the test table was read with."""
-    model = assessment.model
-    file_name = model.path.name if model.path else "model.h5"
-    performance = assessment.performance
-    facts = summarise(model)
-    plane = plane_of(model)
-    drawings = _drawings(assessment, plane, facts)
-    drawn = runner.run(_Pictures(tuple(drawings.values())), len(drawings), "Drawing")
-    pictures = {name: str(outcome["address"]) for name, outcome in zip(drawings, drawn, strict=True)}
+            if name is None:
+                assessment = assess_by_crossval(shown, request, running.told_seed(), runner)
+            else:
+                subgroup = request.subgroup
+                is_read_anyway = subgroup is None or is_feature_or_label(model.training.schema, subgroup)
+                blocks = model.queries(test, reading, subgroup=None if is_read_anyway else subgroup)
+                assessment = assess_on_table(shown, name, blocks, request, runner)
+            parts = _parts(assessment, facts, runner)
+            commands.append(report_command(assessment, file_name, reading.chosen() | request.chosen()))
+            public = [assessment.subgroups.column, *assessment.subgroups.names] if assessment.subgroups else ()
+        doubts = review(shown, workers)
 
     loader = PackageLoader("knnbayes.plots")
     # The page is rendered once, so optimising its templates costs more than it saves.
@@ -96,38 +102,60 @@ def _page(assessment: Assessment, test_reading: dict[str, Any], findings: list[F
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, optimized=False
     )
     templates.filters |= {"counted": counted, "number": _number, "percent": _percent, "score": _score}
-    templates.filters |= {"rough": partial(_score, decimals=2), "cell_of": _cell_of, "with_flags": with_flags}
-    cautions = cautions_for(assessment)
-    shown = {*cautions, *(finding.message for finding in (assessment.test.findings if assessment.test else ()))}
-    all_warnings = dict.fromkeys(finding.message for finding in findings if finding.is_warning)
-    return templates.get_template("report.html").render(
-        assessment=assessment,
-        performance=performance,
+    templates.filters |= {"rough": partial(_score, decimals=2), "cell_of": _cell_of}
+    templates.filters["message"] = lambda text: with_flags(text if request.ids else without_cells(text, shown, public))
+    return templates.get_template("one_class.html" if is_one_class else "report.html").render(
+        parts,
+        request=request,
+        doubts=doubts,
         facts=facts,
         classes=model.classes,
+        training=shown.training,
         table=table_facts(model.training),
         file_name=file_name,
-        pictures=pictures,
-        plane=plane,
-        cautions=cautions,
-        warnings=[warning for warning in all_warnings if warning not in shown],
-        confusions=_commonest_mistakes(performance.confusion()),
-        thresholds=_threshold_rates(performance),
-        features=model.training.schema.features,
-        strong_correlation=STRONG_CORRELATION,
-        slight_lead=_SLIGHT_LEAD,
-        felt_shift=_FELT_SHIFT,
-        felt_moves=[move for move in facts["prior_sensitivity"] or () if _is_felt(move)],
-        held_out=held_out_sentences(facts["held_out"]),
-        commands=[fit_command(model, file_name), report_command(assessment, file_name, test_reading)],
+        test_name=name,
+        all_warnings=dict.fromkeys(finding.message for finding in findings if finding.is_warning),
+        commands=commands,
         chosen={"model": model.settings.model, "scale": model.settings.scale} | model.settings.chosen(),
-        description=model.classifier.description(model.diagnostics),
-        references=model.classifier.references(),
-        completions=COMPLETIONS,
         version=__version__,
-        set_level=SET_LEVEL,
-        glaring_odds=GLARING_ODDS,
     )
+
+
+def _one_class_parts(
+    model: Model, test: Data, rate: float, reading: Reading, running: Running, runner: Runner
+) -> dict[str, Any]:
+    if test is not None:
+        return {"rate": rate, "rejections": rejections_on_table(model, test, reading, rate)}
+    seed = running.told_seed()
+    rejections = rejections_on_splits(model.training, [model.settings], Validating(reject=rate), seed, runner)
+    return {"rate": rate, "rejections": rejections, "seed": seed}
+
+
+def _parts(assessment: Assessment, facts: dict[str, Any], runner: Runner) -> dict[str, Any]:
+    model = assessment.model
+    performance = assessment.performance
+    plane = plane_of(model)
+    drawings = _drawings(assessment, plane, facts)
+    drawn = runner.run(_Pictures(tuple(drawings.values())), len(drawings), "Drawing")
+    return {
+        "assessment": assessment,
+        "performance": performance,
+        "pictures": {name: str(outcome["address"]) for name, outcome in zip(drawings, drawn, strict=True)},
+        "plane": plane,
+        "cautions": cautions_for(assessment),
+        "confusions": _commonest_mistakes(performance.confusion()),
+        "thresholds": _threshold_rates(performance),
+        "features": model.training.schema.features,
+        "strong_correlation": STRONG_CORRELATION,
+        "slight_lead": _SLIGHT_LEAD,
+        "felt_shift": _FELT_SHIFT,
+        "felt_moves": [move for move in facts["prior_sensitivity"] or () if _is_felt(move)],
+        "held_out": held_out_sentences(facts["held_out"]),
+        "description": model.classifier.description(model.diagnostics),
+        "references": model.classifier.references(),
+        "completions": COMPLETIONS,
+        "set_level": SET_LEVEL,
+    }
 
 
 def _drawings(assessment: Assessment, plane: Plane, facts: dict[str, Any]) -> dict[str, _Drawing]:
@@ -155,7 +183,7 @@ def _drawings(assessment: Assessment, plane: Plane, facts: dict[str, Any]) -> di
     if (errors := classifier.error_curve()) is not None:
         drawings["errors"] = partial(draw_errors, errors=errors, k=facts["parameters"]["k"]["mean"]), _LOW
     if facts["spectrum"]:
-        drawings["spectrum"] = partial(draw_spectrum, facts=facts), _WIDE
+        drawings["spectrum"] = partial(draw_spectrum, facts=facts, schema=assessment.model.training.schema), _WIDE
     return drawings
 
 
@@ -175,7 +203,12 @@ def _trace_over_density(panel: Any, name: str, draws: np.ndarray) -> None:
 def _threshold_rates(performance: Performance) -> dict[float, dict[str, Estimate]]:
     if (label := performance.curve_class) is None:
         return {}
-    return {least: performance.rates(label, performance.called(least)) for least in _THRESHOLDS}
+    rates = {least: performance.rates(label, performance.called(least)) for least in _THRESHOLDS}
+    for least in _LOW_THRESHOLDS:
+        lower = performance.rates(label, performance.called(least))
+        if rates[min(rates)]["sensitivity"].value < min(lower["sensitivity"].value, _ENOUGH_SENSITIVITY):
+            rates[least] = lower
+    return dict(sorted(rates.items()))
 
 
 def _commonest_mistakes(confusion: Ints) -> list[tuple[int, int, int]]:

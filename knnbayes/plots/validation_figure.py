@@ -85,7 +85,7 @@ def draw_decisions(
 ) -> None:
     """The decision curve: net benefit against the threshold, beside acting on every row and on none."""
     axes = panel.subplots()
-    share = np.mean(performance.truth == performance.positive)
+    share = performance.class_shares[performance.positive]
     # For a rare class, the thresholds that anyone would use lie near its share.
     thresholds = _THRESHOLDS * min(1, 10 * share)
     benefit, _, lower, upper = np.transpose([performance.net_benefit(threshold) for threshold in thresholds])
@@ -114,7 +114,7 @@ def draw_roc(panel: Any, performance: Performance, classes: tuple[str, ...]) -> 
 def draw_precision(panel: Any, performance: Performance, classes: tuple[str, ...]) -> None:
     axes = panel.subplots()
     if performance.curve_class is not None:
-        axes.axhline(np.mean(performance.truth == performance.positive), **_GUIDE)
+        axes.axhline(performance.class_shares[performance.positive], **_GUIDE)
     for label, style in _curve_styles(performance, classes).items():
         sensitivity, _, precision = _corners(performance, label)
         rises = np.diff(sensitivity, prepend=0) > 0

@@ -14,7 +14,12 @@ _SURE = 0.9
 _SHALLOW_SLOPE = 0.8
 _VISIBLE_GAP = 0.01
 """In a probability. A large table can prove a smaller one, which would change nobody's decision."""
-_DIFFERENCES = {"scale": "another scale", "gaps": "far more gaps", "categories": "new categories", "drift": "drift"}
+_DIFFERENCES = {
+    "scale": "another scale",
+    "gaps": "far more missing values",
+    "categories": "new categories",
+    "drift": "drift",
+}
 
 
 def cautions_for(assessment: Assessment) -> list[str]:
@@ -47,14 +52,17 @@ def _test_table(assessment: Assessment) -> Iterator[str]:
         return
     if differences := [finding for finding in test.findings if finding.kind != "overlap"]:
         kinds = "; ".join(f"{_DIFFERENCES[each.kind]} in {listed(each.columns, most=4)}" for each in differences)
-        yield f"The test rows are not like the training rows. They have {kinds}. The details follow below."
+        yield f"The test rows are not like the training rows. The check found {kinds}. The details follow below."
     if test.of_other_classes:
         yield (
             f"{counted(test.of_other_classes, 'test row is', 'test rows are')} of a class that the model has never "
             "seen. It can only get those wrong, and the figures leave them out."
         )
-    if assessment.model.training.schema.group and not assessment.grouped:
-        yield "The training rows come in groups, and the test table names none, so the intervals may be too narrow."
+    if assessment.model.training.groups is not None and not assessment.grouped:
+        yield (
+            f"The training rows come in {assessment.model.training.unit}s, but every test row is taken to be a "
+            "separate case, so the intervals may be too narrow."
+        )
 
 
 def _calibration(assessment: Assessment) -> Iterator[str]:
@@ -63,19 +71,19 @@ def _calibration(assessment: Assessment) -> Iterator[str]:
     sure = stated >= _SURE
     right = performance.design.mean(performance.predicted == performance.truth, sure)
     ratio = performance.observed_over_expected()
-    observed = performance.class_cases[performance.positive]
-    expected = performance.probabilities[:, performance.positive].sum()
-    is_biased = (ratio.lower > 1 or ratio.upper < 1) and abs(observed - expected) > _VISIBLE_GAP * len(stated)
+    observed = performance.class_shares[performance.positive]
+    expected = performance.design.mean(performance.probabilities[:, performance.positive]).value
+    is_biased = (ratio.lower > 1 or ratio.upper < 1) and abs(observed - expected) > _VISIBLE_GAP
     if is_biased:
         name = assessment.model.classes[performance.positive]
         yield (
             f"Its probabilities of {quoted(name)} are too {'low' if observed > expected else 'high'}: "
-            f"they add up to {counted(round(expected), 'row')}, and there are {observed:,}."
+            f"they average {expected:.1%}, and {observed:.1%} of the rows have that class."
         )
-    if sure.any() and right.upper < stated[sure].mean() - _VISIBLE_GAP:
+    if right.upper < (claimed := performance.design.mean(stated, sure).value) - _VISIBLE_GAP:
         yield (
             f"The model is too sure of itself. Where it gave a probability of {_SURE:.0%} or more, it was right only "
-            f"{right.value:.0%} of the time, and claimed {stated[sure].mean():.0%}."
+            f"{right.value:.0%} of the time, and claimed {claimed:.0%}."
         )
     elif (slope := performance.calibration_slope()).upper < 1 and slope.value < _SHALLOW_SLOPE:
         yield f"Its probabilities are too extreme: their calibration slope is {slope.value:.2f}, and should be 1."
@@ -97,18 +105,9 @@ def _classes(assessment: Assessment) -> Iterator[str]:
 
 
 def _sets(assessment: Assessment) -> Iterator[str]:
-    """`--by-class` is advised only where the page's own table shows that it mends the shortfall."""
-    covered, _, _, upper = np.transpose(assessment.sets(by_class=False).coverage)
-    covered_by_class, _, _, upper_by_class = np.transpose(assessment.sets(by_class=True).coverage)
-    if not (short := upper < SET_LEVEL).any():
-        return
-    halfway = (covered + SET_LEVEL) / 2
-    advice = "Calibrating them within each class does not mend that here."
-    if (covered_by_class >= halfway)[short].all() and not (upper_by_class < SET_LEVEL).any():
-        which = "each of them at least" if short.sum() > 1 else "it"
-        advice = f"With `by_class`, they hold {which} {covered_by_class[short].min():.0%} of the time."
-    missed = listed(_class_names(assessment)[short])
-    yield f"Its {SET_LEVEL:.0%} prediction sets miss {missed} more often than they should. {advice}"
+    if (short := np.array([coverage.upper < SET_LEVEL for coverage in assessment.sets.coverage])).any():
+        missed = listed(_class_names(assessment)[short])
+        yield f"Its {SET_LEVEL:.0%} prediction sets contain the class {missed} less than {SET_LEVEL:.0%} of the time."
 
 
 def _subgroups(assessment: Assessment) -> Iterator[str]:
@@ -131,7 +130,9 @@ def _sizes(assessment: Assessment) -> Iterator[str]:
     units = [len(np.unique(performance.design.units[performance.truth == label])) for label in range(len(names))]
     if (few := tested & (np.array(units) < _FEW_UNITS)).any():
         which = "each class" if few.all() else listed(names[few])
-        noun = "groups" if assessment.grouped else "rows"
+        noun = (
+            "rows" if not assessment.grouped else "groups" if assessment.test else f"{assessment.model.training.unit}s"
+        )
         yield f"The figures for {which} rest on fewer than {_FEW_UNITS} {noun}, and are rough."
     if not tested.all():
         yield f"No test row is of {listed(names[~tested])}, so nothing here says how well the model finds those."

@@ -20,8 +20,9 @@ from knnbayes.uncertainty.estimates import Estimate
 Columns = dict[str, Any]
 Figures = dict[str, list[Estimate]]
 """Each figure, by name, for each line of a table."""
-_OWN_FIGURES = ("error", "brier", "log_loss", "auc", "balanced_error", "calibration_error")
+_OWN_FIGURES = ("error", "brier", "log_loss", "auc", "balanced_error", "calibration_error", "average_precision")
 CALIBRATION_FIGURES = ("calibration_slope", "calibration_intercept", "observed_over_expected")
+_LATER_FIGURES = ("average_precision", "sensitivity", "specificity")
 _FIRST_COLUMNS = (
     *("error", "error_se", "brier", "log_loss", "brier_se", "log_loss_se"),
     *("auc", "balanced_error", "calibration_error", "chance_error", "chance_brier", "brier_gap", "brier_gap_se"),
@@ -43,6 +44,8 @@ class Comparison:
     errors_by_k: Floats | None
     first_outcomes: list[Outcome]
     """Of the first model on each split, with what the probe measured."""
+    permutation_p: Floats | None
+    """For each model."""
     subgroups: Subgroups | None = None
     table: LabelledTable | None = None
     """As it was read, with any columns to keep."""
@@ -63,7 +66,8 @@ class Comparison:
         return _figures(self.performances)
 
     def scores(self) -> Columns:
-        return self._name_columns(1) | _score_columns(self.figures)
+        columns = self._name_columns(1) | _score_columns(self.figures)
+        return columns if self.permutation_p is None else columns | {"permutation_p": self.permutation_p}
 
     def subgroup_figures(self) -> tuple[Columns, Figures]:
         """The columns that name each line, and its figures. Guessing and the best model are the subgroup's own."""
@@ -161,16 +165,20 @@ def _figures(models: list[Performance]) -> Figures:
     figures["brier_gap"] = [model.brier_gap(best) for model in models]
     if best.costs is not None:
         figures["cost"] = [model.cost() for model in models]
-    return figures | {name: [getattr(model, name)() for model in models] for name in CALIBRATION_FIGURES}
+    figures |= {name: [getattr(model, name)() for model in models] for name in CALIBRATION_FIGURES}
+    for name in ("sensitivity", "specificity") if best.thresholds is not None else ():
+        figures[name] = [model.by_class[model.positive][name] for model in models]
+    return figures
 
 
 def _score_columns(figures: Figures) -> Columns:
-    """Scripts rely on this order: the scores, their intervals, the figures of calibration, and their intervals."""
-    scores = {name: estimates for name, estimates in figures.items() if name not in CALIBRATION_FIGURES}
-    calibration = {name: figures[name] for name in CALIBRATION_FIGURES}
-    with_errors = _spelt_out(scores, "value", "se")
+    """Scripts rely on this order: the first columns, and then each run of figures followed by their intervals."""
+    with_errors = _spelt_out(figures, "value", "se")
     columns = {name: with_errors[name] for name in _FIRST_COLUMNS}
-    return columns | _spelt_out(scores, "value", "lower", "upper") | _spelt_out(calibration, "value", "lower", "upper")
+    scores = [name for name in figures if name not in CALIBRATION_FIGURES + _LATER_FIGURES]
+    for names in scores, CALIBRATION_FIGURES, _LATER_FIGURES:
+        columns |= _spelt_out({name: figures[name] for name in names if name in figures}, "value", "lower", "upper")
+    return columns
 
 
 def _spelt_out(figures: Figures, *parts: str) -> Columns:

@@ -1,11 +1,13 @@
 """Compare models on the same splits. All preparation is fitted inside each split."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 
+from knnbayes.classifiers.diagnostics import telling
 from knnbayes.classifiers.knn import VoteClassifier
 from knnbayes.classifiers.leave_one_out import shared_lists, vote_without
 from knnbayes.features.dataset import Training
@@ -17,12 +19,15 @@ from knnbayes.options import with_keywords
 from knnbayes.pipeline.fit import check_trainable, checked_settings, fit_rows
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.study_design import study_design
-from knnbayes.requests import Study, Validating
+from knnbayes.pipeline.threshold import threshold_for
+from knnbayes.requests import Study, Thresholding, Validating
 from knnbayes.settings import Settings, TrainingReading
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.comparison import Columns, Comparison
 from knnbayes.studies.fold_warnings import relay_warnings, warn_of_lone_rows, warnings_outcome
-from knnbayes.studies.performance import Performance
+from knnbayes.studies.one_class import rejections_on_splits
+from knnbayes.studies.performance import Performance, performance_of, tested_cases
+from knnbayes.studies.permutation import permuted
 from knnbayes.studies.runner import Runner
 from knnbayes.studies.subgroups import training_subgroups
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -31,7 +36,6 @@ from knnbayes.support.memory import check_memory
 from knnbayes.support.seeds import fresh_seed, stream
 from knnbayes.tables.training import read_training
 from knnbayes.uncertainty.costs import cost_matrix
-from knnbayes.uncertainty.estimates import Design
 
 Probe = Callable[[Model, Ints], Outcome]
 """More to measure on a split, from the first model's fit and the rows that are tested. A frozen dataclass."""
@@ -45,7 +49,10 @@ _FEWEST_UNITS_TO_LEARN_FROM = 10
 
 @dataclass(frozen=True)
 class _Trial:
-    """A task is one model on one split, trained on all the split's training rows or on a sample of them."""
+    """A task is one model on one split, trained on all the split's training rows or on a sample of them.
+
+    After those come the permutations, each of which is one task.
+    """
 
     training: Training
     models: tuple[Settings, ...]
@@ -57,13 +64,22 @@ class _Trial:
     eighths: tuple[int, ...]
     """The sizes of the samples, ending with all eight eighths."""
     probe: Probe | None
+    thresholding: Thresholding
+    costs: Floats | None
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """Tasks are numbered as the cells of an array of this shape."""
         return len(self.eighths), len(self.splits), len(self.models)
 
+    def __len__(self) -> int:
+        return math.prod(self.shape)
+
     def __call__(self, number: int) -> Outcome:
+        if number >= len(self):
+            shuffled = permuted(self.training, stream(self.seed, 4, number - len(self)))
+            trial = replace(self, training=shuffled, k_curve=None, eighths=(8,), thresholding=Thresholding())
+            return {"gains": _gains(trial.performances(list(map(trial, range(len(trial))))))}
         size, split, place = map(int, np.unravel_index(number, self.shape))
         training = self.training
         settings = self.models[place]
@@ -78,12 +94,26 @@ class _Trial:
         else:
             model = fit_rows(training, trained, settings, fresh_seed(stream(self.seed, 1, split)))
             probabilities, diagnostics = model.probabilities(training.values[tested]), model.diagnostics
+            if self.thresholding.has_threshold:
+                threshold, finding = threshold_for(model, self.thresholding)
+                outcome["thresholds"] = np.full(len(probabilities), threshold)
+                diagnostics |= telling(finding)
             if probe:
                 outcome |= probe(model, outcome["rows"])
         outcome |= {"probabilities": probabilities, "method": np.array(diagnostics.method)}
         if self.k_curve and is_whole and place == 0:
             outcome["errors"] = self._errors_by_k(self.k_curve, tested, trained)
         return outcome | warnings_outcome(diagnostics.findings)
+
+    def performances(self, outcomes: list[Outcome]) -> list[Performance]:
+        """Of each model, from the tasks of one size."""
+        count = len(self.models)
+        rows, _, design = tested_cases(self.training, self.splits, outcomes[::count])
+        truth = self.training.labels[rows]
+        return [
+            performance_of(self.training, self.thresholding, truth, outcomes[place::count], design, self.costs)
+            for place in range(count)
+        ]
 
     def _sample(self, available: Flags, eighths: int, split: int) -> Flags:
         """Stratified, in whole groups, and holding every smaller sample of the same split."""
@@ -99,6 +129,11 @@ class _Trial:
         return cast(VoteClassifier, vote.classifier).errors_on(points, self.training.strata[tested])
 
 
+def _gains(models: list[Performance]) -> Floats:
+    """How far each model's Brier score lies below that of guessing."""
+    return np.round([each.guessing().brier_gap(each).value for each in models], 12)
+
+
 def _validate(
     data: Data,
     labels: Any = None,
@@ -109,8 +144,10 @@ def _validate(
     learning_curve: bool = False,
     request: Validating,
     study: Study,
-) -> Comparison:
+) -> Comparison | Columns:
     """Compare models on rows that they have not seen. The result gives each table that `knnbayes crossval` writes.
+
+    With `one_class` there is only one table, and its columns are the result.
 
     data: A table, as for `fit`, or a `Model`, which has its rows and settings.
     labels: Each row's class, or the name of the column that has them.
@@ -120,9 +157,11 @@ def _validate(
     learning_curve: Whether to train on fewer rows as well.
     """
     listed = [models] if isinstance(models, Settings | str) else models or [getattr(data, "settings", Settings())]
-    compared = [checked_settings(each) for each in listed]
-    if len({tuple(map(vars(each).get, TrainingReading.declarations())) for each in compared}) > 1:
-        raise InputError("the models share one table: give them all the same options for reading it")
+    compared = [replace(each, one_class=request.one_class or each.one_class) for each in map(checked_settings, listed)]
+    if len({tuple(map(vars(each).get, [*TrainingReading.declarations(), "one_class"])) for each in compared}) > 1:
+        raise InputError("the models share one table: give them all the same options for reading it, and `one_class`")
+    is_one_class = compared[0].one_class is not None
+    request.check_for(is_one_class)
     table = None
     if isinstance(data, Model):
         if request.keep:
@@ -137,6 +176,8 @@ def _validate(
     seed = study.told_seed()
     with study.workers() as workers:
         runner = Runner(workers, study.checkpoint, study.scheduler)
+        if is_one_class:
+            return rejections_on_splits(training, compared, request, seed, runner)
         comparison = compare_on_splits(training, compared, request, seed, runner, k_curve, learning_curve)
     return replace(comparison, subgroups=subgroups, table=table)
 
@@ -157,7 +198,7 @@ def crossval(
     request: Validating,
     study: Study,
 ) -> Columns:
-    """The columns that `knnbayes crossval` writes, with a row for each model.
+    """The columns that `knnbayes crossval` writes, with a row for each model. With `one_class`, for each class too.
 
     data, labels, models, groups: As for `validate`.
     per_class, per_subgroup, learning_curve: Give that option's table instead. `subgroup` alone implies `per_subgroup`.
@@ -167,6 +208,8 @@ def crossval(
     if sum(map(bool, [per_class, request.subgroup is not None, learning_curve])) > 1:
         raise InputError("crossval returns one table: ask for only one of `per_class`, `subgroup` and `learning_curve`")
     result = _validate(data, labels, models, groups=groups, learning_curve=learning_curve, request=request, study=study)
+    if isinstance(result, dict):
+        return result
     if result.subgroups:
         return result.per_subgroup()
     return result.learning_curve() if learning_curve else result.per_class() if per_class else result.scores()
@@ -182,11 +225,9 @@ def compare_on_splits(
     learning_curve: bool = False,
     probe: Probe | None = None,
 ) -> Comparison:
-    if any(settings.one_class is not None for settings in models):
-        raise InputError("crossval needs class probabilities, and a `one_class` model gives only novelty")
     splits = plan_splits(training, request.folds, request.repeats, request.train_fraction, request.train_size)
     matrix = None if request.costs is None else cost_matrix(request.costs, training.schema)
-    event = positive_class(training, request.positive)
+    positive_class(training, request.positive)  # A wrong name is refused before any work.
     for settings in models:
         check_trainable(training, settings)
     eighths = (*(_smaller_samples(training, models, splits) if learning_curve else ()), 8)
@@ -194,35 +235,28 @@ def compare_on_splits(
     check_memory(32 * cases * training.class_count, f"{cases:,} held-out predictions", "lower `repeats`")
     warn_of_lone_rows(training)
 
-    shared = tuple(shared_lists(training, settings, splits) for settings in models)
+    shared = tuple(None if request.has_threshold else shared_lists(training, settings, splits) for settings in models)
     vote = _k_curve_settings(models) if k_curve else None
-    trial = _Trial(training, tuple(models), splits, seed, vote, shared, eighths, probe)
-    finished = runner.run(trial, int(np.prod(trial.shape)), "Cross-validation")
-    outcomes = np.array(finished).reshape(trial.shape)
+    thresholding = Thresholding(positive=request.positive, threshold=request.threshold, sensitivity=request.sensitivity)
+    trial = _Trial(training, tuple(models), splits, seed, vote, shared, eighths, probe, thresholding, matrix)
+    finished = runner.run(trial, len(trial) + (request.permutations or 0), "Cross-validation")
+    outcomes = np.array(finished[: len(trial)]).reshape(trial.shape)
 
     names = []
     for settings, results in zip(models, outcomes[-1].T.tolist(), strict=True):
         relay_warnings(results, f"{settings.model} fits")
         names.append((settings.model, "+".join(sorted({str(result["method"]) for result in results}))))
     first = outcomes[-1, :, 0].tolist()
-    rows = gathered(first, "rows")
-    split_numbers = np.repeat(np.arange(len(splits)), [len(result["rows"]) for result in first])
-    units = training.units[rows]
-    design = Design(units, split_numbers // splits.folds, crossed=len(splits) > 1, weights=training.weights_of(rows))
-    truth = training.labels[rows]
+    rows, split_numbers, _ = tested_cases(training, splits, first)
     by_size = {
-        round(np.mean([result["trained"] for result in of_size[:, 0]])): [
-            Performance(truth, gathered(results, "probabilities"), design, matrix, event, request.positive is not None)
-            for results in of_size.T
-        ]
+        round(np.mean([result["trained"] for result in of_size[:, 0]])): trial.performances(of_size.ravel().tolist())
         for of_size in outcomes
     }
+    p_values = None
+    if shuffled := [outcome["gains"] for outcome in finished[len(trial) :]]:
+        p_values = (1 + np.sum(shuffled >= _gains(by_size[max(by_size)]), axis=0)) / (1 + len(shuffled))
     errors_by_k = _mean_errors_by_k(first) if k_curve else None
-    return Comparison(training, splits, names, rows, split_numbers, by_size, errors_by_k, first)
-
-
-def gathered(outcomes: Sequence[Outcome], name: str) -> np.ndarray:
-    return np.concatenate([outcome[name] for outcome in outcomes])
+    return Comparison(training, splits, names, rows, split_numbers, by_size, errors_by_k, first, p_values)
 
 
 def _smaller_samples(training: Training, models: list[Settings], splits: Splits) -> list[int]:

@@ -28,4 +28,4 @@ def relay_warnings(outcomes: Sequence[Outcome], subject: str) -> None:
 def warn_of_lone_rows(training: Training) -> None:
     if lone := [name for name, size in zip(training.schema.classes, training.class_sizes, strict=True) if size == 1]:
         found = f"Only one row has the class {listed(lone)}, so the fits that lack that row cannot learn it."
-        tell(warning("lone row", found))
+        tell(warning("lone row", found, remedy="Add rows of that class, or merge it with another."))

@@ -1,13 +1,21 @@
 """How well one model did on cases that it had not seen: its scores with their intervals, and its curves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from knnbayes.features.dataset import Training
+from knnbayes.features.splits import Splits
+from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.results import first_best, losses
+from knnbayes.pipeline.threshold import calls
+from knnbayes.requests import Thresholding
+from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.calibration import Band, Calibration
+from knnbayes.studies.runner import gathered
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.uncertainty.estimates import UNDEFINED, Design, Estimate
 
@@ -45,13 +53,22 @@ class Performance:
     positive: int = 1
     """The class that the calibration slope, its intercept and observed over expected are about."""
     positive_was_named: bool = False
+    thresholds: Floats | None = None
+    """For each case, the probability from which the positive class is predicted."""
 
     def subset(self, chosen: Flags) -> "Performance":
-        design = self.design.subset(chosen)
-        return replace(self, truth=self.truth[chosen], probabilities=self.probabilities[chosen], design=design)
+        return replace(
+            self,
+            truth=self.truth[chosen],
+            probabilities=self.probabilities[chosen],
+            design=self.design.subset(chosen),
+            thresholds=None if self.thresholds is None else self.thresholds[chosen],
+        )
 
     @cached_property
     def predicted(self) -> Ints:
+        if self.thresholds is not None:
+            return calls(self.probabilities, self.positive, self.thresholds)
         return first_best(self.probabilities if self.costs is None else -self.probabilities @ self.costs)
 
     @cached_property
@@ -67,9 +84,14 @@ class Performance:
         return np.bincount(self.truth, self.design.weights, len(self.class_cases)) * 1.0
 
     @property
+    def class_shares(self) -> Floats:
+        return self.class_weights / self.class_weights.sum()
+
+    @property
     def curve_class(self) -> int | None:
-        """The one class that curves and thresholds are about. Of more than two, none is unless it was named."""
-        return self.positive if len(self.class_cases) == 2 or self.positive_was_named else None
+        """The one class that curves and thresholds are about. Of more than two, none is unless it was chosen."""
+        is_chosen = self.positive_was_named or self.thresholds is not None
+        return self.positive if len(self.class_cases) == 2 or is_chosen else None
 
     def error(self) -> Estimate:
         return self.design.mean(self.losses[:, 0])
@@ -109,6 +131,24 @@ class Performance:
         # A unit is all of its own class's positives, and one among the negatives of each other class.
         return self.design.bounded(value, influence, len(tested) / 2 * self._fewest_units())
 
+    def average_precision(self) -> Estimate:
+        """The mean, over the cases of the positive class, of the precision at a threshold of the case's probability.
+
+        A case has influence as a term of that mean, and as a part of the precision at every lower threshold.
+        """
+        members = self.truth == self.positive
+        if not members.any():
+            return UNDEFINED
+        weights = self.design.weights
+        levels = np.unique(-self.probabilities[:, self.positive].round(12), return_inverse=True)[1]
+        called = np.bincount(levels, weights).cumsum()
+        hits = np.bincount(levels, weights * members)
+        precision = hits.cumsum() / called
+        value = float(hits @ precision / hits.sum())
+        gain, loss = np.cumsum([hits[::-1] / called[::-1], (hits * precision / called)[::-1]], axis=1)[:, ::-1]
+        influence = weights * (members * ((precision + gain)[levels] - value) - loss[levels]) / hits.sum()
+        return self.design.bounded(value, influence, self.design.effective_units(members))
+
     def calibration_error(self) -> Estimate:
         """The mean gap between probability and frequency in ten bins. Noise widens every gap, and the interval allows
         for that: its lower end is lowered by the gaps that a perfectly calibrated model would show."""
@@ -147,8 +187,8 @@ class Performance:
         return self.design.mean(gains, low=-harm)
 
     def called(self, threshold: float) -> Flags:
-        """The cases whose probability of the positive class reaches the threshold, or misses it only by rounding."""
-        return self.probabilities[:, self.positive] >= threshold - 1e-12
+        """The cases whose probability of the positive class reaches the threshold."""
+        return calls(self.probabilities, self.positive, threshold) == self.positive
 
     def reliability(self) -> list[Bin]:
         """Neighbouring bins that are too sparse to say anything alone are joined."""
@@ -168,8 +208,8 @@ class Performance:
 
     def guessing(self, shares: Floats | None = None) -> "Performance":
         """Of giving every case these class shares, or else those of the cases."""
-        shares = self.class_weights / self.class_weights.sum() if shares is None else shares
-        return replace(self, probabilities=np.broadcast_to(shares, self.probabilities.shape), costs=None)
+        probabilities = np.broadcast_to(self.class_shares if shares is None else shares, self.probabilities.shape)
+        return replace(self, probabilities=probabilities, costs=None, thresholds=None)
 
     def brier_gap(self, other: "Performance") -> Estimate:
         """How much worse this is than another model on the same cases."""
@@ -223,6 +263,29 @@ class Performance:
         stated = self.probabilities[np.arange(len(claimed)), claimed]
         # Rounding keeps a vote of 3 in 10 in one bin, however its shares were summed.
         return stated, claimed == self.truth, np.searchsorted(np.arange(1, _BINS) / _BINS, stated.round(12))
+
+
+def tested_cases(training: Training, splits: Splits, outcomes: Sequence[Outcome]) -> tuple[Ints, Ints, Design]:
+    """The row and the split of each case, and their design, from an outcome for each split."""
+    rows = gathered(outcomes, "rows")
+    numbers = np.repeat(np.arange(len(splits)), [len(outcome["rows"]) for outcome in outcomes])
+    design = Design(training.units[rows], numbers // splits.folds, len(splits) > 1, training.weights_of(rows))
+    return rows, numbers, design
+
+
+def performance_of(
+    training: Training,
+    request: Thresholding,
+    truth: Ints,
+    outcomes: Sequence[Outcome],
+    design: Design,
+    costs: Floats | None = None,
+) -> Performance:
+    """From the `probabilities` of one model's tasks, and their `thresholds` if they have any."""
+    positive = positive_class(training, request.positive)
+    thresholds = gathered(outcomes, "thresholds") if "thresholds" in outcomes[0] else None
+    is_named = request.positive is not None
+    return Performance(truth, gathered(outcomes, "probabilities"), design, costs, positive, is_named, thresholds)
 
 
 def _area(scores: Floats, members: Flags, weights: Floats) -> tuple[float, Floats]:

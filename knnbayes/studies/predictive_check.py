@@ -63,4 +63,6 @@ def _tell_of_fit(drawn: Floats, observed: Floats, sweeps: int) -> None:
     tell(Finding("predictive check", found))
     if len(drawn) >= 40 and not 0.025 <= share <= 0.975:
         found = "The model seldom draws a labelling that agrees with its neighbours as the observed one does."
-        tell(warning("misfit", found))
+        tell(
+            warning("misfit", found, remedy="Try another `model`, or fit with `intercepts` if the classes are unequal.")
+        )

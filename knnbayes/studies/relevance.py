@@ -4,13 +4,14 @@ A feature that says nothing about the class, or about the other features, has an
 model. So an interval above 0 is evidence that the feature helps.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from knnbayes.features.dataset import Training
 from knnbayes.features.gaps import COMPLETIONS
+from knnbayes.features.splits import deal
 from knnbayes.model import Model
 from knnbayes.pipeline.results import losses
 from knnbayes.store.checkpoint import Outcome
@@ -88,6 +89,15 @@ class Swaps:
     donors: Ints
     """(rows, swaps)."""
 
+    def relevances(self, rises: Floats, design: Design, tested: Ints) -> list[Relevance]:
+        """Largest first, from the (cases, blocks) rises of all the fits together. `design` is that of `tested`."""
+        is_swapped = np.isin(tested, self.rows)
+        labels = self.labels[tested]
+        stands_for = np.bincount(labels) / np.maximum(np.bincount(labels, is_swapped), 1)
+        design = replace(design, weights=design.weights * stands_for[labels]).subset(is_swapped)
+        found = [Relevance(block, design.difference(rise)) for block, rise in zip(self.blocks, rises.T, strict=True)]
+        return sorted(found, key=lambda each: -each.rise.value)
+
     def __call__(self, model: Model, held_out: Ints) -> Outcome:
         """For those of `rows` that this fit has not seen, and each block:
 
@@ -118,19 +128,21 @@ class Swaps:
                 rises[:, place] = np.bincount(changed, after - before[changed], len(rows)) / swaps
         return {"rises": rises}
 
-    def relevances(self, rises: Floats, design: Design) -> list[Relevance]:
-        """Largest first, from the (cases, blocks) rises of all the fits together."""
-        found = [Relevance(block, design.difference(rise)) for block, rise in zip(self.blocks, rises.T, strict=True)]
-        return sorted(found, key=lambda each: -each.rise.value)
-
 
 def plan_swaps(blocks: list[FeatureBlock], values: Floats, labels: Ints, predictions: int, seed: int) -> Swaps:
     """About so many `predictions` are spent: on as many rows as they allow, and then on more swaps for each row."""
     rng = stream(seed, 3)
     each_block = max(predictions // len(blocks), _FEWEST_ROWS)
-    rows = np.sort(rng.permutation(len(labels))[:each_block])
+    rows = balanced_sample(labels, each_block, rng)
     donors = [rng.permutation(len(labels))[rows] for _ in range(min(each_block // len(rows), _MOST_SWAPS))]
     return Swaps(tuple(blocks), values, labels, rows, np.transpose(donors))
+
+
+def balanced_sample(labels: Ints, most: int, rng: np.random.Generator) -> Ints:
+    """Random rows in rising order, as many of each class as of any other until a class has no more."""
+    places = deal(labels, None, rng)
+    sizes = np.bincount(labels)
+    return np.sort(np.argsort(places - (sizes.cumsum() - sizes)[labels], kind="stable")[:most])
 
 
 def completed_once(model: Model, values: Floats) -> Floats:

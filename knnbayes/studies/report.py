@@ -1,7 +1,7 @@
 """The evidence in a report: one model tried on a test table, or else by cross-validation of its whole fit."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,36 +9,32 @@ import numpy as np
 
 from knnbayes.findings import Finding, tell
 from knnbayes.model import Model
-from knnbayes.pipeline.cases import joined, numbered
-from knnbayes.pipeline.drift_check import TableCheck
+from knnbayes.pipeline.comparison import design_of, labelled_block, new_rows
 from knnbayes.pipeline.fit import fit_rows
-from knnbayes.pipeline.positive import positive_class
-from knnbayes.pipeline.results import first_best
 from knnbayes.pipeline.sets import set_members
 from knnbayes.pipeline.study_design import LEAK
+from knnbayes.pipeline.threshold import threshold_for
 from knnbayes.requests import Scoring, Validating
 from knnbayes.settings import Settings
 from knnbayes.store.checkpoint import Outcome
+from knnbayes.studies.anonymity import hidden_levels
 from knnbayes.studies.case_mix import Contrast, contrasts
-from knnbayes.studies.crossval import compare_on_splits, gathered
+from knnbayes.studies.crossval import compare_on_splits
 from knnbayes.studies.effects import Effect, effects
-from knnbayes.studies.performance import Performance
+from knnbayes.studies.performance import Performance, performance_of
 from knnbayes.studies.relevance import Relevance, Swaps, affordable_predictions, feature_blocks, plan_swaps
-from knnbayes.studies.runner import Runner
+from knnbayes.studies.runner import Runner, gathered
 from knnbayes.studies.subgroups import Subgroups, tested_subgroups, training_subgroups
 from knnbayes.support.arrays import Flags, Floats, Ints
-from knnbayes.support.errors import InputError
-from knnbayes.support.messages import quoted
 from knnbayes.tables.queries import NO_LABEL, UNSEEN_CLASS
 from knnbayes.tables.schema import QueryBlock
 from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
 from knnbayes.uncertainty.estimates import Estimate, tested_once
-from knnbayes.uncertainty.per_group import mean_by_unit
 
 SET_LEVEL = 0.95
 """That of `predict --sets`, unless it is told another."""
-GLARING_ODDS = 10
-"""Against a label, and for the likeliest class. Classes that merely overlap seldom reach these."""
+_RARE = 0.2
+"""A class is rare below this part of an equal share, which for two classes is a tenth of the rows."""
 _WORK_ON_SWAPS_IN_FOLDS = 15e8
 _WORK_ON_SWAPS_IN_A_TEST = 3e8
 _WORK_ON_EFFECTS = 1e8
@@ -58,16 +54,6 @@ class TestTable(NamedTuple):
     contrasts: list[Contrast]
 
 
-class Suspect(NamedTuple):
-    """A training row that may be mislabelled, or the first of several in a group."""
-
-    name: str
-    rows: int
-    label: int
-    likeliest: int
-    probabilities: Floats
-
-
 class Sets(NamedTuple):
     """How prediction sets did on the cases of each class."""
 
@@ -84,15 +70,12 @@ class Assessment:
     grouped: bool
     """Whether the independent units are groups."""
     in_sets: Flags
-    """(cases, 2, classes): each case's prediction set, without and with `--by-class`."""
+    """(cases, classes): each case's prediction set."""
     subgroups: Subgroups | None
     """With a code for each case."""
     relevances: list[Relevance]
     swapped_rows: int
     effects: list[Effect]
-    held_out_rows: Ints
-    held_out: Floats
-    """(held-out rows, classes): the best probabilities at hand for training rows, made without their labels."""
     test: TestTable | None = None
     folds: int | None = None
     seed: int | None = None
@@ -107,9 +90,20 @@ class Assessment:
         is_one_class = np.count_nonzero(self.performance.class_cases) == 1
         return self.performance.guessing(self.model.class_shares if is_one_class else None)
 
-    def sets(self, by_class: bool) -> Sets:
+    @cached_property
+    def headline_class(self) -> int | None:
+        """The class that a threshold is for, or else a rare one. The error over all rows says little of either."""
         performance = self.performance
-        members = self.in_sets[:, int(by_class)]
+        shares = np.where(performance.class_cases, performance.class_shares, np.inf)
+        least = _RARE / len(shares)
+        if shares[performance.positive] < (least if performance.thresholds is None else np.inf):
+            return performance.positive
+        return int(shares.argmin()) if shares.min() < least else None
+
+    @cached_property
+    def sets(self) -> Sets:
+        performance = self.performance
+        members = self.in_sets
         covered = members[np.arange(len(members)), performance.truth]
         sizes = members.sum(axis=1)
         classes: list[Flags] = [performance.truth == label for label in range(len(performance.class_cases))]
@@ -125,28 +119,6 @@ class Assessment:
         _, names, codes = self.subgroups
         return {names[code]: self.performance.subset(codes == code) for code in np.unique(codes)}
 
-    def suspects(self, most: int) -> list[Suspect]:
-        """Least believable first. The rows of a group that share a label are judged together, by their mean."""
-        training = self.model.training
-        in_file = np.argsort(training.row_numbers[self.held_out_rows])
-        rows = self.held_out_rows[in_file]
-        unit_and_label = training.units[rows] * training.class_count + training.labels[rows]
-        _, firsts, owners, sizes = np.unique(unit_and_label, return_index=True, return_inverse=True, return_counts=True)
-        means = mean_by_unit(self.held_out[in_file], owners)
-        labels = training.labels[rows[firsts]]
-        odds = means[np.arange(len(labels)), labels] / means.max(axis=1)
-        suspected = np.argsort(odds, kind="stable")[: min(np.count_nonzero(odds < 1), most)]
-        names = training.row_names(rows[firsts[suspected]])
-        return list(
-            map(Suspect, names, sizes[suspected], labels[suspected], first_best(means[suspected]), means[suspected])
-        )
-
-    def glaring_labels(self) -> tuple[int, float]:
-        """How many labels face glaring odds, and how many would if every label and probability were right."""
-        glaring = GLARING_ODDS * self.held_out < self.held_out.max(axis=1, keepdims=True)
-        labels = self.model.training.labels[self.held_out_rows]
-        return int(glaring[np.arange(len(labels)), labels].sum()), float(self.held_out[glaring].sum())
-
 
 def assess_by_crossval(model: Model, request: Scoring, seed: int, runner: Runner) -> Assessment:
     training = model.training
@@ -155,13 +127,14 @@ def assess_by_crossval(model: Model, request: Scoring, seed: int, runner: Runner
     probe = _FoldProbe(swaps, model.held_out)
     simple = _logistic(model.settings)
     compared = [model.settings, simple] if simple else [model.settings]
-    comparison = compare_on_splits(training, compared, Validating(positive=request.positive), seed, runner, probe=probe)
+    study = Validating(positive=request.positive, threshold=request.threshold, sensitivity=request.sensitivity)
+    comparison = compare_on_splits(training, compared, study, seed, runner, probe=probe)
 
     performance = comparison.performances[0]
     rows = comparison.rows
     outcomes = comparison.first_outcomes
-    swapped = np.isin(rows, swaps.rows)
-    relevances = swaps.relevances(gathered(outcomes, "rises"), performance.design.subset(swapped))
+    rises = gathered(outcomes, "rises")
+    relevances = swaps.relevances(rises, performance.design, rows)
     return Assessment(
         model=model,
         performance=performance,
@@ -170,10 +143,8 @@ def assess_by_crossval(model: Model, request: Scoring, seed: int, runner: Runner
         in_sets=gathered(outcomes, "sets"),
         subgroups=subgroups and subgroups._replace(codes=subgroups.codes[rows]),
         relevances=relevances,
-        swapped_rows=len(swaps.rows),
+        swapped_rows=len(rises),
         effects=_effects(model, relevances, rows, performance, runner),
-        held_out_rows=rows,
-        held_out=performance.probabilities,
         folds=comparison.splits.folds,
         seed=seed,
     )
@@ -182,23 +153,17 @@ def assess_by_crossval(model: Model, request: Scoring, seed: int, runner: Runner
 def assess_on_table(
     model: Model, name: str, blocks: Iterable[QueryBlock], request: Scoring, runner: Runner
 ) -> Assessment:
-    positive = request.positive
     subgroup = request.subgroup
     training = model.training
-    event = positive_class(training, positive)
-    block = joined(blocks, 100 * training.class_count, "a report", "test on fewer rows")
-    if block.labels is None:
-        raise InputError(f"`test` needs each row's class, and {name} has no column {quoted(training.schema.label)}")
-    check = TableCheck(model, [block])
-    is_new = check.familiarity(block) < check.least_known()
+    block = labelled_block(model, blocks)
+    assert block.labels is not None
+    is_new, findings = new_rows(model, block)
     scored = (block.labels >= 0) & is_new
-    units = (numbered(block.groups) if block.groups else np.arange(len(scored)))[scored]
-    if len(np.unique(units)) < 2:
-        noun = "groups" if block.groups else "rows"
-        raise InputError(f"{name} needs at least two {noun} that training did not have, of classes that it had")
+    design = design_of(block, scored)
     subgroups = None if subgroup is None else tested_subgroups(training.schema, subgroup, block)
-
-    findings = check.findings()
+    if subgroups and block.subgroup and not request.ids:
+        is_name = block.subgroup in (block.ids, block.groups)
+        subgroups = subgroups._replace(names=hidden_levels(subgroup, subgroups.names, len(scored), is_name))
     tell(*findings)
 
     values = block.values[scored]
@@ -210,16 +175,19 @@ def assess_on_table(
     task = _TestRows(model, logistic, swaps, parts, model.seed)
     outcomes = runner.run(task, parts, "Test rows")
 
-    design = tested_once(units, None if block.weights is None else block.weights[scored])
-    performance = Performance(truth, gathered(outcomes, "probabilities"), design, None, event, positive is not None)
-    relevances = swaps.relevances(gathered(outcomes, "rises"), design.subset(swaps.rows))
-    rows = model.scored.rows
-    held_out = replace(
-        performance,
-        truth=training.labels[rows],
-        probabilities=model.scored.probabilities,
-        design=tested_once(training.units[rows], training.weights_of(rows)),
-    )
+    def scored_by(fitted: Model, key: str) -> Performance:
+        outcome = {"probabilities": gathered(outcomes, key)}
+        if request.has_threshold:
+            threshold, finding = threshold_for(fitted, request)
+            outcome["thresholds"] = np.full(len(truth), threshold)
+            tell(*[finding] * (fitted is model))
+        return performance_of(training, request, truth, [outcome], design)
+
+    performance = scored_by(model, "probabilities")
+    relevances = swaps.relevances(gathered(outcomes, "rises"), design, np.arange(len(truth)))
+    cases = model.held_out
+    own = {"probabilities": cases.probabilities}
+    held_out = performance_of(training, request, cases.labels, [own], tested_once(cases.units, cases.weights))
     test = TestTable(
         name=name,
         unlabelled=int(np.sum(block.labels == NO_LABEL)),
@@ -230,15 +198,13 @@ def assess_on_table(
     return Assessment(
         model=model,
         performance=performance,
-        logistic=replace(performance, probabilities=gathered(outcomes, "logistic")) if logistic else None,
+        logistic=scored_by(logistic, "logistic") if logistic else None,
         grouped=bool(block.groups),
         in_sets=gathered(outcomes, "sets"),
         subgroups=subgroups and subgroups._replace(codes=subgroups.codes[scored]),
         relevances=relevances,
         swapped_rows=len(swaps.rows),
-        effects=_effects(model, relevances, rows, held_out, runner),
-        held_out_rows=rows,
-        held_out=held_out.probabilities,
+        effects=_effects(model, relevances, model.scored.rows, held_out, runner),
         test=test,
     )
 
@@ -290,8 +256,7 @@ class _TestRows:
 
 def _sets(model: Model, held_out: HeldOut, values: Floats, probabilities: Floats) -> Flags:
     """As `Assessment.in_sets`, by the rule of `predict --sets`."""
-    thresholds = [set_thresholds(held_out, SET_LEVEL, by_class) for by_class in (False, True)]
-    return set_members(model, values, probabilities, np.array(thresholds)).swapaxes(0, 1)
+    return set_members(model, values, probabilities, set_thresholds(held_out, SET_LEVEL))
 
 
 def _logistic(settings: Settings) -> Settings | None:

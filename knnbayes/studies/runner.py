@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from knnbayes.findings import Finding, tell, warning
 from knnbayes.store.checkpoint import Outcome, open_checkpoint
 from knnbayes.support.errors import InputError, import_extra
@@ -58,6 +60,10 @@ class Runner:
         return [outcomes[number] for number in range(count)]
 
 
+def gathered(outcomes: Sequence[Outcome], name: str) -> np.ndarray:
+    return np.concatenate([outcome[name] for outcome in outcomes])
+
+
 def on_cluster(
     task: Callable[[int], Any], numbers: Sequence[int], address: str
 ) -> Generator[tuple[int, Any], None, None]:
@@ -70,7 +76,8 @@ def on_cluster(
             raise InputError(f"no Dask scheduler answers at `scheduler={address}`: {error}") from error
         try:
             if not client.nthreads():
-                tell(warning("no workers", f"The scheduler at {address} has no workers yet. Waiting for some."))
+                found = f"The scheduler at {address} has no workers yet."
+                tell(warning("no workers", found, "The study waits for one.", "Start one with dask worker."))
             # The data travel once, as the result of a task: unlike scattered data, that survives a worker's death.
             shipped = client.submit(_identity, _VersionedTask(task, __version__), pure=False)
             futures = [client.submit(_run, shipped, number, pure=False, priority=-number) for number in numbers]

@@ -10,9 +10,10 @@ from knnbayes.findings import Finding, tell
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import quoted
+from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates
 from knnbayes.tables.columns.numbers import Gaps, any_number
 from knnbayes.tables.files.frames import given_column
-from knnbayes.tables.grid import Grid, Origin
+from knnbayes.tables.grid import Grid, Locator, Origin
 from knnbayes.tables.schema import Feature, LabelledTable, QueryBlock, Schema
 
 _MISSING = "(missing)"
@@ -24,7 +25,7 @@ _MOST_SUBGROUPS = 200
 
 class Subgroups(NamedTuple):
     column: str
-    names: list[str]
+    names: Sequence[str]
     codes: Ints
     """Each row's place in `names`."""
 
@@ -78,6 +79,10 @@ def of_cells(column: str, cells: Sequence[str], schema: Schema) -> Subgroups:
     gaps = Gaps(schema.gap_spellings)
     texts = sorted({cell.strip() for cell in cells})
     numbers = {text: any_number(text) for text in texts if text not in gaps}
+    if None in numbers.values() and are_dates(numbers):
+        rows = Locator(Grid(Origin("`subgroup`"), (column,), iter(())), np.arange(len(cells)) + 1, [0])
+        days = read_dates([cell.strip() for cell in cells], day_comes_first(numbers), gaps, rows)
+        return _of_numbers(Feature(column, is_date=True), days)
     if None in numbers.values():
         return _of_levels(column, list(numbers), cells)
     if len(numbers) <= _MOST_NUMBERS or column == schema.group:
