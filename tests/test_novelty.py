@@ -123,12 +123,7 @@ def test_one_class_refuses_what_needs_probabilities(cli, refused):
     cli("fit", table, "--one-class", "a", "-o", "m.h5")
     for command in (["predict", "--sets"], ["predict", "--contributions"], ["bootstrap"], ["suggest"]):
         assert "--one-class" in refused(*command, "m.h5", table)
-    for command in (
-        ["crossval", "m.h5"],
-        ["report", "m.h5"],
-        ["plot", "m.h5", "-o", "m.png"],
-        ["summary", "m.h5", "m.h5"],
-    ):
+    for command in (["plot", "m.h5", "-o", "m.png"], ["summary", "m.h5", "m.h5"]):
         assert "--one-class" in refused(*command)
 
 

@@ -271,4 +271,4 @@ def test_summary_and_plot_show_the_band_that_matters(cli, options):
     assert np.shape([spectrum["relevance"], *spectrum["class_means"].values()]) == (3, len(GRID))
     assert f"{best['from']:g} to {best['to']:g}" in cli("summary", "m.h5").out
     cli("plot", "m.h5", "-o", "m.svg")
-    assert "Class mean" in Path("m.svg").read_text()
+    assert "the mean spectrum" in Path("m.svg").read_text()

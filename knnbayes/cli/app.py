@@ -144,7 +144,7 @@ def _root(
 
 _add(app, fit.fit, fit.EXAMPLES, Settings)
 _add(app, predict.predict, predict.EXAMPLES, Predicting, Querying)
-_add(app, summary.summary, summary.EXAMPLES)
+_add(app, summary.summary, summary.EXAMPLES, Reading)
 _add(app, plot.plot, plot.EXAMPLES, Level)
 _add(app, crossval.crossval, crossval.EXAMPLES, Validating, Fitting, TrainingReading, Study)
 _add(app, report.report, report.EXAMPLES, Scoring, Reading)

@@ -20,6 +20,7 @@ from knnbayes.pipeline.rejections import Rejections
 from knnbayes.pipeline.results import Contributions, Prediction, first_best, plain_prediction
 from knnbayes.pipeline.scorecard import Scorecard
 from knnbayes.pipeline.sets import set_members, weak_sets
+from knnbayes.pipeline.threshold import calls, threshold_for
 from knnbayes.requests import Predicting, Running
 from knnbayes.settings import check_posterior
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -36,7 +37,10 @@ from knnbayes.version import __version__
 
 _ROWS_AT_ONCE = 4_096
 _DRAWN_CELLS_AT_ONCE = 1_000
-_NEED_SEVERAL_CLASSES = ("interval", "sets", "explain", "costs", "prevalence", "joint", "contributions")
+_NEED_SEVERAL_CLASSES = (
+    *("interval", "sets", "explain", "costs", "prevalence", "joint", "contributions"),
+    *("threshold", "sensitivity"),
+)
 _POSTERIOR_CAVEAT = warning(
     "posterior interval",
     "Posterior intervals show only the uncertainty in the model's parameters. They leave out the sampling noise in the "
@@ -111,8 +115,8 @@ class Answers:
         self._seed = seed
         self._costs = None if request.costs is None else cost_matrix(request.costs, training.schema)
         self._positive = None if request.positive is None else positive_class(training, request.positive)
-        if request.positive is not None and not request.contributions:
-            tell(warning("idle options", "`positive` will have no effect without `contributions`."))
+        if request.positive is not None and not (request.contributions or request.has_threshold):
+            tell(warning("idle options", "`positive` has no effect without `contributions` or a `threshold`."))
         self._interval_model = self._fit_interval_model(request.interval) if request.interval else None
         self._pool = self._fit_pool() if request.per_group else None
         self._shares: Floats | None = None
@@ -121,6 +125,7 @@ class Answers:
         if request.prevalence and request.prevalence != "estimate":
             self._shares = given_shares(request.prevalence, training.schema, model.class_shares)
         self._thresholds: dict[int, Floats] = {}
+        self._call_thresholds: dict[int, float] = {}
         if request.contributions:
             self._attribution = model.once("attribution", lambda: Attribution(model))
             tell(Finding("contributions", self._attribution.note))
@@ -140,7 +145,7 @@ class Answers:
         extras: dict[str, Any] = {"prevalence": self._estimated, "groups": block.groups if self._pool else None}
         if request.sets:
             extras["sets"] = self._sets(cases, probabilities) & ~(is_far & has_no_call)[:, None]
-        decisions = first_best(probabilities)
+        decisions = self._calls(cases, probabilities) if request.has_threshold else first_best(probabilities)
         if self._costs is not None:
             expected = probabilities @ self._costs
             decisions = first_best(-expected)
@@ -270,11 +275,22 @@ class Answers:
                 tell(*weak_sets(self._model, self._thresholds[size], request.level))
         return self._thresholds[size]
 
+    def _calls(self, cases: Cases, probabilities: Floats) -> Ints:
+        """Groups of each size have their own threshold."""
+        request = self._request
+        sizes = np.minimum(cases.sizes, self._model.rows.largest_group()).tolist()
+        for size in sorted({*sizes} - {*self._call_thresholds}):
+            held_out = self._held_out_cases(size) if request.sensitivity else None
+            self._call_thresholds[size], finding = threshold_for(self._model, request, held_out)
+            tell(*[finding] * (len(self._call_thresholds) == 1))
+        thresholds = np.array([self._call_thresholds[size] for size in sizes])
+        return calls(probabilities, positive_class(self._model.training, request.positive), thresholds)
+
     def _contributions(self, values: Floats, probabilities: Floats, decisions: Ints) -> Contributions:
         explained = decisions if self._positive is None else np.full(len(values), self._positive)
 
         def function(hybrids: Floats) -> Floats:
-            return self._shifted(self._model.probabilities(hybrids))
+            return self._shifted(self._attribution.probabilities(hybrids))
 
         baseline, shares = self._attribution.explain(values, probabilities, explained, function, self._workers)
         return Contributions(

@@ -86,6 +86,8 @@ class Screen:
         self._is_learned = model.settings.metric == "learned" or model.settings.kind.learns_features
         self._names = model.classes
         self._scales = self._class_scales(workers) if self._is_by_class(workers) else [self._scale(None, workers)]
+        if len(model.used) < len(model.training.labels):
+            return  # The folds of a study have nothing to tell.
         self._note_samples()
         if (
             request.reject
