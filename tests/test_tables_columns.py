@@ -1,15 +1,12 @@
-"""Columns and cells that are not what they seem: ticks, serial numbers, dates, limits, codes for a gap and groups."""
+"""Columns and cells that are not what they seem: ticks, serial numbers, dates, limits and groups."""
 
 import re
 import time
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from knnbayes.tables import grid
-from knnbayes.tables.columns.numbers import plausible_range
 from knnbayes.tables.columns.roles import is_serial
 from tests.support import write_table
 from tests.test_tables_support import CASES, CLEAN, case, files_fixture, names, refusal, with_first_column  # noqa: F401
@@ -20,7 +17,7 @@ def error_of(cli, table, *options):
 
 
 def test_a_column_of_ticks_keeps_what_it_says(cli):
-    assert error_of(cli, CASES / "ticked.csv") == 0
+    assert error_of(cli, CASES / "ticked.csv", "--categorical", "smoker") == 0
 
 
 @pytest.mark.parametrize("missing", ["impute", "drop", "error"])
@@ -60,7 +57,7 @@ SERIALS = {
 @pytest.mark.parametrize("cells", SERIALS.values(), ids=SERIALS)
 def test_serial_numbers_are_left_out(files, cells):
     content = with_first_column("accession", cells)
-    assert names(files.train(content)) == ["x"] and re.search("'accession'.* serial numbers.*`numeric`", files.warnings)
+    assert names(files.train(content)) == ["x"] and re.search("serial numbers: 'accession'.*`numeric`", files.notes)
     assert names(files.train(content, numeric=("accession",))) == ["accession", "x"] and not files.warnings
     assert names(files.train(content, drop=("x",))) == ["accession"]
 
@@ -72,13 +69,12 @@ def test_whole_measurements_are_seldom_taken_for_serial_numbers():
 
 
 def test_dates_are_a_feature_on_request(cli):
-    assert "--numeric" in cli("fit", CASES / "dates.csv", "--model", "knn").err
     assert error_of(cli, CASES / "dates.csv", "--numeric", "day") <= 0.1
 
 
 def test_repeated_dates_do_not_become_categories(files):
     content = with_first_column("day", [f"2024-{1 + n % 12:02}-{1 + n % 5:02}" for n in range(180)])
-    assert names(files.train(content)) == ["x"] and "`numeric`" in files.warnings
+    assert names(files.train(content)) == ["x"] and list(files.train(content).dates) == ["day"]
     assert len(files.train(content, categorical=("day",)).schema.features[0].categories) == 60
 
 
@@ -91,6 +87,7 @@ def test_repeated_dates_do_not_become_categories(files):
         ("02/01/1970", "31/01/1970 12:00"),
         ("1/2/1970", "1/31/1970 12:00 PM"),
         ("2.1.1970", "31.01.1970 12:00"),
+        ("1.2.1970", "01.31.1970 12:00"),
         ("2 Jan 1970", "31-Jan-1970 12:00"),
         ('"January 2, 1970"', "Jan 31 1970 12:00"),
     ],
@@ -138,9 +135,8 @@ def test_time_zones_are_offsets_or_refused(files):
 def test_years_of_two_digits_have_a_fixed_century(files):
     days = files.train(case("date_twodigit.csv"), numeric=("when",)).values[:3, 1]
     assert days.astype("datetime64[D]").astype(str).tolist() == ["1975-01-31", "1976-01-31", "1960-01-31"]
-    assert "1950 to 2049, so '31/01/75' is 1975-01-31" in files.warnings
-    days = files.train(with_first_column("day", ["5-Mar-49", "05MAR50"]), numeric=("day",)).values[:, 0]
-    assert days.astype("datetime64[D]").astype(str).tolist() == ["2049-03-05", "1950-03-05"]
+    days = files.train(with_first_column("day", ["5-Mar-29", "05MAR50"]), numeric=("day",)).values[:, 0]
+    assert days.astype("datetime64[D]").astype(str).tolist() == ["2029-03-05", "1950-03-05"]
 
 
 def test_the_model_file_remembers_the_order_of_day_and_month(cli):
@@ -156,6 +152,8 @@ def test_the_model_file_remembers_the_order_of_day_and_month(cli):
         (["01/02/2024", "03/02/2024"], "line 2, column 'day': '01/02/2024' may begin with the day or the month"),
         (["13/02/2024", "02/13/2024"], "line 3, column 'day': '02/13/2024' has its day second"),
         (["2024-01-01", "2024-01-02", "2024-02-30"], "line 4, column 'day': '2024-02-30' is not a date"),
+        (["01.02.2024", "03.02.2024"], "line 2, column 'day': '01.02.2024' may begin with the day or the month"),
+        (["25/06/65", "25/06/45"], "line 3, column 'day': '25/06/45' has a year of two digits"),
         (["low", "high", "low"], "line 2, column 'day': 'low' is not a number"),
     ],
 )
@@ -164,7 +162,7 @@ def test_what_numeric_cannot_read_is_refused(files, cells, cause):
 
 
 def test_categories_and_labels_are_found_in_another_spelling(cli):
-    cli("fit", CASES / "true_false.csv", "--model", "knn", "-o", "m.h5")
+    cli("fit", CASES / "true_false.csv", "--categorical", "member", "--model", "knn", "-o", "m.h5")
     result = cli("predict", "m.h5", CASES / "true_false_excel.csv")
     assert "'TRUE' as 'True'" in result.err and "error 0.0000" in result.err and "never saw" not in result.err
 
@@ -174,35 +172,6 @@ def test_a_respelt_text_must_match_exactly_one(files):
     block = files.query("c,class\nmale,<=50K.\nM ale!,> 50k\nHID,>50K\nhid,>50\n", trained_on)
     assert (block.values[:, 0].tolist(), block.labels.tolist()) == ([0, 0, -1, 2], [0, 1, 1, -2])
     assert "1 row: 'HID' (line 4)" in files.warnings
-
-
-def test_a_code_for_a_gap_is_named_and_then_remembered(cli):
-    table = CASES / "code_for_missing.csv"
-    warning = (
-        "line 7, column 'x2', -9999 is far outside the rest of its column. "
-        "It is read as a number. If it stands for a gap, give --na -9999"
-    )
-    assert warning in cli("fit", table, "--model", "knn", "-o", "m.h5").err
-    assert warning in cli("predict", "m.h5", table).err
-    assert "1 missing value" in cli("predict", "m.h5", table, "--na", "-9999").err
-    assert "Warning" not in cli("fit", table, "--model", "knn", "--na", "-9999", "-o", "m.h5").err
-    assert "1 missing value" in cli("predict", "m.h5", table).err
-    assert error_of(cli, table, "--na", "-9999") < 0.2
-
-
-@given(st.integers(0, 2**32), st.integers(1, 40), st.sampled_from([-9999, 999, 1e30]), st.sampled_from([0, 2]))
-def test_a_code_is_wild_however_often_it_occurs_and_normal_values_are_not(seed, count, code, decimals):
-    ordinary = np.random.default_rng(seed).normal(50, 10, 100).round(decimals)
-    values = np.append(ordinary, [code] * count)
-    low, high = plausible_range(values)
-    assert ((values < low) | (values > high)).tolist() == [False] * 100 + [True] * count
-
-
-def test_a_few_doses_are_not_wild_but_a_code_among_zeros_and_ones_is(files):
-    files.train(with_first_column("dose", [0, 1, 100] * 6))
-    assert not files.warnings
-    files.train(with_first_column("smoker", [0, 1] * 9 + [99]))
-    assert "line 20, column 'smoker', 99 is far outside" in files.warnings
 
 
 def test_own_spellings_of_a_gap(files):
@@ -216,11 +185,11 @@ def test_own_spellings_of_a_gap(files):
 
 def test_readings_beyond_a_limit(files):
     assert files.train((CASES / "below_limit.csv").read_bytes()).values[:2, 0].tolist() == [0.025, 0.07]
-    assert "half the limit" in files.warnings
+    assert "half the limit" in files.notes
     content = "a;b;class\n<0,5;> 5;p\n≤1;>=7;q\n0,75;2;p\n<0,5;3;q\n"
     for read in (files.train, lambda content: files.query(content, content)):
         assert read(content).values.tolist() == [[0.25, 5], [0.5, 7], [0.75, 2], [0.25, 3]]
-        assert "5 such cells" in files.warnings
+        assert "5 such cells" in files.notes
     assert files.train("<0.5,a\n0.75,b\n2,a\n").values.tolist() == [[0.25], [0.75], [2]]
 
 
@@ -248,22 +217,9 @@ def test_a_group_is_neither_feature_nor_id(files):
     assert "both `label` and `group`" in refusal(files.train, CLEAN, label="class", group="class")
 
 
-@pytest.mark.parametrize(
-    ("name", "cells", "warns"),
-    [
-        ("Patient", [n // 3 for n in range(18)], True),
-        ("id", [n // 2 for n in range(18)], True),
-        ("oil", [f"k{n // 3}" for n in range(36)], True),
-        ("age", [n // 3 for n in range(36)], False),
-        ("colour", ["red", "green", "blue", "white"] * 9, False),
-        ("sample", [f"k{n}" for n in range(36)], False),
-    ],
-)
-def test_a_column_of_subjects_gets_a_warning(files, name, cells, warns):
-    files.train(with_first_column(name, cells))
-    assert ("`group`" in files.warnings) == warns
-    files.train(with_first_column(name, cells), group=name)
-    assert not files.warnings
+def test_a_column_of_subjects_may_mix_numbers_and_words(files):
+    table = files.train(with_first_column("patient", [206, "207a", 208, 209] * 3))
+    assert table.schema.features[0].categories == ("206", "207a", "208", "209")
 
 
 def test_tiny_values_are_standardised_like_any_others(cli):

@@ -32,7 +32,7 @@ from tests.test_tables_support import (  # noqa: F401
 )
 
 
-def save_workbook(path, merged=(), **cells):
+def save_workbook(path, merged=(), has_other=False, **cells):
     workbook = openpyxl.Workbook()
     workbook.active.title = "Flowers"
     for row in ([None, "Flowers"], [], [None, "length", "width", "class"]):
@@ -44,7 +44,7 @@ def save_workbook(path, merged=(), **cells):
     for addresses in merged:
         workbook.active.merge_cells(addresses)
     other = workbook.create_sheet("Other")
-    for row in (["x", "class"], [1.234, "p"], [7, "q"]):
+    for row in (["x", "class"], [1.234, "p"], [7, "q"]) * has_other:
         other.append(row)
     workbook.create_sheet("Notes")["A1"] = "Measured in May"
     workbook.move_sheet("Notes", -2)
@@ -55,19 +55,57 @@ def test_workbook(files):
     save_workbook(files.path)
     table = files.train(None)
     assert_clean(table)
-    assert table.schema.classes == ("0", "1") and "`sheet`" in files.warnings
+    assert table.schema.classes == ("0", "1")
     assert_clean(files.blocks(None, table.schema)[0])
+    assert_clean(files.train(gzip.compress(files.path.read_bytes())))
+    save_workbook(files.path, has_other=True)
+    assert "sheets 'Flowers', 'Other'. Name the one to read with `sheet`" in refusal(files.train, None)
     for sheet in ("other", "3"):
         assert files.train(None, sheet=sheet).values.tolist() == [[1.234], [7]]
     assert "'Flowers', 'Other'" in refusal(files.train, None, sheet="Trees")
-    assert_clean(files.train(gzip.compress(files.path.read_bytes())))
+
+
+def test_an_open_document_sheet(files):
+    rows = "".join(
+        "<table:table-row>"
+        + "".join(
+            f'<table:table-cell office:value-type="string"><text:p>{cell}</text:p></table:table-cell>'
+            for cell in line.split(",")
+        )
+        + "</table:table-row>"
+        for line in CLEAN.splitlines()
+    )
+    with zipfile.ZipFile(files.path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr(
+            "content.xml", f'<office:body><table:table table:name="Flowers">{rows}</table:table></office:body>'
+        )
+    assert_clean(files.train(None))
+
+
+def test_a_formula_that_was_never_calculated_is_refused(files):
+    save_workbook(files.path, C5="=1+2")
+    assert "cell C5 of the sheet 'Flowers' was never calculated" in refusal(files.train, None)
+
+    def save(result):
+        with xlsxwriter.Workbook(files.path) as workbook:
+            sheet = workbook.add_worksheet()
+            for place, row in enumerate([["x", "class"], [1.5, "a"], [2.5, "b"]]):
+                sheet.write_row(place, 0, row)
+            sheet.write_formula("A3", "=1+2", None, result)
+
+    save(0)
+    assert "cell A3" in refusal(files.train, None)
+    save(3)
+    assert files.train(None).values.tolist() == [[1.5], [3]]
 
 
 def test_faults_in_a_workbook(files, monkeypatch):
     save_workbook(files.path, B5="oops")
     assert "row 5, column 'length': 'oops'" in refusal(files.train, None)
     save_workbook(files.path, XFD1000000="stray")
-    assert "delete the rows and columns beyond the table" in refusal(files.train, None)
+    assert "Delete the rows and columns beyond the table" in refusal(files.train, None)
     lower_limit(monkeypatch, "WORKBOOK_BYTES", 1000)
     assert "1,000 bytes once unpacked" in refusal(files.train, None)
 
@@ -76,8 +114,8 @@ def test_error_cells_are_named_as_in_csv(files):
     assert "row 6, column 'bmi': '#NAME?' is not a number" in refusal(files.train, case("error_cells.xlsx"))
     assert np.isnan(files.train(None, na=("#NAME?", "#REF!")).values[4, 1])
     save_workbook(files.path, C6="#N/A", E3="site", E4="u", E5="u", E6="#REF!", E7="u")
-    assert np.isnan(files.train(None).values[2, 1]) and "'site' has a spreadsheet's error" in files.warnings
-    assert files.train(None, sheet="Other").values.tolist() == [[1.234], [7]]
+    assert "row 6, column 'site': '#REF!' is a spreadsheet's error" in refusal(files.train, None)
+    assert np.isnan(files.train(None, na=["#REF!"]).values[2, 1])
 
 
 def test_the_error_of_a_formula_is_named(files):
@@ -100,7 +138,7 @@ def test_a_merged_cell_fills_its_range(files):
 
 
 def test_hidden_rows_are_counted_and_durations_are_days(files):
-    assert len(files.train(case("hidden_rows.xlsx")).labels) == 90 and "30 hidden rows" in files.warnings
+    assert len(files.train(case("hidden_rows.xlsx")).labels) == 90 and "30 hidden rows" in files.notes
     assert files.train(case("xl_duration.xlsx")).values[:5, 1] * 24 == pytest.approx([7, 14, 21, 28, 35])
     save_workbook(files.path, C4=time(6), C5=time(18), C6=timedelta(hours=36))
     assert files.train(None).values[:, 1].tolist() == [0.25, 0.75, 1.5, 2.5]
@@ -138,7 +176,7 @@ def test_limits(files, monkeypatch, name, most):
     lower_limit(monkeypatch, name, most)
     limit = getattr(limits, name)
     message = refusal(files.train, gzip.compress((CLEAN + "\n" * 9).encode()))
-    assert f"more than {most} {limit.unit}: {limit.remedy}" in message
+    assert f"more than {most} {limit.unit}. {limit.remedy}" in message
 
 
 def test_a_table_to_predict_may_have_any_length(files, monkeypatch):
@@ -182,7 +220,7 @@ def test_a_far_value_is_refused_whatever_size_the_sheet_declares(files, size):
     with zipfile.ZipFile(saved) as old, zipfile.ZipFile(files.path, "w") as new:
         for member in old.namelist():
             new.writestr(member, re.sub(rb"<dimension [^>]*>", size, old.read(member)))
-    assert "delete the rows and columns beyond the table" in refusal(files.train, None)
+    assert "Delete the rows and columns beyond the table" in refusal(files.train, None)
 
 
 def test_times_in_nanoseconds_need_no_pandas(tmp_path):

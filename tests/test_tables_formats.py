@@ -54,9 +54,7 @@ WITH_HEADER = {
     "title above spaces": "Flowers of May\n\n" + CLEAN.replace(",", " "),
     "export details": "Instrument,XR 7\nRuns,4\nOperator,Kim\n\n" + CLEAN,
     "group names": "size,size,kind\n" + CLEAN,
-    "units": HEADER + "cm,mm,\n" + ROWS,
-    "units between spaces": (HEADER + "cm,mm\n" + ROWS).replace(",", " "),
-    "dashes for units": HEADER + "-,-,-\n" + ROWS,
+    "qualtrics": HEADER + "How long?,How wide?,Which?\n" + ",".join(['"{""ImportId"":""Q""}"'] * 3) + "\n" + ROWS,
     "sep line": "sep=;\n" + EUROPEAN,
     "comments": "# made by hand, in May, 2024\n" + CLEAN.replace("b\n", "b\n# 1.5,2.5,checked\n"),
     "commented header": "# " + CLEAN,
@@ -87,6 +85,13 @@ def test_a_saved_table_reads_as_the_clean_one(files, content):
     assert_clean(table)
     assert (names(table), table.schema.label, table.schema.classes) == (["length", "width"], "class", ("a", "b"))
     assert_clean(files.query(content))
+
+
+@pytest.mark.parametrize(("units", "separator"), [("cm,mm,\n", ","), ("cm,mm\n", " "), ("-,-,-\n", ",")])
+def test_the_units_of_the_training_table_are_skipped(files, units, separator):
+    content = (HEADER + units + ROWS).replace(",", separator)
+    assert_clean(files.train(content))
+    assert_clean(files.query(content, content))
 
 
 @pytest.mark.parametrize("content", WITHOUT_HEADER.values(), ids=WITHOUT_HEADER)
@@ -151,7 +156,7 @@ def test_other_cells_settle_an_ambiguous_mark(files):
     assert files.train("x;y;class\n1.234;0,5;a\n7;1;b\n").values[0].tolist() == [1234, 0.5]
     assert files.train("x;y;class\n1.234;0.5;a\n7;1;b\n").values[0].tolist() == [1.234, 0.5]
     assert files.train("x\tclass\n1.234\ta\n7\tb\n").values[0, 0] == 1.234
-    assert "`decimal=comma`" in files.warnings
+    assert "`decimal=comma`" in files.notes
 
 
 def test_mixed_marks_are_refused(files):
@@ -210,9 +215,9 @@ def test_details_as_wide_as_the_table_are_skipped(files):
     assert files.train("Runs,4\nx,class\n1.5,0\n2.5,1\n3.5,1\n").values.tolist() == [[1.5], [2.5], [3.5]]
 
 
-def test_a_short_header_above_odd_row_names_gives_a_warning(files):
+def test_a_short_header_above_odd_row_names_is_told(files):
     files.train("x,y,class\n7,5,2,a\n9,5,3,b\n")
-    assert "one name short" in files.warnings
+    assert "one name short" in files.notes
 
 
 def test_a_cell_may_span_lines(files):
@@ -235,9 +240,12 @@ def test_a_cell_may_span_lines(files):
         (CLEAN.replace("4.9", "-1e101"), "line 3, column 'length': -1e+101"),
         ("", "is empty"),
         ("# nothing\n", "is empty"),
-        ('[{"length": 5.1}]', "JSON"),
+        ('[{"length": 5.1}', "not valid JSON"),
+        ('{"length": {"0": 5.1}}', "row 1 of the JSON must be an object with one value for each column"),
+        (each_line('"{line}"'), "quotes around each whole line"),
+        (CLEAN.replace(",a\n", ",é\n").encode() + b"1,2,\xe9\n", "line 6 has a byte that is not utf-8"),
         (b"\x89HDF\r\n\x1a\n" + bytes(100), "HDF5"),
-        (case("stata.dta"), "a Stata file: save the data as CSV"),
+        (case("stata.dta"), "a Stata file. Save the data as CSV"),
         (b"\x72\x02\x01\0\x03\0" + bytes(100), "a Stata file"),
         (b"$FL2@(#) IBM SPSS" + bytes(100), "an SPSS file"),
         (bytes(12) + b"\xc2\xea\x81\x60" + bytes(100), "a SAS file"),

@@ -41,7 +41,7 @@ def test_a_path_a_frame_and_an_arrow_table_give_the_same_table(tmp_path):
     assert (names(expected), expected.schema.id) == (["x", "count", "member", "smoker", "site"], "id")
     for data in (tmp_path / "t.parquet", FRAME, dict(FRAME.items()), pa.table(FRAME), pa.table(FRAME).to_batches()[0]):
         table, (block,) = read_training(data), read_queries(data, expected.schema)
-        assert (replace(table.schema, label_type="str"), table.ids, block.ids) == (
+        assert (replace(table.schema, label_type="str", separator=",", decimal="."), table.ids, block.ids) == (
             expected.schema,
             expected.ids,
             expected.ids,
@@ -101,7 +101,7 @@ def test_masked_cells_are_gaps():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ((POINTS, POINTS[:, 0]), "looks continuous, with 30 different values in 30 rows: pass each row's class"),
+        ((POINTS, POINTS[:, 0]), "looks continuous, with 30 different values in 30 rows. Pass each row's class"),
         ((sparse.csr_array(POINTS), CLASSES), "toarray()"),
         ((POINTS, CLASSES, "dnn"), "Settings(model='dnn')"),
         ((POINTS,), "labels must be"),

@@ -43,18 +43,29 @@ def test_last_rows_that_may_be_data_are_kept(files, content):
 def test_rows_of_statistics_are_skipped_by_name(files):
     table = files.train(case("summary_rows.csv"))
     assert (table.schema.classes, len(table.labels)) == (("ill", "well"), 40)
-    assert "a footer of 2 rows from line 42: 'Mean 11.44 5.08 -0.15', 'SD 1.7" in files.warnings
+    assert "a footer of 2 rows from line 42: 'Mean 11.44 5.08 -0.15', 'SD 1.7" in files.notes
 
 
 @pytest.mark.parametrize("footer", ["AVERAGE,2,\nmin,1,\nMax:,3,\n", "\nStd. Dev.,1,\n", ",Total,\n", "Total,7,all\n"])
 def test_other_rows_of_statistics(files, footer):
     assert_clean(files.train(CLEAN + footer))
-    assert "a footer of" in files.warnings and "It is skipped." in files.warnings
+    assert "a footer of" in files.notes and "It is skipped." in files.notes
 
 
-def test_statistics_named_in_the_last_column_get_a_warning(files):
-    files.train(HEADER + ROWS * 4 + "5.5,2.5,Mean\n0.5,1.5,SD\n")
-    assert "last rows named 'Mean', 'SD' may sum up the table. They are read as data." in files.warnings
+@pytest.mark.parametrize("summary", ["5.5,2.5,Mean\n0.5,1.5,SEM\n", "5.5,2.5,a (mean)\n", "5.5,2.5,TOTAL\n"])
+def test_rows_that_sum_up_each_class_are_refused(files, summary):
+    content = HEADER + (ROWS * 4 + summary) * 2
+    assert "line 18, column 'class': the row named" in refusal(files.train, content)
+    assert len(files.train(content, categorical=["class"]).labels) == content.count("\n") - 1
+
+
+def test_such_rows_are_found_by_their_ids_too(files):
+    ids = [*(f"k{n}" for n in range(9)), "Mean", *(f"m{n}" for n in range(9))]
+    assert "line 11, column 'id': the row named 'Mean'" in refusal(files.train, with_first_column("id", ids))
+
+
+def test_a_class_named_average_is_data(files):
+    assert files.train(HEADER + (ROWS + "1,2,Average\n") * 4).schema.classes == ("Average", "a", "b")
 
 
 @pytest.mark.parametrize("code", [".", ".a", ".Z", "#NULL!", "#REF!"])
@@ -72,16 +83,16 @@ def test_those_codes_are_gaps_among_numbers(files, code):
 def test_several_numbers_in_a_cell_are_no_id(files):
     table = files.train(case("pressure.csv"))
     assert (table.ids, names(table)) == (None, ["age", "bmi"])
-    assert "column 'bp', cells such as '113/83' are not one number" in files.warnings
-    assert "The column is no feature. Split it" in files.warnings
+    assert "several numbers in a cell, as in 120/80: 'bp'. They are left out. Split" in files.warnings
     assert files.train(None, id="bp").ids[0] == "113/83" and not files.warnings
 
 
 @pytest.mark.parametrize("form", ["21:{:02}", "9:{:02}:30 PM", "5.{} ± 0.2", "{}x40 mm"])
 @pytest.mark.parametrize("repeats", [1, 3])
 def test_other_such_cells_get_the_warning(files, form, repeats):
-    files.train(with_first_column("onset", [form.format(number) for number in range(24)] * repeats))
-    assert "column 'onset'" in files.warnings and "are not one number" in files.warnings
+    rows = (f"{number % 5}.5,{form.format(number)},{'ab'[number % 2]}\n" for number in [*range(24)] * repeats)
+    assert names(files.train("x,onset,class\n" + "".join(rows))) == ["x"]
+    assert "several numbers in a cell, as in 120/80: 'onset'" in files.warnings
 
 
 def test_a_few_fractions_are_just_categories(files):
@@ -146,36 +157,57 @@ def test_categorical_is_a_setting(cli):
     assert model.predict({"site": [11]}).probabilities == pytest.approx(model.predict({"site": [29]}).probabilities)
 
 
-def test_serial_numbers_with_a_check_digit_are_named(files):
-    files.train(case("barcode.csv"))
-    assert "looks like an id: 'Sample Bar Code'" in files.warnings and "give it to `id` or `drop`" in files.warnings
+def test_serial_numbers_with_a_check_digit_are_left_out(files):
+    assert "Sample Bar Code" not in names(files.train(case("barcode.csv")))
     rng = np.random.default_rng(0)
-    files.train(with_first_column("tube", 10 * rng.permutation(60) + rng.integers(0, 10, 60)))
-    assert "looks like an id: 'tube'" in files.warnings
+    assert names(files.train(with_first_column("tube", 10 * rng.permutation(60) + rng.integers(0, 10, 60)))) == ["x"]
 
 
 def test_the_counts_of_a_spectrum_are_no_serial_numbers():
     counts = np.random.default_rng(0).normal(5e6, 5e3, (30, 40)).round()
     table = read_training(pd.DataFrame(counts).add_prefix("nm"), labels=list("ab") * 15)
-    assert [finding.kind for finding in table.findings] == ["table"]
+    assert table.values.shape == (30, 40) and not table.findings
 
 
-GAPPY = np.cumsum(np.random.default_rng(0).integers(1, 3000, 60))
-SHUFFLED = np.random.default_rng(0).permutation(GAPPY)
+SHUFFLED = np.random.default_rng(0).permutation(np.cumsum(np.random.default_rng(0).integers(1, 3000, 60)))
 
 
 @pytest.mark.parametrize(
-    ("name", "cells", "warns"),
-    [
-        ("tube", GAPPY, True),
-        ("tube", SHUFFLED + 502_000_000, True),
-        ("Lab no.", SHUFFLED, True),
-        ("mass", SHUFFLED, False),
-    ],
+    ("name", "cells", "is_feature"),
+    [("tube", SHUFFLED + 502_000_000, False), ("barcode", SHUFFLED, False), ("mass", SHUFFLED, True)],
 )
-def test_serial_numbers_with_gaps_are_named(files, name, cells, warns):
-    files.train(with_first_column(name, cells))
-    assert (repr(name) in files.warnings) == warns
+def test_serial_numbers_with_gaps_are_left_out(files, name, cells, is_feature):
+    assert (name in names(files.train(with_first_column(name, cells)))) == is_feature
+
+
+def test_free_text_is_neither_id_nor_feature(files):
+    content = with_first_column("message", [f"the pump in room {n} leaks" for n in range(24)])
+    table = files.train(content)
+    assert (names(table), table.ids) == (["x"], None) and "free text, which is not read: 'message'" in files.warnings
+    assert files.blocks(content, table.schema)[0].ids is None
+    assert (
+        names(files.train(with_first_column("view", ["I do not agree at all", "I agree with all of it"] * 12)))[0]
+        == "view"
+    )
+
+
+@pytest.mark.parametrize(("separator", "quote"), [(",", '"'), (";", "")])
+def test_several_ticks_in_a_cell_are_no_decimal_number(files, separator, quote):
+    def table(cells):
+        return f"ticks{separator}class\n" + "".join(
+            f"{quote}{cell}{quote}{separator}{'ab'[n % 2]}\n" for n, cell in enumerate(cells)
+        )
+
+    content = table(["2,11", "3", "1,6", "6,10", "2,7", "4,12"])
+    assert "line 2, column 'ticks': '2,11' may be a list of choices" in refusal(files.train, content)
+    assert files.train(content, decimal="comma").values[0, 0] == 2.11
+    assert len(files.train(content, categorical=["ticks"]).schema.features[0].categories) == 6
+    for numbers in (
+        ["1,5", "2,5", "3,5", "4,5", "5,5"],
+        ["1,2", "1,3", "1,4", "1,5", "1,6"],
+        ["2,11", "1,6", "6,1", "2,7", "4,9"],
+    ):
+        assert files.train(table(numbers)).values[:, 0].tolist() == [float(each.replace(",", ".")) for each in numbers]
 
 
 def test_gaps_among_categories_count_as_missing_values(files):

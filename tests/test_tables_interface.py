@@ -78,7 +78,6 @@ def test_a_wrong_subgroup_is_refused_by_its_own_name(files):
 
 GAPPY = CLEAN.replace("4.9", "")
 FINDINGS = [
-    ("table", (), CLEAN, {}),
     ("title", (), "Flowers\n\n" + CLEAN, {}),
     ("units_row", (), HEADER + "cm,mm,\n" + ROWS, {}),
     ("two_header_rows", (), "left,left,outcome\nlen,wid,\n" + ROWS, {}),
@@ -86,30 +85,21 @@ FINDINGS = [
     ("header_of_numbers", (), "0,1,2,3\n" + "0.5,0.1,0.7,a\n0.2,0.9,0.3,b\n" * 2, {}),
     ("skipped_lines", (), CLEAN + "# checked\n", {}),
     ("footer", (), CLEAN + "Total,8.5,\n", {}),
-    ("encoding", (), CLEAN.encode("utf-16"), {}),
+    ("encoding", (), CLEAN.replace("a\n", "é\n").encode("cp1252"), {}),
+    ("missing_codes", ("smoker",), with_first_column("smoker", [0, 1] * 9 + [99]), {}),
+    ("lookalikes", ("sex",), with_first_column("sex", "MmFF"), {}),
+    ("merged_spellings", ("class",), CLEAN + "1,2,A\n", {"merge_spellings": True}),
+    ("free_text", ("note",), with_first_column("note", [f"seen on ward {n}" for n in range(12)]), {}),
     ("hidden_rows", (), case("hidden_rows.xlsx"), {}),
-    ("name_or_position", ("1",), "x,1,class\n0.5,7,a\n1.5,3,b\n", {"drop": ["1"]}),
     ("decimal_mark", ("x",), "x\tclass\n1.234\ta\n7\tb\n", {}),
     ("detection_limits", ("length", "width"), CLEAN.replace("4.9,3", "<1,>3"), {}),
-    ("wild_values", ("smoker",), with_first_column("smoker", [0, 1] * 9 + [99]), {}),
     ("missing_values", ("length",), GAPPY, {}),
     ("incomplete_rows", ("length",), GAPPY, {"missing": "drop"}),
     ("missing_categories", ("site",), SITES, {}),
     ("unlabelled_rows", ("class",), SITES, {}),
-    ("label_errors", ("class",), CLEAN + "1,2,#REF!\n", {}),
-    ("label_gaps", ("class",), CLEAN + "1,2,nd\n", {"na": ["nd"]}),
-    ("class_like_gap", ("class",), CLEAN + "1,2,NA\n", {}),
-    ("lookalikes", ("class",), CLEAN + "1,2,A\n", {}),
-    ("summary_rows", ("class",), HEADER + ROWS * 4 + "5.5,2.5,Mean\n", {}),
     ("empty_columns", ("note",), with_first_column("note", ["", "NA", ""]), {}),
     ("serial_numbers", ("tube",), with_first_column("tube", range(100, 140)), {}),
-    ("like_an_id", ("Sample Bar Code",), case("barcode.csv"), {}),
-    ("dates", ("day",), with_first_column("day", ["2024-01-01", "2024-01-02"] * 2), {}),
-    ("short_years", ("when",), case("date_twodigit.csv"), {"numeric": ["when"]}),
-    ("many_categories", ("town",), with_first_column("town", [f"t{n % 40}" for n in range(80)]), {}),
     ("several_numbers", ("bp",), case("pressure.csv"), {}),
-    ("sheet_errors", ("site",), with_first_column("site", ["u", "#REF!", "u", "v"]), {}),
-    ("possible_group", ("Patient",), with_first_column("Patient", [n // 3 for n in range(18)]), {}),
 ]
 
 
@@ -138,7 +128,7 @@ def test_findings_about_a_table_to_predict_name_it(files):
         files.blocks("0.5,u\n1.5,v\n", schema)
     assert [(finding.kind, finding.columns, finding.is_warning) for finding in told] == [
         ("title", (), False),
-        ("detection_limits", ("x",), True),
+        ("detection_limits", ("x",), False),
         ("missing_values", ("x",), False),
         ("empty_rows", (), True),
         ("respelt", ("site",), False),
@@ -154,7 +144,12 @@ def test_the_source_names_only_options_that_exist_and_no_flag():
     source = "".join(path.read_text(encoding="utf-8") for path in Path(tables.__file__).parent.rglob("*.py"))
     code = re.sub(r'(?s)""".*?"""|  # [^\n]*', "", source)
     assert not re.search(r"--[a-z]", source)
-    assert set(re.findall(r"`([a-z_]+)[`=]", code)) <= {*TrainingReading.declarations(), "keep", "subgroup"}
+    assert set(re.findall(r"`([a-z_]+)[`=]", code)) <= {
+        *TrainingReading.declarations(),
+        "keep",
+        "subgroup",
+        "extrapolate",
+    }
 
 
 @pytest.mark.parametrize(

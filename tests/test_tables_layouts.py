@@ -97,6 +97,12 @@ def test_iris_under_an_orange_header(files, flags):
     assert table.values.shape == (150, 4) and len(table.schema.classes) == 3
 
 
+def test_a_declared_category_may_still_turn_out_to_be_a_group(files):
+    content = "type\tlegs\tmass\nd\td\tc\nclass\t\t\na\t2\t0.5\nb\t4\t1.5\n"
+    assert files.train(content).undecided == {"legs", "mass"}
+    assert files.train(content, categorical=["legs"]).undecided == {"mass"}
+
+
 def test_orange_headers_without_a_class(files):
     assert files.query(case("orange_query.tab"), case("orange_train.tab")).values.tolist() == [
         [0.1, 0.2, 1],
@@ -178,17 +184,9 @@ def test_arff_dates_are_read_as_declared(files, pattern, form):
     assert "row 1, column 2" in refusal(files.train, content.replace("yy-MM-dd", "HH:mm"))
 
 
-@pytest.mark.parametrize(
-    ("content", "name"),
-    [
-        (CLEAN.replace(",a\n", ",café\n").encode() + b"1,2,\xe9\n", "cp1252"),
-        (CLEAN.replace(",a\n", ",žąř\n").encode("cp1250"), "cp1252"),
-        (CLEAN.encode("utf-16"), "utf-16"),
-    ],
-)
-def test_any_encoding_but_utf_8_is_named(files, content, name):
-    files.train(content)
-    assert name in files.warnings and "`encoding`" in files.warnings
+def test_the_first_line_that_is_not_utf_8_is_named(files):
+    files.train(CLEAN.replace(",b\n", ",žąř\n").encode("cp1250"))
+    assert "Line 3 is not UTF-8. The file is read as Windows-1252" in files.warnings and "`encoding`" in files.warnings
 
 
 @pytest.mark.parametrize("word", ["Åland", "€", "花", "\x1b[31mred", "a"])

@@ -9,7 +9,7 @@ import pytest
 from knnbayes.tables import grid
 from knnbayes.tables.files import text
 from knnbayes.tables.queries import read_queries
-from tests.test_tables_support import CLEAN, HEADER, ROWS, files_fixture, refusal  # noqa: F401
+from tests.test_tables_support import CLEAN, HEADER, ROWS, files_fixture, refusal, with_first_column  # noqa: F401
 
 WITH_ID = "id,x,note,colour,class\n7,0.5,u,red,a\n8,1.5,u,red,b\n9,2.5,v,blue,b\n"
 
@@ -107,6 +107,87 @@ def test_a_row_of_gaps_keeps_its_place(files):
 
 def test_a_stray_word_is_refused(files):
     assert "line 3, column 'width': 'wide'" in refusal(files.query, "length,width\n1,2\n3,wide\n")
+
+
+WORDS = "id,colour,shape,class\n" + "k,red,flat,a\nm,blue,round,b\n" * 2
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "content", "cause"),
+    [
+        (WORDS, "id,colour,shape\nk,red,flat\nm,red,flat\nn,red\n", "line 4 has 2 fields"),
+        (WORDS, "id,colour,shape\nk,red,flat\nm,red,flat\nn\n", "line 4 has 1 field"),
+        (CLEAN, "id,length,width\nk,refused,pending\nm,1,2\nn,3,4\n", "line 2, column 'length': 'refused'"),
+        (CLEAN, "length,width\nrefused,pending\n1,2\n3,4\n", "line 2, column 'length': 'refused'"),
+        (CLEAN, "length,width\n-,-\n1,2\n3,4\n", "line 2 has only dashes"),
+        (CLEAN, "length,width\n1,2\n3,4\n5,6\npending,\n", "line 5, column 'length': 'pending'"),
+    ],
+)
+def test_a_row_that_could_be_data_is_not_skipped(files, trained_on, content, cause):
+    assert cause in refusal(files.query, content, trained_on)
+
+
+def test_odd_rows_keep_their_places(files):
+    block = files.query("id,length,width\nk,-,-\n# 2,1,2\nn,3,4\np,5,6\n")
+    assert block.ids == ("k", "# 2", "n", "p")
+
+
+ANSWERS = [("Yes", "No"), ("TRUE", "FALSE"), ("1", "0"), ("1.0", "0.0"), ("y", "n")]
+
+
+@pytest.mark.parametrize("trained", ANSWERS)
+@pytest.mark.parametrize("new", ANSWERS)
+def test_yes_true_and_one_match(files, trained, new):
+    def table(yes, no):
+        return f"smoker,class\n{yes},{no}\n{no},{yes}\n{yes},{yes}\n"
+
+    training = files.train(table(*trained))
+    (block,) = files.blocks(table(*new), training.schema)
+    assert (block.values.tolist(), block.labels.tolist()) == ([[1], [0], [1]], [0, 1, 1]) and not files.warnings
+
+
+def test_they_match_within_a_training_column_and_among_ticks(files):
+    table = files.train(with_first_column("smoker", ["Yes", "0", "TRUE", "No", "1", "0"]))
+    assert (table.schema.features[0].categories, table.values[:, 0].tolist()) == (("No", "Yes"), [1, 0] * 3)
+    block = files.query("smoker,x\n1,1\n0,1\nNo,1\n", with_first_column("smoker", ["yes", ""] * 2))
+    assert block.values[:, 0].tolist() == [1, 0, 0]
+
+
+def test_one_is_not_yes_beside_two(files):
+    trained_on = with_first_column("smoker", ["Yes", "No"] * 2)
+    assert "column 'smoker' has '2'" in refusal(files.query, with_first_column("smoker", [1, 2] * 10), trained_on)
+
+
+def test_yes_is_no_measurement(files):
+    assert "'yes' is not a number" in refusal(files.query, "length,width\n1,2\n3,yes\n")
+
+
+def test_a_column_with_no_known_category_is_refused(files):
+    schema = files.train(with_first_column("sex", "MFMF")).schema
+    content = with_first_column("sex", ["male", "female"] * 5)
+    assert "column 'sex' has 'male', 'female', and none of" in refusal(files.blocks, content, schema)
+    assert files.blocks(content, schema, extrapolate=True)[0].values[:, 0].tolist() == [-1] * 10
+    assert files.blocks(content + "F,1,a\n", schema)[0].values[-1, 0] == 0
+    assert files.blocks(with_first_column("sex", "XXX"), schema)[0].values[:, 0].tolist() == [-1] * 3
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-8", "utf-16"])
+@pytest.mark.parametrize("separator", ",;")
+def test_the_encoding_of_training_is_remembered_unless_a_table_shows_another(files, encoding, separator):
+    content = with_first_column("city", ["Москва", "Омск"] * 2)
+    schema = files.train(content.encode("cp1251"), encoding="cp1251").schema
+    (block,) = files.blocks(content.replace(",", separator).encode(encoding), schema)
+    assert block.values[:, 0].tolist() == [0, 1, 0, 1] and not files.warnings
+
+
+def test_so_are_the_separator_and_the_decimal_mark(files):
+    schema = files.train("x:y:class\n0,5:1:a\n1,5:7:b\n", separator=":").schema
+    for content, values in (
+        ("x:y\n1,234:1.234\n", [1.234, 1234]),
+        ("x:y\n0.5:1.234\n", [0.5, 1.234]),
+        ("x,y\n1.234,2\n", [1.234, 2]),
+    ):
+        assert files.blocks(content, schema)[0].values.tolist() == [values]
 
 
 def test_a_header_alone_gives_one_empty_block(files):

@@ -30,8 +30,7 @@ def test_roles_by_name_or_position(files, label):
     table = files.train("Plant kind,code,x,y,z\na,7,1,2,3\nb,9,4,5,6\n", label=label, id="2", drop=("x,5",))
     assert (table.schema.label, table.ids, names(table)) == ("Plant kind", ("7", "9"), ["y"])
     assert table.schema.columns == ("Plant kind", "code", "x", "y", "z")
-    assert "label 'Plant kind' with 2 classes, id 'code', and 1 feature: 'y'" in files.notes
-    assert "left out: 'x', 'z'" in files.notes
+    assert table.schema.ignored == ("x", "z")
 
 
 @pytest.mark.parametrize(
@@ -46,11 +45,6 @@ def test_roles_by_name_or_position(files, label):
 )
 def test_wrong_roles(files, options, cause):
     assert cause in refusal(files.train, CLEAN, **options)
-
-
-def test_the_note_stays_short_for_a_wide_table(files):
-    files.train(",".join(f"nm{n}" for n in range(1000)) + ",class\n" + "0.5," * 1000 + "a\n" + "1.5," * 1000 + "b\n")
-    assert "1,000 features" in files.notes and len(files.notes) < 500
 
 
 @pytest.mark.parametrize(
@@ -126,7 +120,7 @@ def test_dropped_rows_take_their_classes_and_categories_along(files):
 
 def test_a_column_without_values_is_left_out(files):
     assert names(files.train(with_first_column("note", ["", "NA", ""]))) == ["x"]
-    assert "'note'" in files.warnings
+    assert "'note'" in files.notes
 
 
 def test_unlabelled_rows_are_left_out(files):
@@ -138,23 +132,95 @@ def test_unlabelled_rows_are_left_out(files):
 
 
 @pytest.mark.parametrize(
-    ("classes", "warns"),
+    "classes",
     [
-        (("-1", "1"), False),
-        (("2", "10"), False),
-        (("01", "1"), True),
-        (("None", "Some"), False),
-        (("EU", "NA"), True),
-        (("hId", "hid"), True),
-        (("rich", "rich."), True),
-        (("$x$", "=1+1", "[red]x", "a/b"), False),
+        ("-1", "1"),
+        ("2", "10"),
+        ("None", "Some"),
+        ("+", "-"),
+        ("A+", "A-"),
+        ("1-2", "12"),
+        ("<=50K", ">50K"),
+        ("hId", "hid"),
+        ("$x$", "=1+1", "[red]x", "a/b"),
     ],
 )
-def test_labels_are_text_as_typed(files, classes, warns):
+def test_labels_are_text_as_typed(files, classes):
     table = files.train(with_labels(*reversed(classes), *classes))
     assert table.schema.classes == classes
     assert [classes[code] for code in table.labels] == [*reversed(classes), *classes]
-    assert bool(files.warnings) == warns
+    assert not files.warnings
+
+
+@pytest.mark.parametrize(
+    ("usual", "other"),
+    [
+        ("ill", "Ill"),
+        ("1", "1.0"),
+        ("1", "01"),
+        ("rich", "rich."),
+        ("AA", "Aa"),
+        ("non-smoker", "Non smoker"),
+        ("yes", "TRUE"),
+    ],
+)
+def test_spellings_of_one_class_are_refused_or_merged(files, usual, other):
+    labels = [usual, other, usual, "z", "z"]
+    content = with_labels(*labels)
+    message = refusal(files.train, content)
+    assert "`merge_spellings`" in message and "`categorical`" in message
+    table = files.train(content, merge_spellings=True)
+    assert (table.schema.classes, table.labels.tolist()) == ((usual, "z"), [0, 0, 0, 1, 1])
+    assert files.blocks(content, table.schema)[0].labels.tolist() == [0, 0, 0, 1, 1]
+    assert len(files.train(content, categorical=["class"]).schema.classes) == 3
+    assert len(read_training({"x": [0.5, 1, 3, 2, 7]}, labels=labels).schema.classes) == 3
+
+
+@pytest.mark.parametrize("word", ["NA", "NULL", "n/a", "unknown", "Missing", "not known", "-999"])
+def test_a_label_that_may_mean_none_is_refused(files, word):
+    content = with_labels("ill", word, "well", "ill")
+    assert f"give `na={word}`. If it is a class, give the column to `categorical`" in refusal(files.train, content)
+    for spelling in (word, f"class={word}"):
+        table = files.train(content, na=[spelling])
+        assert (table.schema.classes, table.row_numbers.tolist()) == (("ill", "well"), [1, 3, 4])
+        assert files.blocks(content, table.schema)[0].labels.tolist() == [0, -1, 1, 0]
+    assert word in files.train(content, categorical=["class"]).schema.classes
+
+
+def with_last_column(first, last, cells):
+    return f"{first},x,{last}\n" + "".join(f"{'ab'[n % 2]},{n * 7 % 5}.5,{cell}\n" for n, cell in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "cells"),
+    [
+        ("diagnosis", "sex", "FFMMFM"),
+        ("Species", "island", "uuvvuv"),
+        ("kind", "Sampling year", [2021, 2021, 2022] * 2),
+        ("kind", "seen by", ["", "", "Kim", "", "Bo", ""]),
+    ],
+)
+def test_a_doubtful_last_column_is_not_taken_for_the_label(files, first, last, cells):
+    content = with_last_column(first, last, cells)
+    assert f"Use `label` to name the column of classes, such as {first!r}" in refusal(files.train, content)
+    assert files.train(content, label=last).schema.label == last
+    assert files.train(content, label=first).schema.classes == ("a", "b")
+
+
+def test_any_other_last_column_is_the_label(files):
+    assert files.train(with_last_column("sex", "wind", "uuvvuv")).schema.label == "wind"
+    assert files.train(with_last_column("diagnosis", "class", "uuvvuv")).schema.label == "class"
+    assert files.train("x,y,sex\n1.5,2.5,F\n2.5,0.5,M\n1.5,2.5,F\n4.5,0.5,M\n").schema.label == "sex"
+
+
+def test_counts_weights_and_times_are_read(files):
+    content = "smoker,Freq,class\nyes,3,ill\nyes,1,well\nno,0,ill\nno,2,well\n"
+    assert "Give it to `count`" in refusal(files.train, content)
+    assert files.train(content, count="Freq").labels.tolist() == [0, 0, 0, 1, 1, 1]
+    assert files.train(content, weight="Freq").weights.tolist() == [3, 1, 2]
+    assert names(files.train(content, numeric=["Freq"])) == ["smoker", "Freq"]
+    table = files.train(with_first_column("day", ["1970-01-03", "1970-01-02"]), time="day")
+    assert (table.times.tolist(), names(table)) == ([2, 1], ["x"])
 
 
 @pytest.mark.parametrize(

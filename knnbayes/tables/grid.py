@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnbayes.findings import tell, warning
 from knnbayes.support.arrays import Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import listed, quoted
@@ -18,10 +17,6 @@ from knnbayes.tables import limits
 
 LABEL_NAMES = ("class", "label", "target")
 ID_NAMES = frozenset({"id", "rowid", "rowname", "rownames", "unnamed:0", "indexlevel0"})
-TOTALS = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "avg", "median", "count"})
-STATISTICS = TOTALS | {"sd", "std", "stdev", "std dev", "se", "sem", "cv", "n", "min", "max", "minimum", "maximum"}
-STATISTICS |= {"standard deviation", "standard error", "st dev", "stddev", "std error", "variance", "range", "iqr"}
-"""The names of rows that sum up a table. Those not in `TOTALS` may as well name a person or a place."""
 ID_ENDING = re.compile(r"[ _.\-](?i:id)$|[a-z](?:Id|ID)$|^(?i:id)[ _.\-]")
 BLOCK_ROWS = 4096
 BLOCK_CELLS = 500_000
@@ -98,6 +93,8 @@ class Grid:
     declared: Declared = field(default_factory=Declared)
     passed: Mapping[int, Any] = field(default_factory=dict)
     """The columns that a program passed, by index and with their own types. A file has none."""
+    units: tuple[str, ...] = ()
+    """The cells of the header below its first row."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -121,18 +118,13 @@ class Grid:
         wanted = unicodedata.normalize("NFC", str(wanted).strip())
         subject = f"{self.source}: {option} {quoted(wanted)}"
         position = int(wanted) if re.fullmatch(r"[0-9]{1,9}", wanted) else 0
-        is_position = 1 <= position <= len(self.names)
         matches = [index for index, name in enumerate(self.names) if name == wanted]
-        if not matches and is_position:
+        if not matches and 1 <= position <= len(self.names):
             return position - 1
         matches = matches or [index for index, name in enumerate(self.names) if name_key(name) == name_key(wanted)]
         if len(matches) > 1:
-            raise InputError(f"{subject} fits several columns: give its position from 1")
+            raise InputError(f"{subject} fits several columns. Give the column's position, counting from 1")
         if matches:
-            if is_position and matches[0] != position - 1:
-                found = f"{self.source.prefix}{option} {quoted(wanted)} is both a column's name and a position."
-                action = f"It is taken as the name of column {matches[0] + 1}, not a position."
-                tell(warning("name_or_position", found, action, columns=(wanted,)))
             return matches[0]
         if nearest := difflib.get_close_matches(wanted, self.names, n=1):
             raise InputError(f"{subject} is not a column; did you mean {quoted(nearest[0])}?")

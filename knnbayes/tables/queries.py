@@ -13,20 +13,21 @@ from knnbayes.settings import Reading
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import RowTally, counted, listed, quoted
-from knnbayes.tables.columns.categories import UNSEEN, Codebook
+from knnbayes.tables.columns.categories import UNSEEN, Codebook, truth
 from knnbayes.tables.columns.dates import day_comes_first, read_dates
 from knnbayes.tables.columns.matching import match_columns
-from knnbayes.tables.columns.numbers import CellReader, plausible_range
+from knnbayes.tables.columns.missing import NO_LIMITS, are_codes, blanked, codes_finding, column_spellings
+from knnbayes.tables.columns.numbers import CellReader
 from knnbayes.tables.files.frames import check_length, given_column
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
-from knnbayes.tables.grid import Block, Column, Grid, Locator, is_typed, name_key, texts
+from knnbayes.tables.grid import Block, Column, Grid, Locator, cell_text, is_typed, name_key, texts
 from knnbayes.tables.schema import QueryBlock, Schema
 
 NO_LABEL = -1
 UNSEEN_CLASS = -2
-_ROWS_FOR_RANGES = 10_000
-_MOST_WILD_IN_A_SPECTRUM = 0.1
+_ROWS_TO_REFUSE_A_COLUMN = 10
+"""Fewer may all have a new category by chance."""
 
 
 def read_queries(
@@ -37,9 +38,10 @@ def read_queries(
     groups: Any = None,
     keep: Sequence[str] = (),
     subgroup: str | None = None,
-    training_values: Floats | None = None,
+    extrapolate: bool = False,
+    may_refuse: bool = True,
 ) -> Iterator[QueryBlock]:
-    """Every row of a table, in order. A table without rows gives one empty block.
+    """Every row of a table, in order. A table without rows gives one empty block. A block ends where a pipe pauses.
 
     source: A file, `-` for standard input, or a table in memory.
     schema: That of the training table, whose columns are looked for.
@@ -48,7 +50,8 @@ def read_queries(
         values is refused when the table ends.
     keep: The columns to copy to the output.
     subgroup: One more column whose cells are wanted.
-    training_values: If they are given, cells far outside them get a warning.
+    extrapolate: Whether every value is taken as it stands, even -999.
+    may_refuse: Whether, without that, a column is refused if its first block has no category of the training table.
     """
     if reading.missing == "drop":
         raise InputError("`missing` must be impute or error here, as every row gets a prediction, not 'drop'")
@@ -63,13 +66,17 @@ def read_queries(
         name_keys=frozenset(map(name_key, features)),
         categories=frozenset(chain(schema.classes, *(feature.categories for feature in schema.features))) - {""},
         array_names=(features, tuple(name for name in schema.columns if name not in (schema.label, schema.group))),
+        encoding=schema.encoding,
+        separator=schema.separator,
+        units=schema.units,
     )
     with open_grid(source, reading, expected) as grid:
         first = next(grid.blocks, Block(np.empty(0, np.int64), [()] * len(grid.header)))
-        reader = _BlockReader(grid, schema, reading, first, keep, subgroup)
-        if training_values is not None:
-            reader.expect(training_values)
-        blocks = map(reader.read, chain([first], grid.blocks))
+        reader = _BlockReader(grid, schema, reading, first, keep, subgroup, extrapolate)
+        start = reader.read(first)
+        if may_refuse and not extrapolate:
+            reader.check_categories(start.values)
+        blocks = chain([start], map(reader.read, grid.blocks))
         yield from blocks if groups is None else _with_groups(blocks, given_column(groups, None, "group"))
     reader.report()
 
@@ -87,11 +94,25 @@ def _with_groups(blocks: Iterator[QueryBlock], groups: np.ndarray) -> Iterator[Q
 
 class _BlockReader:
     def __init__(
-        self, grid: Grid, schema: Schema, reading: Reading, first: Block, keep: Sequence[str], subgroup: str | None
+        self,
+        grid: Grid,
+        schema: Schema,
+        reading: Reading,
+        first: Block,
+        keep: Sequence[str],
+        subgroup: str | None,
+        extrapolate: bool,
     ) -> None:
         self._grid = grid
-        self._cells = cells = CellReader(grid, reading)
-        self._match = match_columns(grid, schema, reading, first)
+        self._cells = cells = CellReader(grid, reading, schema.decimal if grid.separator == schema.separator else None)
+        self._match = match = match_columns(grid, schema, reading, first)
+        self._names = [grid.names[index] for index in match.features]
+        places = dict.fromkeys(schema.columns) | {schema.label: match.label, schema.group: match.group}
+        places |= {feature.name: index for feature, index in zip(schema.features, match.features, strict=True)}
+        self._spellings = [
+            (places[name] if name in places else grid.find(name, "`na`"), value)
+            for name, value in column_spellings(reading.na or ())
+        ]
         self._missing = reading.missing
         self._kept = grid.kept_columns(keep, self._match.id)
         self._subgroup = grid.find_if_given(subgroup, "`subgroup`")
@@ -99,34 +120,45 @@ class _BlockReader:
         self._classes = Codebook(schema.classes, cells.gaps, are_classes=True)
         self._codebooks = {at: Codebook(one.categories, cells.gaps) for at, one in features.items() if one.categories}
         self._day_first = {at: each.day_first for at, each in features.items() if each.is_date}
-        self._numeric = [at for at, each in features.items() if not (each.categories or each.is_date)]
+        self._numeric = [at for at, each in features.items() if each.is_number]
+        self._binary = [index for name in schema.binary if (index := places[name]) is not None]
         self._levels = [at for at, each in features.items() if each.categories[:1] == ("",)]
         self._ticks = [at for at, each in features.items() if each.is_ticks]
         self._has_several_classes = len(schema.classes) > 1
         self._spectrum = list(schema.spectrum)
-        self._ranges = np.array([[-np.inf], [np.inf]])
+        limits = (
+            {}
+            if extrapolate or schema.code_limits is None
+            else dict(zip(schema.columns, schema.code_limits.tolist(), strict=True))
+        )
+        self._limits = np.array([limits.get(each.name, NO_LIMITS) for each in schema.features]).T
+        self._code_examples: dict[str, float] = {}
         self._gaps = np.zeros(len(features), np.int64)
         self._rows_with_gaps = RowTally(grid.row_word)
         self._empty_rows = RowTally(grid.row_word)
         self._unseen = {book: RowTally(grid.row_word) for book in (*self._codebooks.values(), self._classes)}
 
-    def expect(self, training_values: Floats) -> None:
-        columns = training_values[:: 1 + len(training_values) // _ROWS_FOR_RANGES, self._numeric].T
-        self._ranges = np.reshape([plausible_range(column) for column in columns], (-1, 2)).T
+    def check_categories(self, values: Floats) -> None:
+        for position, codebook in self._codebooks.items():
+            codes = values[:, position]
+            counts_from_one = "1" in codebook.respelt and "2" in codebook.unseen  # Then 1 may as well be no.
+            is_known = (codes >= (position in self._levels)).any() and not counts_from_one
+            if not is_known and np.count_nonzero(codes == UNSEEN) >= _ROWS_TO_REFUSE_A_COLUMN:
+                raise InputError(
+                    f"{self._grid.source}: column {quoted(self._names[position])} has {listed(codebook.unseen)}, and "
+                    f"none of the training table's categories, {listed(filter(None, codebook.texts))}. "
+                    "Write them as they were in training, or give `extrapolate` if they are all new"
+                )
 
-    def read(self, block: Block) -> QueryBlock:
+    def read(self, original: Block) -> QueryBlock:
         match = self._match
-        lines, columns = block
-        values = np.empty((len(lines), len(match.features)))
-        numeric = [match.features[position] for position in self._numeric]
-        numbers = self._numbers(block, numeric)
-        values[:, self._numeric] = numbers
-        wild = (numbers < self._ranges[0]) | (numbers > self._ranges[1])
-        # A whole spectrum that lies far out has an offset or a gain, and no code for a gap.
-        in_spectrum = np.isin(self._numeric, self._spectrum)
-        wild[np.ix_(wild @ (1.0 * in_spectrum) > _MOST_WILD_IN_A_SPECTRUM * len(self._spectrum), in_spectrum)] = False
-        for position in np.flatnonzero(wild.any(axis=0)).tolist():
-            self._cells.note_wild(wild[:, position], numbers[:, position], lines, numeric[position])
+        lines, columns = block = self._with_truths(blanked(original, self._spellings))
+        values = np.zeros((len(lines), len(match.features)))
+        values[:, self._numeric] = self._numbers(block, [match.features[position] for position in self._numeric])
+        codes = are_codes(values, *self._limits)
+        for position in np.flatnonzero(codes.any(axis=0)).tolist():
+            self._code_examples[self._names[position]] = values[codes[:, position], position][0]
+        values[codes] = np.nan
         if match.regridding:
             values[:, self._spectrum] = match.regridding.apply(self._numbers(block, match.regridding.columns.tolist()))
         for position, codebook in self._codebooks.items():
@@ -142,16 +174,25 @@ class _BlockReader:
         if match.label is not None and match.weight is not None:
             weights = np.nan_to_num(self._numbers(block, [match.weight])[:, 0], nan=1.0).clip(0)
         if match.label is not None:
-            codes = self._codes(self._classes, columns[match.label], lines)
-            labels = np.select([np.isnan(codes), codes == UNSEEN], [NO_LABEL, UNSEEN_CLASS], codes).astype(np.int64)
+            found = self._codes(self._classes, columns[match.label], lines)
+            labels = np.nan_to_num(np.where(found == UNSEEN, UNSEEN_CLASS, found), nan=NO_LABEL).astype(np.int64)
         groups = block.cells(match.group)
         if groups is not None:
             groups = tuple("" if group in self._cells.gaps else group for group in groups)
-        kept = {name: list(texts(columns[index])) for name, index in self._kept.items()}
+        kept = {name: list(texts(original.columns[index])) for name, index in self._kept.items()}
         id_column = None if match.id is None else self._grid.id_name(match.id)
         return QueryBlock(
             values, id_column, block.cells(match.id), labels, groups, lines, kept, block.cells(self._subgroup), weights
         )
+
+    def _with_truths(self, block: Block) -> Block:
+        """With 1 and 0 for yes and no, in the columns that had only those numbers in training."""
+        columns = list(block.columns)
+        for index in self._binary:
+            if not is_typed(columns[index]) and (words := set(columns[index]) - {"0", "1"}):
+                numbers = {word: cell_text(truth(word)) for word in words if word.isalpha() and truth(word) is not None}
+                columns[index] = [numbers.get(cell, cell) for cell in columns[index]]
+        return Block(block.lines, columns)
 
     def _numbers(self, block: Block, indices: list[int]) -> Floats:
         """All columns are read at once, so that a wide table costs no more than a long one."""
@@ -165,7 +206,7 @@ class _BlockReader:
             locator = Locator(self._grid, block.lines, chosen)
             if not are_typed:
                 self._cells.learn_decimal(texts(cells))
-            remedy = "correct it, leave the cell empty, or give it to `na`"
+            remedy = "Correct it, or give it to `na` if it stands for a missing value. Delete a line that is not data"
             numbers = self._cells.accept(self._cells.read(cells, locator), cells, locator, remedy)
             values[:, positions] = numbers.reshape(len(positions), -1).T
         return values
@@ -185,7 +226,7 @@ class _BlockReader:
         if self._missing == "error" and gaps.any():
             row, position = divmod(int(gaps.argmax()), gaps.shape[1])
             place = self._grid.place(lines[row], self._match.features[position])
-            raise InputError(f"{place}: a value is missing: fill it in, or give `missing=impute`")
+            raise InputError(f"{place}: a value is missing. Fill it in, or give `missing=impute`")
         gaps[is_empty] = False
         self._gaps += gaps.sum(axis=0)
         self._rows_with_gaps.add(lines[gaps.any(axis=1)])
@@ -193,13 +234,15 @@ class _BlockReader:
 
     def report(self) -> None:
         prefix = self._grid.source.prefix
-        names = [self._grid.names[index] for index in self._match.features]
+        names = self._names
         self._cells.report()
+        if self._code_examples:
+            tell(codes_finding(self._code_examples, prefix, "If they are real values, give `extrapolate`."))
         if (rows := self._rows_with_gaps).count:
             found = (
                 f"{prefix}The table has {counted(self._gaps.sum(), 'missing value')} in {rows.counted} ({rows.places})."
             )
-            action = "Missing values are taken from what the training rows suggest."
+            action = "They are filled in from the training rows."
             remedy = "To refuse them, give `missing=error`."
             tell(Finding("missing_values", found, action, remedy, tuple(compress(names, self._gaps))))
         if (rows := self._empty_rows).count:

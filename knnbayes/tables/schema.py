@@ -22,6 +22,10 @@ class Feature:
     """Whether 01/02/2024 is in February, if the training table showed it."""
 
     @property
+    def is_number(self) -> bool:
+        return not (self.categories or self.is_date)
+
+    @property
     def is_ticks(self) -> bool:
         """Whether the column has one mark and blanks, so that a blank means no."""
         return len(self.categories) == 2 and not self.categories[0]
@@ -54,6 +58,17 @@ class Schema:
     """What the groups are, in words, if no column names them."""
     stem: str | None = None
     """The part of an id that names its group, if one does."""
+
+    # How the training table was read, for a later table that does not show it.
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    units: tuple[str, ...] = ()
+    """The cells of a row of units below the header. In a table to predict, any other such row could be data."""
+    binary: tuple[str, ...] = ()
+    """The features that are numbers, all of them 0 or 1, so that no and yes can stand for them."""
+    code_limits: Floats | None = field(default=None, compare=False)
+    """(columns, 2): for each of `columns`, the limits beyond which a value such as -999 is a code for a gap."""
 
     @property
     def ignored(self) -> tuple[str, ...]:

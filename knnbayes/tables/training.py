@@ -1,5 +1,6 @@
 """Read a table to train on."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,21 +10,36 @@ from typing import Any
 
 import numpy as np
 
-from knnbayes.findings import Finding, collected, tell, warning
+from knnbayes.findings import Finding, collected, tell
 from knnbayes.settings import TrainingReading
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import RowTally, counted, listed, quoted
-from knnbayes.tables.columns.categories import check_not_continuous, encode_labels, has_label, warn_of_lookalikes
 from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates
-from knnbayes.tables.columns.numbers import CellReader, Gaps
+from knnbayes.tables.columns.labels import check_classes, check_not_continuous, encode_labels, has_label, merged
+from knnbayes.tables.columns.missing import (
+    NO_LIMITS,
+    are_codes,
+    blanked,
+    code_limits,
+    codes_finding,
+    column_spellings,
+    emptied,
+)
+from knnbayes.tables.columns.numbers import CellReader
 from knnbayes.tables.columns.roles import Assignment, FeatureFinder, assign_roles
 from knnbayes.tables.files.frames import IN_MEMORY, given_column, given_values, type_of_labels
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
-from knnbayes.tables.grid import BLOCK_CELLS, STATISTICS, Block, Grid, Locator, texts
+from knnbayes.tables.files.records import as_columns
+from knnbayes.tables.grid import BLOCK_CELLS, Block, Grid, Locator, is_typed, texts
 from knnbayes.tables.limits import check_size
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
+
+_SUMMARY_NAME = re.compile(
+    r"(?im)^(?:(?:.*[ _(])?mean(?:[ _):].*)?|(?:average|avg|median|sum|(?:sub|grand )?total):?)$"
+)
+_FEWEST_ROWS_TO_SUM_UP = 3
 
 
 def read_training(
@@ -44,7 +60,8 @@ def read_training(
     groups: Each row's group, or the name of their column. Either overrules `reading.group`.
     keep: The columns to copy to the output.
     subgroup: One more column whose cells are wanted.
-    guess_roles: Whether a column may be taken for an id or the like. If not, all that have no role are features.
+    guess_roles: Whether a column may be taken for an id or the like. If not, all that have no role are features,
+        and a value such as -999 is a number.
     """
     if isinstance(labels, str):
         reading = replace(reading, label=labels)
@@ -52,23 +69,30 @@ def read_training(
     if isinstance(groups, str):
         reading = replace(reading, group=groups)
         groups = None
-    if labels is None and reading.label is None and isinstance(source, np.ndarray | list):
-        raise InputError("labels must be each row's class: an array has only features")
+    if labels is None and reading.label is None and isinstance(as_columns(source), np.ndarray | list):
+        raise InputError("labels must be given as each row's class, since an array has only features")
     with collected() as findings:
         with open_grid(source, reading, Expected()) as grid:
             table = grid.whole()
         if len(grid.header) == 1 and labels is None:
-            raise InputError(f"{grid.source} has one column, but needs features and a label: check the `separator`")
+            raise InputError(f"{grid.source} has one column, but needs features and a label. Check the `separator`")
         own_columns = table.columns
+        spellings = [(grid.find(name, "`na`"), value) for name, value in column_spellings(reading.na or ())]
+        table = blanked(table, spellings)
+        # A later table may have a column in another place, so the model keeps its name.
+        everywhere = [spelling for spelling in reading.na or () if not any(column_spellings([spelling]))]
+        reading = replace(reading, na=(*everywhere, *(f"{grid.names[index]}={value}" for index, value in spellings)))
         if not guess_roles:
             features = frozenset(range(len(grid.header))) - grid.declared.factors
             grid = replace(grid, declared=replace(grid.declared, features=features, categorical=grid.declared.factors))
         grid, table, reading = _with_columns(grid, table, reading, labels, groups)
         reader = CellReader(grid, reading)
         assignment = assign_roles(grid, reading, table)
+        if not guess_roles:
+            assignment = replace(assignment, decided=set(assignment.candidates))
         if not grid.has_types:
             _learn_decimal(reader, assignment, own_columns)
-        labelled = _labelled(reader, assignment, table, reading, keep, subgroup, are_labels_given=labels is not None)
+        labelled = _labelled(reader, assignment, table, reading, keep, subgroup, labels is not None, guess_roles)
     return replace(labelled, findings=tuple(findings))
 
 
@@ -80,62 +104,89 @@ def _labelled(
     keep: Sequence[str],
     subgroup: str | None,
     are_labels_given: bool,
+    finds_codes: bool,
 ) -> LabelledTable:
     grid = reader.grid
     subject = f"{grid.source}: the label column {quoted(grid.names[assignment.label])}"
     rows = _labelled_rows(reader, assignment, table, subject, are_labels_given)
     table = _rows_of(table, rows)
     _check_groups(reader, assignment, table)
-    _warn_of_statistics(grid, table, {0, assignment.label})
+    labels = texts(table.columns[assignment.label])
+    if not are_labels_given:
+        _refuse_summaries(grid, table, {0, assignment.label} - assignment.categorical, len(set(labels)))
+        if reading.merge_spellings:
+            labels = merged(labels, grid.names[assignment.label])
+        if assignment.label not in assignment.categorical:
+            check_classes(labels, subject)
 
     finder = FeatureFinder(reader, assignment, table)
     finder.find()
     reader.report()
+    numbers = {index: values for index, (feature, values) in finder.features.items() if feature.is_number}
+    limits = _blank_codes(
+        grid, {index: numbers[index] for index in numbers if finds_codes and index not in assignment.demanded}
+    )
     features = [feature for feature, _ in finder.features.values()]
     values = np.stack([column for _, column in finder.features.values()], axis=1)
     complete = _rows_to_keep(grid, features, values, list(finder.features), table.lines, reading.missing)
     if not complete.all():
         rows = rows[complete]
+        labels = list(compress(labels, complete))
         values = values[complete]
         table = _rows_of(table, np.flatnonzero(complete))
         features = [_without_unused(feature, column) for feature, column in zip(features, values.T, strict=True)]
-    classes, codes = encode_labels(texts(table.columns[assignment.label]), subject)
-    warn_of_lookalikes(classes, grid.names[assignment.label])
+    classes, codes = encode_labels(labels, subject)
 
     id_column = next(iter(assignment.ids + finder.ids), None)
     group = assignment.group
     names = [grid.id_name(index) if index == id_column else name for index, name in enumerate(grid.names)]
+    columns = [index for index in range(len(names)) if index not in assignment.blank]
     schema = Schema(
         features=tuple(features),
         classes=classes,
         label=names[assignment.label],
         id=None if id_column is None else names[id_column],
-        columns=tuple(name for index, name in enumerate(names) if index not in assignment.blank),
+        columns=tuple(names[index] for index in columns),
         has_header=grid.has_header,
         group=None if group is None else names[group],
         time=None if assignment.time is None else names[assignment.time],
         weight=None if assignment.weight is None else names[assignment.weight],
         gap_spellings=reading.na or (),
         label_type=type_of_labels(grid.passed.get(assignment.label, ())),
+        encoding=reading.encoding,
+        separator=grid.separator,
+        decimal=reader.decimal,
+        units=grid.units,
+        binary=tuple(names[index] for index, column in numbers.items() if np.isin(np.nan_to_num(column), (0, 1)).all()),
+        code_limits=np.array([limits.get(index, NO_LIMITS) for index in columns]),
     )
     kept = {name: texts(table.columns[index]) for name, index in grid.kept_columns(keep, id_column).items()}
     cells = table.cells(grid.find_if_given(subgroup, "`subgroup`"))
-    decided = assignment.numeric | assignment.categorical
     spare = {*assignment.ids, *finder.ids, *assignment.dropped} - {*finder.dates}
     labelled = LabelledTable(
         *(schema, values, codes, rows + 1, table.cells(id_column), table.cells(group), table.lines, kept, cells),
         weights=_amounts(reader, table, assignment.weight),
         times=_amounts(reader, table, assignment.time),
-        undecided=frozenset(names[index] for index in finder.features if index not in decided),
-        unused={names[index]: _blanked(texts(table.columns[index]), reader.gaps) for index in sorted(spare)},
+        undecided=frozenset(names[index] for index in finder.features if index not in assignment.decided),
+        unused={
+            names[index]: emptied(texts(table.columns[index]), reader.gaps.__contains__) for index in sorted(spare)
+        },
         dates=dict(_readable_dates(reader, table, [*finder.dates, *assignment.dropped], names)),
     )
     return _counted(labelled, reading, f"{grid.source}: column {quoted(schema.weight or '')}")
 
 
-def _blanked(cells: Sequence[str], gaps: Gaps) -> Sequence[str]:
-    blanks = dict.fromkeys(filter(gaps.__contains__, set(cells)), "")
-    return [blanks.get(cell, cell) for cell in cells] if blanks else cells
+def _blank_codes(grid: Grid, columns: dict[int, Floats]) -> dict[int, tuple[float, float]]:
+    """Make gaps of the codes in these columns, in place, and give each column's limits for codes."""
+    limits = {index: code_limits(values[~np.isnan(values)], len(columns)) for index, values in columns.items()}
+    examples = {}
+    for index, values in columns.items():
+        if (codes := are_codes(values, *limits[index])).any():
+            examples[grid.names[index]] = values[codes][0]
+            values[codes] = np.nan
+    if examples:
+        tell(codes_finding(examples, "", "If they are real values, give the column to `numeric`."))
+    return limits
 
 
 def _amounts(reader: CellReader, table: Block, index: int | None, are_gaps_allowed: bool = False) -> Floats | None:
@@ -147,9 +198,9 @@ def _amounts(reader: CellReader, table: Block, index: int | None, are_gaps_allow
     if are_dates(distinct := reader.gaps.others(dict.fromkeys(cells))):
         values = read_dates(cells, day_comes_first(distinct), reader.gaps, locator)
     else:
-        values = reader.accept(reader.read(cells, locator), cells, locator, "a number or a date is needed here")
+        values = reader.accept(reader.read(cells, locator), cells, locator, "A number or a date is needed here")
     if np.isnan(values).any() and not are_gaps_allowed:
-        raise InputError(f"{locator.place(int(np.isnan(values).argmax()))}: the value is missing: fill it in")
+        raise InputError(f"{locator.place(int(np.isnan(values).argmax()))}: the value is missing. Fill it in")
     return values
 
 
@@ -176,9 +227,9 @@ def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, sub
     grid = reader.grid
     cells = texts(table.columns[assignment.label])
     name = grid.names[assignment.label]
-    labelled = has_label(cells, reader.gaps, name, are_as_given)
+    labelled = has_label(cells, reader.gaps, are_as_given)
     if not labelled.any():
-        raise InputError(f"{subject} is empty: name the column of classes with `label`")
+        raise InputError(f"{subject} is empty. Name the column of classes with `label`")
     if not labelled.all():
         unlabelled = RowTally(grid.row_word, table.lines[~labelled])
         cells = list(compress(cells, labelled))
@@ -189,17 +240,17 @@ def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, sub
     return np.flatnonzero(labelled)
 
 
-def _warn_of_statistics(grid: Grid, table: Block, columns: set[int]) -> None:
-    """Of last rows named Mean, SD or the like that the layout kept, as they might be data."""
+def _refuse_summaries(grid: Grid, table: Block, columns: set[int], class_count: int) -> None:
+    """Rows named Mean or the like, at most one for each class. A category such as Total has more."""
     for index in columns:
-        column = table.columns[index]
-        last = texts(column[max(len(column) - 10, 10) :])
-        rare = [cell for cell in dict.fromkeys(last) if last.count(cell) <= 2]
-        names = [cell for cell in rare if cell.lower().replace(".", "") in STATISTICS]
-        if names := [name for name in names if name not in texts(column[: -len(last)])]:
-            found = f"The last rows named {listed(names)} may sum up the table."
-            remedy = "Delete any that sum up."
-            tell(warning("summary_rows", found, "They are read as data.", remedy, (grid.names[index],)))
+        cells = () if is_typed(table.columns[index]) else texts(table.columns[index])
+        names = _SUMMARY_NAME.findall("\n".join(cells))
+        if 0 < len(names) <= class_count and len(cells) > _FEWEST_ROWS_TO_SUM_UP * (class_count + len(names)):
+            raise InputError(
+                f"{grid.place(table.lines[[names[0] in cell for cell in cells].index(True)], index)}: the row named "
+                f"{quoted(names[0])} seems to sum up other rows. Delete such rows, with any SD or SEM below them. "
+                "If they are data, give the column to `categorical`"
+            )
 
 
 def _with_columns(
@@ -232,7 +283,7 @@ def _learn_decimal(reader: CellReader, assignment: Assignment, columns: Any) -> 
     cells = np.asarray(columns)
     step = max(1, BLOCK_CELLS // 10 // len(cells))
     for start in range(0, cells.shape[1], step):
-        if reader.decimal is None:
+        if not reader.is_settled:
             reader.learn_decimal(cells[:, start : start + step][plain].T.ravel().tolist())
 
 
@@ -243,7 +294,7 @@ def _check_groups(reader: CellReader, assignment: Assignment, table: Block) -> N
         cells = texts(table.columns[assignment.group])
         if gaps := [cell for cell in dict.fromkeys(cells) if cell in reader.gaps]:
             place = grid.place(table.lines[cells.index(gaps[0])], assignment.group)
-            raise InputError(f"{place}: the group is missing: fill it in, with a name of its own for a lone row")
+            raise InputError(f"{place}: the group is missing. Fill it in, and give a lone row a name of its own")
 
 
 def _rows_to_keep(
@@ -258,7 +309,9 @@ def _rows_to_keep(
         names = tuple(features[position].name for position in levels)
         cells = counted(int((values[:, levels] == 0).sum()), "missing value")
         found = f"The table has {cells} among categories: {listed(names)}."
-        tell(Finding("missing_categories", found, "Missing values there will be a level of their own.", columns=names))
+        tell(
+            Finding("missing_categories", found, "Missing values there will be a category of their own.", columns=names)
+        )
     complete = np.count_nonzero(gaps, axis=1) == 0
     if complete.all():
         return complete
@@ -266,13 +319,14 @@ def _rows_to_keep(
     if missing == "error":
         row, position = divmod(int(gaps.argmax()), gaps.shape[1])
         raise InputError(
-            f"{grid.place(lines[row], indices[position])}: a value is missing ({rows.counted} with gaps in all): "
-            "fill it in, or give `missing=impute` or `missing=drop`"
+            f"{grid.place(lines[row], indices[position])}: a value is missing. "
+            f"The table has {rows.counted} with missing values. "
+            "Fill them in, or give `missing=impute` or `missing=drop`"
         )
     names = tuple(features[position].name for position in np.flatnonzero(gaps.any(axis=0)))
     if missing == "drop":
         if not complete.any():
-            raise InputError(f"{grid.source}: every row has a gap: give `missing=impute`, or `drop` a column")
+            raise InputError(f"{grid.source}: every row has a missing value. Give `missing=impute`, or `drop` a column")
         found = f"The table has {rows.counted} with missing values ({rows.places})."
         tell(
             Finding("incomplete_rows", found, "Such rows are left out.", "To keep them, give `missing=impute`.", names)

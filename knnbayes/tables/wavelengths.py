@@ -131,7 +131,7 @@ def plan_regridding(
         span = f"{lacking[0]:g}" + f" to {lacking[-1]:g}" * (len(lacking) > 1)
         raise InputError(
             f"{source}: the spectrum has {_grid(plan.measured)}, which do not cover {span} of the model's "
-            f"{_grid(plan.wanted)}: measure that range too, or fit a model without it"
+            f"{_grid(plan.wanted)}. Measure that range too, or fit a model without it"
         )
     return plan
 

@@ -39,10 +39,18 @@ def write_table(blocks: Iterable[Columns], path: Path, verbatim: bool = False) -
             _write_parquet(blocks, file, writer_for(path))
         elif kind == "xlsx":
             file.write(_workbook(blocks, writer_for(path), str(path)))
-        elif kind.startswith("json"):
-            file.writelines(map(str.encode, _json(blocks, kind == "jsonl")))
         else:
-            file.writelines(map(str.encode, delimited_text(blocks, verbatim, kind == "tsv")))
+            texts = (
+                _json(blocks, kind == "jsonl") if "json" in kind else delimited_text(blocks, verbatim, kind == "tsv")
+            )
+            write_flushed(map(str.encode, texts), file)
+
+
+def write_flushed(blocks: Iterable[Any], stream: Any) -> None:
+    """So that a program at the other end of a pipe has each block's rows before it sends more."""
+    for block in blocks:
+        stream.write(block)
+        stream.flush()
 
 
 def _agreeing(blocks: Iterable[Columns]) -> Iterator[Columns]:
@@ -141,7 +149,7 @@ def _workbook(blocks: Iterable[Columns], xlsxwriter: Any, name: str) -> bytes:
                 if not isinstance(value, str):
                     sheet.write(place, index, value)
                 elif value and sheet.write_string(place, index, value) == _TRUNCATED:
-                    raise InputError(f"{name}, row {place + 1}: a text is too long for a cell: write CSV or Parquet")
+                    raise InputError(f"{name}, row {place + 1}: a text is too long for a cell. Write CSV or Parquet")
             place += 1
     workbook.close()
     return content.getvalue()

@@ -7,7 +7,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import islice
 
-from knnbayes.findings import tell, warning
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import quoted
@@ -16,6 +15,8 @@ from knnbayes.tables.grid import Locator, each_cell
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1)
+_UNCLEAR_YEARS = range(30, 50)
+"""Of two digits, these are as likely to be births in the last century as dates to come."""
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"""(?: (?P<year_first> \d{{4}} (?: -\d\d(?=$) | [-/.]\d\d?[-/.]\d\d? )) | {_MONTH}[- ](?:\d\d?,?[- ])?\d{{4}}
@@ -38,19 +39,11 @@ def are_dates(cells: Collection[str]) -> bool:
 
 
 def day_comes_first(cells: Iterable[str]) -> bool | None:
-    """What the first cell that can show it says, such as 31/01/2024. Dates with dots begin with the day."""
+    """What the first cell that can show it says, such as 31/01/2024."""
     for match in map(_DATE.fullmatch, cells):
-        if match and match["first"] and (match["mark"] == "." or max(int(match["first"]), int(match["second"])) > 12):
+        if match and match["first"] and max(int(match["first"]), int(match["second"])) > 12:
             return int(match["second"]) <= 12
     return None
-
-
-def warn_of_short_years(cells: Iterable[str], day_first: bool | None, name: str) -> None:
-    if match := next((match for match in map(_DATE.fullmatch, cells) if match and match["short_year"]), None):
-        found = f"Column {quoted(name)} has years of two digits."
-        date = _local_time(match, bool(day_first))
-        action = f"They are read as 1950 to 2049, so {quoted(match.string)} is {date:%Y-%m-%d}."
-        tell(warning("short_years", found, action, "Write four digits to be sure.", (name,)))
 
 
 def read_dates(cells: Sequence[str], day_first: bool | None, gaps: Gaps, locator: Locator) -> Floats:
@@ -58,8 +51,8 @@ def read_dates(cells: Sequence[str], day_first: bool | None, gaps: Gaps, locator
         try:
             return math.nan if gaps.among_numbers(cell) else (_moment(cell, day_first) - _EPOCH) / _DAY
         except ValueError as fault:
-            advice = "write dates as in 2024-01-31 or 2024-01-31 12:00+03:00"
-            raise InputError(f"{locator.place(cells.index(cell))}: {quoted(cell)} {fault}: {advice}") from None
+            advice = "Write dates as in 2024-01-31 or 2024-01-31 12:00+03:00"
+            raise InputError(f"{locator.place(cells.index(cell))}: {quoted(cell)} {fault}. {advice}") from None
 
     return each_cell(days, cells)
 
@@ -71,11 +64,13 @@ def _moment(cell: str, day_first: bool | None) -> datetime:
         shown = day_comes_first([cell])
         if shown is None and day_first is None and int(match["first"]) != int(match["second"]):
             raise ValueError("may begin with the day or the month")
-        if shown is not None and day_first not in (None, shown) and match["mark"] != ".":
+        if shown is not None and day_first not in (None, shown):
             raise ValueError(f"has its day {'first' if shown else 'second'}, unlike the training or earlier rows")
         day_first = day_first if shown is None else shown
     if not match or not (time := _local_time(match, bool(day_first))):
         raise ValueError("is not a date")
+    if int(match["short_year"] or 0) in _UNCLEAR_YEARS:
+        raise ValueError("has a year of two digits that may be in either century")
     if not (zone := _ZONE.fullmatch(match["zone"] or "")):
         raise ValueError("has a time zone that is neither UTC nor an offset from it")
     hours = zone["hours"] or "+0"

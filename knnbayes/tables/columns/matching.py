@@ -44,7 +44,7 @@ def _locate_names(wanted: Sequence[str], names: Sequence[str], others: Sequence[
                 continue  # Such as CD4+ and CD4-, neither of which R wrote.
             if more and name in wanted:
                 both = f"columns {first + 1} and {more[0] + 1} are both named {quoted(name)}"
-                raise InputError(f"{source}: {both}: rename one")
+                raise InputError(f"{source}: {both}. Rename one")
             found[name] = first
             lacking.remove(name)
             free.pop(first)
@@ -76,8 +76,8 @@ def _match_by_name(grid: Grid, schema: Schema, given_id: int | None, first: Bloc
             return None
         is_transposed = not set(absent).isdisjoint(texts(first.columns[0]))
         raise InputError(
-            f"{grid.source} lacks {counted(len(absent), 'column')} that the model needs: {listed(absent)}; "
-            + ("if its samples are columns, give `transpose`" if is_transposed else f"it has {listed(grid.names)}")
+            f"{grid.source} lacks {counted(len(absent), 'column')} that the model needs: {listed(absent)}. "
+            + ("If its samples are columns, give `transpose`" if is_transposed else f"It has {listed(grid.names)}")
         )
     indices = [found[name] for name in features]
     label = found.get(schema.label)
@@ -133,12 +133,14 @@ def _match_by_position(grid: Grid, schema: Schema, given_id: int | None, first: 
     if not matches:
         raise InputError(
             f"{grid.source} has {counted(len(everything), 'column')} to match by position, but the model needs "
-            f"{counted(len(schema.features), 'feature')}, with or without the training file's other columns: "
-            f"add a header with the names {listed(feature.name for feature in schema.features)}, or give `id`"
+            f"{counted(len(schema.features), 'feature')}, with or without the training file's other columns. "
+            f"Add a header with the names {listed(feature.name for feature in schema.features)}, or give `id`"
         )
     match = _choose(matches, schema, sample, grid.source)
     found = f"{grid.source.prefix}This table or the training table has no header."
-    tell(Finding("by_position", found, "The columns are matched by position, in the order of the training file."))
+    action = "The columns are matched by position, in the order of the training file."
+    action += " The first row is read as a header: if it is data, give `header=False`." * grid.has_header
+    tell(Finding("by_position", found, action))
     return match
 
 
@@ -174,7 +176,7 @@ def _choose(matches: list[Match], schema: Schema, sample: Sequence[Sequence[str]
     likely = labelled + unlabelled if may_be_chance else labelled or unlabelled
     if not likely or any(match.features != likely[0].features for match in likely):
         raise InputError(
-            f"{source}: the order of the columns is unclear: add a header with the names "
+            f"{source}: the order of the columns is unclear. Add a header with the names "
             f"{listed(feature.name for feature in schema.features)}, or name the id column with `id`"
         )
     return likely[0]

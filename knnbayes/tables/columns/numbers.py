@@ -12,12 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.findings import tell, warning
+from knnbayes.findings import Finding, tell
 from knnbayes.settings import Reading
-from knnbayes.support.arrays import Flags, Floats, Ints
+from knnbayes.support.arrays import Flags, Floats
 from knnbayes.support.errors import InputError
-from knnbayes.support.messages import RowTally, counted, quoted
-from knnbayes.support.outliers import distance_before_jump
+from knnbayes.support.messages import counted, quoted
 from knnbayes.tables.grid import Column, Grid, Locator, each_cell, is_typed, texts
 from knnbayes.tables.limits import LARGEST_MAGNITUDE
 
@@ -28,10 +27,6 @@ NUMBER_GAPS = DOT_GAPS | {gap.lower() for gap in GAPS} | {"none", "n.a.", "-nan"
 """Among numbers these are gaps too, in any letter case. Among text, `None` and `-` are categories."""
 SHEET_ERRORS = frozenset({"#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"})
 
-_MOST_WILD_COLUMNS = 3
-_WILD_FACTOR = 5
-"""Among normal values a wild one is some 15 standard deviations out, and the tail of a skewed column is seldom one."""
-_FEWEST_ROWS_TO_JUDGE = 10
 _MARK_NAMES = {".": "point", ",": "comma"}
 _SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u221e": "inf"})
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
@@ -120,39 +115,24 @@ class Readings(NamedTuple):
     """The cells such as <0.05."""
 
 
-def plausible_range(values: Floats) -> tuple[float, float]:
-    """m ± 5 d, outside which a cell is wild. Only distinct values count, so even a frequent -9999 is found.
-
-    m is their median. d is the last of their sorted distances from m before a fivefold jump in the top quarter.
-    """
-    distinct = np.unique(values[~np.isnan(values)])
-    if len(distinct) < 2 or len(values) < _FEWEST_ROWS_TO_JUDGE:
-        return -np.inf, np.inf
-    middle = distinct[len(distinct) // 2]
-    distances = np.abs(distinct - middle)
-    most_wild = len(distinct) - max(2, 3 * len(distinct) // 4)
-    radius = _WILD_FACTOR * min(distance_before_jump(distances, _WILD_FACTOR, most_wild), distances.max())
-    # A few levels that each hold many rows, such as doses of 0, 1 and 10, are a design.
-    if len(distinct) < _FEWEST_ROWS_TO_JUDGE and np.mean(np.abs(values - middle) > radius) > 1 / (2 * len(distinct)):
-        radius = _WILD_FACTOR * distances.max()
-    return middle - radius, middle + radius
-
-
 class CellReader:
-    """Reads the numbers of one table, which has one decimal mark: the given one, or the one its cells show."""
+    """Reads the numbers of one table, which has one decimal mark: the given one, or the one its cells show.
 
-    def __init__(self, grid: Grid, reading: Reading) -> None:
+    Until they show it, it is the `usual` one of the training table.
+    """
+
+    def __init__(self, grid: Grid, reading: Reading, usual: str | None = None) -> None:
         self.grid = grid
         self.gaps = Gaps(reading.na or ())
-        self.decimal = reading.decimal or ("." if grid.has_types else None)
-        self._has_warned = False
+        self.is_mark_given = self.is_settled = bool(reading.decimal or grid.has_types)
+        self.decimal = reading.decimal or ("." if grid.has_types else usual)
+        self._has_told = False
         self._bounds: Counter[str] = Counter()
         self._first_bound = ""
-        self._wild: dict[str, tuple[str, str, RowTally]] = {}
 
     def learn_decimal(self, cells: Sequence[str]) -> None:
         """Settle the mark by the cells that are numbers under one mark only, such as 1,5 or 0.25."""
-        if self.decimal:
+        if self.is_settled:
             return
         text = "".join(cells)
         has_commas = "," in text
@@ -165,6 +145,7 @@ class CellReader:
                     break
         if lead_of_point:
             self.decimal = "." if lead_of_point > 0 else ","
+            self.is_settled = True
 
     def read(self, column: Column, locator: Locator) -> Readings:
         cells = () if is_typed(column) else texts(column)
@@ -200,59 +181,43 @@ class CellReader:
     def _check_unambiguous(self, cells: Sequence[str], locator: Locator) -> None:
         for cell in dict.fromkeys(cells):
             match = _EITHER_MARK.fullmatch(cell)
-            if not match or (self._has_warned and match[1] == ".") or not is_reading(cell):
+            if not match or (self._has_told and match[1] == ".") or not is_reading(cell):
                 continue
             index = cells.index(cell)
             ambiguity = f"{quoted(cell)} may hold a decimal mark or a thousands separator"
             if match[1] == "," or self.grid.separator == ";":
                 raise InputError(
-                    f"{locator.place(index)}: {ambiguity}: "
-                    f"name the decimal mark with `decimal=point` or `decimal=comma`"
+                    f"{locator.place(index)}: {ambiguity}. "
+                    "Name the decimal mark with `decimal=point` or `decimal=comma`"
                 )
             if self.grid.separator == "\t":
                 found = f"{self.grid.source.prefix}In {locator.address(index)}, {ambiguity}."
                 remedy = "If it separates thousands, give `decimal=comma`."
-                tell(warning("decimal_mark", found, "It is read as a decimal point.", remedy, (locator.name(index),)))
-            self._has_warned = True
+                tell(Finding("decimal_mark", found, "It is read as a decimal point.", remedy, (locator.name(index),)))
+            self._has_told = True
 
     def accept(self, readings: Readings, column: Column, locator: Locator, remedy: str) -> Floats:
         """The values of cells that must all be numbers."""
         if readings.words.any():
             index = int(readings.words.argmax())
-            cause = f"is not a number: {remedy}"
+            cause = f"is not a number. {remedy}"
             if is_reading(column[index]):
-                cause = f"is not a number with a decimal {_MARK_NAMES[self.decimal or '.']}: "
-                cause += "use one decimal mark throughout the table, and name it with `decimal`"
+                cause = f"is not a number with a decimal {_MARK_NAMES[self.decimal or '.']}. "
+                cause += "Use one decimal mark throughout the table, and name it with `decimal`"
             raise InputError(f"{locator.place(index)}: {quoted(column[index])} {cause}")
         if (too_large := np.abs(readings.values) > LARGEST_MAGNITUDE).any():
             index = int(too_large.argmax())
             raise InputError(
                 f"{locator.place(index)}: {readings.values[index]:g} is not a finite number within "
-                f"{LARGEST_MAGNITUDE:g} of zero: correct it, rescale the column, or leave the cell empty"
+                f"{LARGEST_MAGNITUDE:g} of zero. Correct it, rescale the column, or leave the cell empty"
             )
         if bounds := np.flatnonzero(readings.bounds).tolist():
             self._bounds.update(map(locator.name, bounds))
             self._first_bound = self._first_bound or f"In {locator.address(bounds[0])}, {quoted(column[bounds[0]])}"
         return readings.values
 
-    def note_wild(self, wild: Flags, values: Floats, lines: Ints, column: int) -> None:
-        if wild.any():
-            first = self.grid.address(lines[wild][0], column), f"{values[wild][0]:.15g}", RowTally(self.grid.row_word)
-            self._wild.setdefault(self.grid.names[column], first)[2].add(lines[wild])
-
     def report(self) -> None:
-        prefix = self.grid.source.prefix
         if self._bounds:
-            found = f"{prefix}{self._first_bound} is a limit ({counted(self._bounds.total(), 'such cell')} in all)."
+            found = f"{self._first_bound} is a limit ({counted(self._bounds.total(), 'such cell')} in all)."
             action = "A cell <x is read as half the limit, and >x as the limit."
-            tell(warning("detection_limits", found, action, columns=tuple(self._bounds)))
-        names = tuple(self._wild)
-        for name in names[:_MOST_WILD_COLUMNS]:
-            address, value, rows = self._wild[name]
-            extent = f" ({rows.counted}: {rows.places})" * (rows.count > 1)
-            found = f"{prefix}In {address}, {value} is far outside the rest of its column{extent}."
-            remedy = f"If it stands for a gap, give `na={value}`."
-            tell(warning("wild_values", found, "It is read as a number.", remedy, (name,)))
-        if others := names[_MOST_WILD_COLUMNS:]:
-            found = f"{prefix}Cells lie far outside the rest in {counted(len(others), 'more column')}."
-            tell(warning("wild_values", found, columns=others))
+            tell(Finding("detection_limits", self.grid.source.prefix + found, action, columns=tuple(self._bounds)))

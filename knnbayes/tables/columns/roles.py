@@ -2,32 +2,22 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from knnbayes.findings import Finding, tell, warning
+from knnbayes.findings import Finding, tell
 from knnbayes.settings import TrainingReading
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import listed, quoted
-from knnbayes.tables.columns.categories import Codebook, warn_of_lookalikes
-from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates, warn_of_short_years
-from knnbayes.tables.columns.numbers import SHEET_ERRORS, CellReader, Readings, is_number, plausible_range
-from knnbayes.tables.grid import (
-    ID_ENDING,
-    ID_NAMES,
-    LABEL_NAMES,
-    Block,
-    Column,
-    Grid,
-    Locator,
-    is_typed,
-    name_key,
-    texts,
-)
+from knnbayes.tables.columns.categories import Codebook, lookalikes, truth
+from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates
+from knnbayes.tables.columns.labels import default_label
+from knnbayes.tables.columns.numbers import SHEET_ERRORS, CellReader, Readings, is_number
+from knnbayes.tables.grid import ID_ENDING, ID_NAMES, Block, Column, Grid, Locator, is_typed, name_key, texts
 from knnbayes.tables.schema import Feature
 
 _ROWS_TO_RULE_OUT_CHANCE = 20
@@ -43,16 +33,21 @@ SUBJECT_NAME = re.compile(f"({_SUBJECTS})(id|no|nr|nbr|num|number|name|code)?")
 _WEIGHT_NAME = re.compile(r"(sampl(e|ing)|survey|case|design|person|final|freq(uency)?|ip|p|f)(weights?|wgt|wt)|ipt?w")
 _COUNT_NAMES = frozenset({"freq", "frequency", "count", "counts", "n", "weights"})
 _SEVERAL_NUMBERS = re.compile(r"(?i)[+-]?\d+([.,]\d+)?( ?[/:x\xd7±] ?\d+([.,]\d+)?){1,2}( ?[a-z]{1,4})?")
+_SENTENCE = re.compile(r"(?s)(\S+\s+){3}.+")
+_TICKED_BOXES = re.compile(r"[1-3]?[0-9](?<!^0)(,[1-3][0-9]|,[1-9])+")
+_FEWEST_LISTS = 5
 _MEASUREMENT = re.compile(r"[(<>~≈]? ?[+-]?\d+([.,]\d+)? ?(?P<unit>[^\d\s][^\d]{0,8})")
 _LEFT_OUT = {
-    "empty_columns": ("These columns have no values: {}.", "They are left out.", ""),
-    "serial_numbers": (
-        "These columns look like serial numbers: {}.",
-        "They are left out.",
-        "To keep one, give it to `numeric`.",
+    "empty_columns": ("have no values", "", False),
+    "serial_numbers": ("look like serial numbers", "To keep one, give it to `numeric`.", False),
+    "free_text": ("hold free text, which is not read", "Turn it into columns of numbers, or give it to `drop`.", True),
+    "several_numbers": (
+        "have several numbers in a cell, as in 120/80",
+        "Split each into columns of numbers, or give it to `categorical`, `id` or `drop`.",
+        True,
     ),
 }
-"""For each kind of finding about a list of columns: what was found, the action and the remedy."""
+"""For each kind of finding about columns that are left out: the cause, the remedy, and whether it is a warning."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +65,8 @@ class Assignment:
     """Features whatever they look like."""
     demanded: set[int]
     """Those of them that the user says are numbers or dates."""
+    decided: set[int]
+    """The columns that are features or classes by the word of the user, or as those of an array are."""
     dropped: set[int]
     blank: set[int]
     """Columns with neither name nor values, as stray separators leave."""
@@ -107,13 +104,15 @@ def assign_roles(grid: Grid, reading: TrainingReading, table: Block) -> Assignme
     ids += sorted(named_ids, key=lambda index: name_key(names[index]) != "id")
     free = [index for index in free if index not in ids]
     if label is None:
-        label = _default_label(grid, [index for index in free if index not in given["`numeric`"]])
+        label = default_label(grid, table, [index for index in free if index not in given["`numeric`"]])
     ids = ids if given_id is None else [given_id, *ids]
     candidates = [index for index in free if index != label]
     categorical = given["`categorical`"] | (declared.categorical - spoken_for)
     _refuse_weights(grid, table, candidates, numeric | categorical)
+    demanded = given["`numeric`"]
+    decided = numeric | given["`categorical`"]
     return Assignment(
-        label, group, time, weight, ids, candidates, categorical, numeric, given["`numeric`"], dropped, blank
+        label, group, time, weight, ids, candidates, categorical, numeric, demanded, decided, dropped, blank
     )
 
 
@@ -137,7 +136,7 @@ def _check_distinct_names(grid: Grid, ignored: set[int]) -> None:
         if count > 1:
             first, second, *_ = (position for position, other in enumerate(grid.names, 1) if other == name)
             raise InputError(
-                f"{grid.source}: columns {first} and {second} are both named {quoted(name)}: rename one, leave one out "
+                f"{grid.source}: columns {first} and {second} are both named {quoted(name)}. Rename one, leave one out "
                 f"with `drop={second}`, give `header=False` if the first row is data, "
                 "or give `transpose` if the samples are columns"
             )
@@ -151,17 +150,6 @@ def _is_named_as_id(grid: Grid, index: int, table: Block) -> bool:
         cells = texts(table.columns[index])
         return len(set(cells)) > _NEARLY_ALL * len(cells) and not any("." in cell or "," in cell for cell in cells)
     return False
-
-
-def _default_label(grid: Grid, free: Sequence[int]) -> int:
-    if not free:
-        raise InputError(f"{grid.source} has no column left for the label: name it with `label`")
-    keys = {index: name_key(grid.names[index]) for index in free}
-    named = [index for wanted in LABEL_NAMES for index in free if keys[index] == wanted]
-    if len(named) > 1:
-        rivals = listed(grid.names[index] for index in named)
-        raise InputError(f"{grid.source}: any of {rivals} could be the label: name it with `label`")
-    return named[0] if named else free[-1]
 
 
 class FeatureFinder:
@@ -185,13 +173,14 @@ class FeatureFinder:
             self._serials |= {index: self.features.pop(index) for index in patterned}
         self._noted["serial_numbers"] = list(self._serials) if self.features else []
         self.features = self.features or self._serials  # Then they are all that the user can have meant.
-        for kind, (found, action, remedy) in _LEFT_OUT.items():
+        for kind, (cause, remedy, is_warning) in _LEFT_OUT.items():
             if names := tuple(self.grid.names[index] for index in self._noted[kind]):
-                tell(Finding(kind, found.format(listed(names)), action, remedy, names))
+                found = f"These columns {cause}: {listed(names)}."
+                tell(Finding(kind, found, "They are left out.", remedy, names, is_warning))
         if not self.features:
             raise InputError(
-                f"{self.grid.source} has no feature columns beside the label, ids and columns left out: "
-                "check `drop` and `separator`, or keep a column with `categorical` or `numeric`"
+                f"{self.grid.source} has no feature columns beside the label, ids and columns left out. "
+                "Check `drop` and `separator`, or keep a column with `categorical` or `numeric`"
             )
 
     def _take(self, index: int) -> None:
@@ -204,7 +193,11 @@ class FeatureFinder:
         column = column if is_typed(column) else texts(column)
         readings = self.reader.read(column, locator)
         are_names = not is_numeric and _names_subjects(self.grid.header[index])  # Such as 207a among 206 and 208.
-        if (readings.words | readings.bounds).any() and (are_names or _is_text(column, readings, is_numeric)):
+        if self.reader.decimal == "," and not self.reader.is_mark_given:
+            _refuse_lists(texts(column), locator)
+        if (readings.words | readings.bounds).any() and (
+            are_names or _is_text(column, readings, is_numeric) or _are_answers(self.reader.gaps.others(set(column)))
+        ):
             return self._take_text(index, texts(column), locator)
         remedy = self._remedy(index, int(readings.words.argmax())) if readings.words.any() else ""
         values = self.reader.accept(readings, column, locator, remedy)
@@ -216,12 +209,12 @@ class FeatureFinder:
 
     def _remedy(self, index: int, row: int) -> str:
         """For a word among numbers."""
-        remedy = "correct it, give it to `na` if it is a gap, "
+        remedy = "Correct it, give it to `na` if it stands for a missing value, "
         remedy += f"or give column {index + 1} to `categorical`, `id` or `drop`"
         if row == 0 and not self.grid.has_header:
             return remedy + ", or give `header` if this line holds the names"
         has_numbers = any(is_number(texts(column[row : row + 1])[0]) for column in self.table.columns)
-        return remedy if has_numbers else remedy + "; if the samples are columns, give `transpose`"
+        return remedy if has_numbers else remedy + ". If the samples are columns, give `transpose`"
 
     def _take_numbers(self, index: int, values: Floats) -> None:
         name = self.grid.header[index]
@@ -240,8 +233,6 @@ class FeatureFinder:
                 return self._serials.update({index: (Feature(self.grid.names[index]), values)})
             if is_long and are_codes and _is_patterned(known):
                 self._noted["patterned"].append(index)
-        low, high = plausible_range(values)
-        self.reader.note_wild((values < low) | (values > high), values, self.table.lines, index)
         self.features[index] = Feature(self.grid.names[index]), values
 
     def _take_text(self, index: int, cells: Sequence[str], locator: Locator) -> None:
@@ -252,36 +243,65 @@ class FeatureFinder:
         if index in self.assignment.numeric and are_dates(distinct):
             day_first = day_comes_first(distinct)
             days = read_dates(cells, day_first, self.reader.gaps, locator)
-            warn_of_short_years(distinct, day_first, name)
             return self.features.update({index: (Feature(name, is_date=True, day_first=day_first), days)})
         if index in self.assignment.demanded:
-            self.reader.accept(self.reader.read(cells, locator), cells, locator, "correct it, or leave out `numeric`")
+            self.reader.accept(self.reader.read(cells, locator), cells, locator, "Correct it, or leave out `numeric`")
         is_undecided = index not in self.assignment.categorical and index not in self.assignment.numeric
-        if is_undecided and not self._are_categories(index, distinct, name):
+        if is_undecided and not self._are_categories(index, distinct, cells):
             return None
-        warn_of_lookalikes(sorted(distinct), name)
-        if errors := sorted(SHEET_ERRORS.intersection(distinct)):
-            found = f"Column {quoted(name)} has a spreadsheet's error: {listed(errors)}."
-            tell(warning("sheet_errors", found, "It is read as a category.", "Mend it, or give it to `na`.", (name,)))
-        categories = ("",) * (len(distinct) < len(spellings)) + tuple(sorted(distinct))
+        if errors := SHEET_ERRORS.intersection(distinct):
+            raise InputError(
+                f"{locator.place(cells.index(min(errors)))}: {quoted(min(errors))} is a spreadsheet's error. "
+                "Correct it, or give it to `na` to read it as a missing value"
+            )
+        levels = sorted(distinct)
+        if _are_answers(levels):
+            levels = sorted({truth(level): level for level in levels}.values())
+        elif alike := lookalikes(levels):
+            found = f"In column {quoted(name)}, {listed(alike[0])} differ only in their spelling."
+            remedy = "If they are one category, spell them alike."
+            tell(Finding("lookalikes", found, "They are read as different categories.", remedy, (name,)))
+        categories = ("",) * (len(distinct) < len(spellings)) + tuple(levels)
         self.features[index] = Feature(name, categories), Codebook(categories, self.reader.gaps).encode(cells)
 
-    def _are_categories(self, index: int, distinct: list[str], name: str) -> bool:
-        """Dates are not, nor is text that differs on every row, or in a longer table on nearly every row."""
-        rows = len(self.table.lines)
-        some = distinct[:100]
+    def _are_categories(self, index: int, distinct: list[str], cells: Sequence[str]) -> bool:
+        """Dates and sentences are not, nor is text that differs on every row, or in a longer table on nearly all."""
+        rows = len(cells)
         is_id = len(distinct) == rows or (rows >= _ROWS_TO_RULE_OUT_CHANCE and len(distinct) > _NEARLY_ALL * rows)
-        are_compound = 2 * sum(bool(_SEVERAL_NUMBERS.fullmatch(cell)) for cell in some) > len(some)
+        is_varied = len(distinct) > _MOST_LEVELS
         if has_dates := are_dates(distinct):
             self.dates.append(index)
-        elif are_compound and (is_id or len(distinct) > _MOST_LEVELS):
-            found = f"In column {quoted(name)}, cells such as {quoted(some[0])} are not one number."
-            action = "The column is no feature." if is_id else "The column is read as categories."
-            remedy = "Split it into columns of numbers, or give it to `categorical` or `id`."
-            tell(warning("several_numbers", found, action, remedy, (name,)))
-        if is_id and (index == 0 or has_dates or not are_compound):
+        elif is_varied and _mostly(_SENTENCE, distinct) and 2 * len(distinct) > len(self.reader.gaps.others(cells)):
+            self._noted["free_text"].append(index)
+            return False
+        elif (is_varied or is_id) and _mostly(_SEVERAL_NUMBERS, distinct) and not (is_id and index == 0):
+            self._noted["several_numbers"].append(index)
+            return False
+        if is_id:
             self.ids.append(index)
         return not is_id and not has_dates
+
+
+def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells[:100]) > len(cells[:100])
+
+
+def _are_answers(cells: Iterable[str]) -> bool:
+    """Yes and no, in any of their spellings."""
+    return all(truth(cell) is not None for cell in cells)
+
+
+def _refuse_lists(cells: Sequence[str], locator: Locator) -> None:
+    """The boxes that were ticked, as in 2,11, are small whole numbers in rising order. Decimals seldom all are."""
+    lists = [cell for cell in dict.fromkeys(cells) if "," in cell]
+    if len(lists) >= _FEWEST_LISTS and all(map(_TICKED_BOXES.fullmatch, lists)):
+        firsts, seconds = np.array([cell.split(",")[:2] for cell in lists], int).T
+        if (firsts < seconds).all() and np.ptp(firsts) and np.ptp(seconds):
+            raise InputError(
+                f"{locator.place(cells.index(lists[0]))}: {quoted(lists[0])} may be a list of choices or a decimal "
+                "number. Give each choice a column of its own, or give the column to `categorical` or `drop`. "
+                "If the cells are numbers, give `decimal=comma`"
+            )
 
 
 def _names_subjects(name: str) -> bool:

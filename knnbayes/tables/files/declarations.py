@@ -37,8 +37,8 @@ def arff_grid(lines: Iterable[str], source: Origin) -> Grid:
         raise
     except (arff.ArffException, ValueError, IndexError, OverflowError) as error:
         place = f", line {error.line}" if hasattr(error, "line") else ""
-        remedy = "check that each attribute has a name and a type, and each row a fitting value for each"
-        raise InputError(f"{source}{place} cannot be read as ARFF: {remedy}, with no weight") from None
+        remedy = "Check that each attribute has a name and a type, and that each row has a fitting value for each"
+        raise InputError(f"{source}{place} cannot be read as ARFF. {remedy} and no weight") from None
     names, kinds = zip(*content["attributes"], strict=True) if content["attributes"] else ((), ())
     cells = np.array(content["data"], object).reshape(len(content["data"]), len(names))
     for index, pattern in enumerate(date_formats):

@@ -183,13 +183,13 @@ def memory_grid(data: Any, expected: Expected) -> Grid:
 
 def _named_array(data: Any, choices: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], np.ndarray]:
     if hasattr(data, "toarray"):
-        raise InputError("a sparse matrix is not accepted: pass the dense array that its toarray() gives")
+        raise InputError("a sparse matrix is not accepted. Pass the dense array that its toarray() gives")
     array = data if np.ma.isMaskedArray(data) else np.asarray(data, dtype=None if hasattr(data, "dtype") else object)
     fitting = [names for names in choices if array.shape[1:] == (len(names),)]
     if array.ndim != 2 or (choices and not fitting):
         width = len(choices[0]) if choices else "features"
         raise InputError(
-            f"an array must be shaped (rows, {width}), not {array.shape}: pass one such, a data frame or a path"
+            f"an array must be shaped (rows, {width}), not {array.shape}. Pass one such, a data frame or a path"
         )
     return tuple(fitting[0] if choices else (f"x{place + 1}" for place in range(array.shape[1]))), array
 

@@ -7,14 +7,20 @@ from dataclasses import dataclass
 from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
-from knnbayes.findings import Finding, tell, warning
+from knnbayes.findings import Finding, tell
 from knnbayes.support.errors import InputError
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.numbers import Gaps, any_number, is_number, is_number_gap, is_reading
-from knnbayes.tables.files.text import Row
-from knnbayes.tables.grid import ID_NAMES, LABEL_NAMES, STATISTICS, TOTALS, Origin, name_key
+from knnbayes.tables.files.text import PAUSE, Row
+from knnbayes.tables.grid import ID_NAMES, LABEL_NAMES, Origin, name_key
 
+_TOTALS = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "avg", "median", "count"})
+_STATISTIC = re.compile(
+    r"sd|std|std? ?dev|sem?|cv|n|(min|max)(imum)?|(standard|std) (deviation|error)|variance|range|iqr"
+)
+"""The names of rows that sum up a table, like `_TOTALS`. But these may as well name a person or a place."""
+_NOTE = re.compile(r"\(.*\)$|.*[:=] |(\S+ ){3}")
 _TELLING_NAMES = {*LABEL_NAMES, *ID_NAMES}
 _CODE_FENCE = re.compile(r"(?:```|~~~)\w*")
 _ROWS_COMPARED = 40
@@ -32,6 +38,9 @@ class Expected:
     gap_spellings: tuple[str, ...] = ()
     array_names: tuple[tuple[str, ...], ...] = ()
     """What the columns of a bare array may be, told apart by their number."""
+    encoding: str | None = None
+    separator: str | None = None
+    units: tuple[str, ...] = ()
 
     @property
     def is_training(self) -> bool:
@@ -211,10 +220,8 @@ def find_layout(rows: list[Row], has_header: bool | None, expected: Expected, so
         header = header or _commented_header(rows, first_line, sample) or (sample.rows[0] if has_header else None)
     heading, names = ([], []) if header is None else _heading(header, sample)
     if titles := [cells for line, cells in sample.rows if line < (heading[0][0] if heading else first_line)]:
-        found = (
-            f"{source.prefix}There is text in {counted(len(titles), 'line')} above the table, from {_shown(titles[0])}."
-        )
-        tell(Finding("title", found, "It is skipped."))
+        found = f"There is text in {counted(len(titles), 'line')} above the table, from {_shown(titles[0])}."
+        tell(Finding("title", source.prefix + found, "It is skipped."))
     if not heading:
         return Layout(None, [], first_line, sample.width, sample.used_width, sample.number_columns)
     names = _fitted_names(names, heading, sample)
@@ -234,7 +241,7 @@ def _check_not_transposed(sample: Sample) -> None:
         for line, (name, *cells) in sample.rows[:3] + sample.rows[-1:]:
             if name_key(name) in LABEL_NAMES and 2 <= len(set(cells) - {""}) <= sum(map(bool, cells)) / 2:
                 raise InputError(
-                    f"{sample.source}, line {line} holds the labels: give `transpose`, for samples in columns"
+                    f"{sample.source}, line {line} holds the labels. If the samples are columns, give `transpose`"
                 )
 
 
@@ -296,12 +303,12 @@ def _is_header_of_numbers(sample: Sample, line: int, cells: list[str]) -> bool:
         return True
     if sample.is_axis(cells):
         found = f"{sample.source.prefix}The numbers in line {line} run in an order that no other row has."
-        remedy = "Say so with `header`, or give `header=False`."
-        tell(warning("header_of_numbers", found, "The line is taken as a header of numbers.", remedy))
+        remedy = "If it is a row of data, give `header=False`."
+        tell(Finding("header_of_numbers", found, "The line is read as the names of the columns.", remedy))
         return True
     if sample.expected.is_training and sample.has_lone_text(cells):
         ambiguity = f"{sample.source}, line {line} may be a header of numbers or the first row of data"
-        raise InputError(f"{ambiguity}: say which with `header` or `header=False`")
+        raise InputError(f"{ambiguity}. Say which with `header` or `header=False`")
     return False
 
 
@@ -319,6 +326,8 @@ def _heading(header: Row, sample: Sample) -> tuple[list[Row], list[str]]:
     line, names = header
     below = [row for row in sample.rows if row[0] > line][:2]
     units = [row for row in below[:-1] if sample.could_be_units(row[1])]
+    expected = sample.expected
+    skipped = [row for row in units if expected.is_training or {*row[1]} <= {"", *expected.units}]
     second = [row for row in below[:1] if row in units or (sample.could_be_header(row[1]) and not all(row[1]))]
     above = [row for row in sample.rows if row[0] == line - 1 and any(row[1][1:])]
     if not _are_enough(names, sample):
@@ -328,11 +337,16 @@ def _heading(header: Row, sample: Sample) -> tuple[list[Row], list[str]]:
                 found = f"{sample.source.prefix}One line of the header is not enough to name the columns."
                 action = f"Lines {pair[0][0]} and {pair[1][0]} are joined into the columns' names."
                 tell(Finding("two_header_rows", found, action))
-                return pair + [row for row in units if row not in pair], both
-    for number, cells in units:
+                return pair + [row for row in skipped if row not in pair], both
+    if units != skipped and {*units[0][1]} <= {"", "-"}:
+        raise InputError(
+            f"{sample.source}, line {units[0][0]} has only dashes, which may be units or missing values. "
+            "Delete the line if it holds units, and empty its cells if it is a row to predict"
+        )
+    for number, cells in skipped:
         found = f"{sample.source.prefix}Line {number} looks like units or a second header row: {_shown(cells)}."
-        tell(warning("units_row", found, "It is skipped."))
-    return [header, *units], names
+        tell(Finding("units_row", found, "It is skipped."))
+    return [header, *skipped], names
 
 
 def _are_enough(names: list[str], sample: Sample) -> bool:
@@ -358,16 +372,14 @@ def _fitted_names(cells: list[str], heading: list[Row], sample: Sample) -> list[
     names = [" ".join(cell.split()) for cell in cells]
     if names[0][:1] == "#" and names[0][1:2].isalpha():
         names[0] = names[0][1:]
-    row_names = {row[0] for row in body}
-    if 2 <= len(names) == used_width - 1 and len(row_names) == len(body):
-        names = ["", *names]  # R's write.table gives the row names no field in the header.
-        if all(map(str.isdigit, row_names)) and row_names != {str(number + 1) for number in range(len(body))}:
-            found = f"{sample.source.prefix}The header is one name short."
-            tell(warning("short_header", found, "The first column is taken as row names."))
+    if 2 <= len(names) == used_width - 1 and len({row[0] for row in body}) == len(body):
+        names = ["", *names]
+        found = f"{sample.source.prefix}The header is one name short, as R writes it above row names."
+        tell(Finding("short_header", found, "The first column is read as the names of the rows."))
     if body and (_filled_width(names) > sample.width or len(names) < used_width):
         raise InputError(
             f"{sample.source}, line {line}: the header has {counted(_filled_width(names), 'name')} but the rows have "
-            f"{counted(used_width, 'field')}: quote the cells that hold the separator, or give `separator` or "
+            f"{counted(used_width, 'field')}. Quote the cells that hold the separator, or give `separator` or "
             "`header=False`"
         )
     width = max(_filled_width(names), sample.width if body else 0)
@@ -380,6 +392,7 @@ def data_rows(
     """Leave out blank lines, comments, repeats of the header and a footer, and refuse a ragged row.
 
     In a table to predict, a row of bare separators is data if more data follows, so that answers line up with rows.
+    What is held back in case the table ends there is data if the input pauses instead.
     """
     width = layout.width
     header = layout.header_rows
@@ -388,20 +401,24 @@ def data_rows(
     repeats = comments = empty = footer_lines = 0
     for row in rows:
         line, cells = row
-        if line < layout.first_line:
+        if 0 < line < layout.first_line:
             continue
-        first = cells[0]
+        first = cells[0] if line else ""
         if cells in header:
             repeats += cells == header[0]
         elif len(cells) == width and first[-1:].isdigit() and cells[-1] and first[0] != "#" and not held:
             yield row  # Nearly every row, so it is tested first and cheaply.
-        elif not any(cells):
+        elif line and not any(cells):
             if len(cells) > 1 or width == 1:
                 held.append((line, []))
                 limits.BLANK_RUN.check(len(held), source)
-        elif first[:1] in "#-=+:_`~" and is_decoration(cells, width):
+        elif line and first[:1] in "#-=+:_`~" and is_decoration(cells, width) and not _may_be_id(cells, layout, source):
             comments += first.startswith("#")
-        elif _may_be_footer(cells, layout, values_seen, footer_lines > 0) and footer_lines < _MOST_FOOTER_LINES:
+        elif (
+            line
+            and footer_lines < _MOST_FOOTER_LINES
+            and _may_be_footer(cells, layout, values_seen, footer_lines > 0, source)
+        ):
             held.append(row)
             footer_lines += 1
         else:
@@ -412,39 +429,45 @@ def data_rows(
                     empty += 1
             held = []
             footer_lines = 0
-            yield row if len(cells) == width else _fitted(row, layout, separator, source)
+            yield row if len(cells) == width or row == PAUSE else _fitted(row, layout, separator, source)
     empty += 0 if expected.is_training else len(held) - footer_lines
     for count, noun in ((repeats, "repeated header"), (comments, "comment line"), (empty, "empty row")):
         if count:
-            tell(
-                Finding(
-                    "skipped_lines", f"{source.prefix}The table has {counted(count, noun)}.", "Such lines are skipped."
-                )
-            )
+            found = f"{source.prefix}The table has {counted(count, noun)}."
+            tell(Finding("skipped_lines", found, "Such lines are skipped."))
     if footer := [row for row in held if row[1]]:
         starts = listed(" ".join(cells).strip() for _, cells in footer)
         found = f"{source.prefix}There is a footer of {counted(len(footer), 'row')} from line {footer[0][0]}: {starts}."
-        tell(warning("footer", found, "It is skipped."))
+        tell(Finding("footer", found, "It is skipped."))
 
 
-def _may_be_footer(cells: list[str], layout: Layout, values_seen: set[str], is_in_footer: bool) -> bool:
+def _may_be_id(cells: list[str], layout: Layout, source: Origin) -> bool:
+    """Whether what starts like a comment is a row to predict, with an id such as `# 12`."""
+    is_full = len(cells) == layout.width and any(map(is_number, cells[1:]))
+    return is_full and not source.is_training and 0 not in layout.number_columns
+
+
+def _may_be_footer(cells: list[str], layout: Layout, values_seen: set[str], is_in_footer: bool, source: Origin) -> bool:
     """A note, or a row of statistics. A word such as Total is a value if another row, or the model, has it too."""
     first = cells[0]
     if len(cells) >= layout.used_width and any(cells[1:]):
         name = first or next(filter(None, cells))
-        if (word := name.lower().replace(".", "").rstrip(":")) not in STATISTICS:
+        word = name.lower().replace(".", "").rstrip(":")
+        if word not in _TOTALS and not _STATISTIC.fullmatch(word):
             return False
         is_new = name not in values_seen
         values_seen.add(name)
         is_only_text = sum(not is_number(cell) and not is_number_gap(cell) for cell in cells) == 1
         return cells.index(name) in layout.number_columns or (
-            is_new and is_only_text and (is_in_footer or word in TOTALS)
+            is_new and is_only_text and (is_in_footer or word in _TOTALS)
         )
     if layout.used_width == 1 or is_reading(first) or is_number_gap(first):
         return False
-    if len(cells) < layout.used_width:
-        return not any(is_reading(cell) for index, cell in enumerate(cells) if index in layout.number_columns)
-    return 0 in layout.number_columns or ": " in first or first.count(" ") > 2
+    if any(is_reading(cell) for index, cell in enumerate(cells) if index in layout.number_columns):
+        return False
+    # A row to predict that was cut short, or has words for numbers, is told from a note by its first cell alone.
+    is_short = len(cells) < layout.used_width
+    return bool(_NOTE.match(first)) or (source.is_training and (is_short or 0 in layout.number_columns))
 
 
 def _fitted(row: Row, layout: Layout, separator: str | None, source: Origin) -> Row:
@@ -453,8 +476,8 @@ def _fitted(row: Row, layout: Layout, separator: str | None, source: Origin) -> 
         return line, [cell for cell in cells if cell]  # Tabs doubled to align the columns.
     if len(cells) < layout.used_width or _filled_width(cells) > layout.width:
         raise InputError(
-            f"{source}, line {line} has {counted(len(cells), 'field')} where the table has {layout.used_width:,}: "
-            "correct the line, quote the cells that hold the separator, or name the `separator`"
+            f"{source}, line {line} has {counted(len(cells), 'field')} where the table has {layout.used_width:,}. "
+            "Correct the line, quote the cells that hold the separator, or name the `separator`"
         )
     return line, (cells + [""] * layout.width)[: layout.width]
 

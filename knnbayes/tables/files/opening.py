@@ -1,6 +1,7 @@
 """Open a table as a grid, from a file of any format or from memory."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,11 +16,21 @@ from knnbayes.tables import limits
 from knnbayes.tables.files.declarations import ORANGE_GAPS, arff_grid, orange_prefixes, orange_rows
 from knnbayes.tables.files.frames import PARQUET_SIGNATURE, memory_grid, parquet_grid
 from knnbayes.tables.files.layout import Expected, data_rows, find_layout, transposed
-from knnbayes.tables.files.text import SAMPLE_ROWS, Row, Source, open_source, read_lines, split_rows, take_sample
+from knnbayes.tables.files.records import as_columns, json_grid
+from knnbayes.tables.files.text import (
+    SAMPLE_ROWS,
+    Row,
+    Source,
+    blocks_of,
+    open_source,
+    read_lines,
+    split_rows,
+    take_sample,
+)
 from knnbayes.tables.files.workbooks import WORKBOOK_SIGNATURES, workbook_rows
-from knnbayes.tables.grid import Block, Declared, Grid, Origin, block_rows, texts
+from knnbayes.tables.grid import Declared, Grid, Origin, texts
 
-SAMPLE_CELLS = 50_000
+_JSON_START = re.compile(r'\[\s*([\[{]|\]?$)|\{\s*("|\}?$)')
 
 
 @contextmanager
@@ -31,7 +42,7 @@ def open_grid(table: str | PathLike[str] | Any, reading: Reading, expected: Expe
         array = table if isinstance(table, np.ndarray) else np.array(table, object)
         yield memory_grid(array.T, expected)
     else:
-        yield _oriented(memory_grid(table, expected), reading, expected)
+        yield _oriented(memory_grid(as_columns(table), expected), reading, expected)
 
 
 def _grid(source: Source, reading: Reading, expected: Expected) -> Grid:
@@ -39,16 +50,19 @@ def _grid(source: Source, reading: Reading, expected: Expected) -> Grid:
         return _oriented(parquet_grid(source), reading, expected)
     if source.head.startswith(WORKBOOK_SIGNATURES):
         return _laid_out(workbook_rows(source, reading.sheet), None, source.origin, reading, expected)
-    lines = read_lines(source, reading.encoding)
+    lines = read_lines(source, reading.encoding, expected.encoding)
     start = []
+    first = ""
     for line in islice(lines, 10 * SAMPLE_ROWS):
         start.append(line)
-        if line.strip() and not line.lstrip().startswith("%"):
+        if (first := line.strip()) and not first.startswith("%"):
             break
     lines = chain(start, lines)
-    if start and start[-1].lstrip().lower().startswith("@relation"):
+    if first.lower().startswith("@relation"):
         return _oriented(arff_grid(lines, source.origin), reading, expected)
-    separator, rows = split_rows(lines, reading.separator, source.origin)
+    if _JSON_START.match(first):
+        return _oriented(json_grid(lines, first.endswith("}") and first[0] == "{", source.origin), reading, expected)
+    separator, rows = split_rows(lines, reading.separator, expected.separator, source.origin)
     return _laid_out(rows, separator, source.origin, reading, expected)
 
 
@@ -68,34 +82,27 @@ def _laid_out(rows: Iterator[Row], separator: str | None, source: Origin, readin
     if reading.transpose:
         rows = transposed(rows, separator, source)
         row_word = "column"
-    sample = take_sample(rows, lambda row: len(row[1]) * any(row[1]), SAMPLE_CELLS, source)
+    sample, rows = take_sample(rows, lambda row: len(row[1]) * any(row[1]), source)
+    if len(sample) > 2 and sample[2][1][0].startswith('{"ImportId"'):
+        del sample[1:3]  # Below the names, Qualtrics writes the questions and its own ids for them.
     limits.COLUMNS.check(max((len(cells) for _, cells in sample), default=0), source)
     has_header = reading.header
     has_own_prefixes = any("#" in key for key in expected.name_keys)
     orange = has_header is not False and (orange_rows(sample) or (not has_own_prefixes and orange_prefixes(sample)))
     sample, declared = orange or (sample, Declared())
     has_header = bool(orange) or has_header
-    layout = find_layout(sample, has_header, replace(expected, gap_spellings=reading.na or ()), source)
+    gap_spellings = tuple(spelling.rpartition("=")[2] for spelling in reading.na or ())
+    layout = find_layout(sample, has_header, replace(expected, gap_spellings=gap_spellings), source)
     data = data_rows(chain(sample, rows), layout, separator, source, expected)
     if orange:
         data = ((line, ["" if cell in ORANGE_GAPS else cell for cell in cells]) for line, cells in data)
     return Grid(
         source,
         tuple(layout.header or [""] * layout.width),
-        _blocks(data, layout.width),
+        blocks_of(data, layout.width),
         has_header=layout.header is not None,
         separator=separator,
         row_word=row_word,
         declared=declared,
+        units=tuple(chain(*layout.header_rows[1:])),
     )
-
-
-def _blocks(rows: Iterator[Row], width: int) -> Iterator[Block]:
-    """Each row's list is let go at once, as thousands of them would keep the garbage collector busy."""
-    for first in rows:
-        lines = [first[0]]
-        cells = first[1].copy()
-        for line, more in islice(rows, block_rows(width) - 1):
-            lines.append(line)
-            cells += more
-        yield Block(np.array(lines), [cells[index::width] for index in range(width)])

@@ -8,7 +8,7 @@ from typing import Any
 from xml.etree.ElementTree import fromstring
 from zipfile import ZipFile
 
-from knnbayes.findings import tell, warning
+from knnbayes.findings import Finding, tell
 from knnbayes.support.errors import InputError, import_extra
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables import limits
@@ -22,6 +22,7 @@ _CHUNK_BYTES = 1 << 22
 _ADDRESS = rb""" r=["']([A-Z]{1,3})(\d{1,9})["'][^>]*(?<!/)>"""
 _CELL_WITH_VALUE = re.compile(_ADDRESS + rb"(?!\s*</)")
 _ERROR_CELL = re.compile(rb"""c(?=[^>]* t=["']e["'])[^>]*%b(?:[^<]*<[^>]*>){1,3}?(?<=v>)(#[^<]+)<""" % _ADDRESS)
+_FORMULA_CELL = rb"""c(?![^>]* t=["']str)[^>]*%b<f\b(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v>%b</v>)?</c>"""
 _HIDDEN_ROW = re.compile(rb"""row [^>]*hidden=["'](?:1|true)[^>]*(?<!/)>""")
 
 
@@ -35,26 +36,23 @@ def workbook_rows(source: Source, wanted: str | None) -> Iterator[Row]:
         workbook = calamine.CalamineWorkbook.from_filelike(stream)
         names = [each.name for each in workbook.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
         names = names if wanted is None else [_named(workbook.sheet_names, wanted, source.origin)]
-        chosen = None
-        for name in names:
-            errors, hidden_rows = _scan(_sheet_xml(archive, name), source.origin)
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
-            is_table = sheet.height > 1 and sheet.width > 1  # A cover or a page of notes has one column.
-            if is_table or (sheet.height and not chosen):
-                chosen = sheet, errors, hidden_rows
-            if is_table:
-                break
-        if not chosen:
-            hint = ", but for other sheets: name one with `sheet`" if names != workbook.sheet_names else ""
+        members = archive.namelist() if archive else []
+        xlsx = archive if "xl/workbook.xml" in members else None
+        scans = {name: _scan(xlsx, name, source.origin) if xlsx else ([], 0) for name in names}
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells="content.xml" not in members) for name in names]
+        # A cover or a page of notes has one column.
+        tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]
+        if len(tables) > 1:
+            found = f"has a table on each of the sheets {listed(sheet.name for sheet in tables)}"
+            raise InputError(f"{source.origin} {found}. Name the one to read with `sheet`")
+        if not (sheet := next((sheet for sheet in tables + sheets if sheet.height), None)):
+            hint = ", but for other sheets. Name one with `sheet`" if names != workbook.sheet_names else ""
             raise InputError(f"{source.origin} is empty{hint}")
-        sheet, errors, hidden_rows = chosen
-        rows = _cells(sheet, errors)
-    if len(names) > 1:
-        found = f"{source.origin.prefix}The workbook has the sheets {listed(names)}."
-        tell(warning("sheets", found, f"The sheet {quoted(sheet.name)} is read.", "Name another with `sheet`."))
+        errors, hidden_rows = scans[sheet.name]
+        rows = _cells(sheet, errors, () if "content.xml" in members else sheet.merged_cell_ranges)
     if hidden_rows:
         found = f"{source.origin.prefix}The sheet has {counted(hidden_rows, 'hidden row')}."
-        tell(warning("hidden_rows", found, "Hidden rows are read too.", "Delete any that are unwanted."))
+        tell(Finding("hidden_rows", found, "Hidden rows are read too.", "Delete any that are unwanted."))
     for line, row in enumerate(rows, sheet.start[0] + 1):
         yield line, list(map(plain_text, row))
 
@@ -67,7 +65,7 @@ def _named(names: list[str], wanted: str, source: Origin) -> str:
     return by_spelling[wanted.casefold()]
 
 
-def _cells(sheet: Any, errors: list[tuple[bytes, bytes, bytes]]) -> list[list[Any]]:
+def _cells(sheet: Any, errors: list[tuple[bytes, bytes, bytes]], merged: Any) -> list[list[Any]]:
     """A merged cell's value fills its range among the data. In a title or a header it stands once, as in CSV."""
     rows = sheet.to_python()
     top, left = sheet.start
@@ -75,7 +73,7 @@ def _cells(sheet: Any, errors: list[tuple[bytes, bytes, bytes]]) -> list[list[An
         rows[int(number) - 1 - top][_column_number(letters) - 1 - left] = error.decode()
     has_number = cache(lambda row: any(is_number(plain_text(cell)) for cell in rows[row]))
     is_all_text = not any(map(has_number, range(min(len(rows), 1000))))
-    for start, end in sheet.merged_cell_ranges or ():
+    for start, end in merged:
         down = range(max(start[0] - top, 0), min(end[0] + 1 - top, sheet.height))
         across = range(max(start[1] - left, 0), min(end[1] + 1 - left, sheet.width))
         if any(map(has_number, down)) or (is_all_text and start[0] > top and len(across) == 1):
@@ -84,32 +82,39 @@ def _cells(sheet: Any, errors: list[tuple[bytes, bytes, bytes]]) -> list[list[An
     return rows
 
 
-def _sheet_xml(archive: ZipFile | None, name: str) -> Iterator[bytes]:
-    """Some whole rows at a time, and nothing unless the workbook is .xlsx."""
-    if archive and "xl/workbook.xml" in archive.namelist():
-        sheets = fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        key = next(text for each in sheets for tag, text in each.items() if each.get("name") == name and "}id" in tag)
-        links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
-        member = archive.open("xl/" + target.lstrip("/").removeprefix("xl/"))
-        rest = b""
-        while chunk := member.read(_CHUNK_BYTES):
-            text = rest + chunk
-            end = max(text.rfind(b"row>"), len(text) - _CHUNK_BYTES)
-            yield text[:end]
-            rest = text[end:]
+def _sheet_xml(archive: ZipFile, name: str) -> Iterator[bytes]:
+    """Some whole rows at a time."""
+    sheets = fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    key = next(text for each in sheets for tag, text in each.items() if each.get("name") == name and "}id" in tag)
+    links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+    member = archive.open("xl/" + target.lstrip("/").removeprefix("xl/"))
+    rest = b""
+    while chunk := member.read(_CHUNK_BYTES):
+        text = rest + chunk
+        end = max(text.rfind(b"row>"), len(text) - _CHUNK_BYTES)
+        yield text[:end]
+        rest = text[end:]
 
 
-def _scan(xml: Iterator[bytes], source: Origin) -> tuple[list[tuple[bytes, bytes, bytes]], int]:
+def _scan(archive: ZipFile, name: str, source: Origin) -> tuple[list[tuple[bytes, bytes, bytes]], int]:
     """What calamine does not tell: each error cell's column, row and text, and the count of hidden rows.
 
     It loads the rectangle around a sheet's values, so one value far from the table could take all memory. That is
     found from the cells themselves: the size that a sheet declares takes in colours, and may be absent.
+
+    A program that writes a formula gives it no result, or gives it 0 and asks for a calculation on loading.
     """
+    placeholder = b"0?" if b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml") else b""
     errors = []
     letters = {b"A"}
     last_row = filled = hidden_rows = 0
-    for text in xml:
+    for text in _sheet_xml(archive, name):
+        if b"<f" in text and (formula := re.search(_FORMULA_CELL % (_ADDRESS, placeholder), text)):
+            raise InputError(
+                f"{source}: the formula in cell {b''.join(formula.groups()).decode()} of the sheet {quoted(name)} "
+                "was never calculated. Open the workbook in a spreadsheet program, recalculate it and save it"
+            )
         if cells := _CELL_WITH_VALUE.findall(text):
             letters.update(column for column, _ in cells)
             last_row = max(last_row, int(cells[-1][1]))
