@@ -36,9 +36,7 @@ from knnbayes.tables.grid import BLOCK_CELLS, Block, Grid, Locator, is_typed, te
 from knnbayes.tables.limits import check_size
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
 
-_SUMMARY_NAME = re.compile(
-    r"(?im)^(?:(?:.*[ _(])?mean(?:[ _):].*)?|(?:average|avg|median|sum|(?:sub|grand )?total):?)$"
-)
+_SUMMARY_NAME = re.compile(r"(?i)(.*[ _(])?mean([ _):].*)?|(average|avg|median|sum|(sub|grand )?total):?")
 _FEWEST_ROWS_TO_SUM_UP = 3
 
 
@@ -244,12 +242,13 @@ def _refuse_summaries(grid: Grid, table: Block, columns: set[int], class_count: 
     """Rows named Mean or the like, at most one for each class. A category such as Total has more."""
     for index in columns:
         cells = () if is_typed(table.columns[index]) else texts(table.columns[index])
-        names = _SUMMARY_NAME.findall("\n".join(cells))
-        if 0 < len(names) <= class_count and len(cells) > _FEWEST_ROWS_TO_SUM_UP * (class_count + len(names)):
+        names = set(filter(_SUMMARY_NAME.fullmatch, set(cells)))
+        rows = [row for row, cell in enumerate(cells) if cell in names] if names else []
+        if 0 < len(rows) <= class_count and len(cells) > _FEWEST_ROWS_TO_SUM_UP * (class_count + len(rows)):
             raise InputError(
-                f"{grid.place(table.lines[[names[0] in cell for cell in cells].index(True)], index)}: the row named "
-                f"{quoted(names[0])} seems to sum up other rows. Delete such rows, with any SD or SEM below them. "
-                "If they are data, give the column to `categorical`"
+                f"{grid.place(table.lines[rows[0]], index)}: the row named {quoted(cells[rows[0]])} seems to sum up "
+                "other rows. Delete such rows, with any SD or SEM below them. If they are data, give the column to "
+                "`categorical`"
             )
 
 

@@ -396,12 +396,13 @@ def data_rows(
     """
     width = layout.width
     header = layout.header_rows
+    first_line = layout.first_line
     held: list[Row] = []  # Empty rows and a footer, unless more data follows.
     values_seen = set(expected.categories)
     repeats = comments = empty = footer_lines = 0
     for row in rows:
         line, cells = row
-        if 0 < line < layout.first_line:
+        if line < first_line and line:
             continue
         first = cells[0] if line else ""
         if cells in header:

@@ -325,7 +325,8 @@ def _batches(lines: Iterator[str], separator: str, source: Origin) -> Iterator[I
     special = set(_QUOTE_AND_PADDING) - {separator}
     start = 1
     blanks = 0
-    for first, at_hand in _between_pauses(lines, bool):
+    # `at_hand` has the lines after the first that come before the next pause.
+    for first, at_hand in ((line, run) for _, run in groupby(lines, bool) for line in run):
         if not first:
             yield [PAUSE]
             continue
@@ -340,11 +341,6 @@ def _batches(lines: Iterator[str], separator: str, source: Origin) -> Iterator[I
             whole = chain(batch, at_hand, filter(None, lines))  # A quoted cell may go on after a pause.
             rows, start = _parsed(whole, start, start + len(batch), separator, source)
             yield rows
-
-
-def _between_pauses(items: Iterator[Item], is_data: Callable[[Item], bool]) -> Iterator[tuple[Item, Iterator[Item]]]:
-    """The next item, with those after it that can be had without waiting."""
-    return ((first, at_hand) for _, at_hand in groupby(items, is_data) for first in at_hand)
 
 
 def _parsed(lines: Iterable[str], start: int, end: int, separator: str, source: Origin) -> tuple[list[Row], int]:
@@ -379,11 +375,12 @@ def _has_swallowed_rows(cells: list[str], separator: str) -> bool:
 
 def blocks_of(rows: Iterator[Row], width: int) -> Iterator[Block]:
     """A pause ends a block. Each row's list is let go at once, as thousands would keep the garbage collector busy."""
-    for first, at_hand in _between_pauses(rows, PAUSE.__ne__):
-        if first != PAUSE:
-            lines = [first[0]]
-            cells = first[1].copy()
-            for line, more in islice(at_hand, block_rows(width) - 1):
-                lines.append(line)
-                cells += more
-            yield Block(np.array(lines), [cells[index::width] for index in range(width)])
+    for first in filter(PAUSE.__ne__, rows):
+        lines = [first[0]]
+        cells = first[1].copy()
+        for line, more in islice(rows, block_rows(width) - 1):
+            if not more:
+                break
+            lines.append(line)
+            cells += more
+        yield Block(np.array(lines), [cells[index::width] for index in range(width)])
