@@ -62,7 +62,7 @@ class _WeighingMethod:
         self._method = method
 
     def __get__(self, estimator: Any, owner: type) -> Any:
-        if estimator is None or MODELS.get(str(estimator.model), MODELS[Settings.model]).learns_features:
+        if estimator is None or (kind := MODELS.get(str(estimator.model))) is None or kind.learns_features:
             return self._method.__get__(estimator, owner)
         unweighted = update_wrapper(partial(self._method, estimator), self._method)
         unweighted.__signature__ = Signature([*signature(self._method).parameters.values()][1:-1])  # type: ignore

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 Made = TypeVar("Made")
 Data = Any
-"""The path of a table, a data frame, an Arrow table, a dict of columns, or a two-dimensional array."""
+"""The path of a table, a data frame, an Arrow table, a dict of columns, one record or a list of them, or a two-dimensional array."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class Model:
         """
         from knnbayes.pipeline.predict import whole_prediction
 
-        return whole_prediction(self, self.queries(data, reading, groups), request, running)
+        return whole_prediction(self, self.queries(data, reading, groups, request=request), request, running)
 
     @with_keywords
     def predict_blocks(
@@ -155,7 +155,7 @@ class Model:
         """
         from knnbayes.pipeline.predict import predictions
 
-        return predictions(self, self.queries(data, reading, groups), request, running)
+        return predictions(self, self.queries(data, reading, groups, request=request), request, running)
 
     @with_keywords
     def check(self, data: Data, *, groups: Any = None, reading: Reading) -> list[dict[str, Any]]:
@@ -254,12 +254,24 @@ class Model:
     # --- What the commands build on. `values` are a table's, with a column for each feature.
 
     def queries(
-        self, data: Data, reading: Reading, groups: Any = None, subgroup: str | None = None
+        self,
+        data: Data,
+        reading: Reading,
+        groups: Any = None,
+        subgroup: str | None = None,
+        request: Predicting | None = None,
     ) -> Iterator[QueryBlock]:
-        keep = getattr(reading, "keep", None) or ()
-        schema, values = self.training.schema, self.training.values
+        """`request` is that of `predict`, which alone refuses a column that has no known category."""
+        schema = self.training.schema
         blocks = read_queries(
-            data, schema, reading, groups=groups, keep=keep, subgroup=subgroup, training_values=values
+            data,
+            schema,
+            reading,
+            groups=groups,
+            keep=getattr(reading, "keep", None) or (),
+            subgroup=subgroup,
+            extrapolate=bool(request and request.extrapolate),
+            may_refuse=request is not None and not (request.novelty or request.reject or len(self.classes) == 1),
         )
         for block in blocks:
             has_stems = schema.stem and block.ids and not block.groups

@@ -32,6 +32,11 @@ def test_a_table_in_other_units_is_refused_before_any_row_is_written(cli):
     ).min() > 0.9
 
 
+def test_a_column_that_is_held_at_one_small_value_is_answered(models):
+    grid = {"x1": np.linspace(-1, 1, 50), "x2": np.full(50, 0.05)}
+    assert not pd.isna(knnbayes.load(models("knn")).predict(grid).labels).any()
+
+
 def test_one_such_row_gets_no_call(cli):
     cli("fit", CASES / "units.csv", "--model", "logistic", "-o", "m.h5")
     result = cli("predict", "m.h5", CASES / "units_one.csv")

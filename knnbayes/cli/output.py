@@ -71,12 +71,12 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
 
 def write_blocks(blocks: Iterable[Mapping[str, Any]], output: TableOutput) -> None:
     """A file in the format of its suffix, or CSV on standard output."""
-    from knnbayes.tables.writing import delimited_text, write_table
+    from knnbayes.tables.writing import delimited_text, write_flushed, write_table
 
     if output.output is not None and str(output.output) != "-":
         return write_table(blocks, output.output, output.verbatim)
     with text_output(None) as stream:
-        stream.writelines(delimited_text(map(_harmless, blocks) if stream.isatty() else blocks, output.verbatim))
+        write_flushed(delimited_text(map(_harmless, blocks) if stream.isatty() else blocks, output.verbatim), stream)
 
 
 def _harmless(block: Mapping[str, Any]) -> dict[str, Any]:

@@ -24,6 +24,7 @@ _ROWS_AT_ONCE = 4_096
 _FAR = 2.0
 """One row in n + 1 is further out than any of the n training rows by chance, so it takes twice that distance."""
 _FAR_IN_SPREADS = 1.5
+_FEWEST_VALUES = 5
 _FEWEST_SPECTRA = 20
 
 
@@ -46,10 +47,11 @@ def refusing_other_scales(model: Model, check: TableCheck, blocks: Iterable[Quer
     for number, block in enumerate(blocks):
         if not number and len(block.values) > 1:
             crossed = fences_of(model).crossed_by(model.preparation.preprocessed(block.values))
-            # The first rows of a long table that is sorted by a column are no sample of it.
+            # A column that is held at a few values is no sample, and nor is the start of one that a table is sorted by.
             rises = np.diff(block.values, axis=0)
             is_sorted = ((rises > 0).sum(axis=0) * (rises < 0).sum(axis=0) == 0) & (len(rises) > _ROWS_AT_ONCE / 4)
-            if found := check.other_scales(crossed.mean(axis=0) > 0.5, is_sorted):
+            is_held = (np.diff(np.sort(block.values, axis=0), axis=0) > 0).sum(axis=0) < _FEWEST_VALUES
+            if found := check.other_scales(crossed.mean(axis=0) > 0.5, is_sorted | is_held):
                 raise InputError(
                     f"{found.found} Convert to the units of the training table. For a new instrument or site, bring "
                     "the model to it with update. To take the values as they stand, give `extrapolate`"

@@ -269,7 +269,7 @@ class TableCheck:
         columns = np.flatnonzero(is_rescaled)
         remedy = "Convert to the training units, and check for codes such as 0 that stand for a missing value."
         if len(self._reference.schema.classes) == 1:
-            remedy = "Many rows of other classes would do that. So would other units, or a code such as 0 for a missing value."
+            remedy = "Many rows of other classes would do that. So would other units, or 0 for a missing value."
         return self._finding(
             "scale",
             columns,

@@ -1,4 +1,4 @@
-"""The rule for wild cells, such as a code of -9999. Reading a table warns of them, and scaling it compresses them."""
+"""The rule for wild cells, such as a code of -9999. Scaling a table compresses them."""
 
 import numpy as np
 
