@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 Made = TypeVar("Made")
 Data = Any
-"""The path of a table, a data frame, an Arrow table, a dict of columns, one record or a list of them, or a two-dimensional array."""
+"""A table's path, a data frame, an Arrow table, a dict of columns, one record or a list of them, or an array."""
 
 
 @dataclass(frozen=True)
