@@ -79,6 +79,19 @@ def test_traits_and_measurements_that_bear_on_the_class_are_no_subjects():
         }
 
 
+def test_a_repeated_id_is_the_group_in_a_table_that_is_sorted_by_it():
+    table = pd.DataFrame({"id": np.arange(300) // 15, "x": np.random.default_rng(0).normal(size=300)})
+    assert summary_of(table, np.arange(300) % 2)["design"]["group"] == "id"
+
+
+def test_years_of_school_that_decide_the_class_and_a_class_on_a_line_are_left_alone():
+    points, labels = blobs(400, 3)
+    years = np.random.default_rng(0).choice(np.arange(4, 19), 400, p=np.r_[[0.02] * 7, 0.2, 0.54, [0.02] * 6])
+    assert summary_of(pd.DataFrame({"school": years, "x": points[:, 0]}), years < 12)["design"]["group"] is None
+    points[::2] = points[::2, :1]
+    assert summary_of(points, labels)["design"]["group"] is None
+
+
 def test_a_suspected_column_stays_a_feature_if_the_user_says_so():
     assert "plate" in summary_of(CASES / "batch.csv", categorical="plate")["features"]
     assert "icd" in summary_of(CASES / "label_copy.csv", categorical="icd")["features"]

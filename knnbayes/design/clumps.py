@@ -23,6 +23,7 @@ _FEWEST_VALUES = 20
 """A column with fewer values, or with one in more of the rows, makes clumps by itself."""
 _STRAIGHT = 0.9999
 """The cosine of less than a degree."""
+_LEAST_DEPTH = 0.2
 _SHARE_ON_LINES = 0.02, 0.25
 """The most in a class of real rows, and the least in one that was filled up."""
 
@@ -93,16 +94,29 @@ class Neighbourhoods:
         """A class in which many rows lie on the line between two others, where in another class hardly any do."""
         directions = (self._points[self._nearest] - self._points[self._probes, None]) / self._distances[..., None]
         directions *= (self._labels[self._nearest] == self._labels[self._probes, None])[..., None]
-        shares = self._by_class((directions @ directions.swapaxes(1, 2)).min(axis=(1, 2)) < -_STRAIGHT)
+        cosines = directions @ directions.swapaxes(1, 2)
+        # Where a class fills only a line or a plane, its rows lie between others by themselves.
+        is_between = _has_depth(directions) & (cosines.min(axis=(1, 2)) < -_STRAIGHT)
+        shares = self._by_class(is_between)
         label = int(shares.argmax())
         # Rounded values lie on a lattice, which has many lines.
         own = self._points[self._labels == label]
         is_fine = np.median([len(np.unique(column)) for column in own.T]) > len(own) / 2
         has_real_class = (shares[shares >= 0] <= _SHARE_ON_LINES[0]).any()
-        return label if shares[label] >= _SHARE_ON_LINES[1] and is_fine and has_real_class else None
+        if shares[label] < _SHARE_ON_LINES[1] or not is_fine or not has_real_class:
+            return None
+        # Lines that are all parallel come from a design, or from columns that were computed from one another.
+        lines = directions[np.arange(len(cosines)), cosines.min(axis=2).argmin(axis=1)]
+        return label if _has_depth(lines[is_between & (self._labels[self._probes] == label)]) else None
 
     def _by_class(self, hits: np.ndarray) -> Floats:
         """Their share among the probes of each class, or -1 for a class with few probes."""
         labels = self._labels[self._probes]
         counts = np.bincount(labels)
         return np.where(counts >= _FEWEST_PROBES, np.bincount(labels, hits) / np.maximum(counts, 1), -1)
+
+
+def _has_depth(directions: Floats) -> np.ndarray:
+    """Whether directions, which lie along the last two axes, span three dimensions or more."""
+    strengths = np.linalg.svd(directions, compute_uv=False)
+    return strengths[..., 2] > _LEAST_DEPTH * strengths[..., 0]

@@ -16,14 +16,12 @@ from knnbayes.design.agreement import agreement, likeness
 from knnbayes.design.names import STEMS, stems
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.support.arrays import Floats, Ints
-from knnbayes.tables.columns.roles import SUBJECT_NAME
+from knnbayes.tables.columns.roles import BATCH_NAME, SUBJECT_NAME
 from knnbayes.tables.grid import ID_ENDING, ID_NAMES, name_key
 from knnbayes.tables.schema import LabelledTable
 
 FEWEST_GROUPS = 4
 """With fewer, a fold of a cross-validation has no groups left to hold out within it."""
-_BATCHES = "batch|plate|run|lot|slide|chip|litter|cage|tank|session|family|household|cluster|flowcell|gel|experiment"
-_BATCH_NAME = re.compile(f"({_BATCHES})(id|no|nr|num|number|name|code)?")
 _CODE = re.compile(r"\D{0,12}\d[\w\-./ ]*")
 _ROWS_TO_A_LEVEL = 1.1, 1.8
 """The least, on average, for a column that is named as an id and for any other."""
@@ -123,11 +121,13 @@ def _candidates(table: LabelledTable) -> Iterator[Grouping]:
             yield Grouping(feature.name, column, rule)
     for name, cells in table.unused.items():
         is_id = name == table.schema.id
-        yield Grouping(name, cells, _BATCH if is_id and _rule_for(name, ()) == _PLAIN else _rule_for(name, cells[:50]))
+        distinct = sorted(set(cells))
+        rule = _rule_for(name, distinct[:_IDS_TRIED])
+        yield Grouping(name, cells, _BATCH if is_id and rule in (_CODES, _PLAIN) else rule)
         # Most ids have no stem that repeats, as a sample of them shows at little cost.
-        some = sorted(cells)[:_IDS_TRIED] if is_id else ()
+        some = distinct[:_IDS_TRIED] if is_id else ()
         for stem in STEMS if some and max(name.count(" ") for name in some) <= _MOST_SPACES else ():
-            if 1 < len(set(stems(some, stem))) <= len(set(some)) / _ROWS_TO_A_LEVEL[0]:
+            if 1 < len(set(stems(some, stem))) <= len(some) / _ROWS_TO_A_LEVEL[0]:
                 yield Grouping(name, stems(cells, stem), _STEM, stem)
 
 
@@ -136,8 +136,9 @@ def _rule_for(name: str, texts: Sequence[str]) -> _Rule:
     are_codes = bool(texts) and all(_CODE.fullmatch(text) and not text[0].isdigit() for text in texts if text)
     if key in ID_NAMES or SUBJECT_NAME.fullmatch(key):
         # A few words under such a name are kinds of sample, or subjects at school.
-        return _SUBJECT if are_codes or not 0 < len(set(texts)) < _PLAIN.fewest_levels else _CODES
-    return _BATCH if _BATCH_NAME.fullmatch(key) or ID_ENDING.search(name) else _CODES if are_codes else _PLAIN
+        are_few_words = 0 < len(texts) < _PLAIN.fewest_levels and not any(map(_CODE.fullmatch, texts))
+        return _CODES if are_few_words else _SUBJECT
+    return _BATCH if BATCH_NAME.fullmatch(key) or ID_ENDING.search(name) else _CODES if are_codes else _PLAIN
 
 
 def _is_grouping(candidate: Grouping, table: LabelledTable) -> bool:
@@ -159,7 +160,8 @@ def _is_grouping(candidate: Grouping, table: LabelledTable) -> bool:
         # The rows of the next value of a measurement agree nearly as well. Subjects may be numbered class by class.
         if within.kappa >= _PURE and unevenness <= _USUAL_UNEVENNESS and np.bincount(sizes).max() > len(sizes) / 2:
             return True
-        if np.mean(sizes == 1) > _MOST_SINGLES or within.kappa - _kappa_of_next_levels(levels, labels) < _ALIKE:
+        is_spread_as_a_measurement = np.mean(sizes == 1) > _MOST_SINGLES or unevenness > 2 * _USUAL_UNEVENNESS
+        if is_spread_as_a_measurement or within.kappa - _kappa_of_next_levels(levels, labels) < _ALIKE:
             return False
     # A trait with many levels, such as a trade, may bear on the class. A subject shows in the measurements as well.
     features = table.schema.features

@@ -20,6 +20,8 @@ from knnbayes.tables.schema import LabelledTable
 
 LEAK = "leak"
 """The kind of a finding that makes every score too good."""
+_FEW_COPIES = 0.03
+"""So small a share of the rows cannot move a score."""
 _IF_SEPARATE = "If every row is a separate case, give `independent`."
 
 
@@ -100,7 +102,7 @@ def _with_copies(training: Training, decided: list[Finding], may_refuse: bool) -
             )
         if (clumps := near.clumps()) is not None:
             groups, rule, how = clumps, "clumps of near copies", "are near copies of others, as repeated measures are"
-    if groups is None:
+    if groups is None or groups.max() + 1 > (1 - _FEW_COPIES) * len(groups):
         return training
     found = f"{len(groups) - groups.max() - 1:,} of the {len(groups):,} rows {how}."
     decided.insert(0, Finding("groups", found, "Each is held out together with its copies.", _IF_SEPARATE))

@@ -30,6 +30,8 @@ _CODE_NAME = re.compile(r"(?i)(code|serial|accession)$")
 _SUBJECTS = "subj|subject|patient|sample|specimen|participant|person|individual|donor|animal|mouse|rat|pat|pt"
 _SUBJECTS += "|respondent|volunteer|speaker|customer|user|mrn"
 SUBJECT_NAME = re.compile(f"({_SUBJECTS})(id|no|nr|nbr|num|number|name|code)?")
+_BATCHES = "batch|plate|run|lot|slide|chip|litter|cage|tank|session|family|household|cluster|flowcell|gel|experiment"
+BATCH_NAME = re.compile(f"({_BATCHES})(id|no|nr|num|number|name|code)?")
 _WEIGHT_NAME = re.compile(r"(sampl(e|ing)|survey|case|design|person|final|freq(uency)?|ip|p|f)(weights?|wgt|wt)|ipt?w")
 _COUNT_NAMES = frozenset({"freq", "frequency", "count", "counts", "n", "weights"})
 _SEVERAL_NUMBERS = re.compile(r"(?i)[+-]?\d+([.,]\d+)?( ?[/:x\xd7±] ?\d+([.,]\d+)?){1,2}( ?[a-z]{1,4})?")
@@ -192,7 +194,8 @@ class FeatureFinder:
             return self._take_text(index, texts(column), locator)
         column = column if is_typed(column) else texts(column)
         readings = self.reader.read(column, locator)
-        are_names = not is_numeric and _names_subjects(self.grid.header[index])  # Such as 207a among 206 and 208.
+        name = self.grid.header[index]  # The names of subjects may be 206, 207a and 208.
+        are_names = not is_numeric and (_names_subjects(name) or BATCH_NAME.fullmatch(name_key(name)))
         if self.reader.decimal == "," and not self.reader.is_mark_given:
             _refuse_lists(texts(column), locator)
         if (readings.words | readings.bounds).any() and (
