@@ -10,7 +10,6 @@ from knnbayes.model import Model, Scored
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.results import losses
 from knnbayes.uncertainty.estimates import Design
-from knnbayes.uncertainty.prevalence import shifted
 
 _QUICK = 300, 15_000
 """The most rows, and rows times coordinates, for which the whole fit is repeated."""
@@ -32,9 +31,7 @@ def held_out(model: Model) -> Scored:
     for fold in range(splits.folds):
         tested, trained = splits.rows(training, 0, fold)
         fitted = fit_rows(training, trained, model.settings, model.seed)
-        # A fold lacks most what it tests most, which would put a model that has learned nothing below chance.
-        ratios = model.class_shares / np.where(fitted.class_shares > 0, fitted.class_shares, np.inf)
-        probabilities[tested] = shifted(fitted.probabilities(training.values[tested]), ratios)
+        probabilities[tested] = fitted.probabilities(training.values[tested])
     return Scored(model.used, probabilities, f"repeating the whole fit on {splits.folds} folds of the {training.unit}s")
 
 

@@ -72,7 +72,8 @@ def fit_fences(values: Floats, is_measured: Flags) -> Fences:
         lower, upper = least - margin(least, low), np.maximum(most + margin(most, high), by_ratio)
         ratio = np.minimum((least / median) ** slack, np.where(is_zero_apart, *_RATIOS_OF_TINY))
     tiny = np.where(has_fence & (lowest > 0), np.minimum(least * ratio, lowest / 2), 0)
-    lower = np.minimum(np.where(is_zero_apart, np.maximum(lower, tiny), lower), lowest - two_steps * (lowest < least))
+    lower = np.where(is_zero_apart, np.maximum(lower, tiny), lower)
+    lower = np.where(lowest < least, np.minimum(lower, lowest - two_steps), lower)
     upper = np.maximum(upper, highest + two_steps)
 
     scale = np.zeros(len(counts))
