@@ -153,5 +153,5 @@ def test_a_spectrum_is_a_few_bands():
 
 def test_what_cannot_be_explained_is_refused(cli, refused, models):
     command = "predict", models("dnn"), SAMPLES / "test.csv", "--contributions"
-    assert "is not a class" in refused(*command, "--positive", "yes")
+    assert "is not a class" in refused(*command, "--positive", "ill")
     assert "--per-group" in refused(*command, "--per-group") and "--joint" in refused(*command, "--joint")

@@ -95,9 +95,11 @@ def test_the_methods_name_the_members_of_auto_and_claim_no_posterior_for_it(cli,
 def test_warnings_about_the_training_table_are_repeated(cli):
     points, labels = blobs(40)
     points[7, 0] = -9999
-    cli("fit", write_table("t.csv", points, labels), "--model", "knn", "-q")
+    remarks = [f"seen again on day {day}" for day in range(40)]
+    table = write_table("t.csv", np.c_[points, remarks], labels, ["x1", "x2", "remarks"])
+    cli("fit", table, "--model", "knn", "-q")
     cli("report", "t.knn.h5", "--test", write_table("q.csv", *blobs(20, seed=1)))
-    assert "-9999" in Path("t.knn.html").read_text().split('id="warnings"')[1].split("</section>")[0]
+    assert "free text" in section("t.knn.html", "warnings") and "-9999" in section("t.knn.html", "fit")
 
 
 def test_chains_have_their_diagnostics_and_intercepts_their_lines(cli):
@@ -148,6 +150,7 @@ def test_in_a_browser_the_page_is_quiet_fits_and_keeps_markup_as_text(cli, model
     points, labels = blobs(60, 3, 26, apart=0.1)
     write_table("<u>t.csv", points, np.resize(classes, 60), columns)
     cli("fit", "<u>t.csv", "--model", "pknn", "-o", file)
+    write_table("<u>t.csv", points + 0.01, np.resize(classes, 60), columns)
     cli("report", file, "--test", "<u>t.csv", "-o", "markup.html")
     cli("fit", write_table("t.csv", points, labels), "--model", "knn")
     cli("report", "t.knn.h5", "-o", "letters.html")
