@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 from knnbayes.cli.console import visible
 from knnbayes.cli.options import TableOutput
 from knnbayes.store.signature import is_hdf5, is_model
-from knnbayes.support.atomic import is_stream, keep_as_private, replacing
+from knnbayes.support.atomic import is_stream, keep_as_private
 from knnbayes.support.errors import InputError
-from knnbayes.tables.output_formats import writer_for
+from knnbayes.tables.output_formats import output_stream, writer_for
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -61,7 +61,7 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
         yield sys.stdout
         sys.stdout.flush()
         return
-    with replacing(path) as file:
+    with output_stream(path) as file:
         stream = io.TextIOWrapper(file, "utf-8", newline="", write_through=True)
         try:
             yield stream
@@ -75,8 +75,8 @@ def write_blocks(blocks: Iterable[Mapping[str, Any]], output: TableOutput) -> No
 
     if output.output is not None and str(output.output) != "-":
         return write_table(blocks, output.output, output.verbatim)
-    with text_output(None) as stream:
-        write_flushed(delimited_text(map(_harmless, blocks) if stream.isatty() else blocks, output.verbatim), stream)
+    blocks = map(_harmless, blocks) if sys.stdout.isatty() else blocks
+    write_flushed(delimited_text(blocks, output.verbatim), sys.stdout)
 
 
 def _harmless(block: Mapping[str, Any]) -> dict[str, Any]:

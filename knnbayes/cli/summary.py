@@ -1,13 +1,10 @@
 """`knnbayes summary`."""
 
-import gzip
-import io
 import json
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument
 
@@ -17,8 +14,8 @@ from knnbayes.cli.options import Common, TableOutput, option, taken
 from knnbayes.cli.output import check_outputs, console, rich_table, shown, text_output, write_blocks
 from knnbayes.findings import with_flags
 from knnbayes.settings import Reading
-from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError
+from knnbayes.tables.output_formats import output_format
 
 if TYPE_CHECKING:
     from knnbayes.model import Model
@@ -32,7 +29,10 @@ EXAMPLES = (
 _BARS = " ▁▂▃▄▅▆▇█"
 _BINS, _CURVE_BINS = 40, 60
 _MOST_LISTED = 12
-_ROW_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+_ROW_FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx")
+
+_Text = Iterator[str | dict[str, Any]]
+"""Lines, and tables as their columns."""
 
 
 def summary(
@@ -52,141 +52,117 @@ def summary(
     **options: Any,
 ) -> None:
     """Show what a model found, and how far it can be trusted. Or compare several models."""
-    kind = _output_kind(output, format, several=len(model_file) > 1 or bool(test))
+    is_comparison = len(model_file) > 1 or test
+    kind = output_format(output) if output else format
+    if kind in _ROW_FORMATS and not is_comparison:
+        raise InputError(f"one model's summary is not a single table, so it cannot be .{kind}: use .json or .txt")
     check_outputs([output], [*model_file, test, common.config])
 
     models = [knnbayes.load(path) for path in model_file]
-    facts = knnbayes.compare(models, test, **taken(options, Reading)) if test or models[1:] else models[0].summary()
-    if isinstance(facts, dict):
+    facts: Any
+    if is_comparison:
+        facts = knnbayes.compare(models, test, **taken(options, Reading))
+        if kind in _ROW_FORMATS:
+            return write_blocks([_columns(facts, facts[0])], TableOutput(output))
+        text = _comparison_text(facts)
+    else:
+        facts = models[0].summary()
         facts |= {key: list(map(with_flags, facts[key])) for key in ("notes", "warnings")}
-    if isinstance(facts, list) and kind == "rows":
-        write_blocks([{key: [row[key] for row in facts] for key in facts[0]}], TableOutput(output, verbatim=False))
-        return
-    with _text_stream(output) as stream:
-        if kind == "json":
+        text = _model_text(models[0], facts)
+    with text_output(output) as stream:
+        if "json" in (kind, format):
             print(json.dumps(facts, indent=2, allow_nan=False), file=stream)
-        elif isinstance(facts, dict):
-            _print_model(models[0], facts, _Printer(stream))
-        else:
-            _print_comparison(facts, _Printer(stream))
+            return
+        for part in text:
+            if isinstance(part, str):
+                print(visible(part), file=stream)
+            else:
+                console(stream).print(rich_table(part))
 
 
-def _output_kind(output: Path | None, format: str, several: bool) -> str:
-    """The format that was asked for, unless the suffix names "json", or one that holds "rows"."""
-    suffix = Path(output.name.lower().removesuffix(".gz")).suffix if output else ""
-    if suffix not in _ROW_SUFFIXES:
-        return "json" if suffix == ".json" else format
-    if not several:
-        raise InputError(f"one model's summary is not a single table, so it cannot be {suffix}: use .json or .txt")
-    return "rows"
+def _columns(rows: list[dict[str, Any]], keys: Iterable[str]) -> dict[str, Any]:
+    return {key: [row[key] for row in rows] for key in keys if key in rows[0]}
 
 
-@contextmanager
-def _text_stream(output: Path | None) -> Iterator[TextIO]:
-    if output is None or output.suffix.lower() != ".gz":
-        with text_output(output) as stream:
-            yield stream
-        return
-    text = io.StringIO()
-    yield text
-    with replacing(output) as file:
-        file.write(gzip.compress(text.getvalue().encode(), mtime=0))
-
-
-class _Printer(NamedTuple):
-    stream: TextIO
-
-    def line(self, text: str = "") -> None:
-        print(visible(text), file=self.stream)
-
-    def table(self, columns: dict[str, Any]) -> None:
-        console(self.stream).print(rich_table(columns))
-
-
-def _print_comparison(rows: list[dict[str, Any]], out: _Printer) -> None:
+def _comparison_text(rows: list[dict[str, Any]]) -> _Text:
     def estimates(key: str, decimals: int) -> list[str]:
         parts = [[f"{row[name]:.{decimals}f}" for name in (key, f"{key}_se") if row[name] is not None] for row in rows]
         return [" ± ".join(numbers) or "-" for numbers in parts]
 
-    columns: dict[str, Any] = {
-        key: [row[key] for row in rows] for key in ("file", "model", "rows", "error", "brier") if key in rows[0]
-    }
+    columns = _columns(rows, ("file", "model", "rows", "error", "brier"))
     if "rows" not in columns:
         columns["log evidence"] = estimates("log_evidence", 2)
         columns["log Bayes factor"] = estimates("log_bayes_factor", 2)
         columns["Bayes factor"] = [row["bayes_factor"] for row in rows]
-    out.table(columns | {"log score": estimates("log_score", 3), "gap": estimates("log_score_gap", 3)})
-    out.line()
-    out.line("The log score is the mean log probability of a label that the model has not seen. Higher is better.")
-    out.line("Each model is compared with the best one, on the same rows. A standard error follows each ±.")
+    yield columns | {"log score": estimates("log_score", 3), "gap": estimates("log_score_gap", 3)}
+    yield ""
+    yield "The log score is the mean log probability of a label that the model has not seen. Higher is better."
+    yield "Each model is compared with the best one, on the same rows. A standard error follows each ±."
     if nulls := [row["null_log_evidence"] for row in rows if row["null_log_evidence"] is not None]:
-        out.line(f"If the labels had nothing to do with the features, the log evidence would be {nulls[0]:.2f}.")
+        yield f"If the labels had nothing to do with the features, the log evidence would be {nulls[0]:.2f}."
 
 
-def _print_model(model: "Model", facts: dict[str, Any], out: _Printer) -> None:
+def _model_text(model: "Model", facts: dict[str, Any]) -> _Text:
     from knnbayes.pipeline.held_out import held_out_sentences
 
     classes = [f"{name} ({rows:,})" for name, rows in zip(facts["classes"], facts["class_rows"], strict=True)]
-    out.line(f"Model {facts['model']}, method {facts['method']}, seed {facts['seed']}")
-    out.line(f"{facts['rows']:,} rows; features: {_some(facts['features'])}")
-    out.line(f"Classes: {_some(classes)}")
-    out.line(f"model_id {facts['model_id']}, training_id {facts['training_id']}")
-    for sentence in held_out_sentences(facts["held_out"]):
-        out.line(sentence)
+    yield f"Model {facts['model']}, method {facts['method']}, seed {facts['seed']}"
+    yield f"{facts['rows']:,} rows; features: {_some(facts['features'])}"
+    yield f"Classes: {_some(classes)}"
+    yield f"model_id {facts['model_id']}, training_id {facts['training_id']}"
+    yield from held_out_sentences(facts["held_out"])
     if facts["draws"]:
-        _print_posterior(model, facts, out)
+        yield from _posterior_text(model, facts)
     if facts["calibration"]:
-        out.line(f"Calibration slope: {shown(facts['calibration']['slope'])}")
-    _print_shares(model, facts, out)
+        yield f"Calibration slope: {shown(facts['calibration']['slope'])}"
+    yield from _shares_text(model, facts)
     if facts["spectrum"]:
-        _print_spectrum(facts["spectrum"], out)
-    out.line()
+        yield from _spectrum_text(facts["spectrum"])
+    yield ""
     evidence = {
         key: facts[key] for key in ("log_evidence", "log_evidence_se", "null_log_evidence") if facts["log_evidence"]
     }
     figures = facts["figures"] | evidence
     if figures:
-        out.line(f"Figures: {_pairs(figures)}")
-    for text in facts["notes"] + [f"Warning: {warning}" for warning in facts["warnings"]]:
-        out.line(text)
+        yield f"Figures: {_pairs(figures)}"
+    yield from facts["notes"]
+    for warning in facts["warnings"]:
+        yield f"Warning: {warning}"
 
 
-def _print_posterior(model: "Model", facts: dict[str, Any], out: _Printer) -> None:
+def _posterior_text(model: "Model", facts: dict[str, Any]) -> _Text:
     parameters = facts["parameters"]
     headings = {"mean": "mean", "sd": "sd", "lower": "2.5%", "upper": "97.5%"}
     if not facts["independent_draws"]:
         headings |= {"ess": "ESS", "rhat": "R-hat"}
     headings["mcse"] = "Monte Carlo error"
-    out.line()
-    out.table(
-        {"parameter": list(parameters)}
-        | {heading: [row[key] for row in parameters.values()] for key, heading in headings.items()}
-    )
+    yield ""
+    columns = {heading: [row[key] for row in parameters.values()] for key, heading in headings.items()}
+    yield {"parameter": list(parameters)} | columns
     if facts["independent_draws"]:
         with_log_z = (
             " The Monte Carlo error includes that of the normalising constant."
             if "path_error" in facts["figures"]
             else ""
         )
-        out.line(f"These come from {facts['chains'] * facts['draws']:,} independent draws from a grid.{with_log_z}")
+        yield f"These come from {facts['chains'] * facts['draws']:,} independent draws from a grid.{with_log_z}"
     else:
-        out.line(f"These come from {facts['chains']} chains of {facts['draws']:,} draws.")
-    out.line()
+        yield f"These come from {facts['chains']} chains of {facts['draws']:,} draws."
+    yield ""
     beta_and_reach = list(parameters)[:2]
-    draws = model.draws
     for name in beta_and_reach:
-        out.line(f"{name:<5}{_histogram(draws[name])}")
-    out.line()
-    out.line(f"Maximum pseudo-likelihood: {_pairs(facts['max_pseudo_likelihood'])}")
+        yield f"{name:<5}{_histogram(model.draws[name])}"
+    yield ""
+    yield f"Maximum pseudo-likelihood: {_pairs(facts['max_pseudo_likelihood'])}"
     if facts["k_posterior"]:
         likeliest = sorted(facts["k_posterior"].items(), key=lambda item: -item[1])[:6]
-        out.line(f"Likeliest k: {', '.join(f'{k} ({share:.0%})' for k, share in likeliest)}")
+        yield f"Likeliest k: {', '.join(f'{k} ({share:.0%})' for k, share in likeliest)}"
     if moves := facts["prior_sensitivity"]:
-        out.line()
-        out.table(_sensitivity_columns(moves, beta_and_reach))
+        yield ""
+        yield _sensitivity_columns(moves, beta_and_reach)
 
 
-def _print_shares(model: "Model", facts: dict[str, Any], out: _Printer) -> None:
+def _shares_text(model: "Model", facts: dict[str, Any]) -> _Text:
     """Of the metrics, and of the features. A spectrum counts as one feature, and is left out if it is the only one."""
     relevance = dict(facts["feature_relevance"] or {})
     if facts["spectrum"] and relevance:
@@ -197,23 +173,21 @@ def _print_shares(model: "Model", facts: dict[str, Any], out: _Printer) -> None:
         if shares := list(parts.items())[:_MOST_LISTED]:
             names, values = zip(*shares, strict=True)
             bars = ["█" * round(30 * value) for value in values]
-            out.line()
-            out.table({heading: names, "share": [round(value, 3) for value in values], "": bars})
+            yield ""
+            yield {heading: names, "share": [round(value, 3) for value in values], "": bars}
 
 
-def _print_spectrum(spectrum: dict[str, Any], out: _Printer) -> None:
-    out.line()
-    out.line("Relevance of the wavelengths:" if spectrum["learned"] else "Contrast of the classes along the spectrum:")
-    out.line(_curve(spectrum["wavelengths"], spectrum["relevance"]))
+def _spectrum_text(spectrum: dict[str, Any]) -> _Text:
+    yield ""
+    yield "Relevance of the wavelengths:" if spectrum["learned"] else "Contrast of the classes along the spectrum:"
+    yield _curve(spectrum["wavelengths"], spectrum["relevance"])
     if bands := spectrum["bands"]:
-        out.line()
-        out.table(
-            {
-                "band": [f"{band['from']:g} to {band['to']:g}" for band in bands],
-                "peak": [f"{band['peak']:g}" for band in bands],
-                "share": [round(band["share"], 3) for band in bands],
-            }
-        )
+        yield ""
+        yield {
+            "band": [f"{band['from']:g} to {band['to']:g}" for band in bands],
+            "peak": [f"{band['peak']:g}" for band in bands],
+            "share": [round(band["share"], 3) for band in bands],
+        }
 
 
 def _sensitivity_columns(moves: list[dict[str, Any]], parameters: list[str]) -> dict[str, Any]:

@@ -58,9 +58,12 @@ class Block(NamedTuple):
     lines: Ints
     columns: Sequence[Column] | np.ndarray
 
+    def texts(self, column: int) -> Sequence[str]:
+        return texts(self.columns[column])
+
     def cells(self, column: int | None) -> tuple[str, ...] | None:
         """The text of a column that the table may lack."""
-        return None if column is None else tuple(texts(self.columns[column]))
+        return None if column is None else tuple(self.texts(column))
 
 
 @dataclass(frozen=True)

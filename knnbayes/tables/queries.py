@@ -16,7 +16,7 @@ from knnbayes.support.messages import RowTally, counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN, Codebook, truth
 from knnbayes.tables.columns.dates import day_comes_first, read_dates
 from knnbayes.tables.columns.matching import match_columns
-from knnbayes.tables.columns.missing import NO_LIMITS, are_codes, blanked, codes_finding, column_spellings
+from knnbayes.tables.columns.missing import NO_LIMITS, are_codes, blanked, codes_finding, column_spellings, emptied
 from knnbayes.tables.columns.numbers import CellReader
 from knnbayes.tables.files.frames import check_length, given_column
 from knnbayes.tables.files.layout import Expected
@@ -114,7 +114,7 @@ class _BlockReader:
             for name, value in column_spellings(reading.na or ())
         ]
         self._missing = reading.missing
-        self._kept = grid.kept_columns(keep, self._match.id)
+        self._kept = grid.kept_columns(keep, match.id)
         self._subgroup = grid.find_if_given(subgroup, "`subgroup`")
         features = dict(enumerate(schema.features))
         self._classes = Codebook(schema.classes, cells.gaps, are_classes=True)
@@ -124,7 +124,6 @@ class _BlockReader:
         self._binary = [index for name in schema.binary if (index := places[name]) is not None]
         self._levels = [at for at, each in features.items() if each.categories[:1] == ("",)]
         self._ticks = [at for at, each in features.items() if each.is_ticks]
-        self._has_several_classes = len(schema.classes) > 1
         self._spectrum = list(schema.spectrum)
         limits = (
             {}
@@ -171,15 +170,14 @@ class _BlockReader:
             values[:, position] = read_dates(cells, self._day_first[position], self._cells.gaps, locator)
         self._count_gaps(values, lines)
         labels = weights = None
-        if match.label is not None and match.weight is not None:
-            weights = np.nan_to_num(self._numbers(block, [match.weight])[:, 0], nan=1.0).clip(0)
         if match.label is not None:
+            if match.weight is not None:
+                weights = np.nan_to_num(self._numbers(block, [match.weight])[:, 0], nan=1.0).clip(0)
             found = self._codes(self._classes, columns[match.label], lines)
             labels = np.nan_to_num(np.where(found == UNSEEN, UNSEEN_CLASS, found), nan=NO_LABEL).astype(np.int64)
-        groups = block.cells(match.group)
-        if groups is not None:
-            groups = tuple("" if group in self._cells.gaps else group for group in groups)
-        kept = {name: list(texts(original.columns[index])) for name, index in self._kept.items()}
+        if groups := block.cells(match.group):
+            groups = tuple(emptied(groups, self._cells.gaps.found_in(groups)))
+        kept = {name: list(original.texts(index)) for name, index in self._kept.items()}
         id_column = None if match.id is None else self._grid.id_name(match.id)
         return QueryBlock(
             values, id_column, block.cells(match.id), labels, groups, lines, kept, block.cells(self._subgroup), weights
@@ -207,7 +205,7 @@ class _BlockReader:
             if not are_typed:
                 self._cells.learn_decimal(texts(cells))
             remedy = "Correct it, or give it to `na` if it stands for a missing value. Delete a line that is not data"
-            numbers = self._cells.accept(self._cells.read(cells, locator), cells, locator, remedy)
+            numbers = self._cells.numbers(cells, locator, remedy)
             values[:, positions] = numbers.reshape(len(positions), -1).T
         return values
 
@@ -260,7 +258,7 @@ class _BlockReader:
             found = f"{subject} differs from training in case or spelling."
             tell(Finding("respelt", found, f"The model reads {', '.join(pairs)}.", columns=(name,)))
         # A one-class model is there to be shown other classes.
-        if (rows := self._unseen[codebook]).count and (codebook is not self._classes or self._has_several_classes):
+        if (rows := self._unseen[codebook]).count and (codebook is not self._classes or len(codebook.texts) > 1):
             examples = f"{listed(codebook.unseen)} ({rows.places})"
             found = f"{subject} has a {noun} that training never saw in {rows.counted}: {examples}."
             tell(warning(f"unseen_{noun}", found, columns=(name,)))

@@ -1,7 +1,7 @@
 """Read a table to train on."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
@@ -32,11 +32,13 @@ from knnbayes.tables.files.frames import IN_MEMORY, given_column, given_values, 
 from knnbayes.tables.files.layout import Expected
 from knnbayes.tables.files.opening import open_grid
 from knnbayes.tables.files.records import as_columns
-from knnbayes.tables.grid import BLOCK_CELLS, Block, Grid, Locator, is_typed, texts
+from knnbayes.tables.grid import BLOCK_CELLS, Block, Grid, Locator, is_typed
 from knnbayes.tables.limits import check_size
 from knnbayes.tables.schema import Feature, LabelledTable, Schema
 
 _SUMMARY_NAME = re.compile(r"(?i)(.*[ _(])?mean([ _):].*)?|(average|avg|median|sum|(sub|grand )?total):?")
+_SUMMARY_WORDS = ("mean", "av", "median", "sum", "total")
+"""Each such name holds one of these, which are far quicker to look for."""
 _FEWEST_ROWS_TO_SUM_UP = 3
 
 
@@ -108,8 +110,9 @@ def _labelled(
     subject = f"{grid.source}: the label column {quoted(grid.names[assignment.label])}"
     rows = _labelled_rows(reader, assignment, table, subject, are_labels_given)
     table = _rows_of(table, rows)
-    _check_groups(reader, assignment, table)
-    labels = texts(table.columns[assignment.label])
+    if assignment.group is not None:
+        _check_groups(reader, table, assignment.group)
+    labels = table.texts(assignment.label)
     if not are_labels_given:
         _refuse_summaries(grid, table, {0, assignment.label} - assignment.categorical, len(set(labels)))
         if reading.merge_spellings:
@@ -136,19 +139,20 @@ def _labelled(
     classes, codes = encode_labels(labels, subject)
 
     id_column = next(iter(assignment.ids + finder.ids), None)
-    group = assignment.group
-    names = [grid.id_name(index) if index == id_column else name for index, name in enumerate(grid.names)]
+    names: dict[int | None, str] = {
+        index: grid.id_name(index) if index == id_column else name for index, name in enumerate(grid.names)
+    }
     columns = [index for index in range(len(names)) if index not in assignment.blank]
     schema = Schema(
         features=tuple(features),
         classes=classes,
         label=names[assignment.label],
-        id=None if id_column is None else names[id_column],
+        id=names.get(id_column),
         columns=tuple(names[index] for index in columns),
         has_header=grid.has_header,
-        group=None if group is None else names[group],
-        time=None if assignment.time is None else names[assignment.time],
-        weight=None if assignment.weight is None else names[assignment.weight],
+        group=names.get(assignment.group),
+        time=names.get(assignment.time),
+        weight=names.get(assignment.weight),
         gap_spellings=reading.na or (),
         label_type=type_of_labels(grid.passed.get(assignment.label, ())),
         encoding=reading.encoding,
@@ -158,18 +162,31 @@ def _labelled(
         binary=tuple(names[index] for index, column in numbers.items() if np.isin(np.nan_to_num(column), (0, 1)).all()),
         code_limits=np.array([limits.get(index, NO_LIMITS) for index in columns]),
     )
-    kept = {name: texts(table.columns[index]) for name, index in grid.kept_columns(keep, id_column).items()}
-    cells = table.cells(grid.find_if_given(subgroup, "`subgroup`"))
-    spare = {*assignment.ids, *finder.ids, *assignment.dropped} - {*finder.dates}
+    kept = {name: table.texts(index) for name, index in grid.kept_columns(keep, id_column).items()}
+    unused = {}
+    dates = {}
+    for index in sorted({*assignment.ids, *finder.ids, *assignment.dropped} - {*finder.dates}):
+        cells = table.texts(index)
+        unused[names[index]] = emptied(cells, reader.gaps.found_in(cells))
+    for index in *finder.dates, *assignment.dropped:
+        with suppress(InputError):
+            if (days := _days(reader, table, index)) is not None:
+                dates[names[index]] = days
     labelled = LabelledTable(
-        *(schema, values, codes, rows + 1, table.cells(id_column), table.cells(group), table.lines, kept, cells),
+        schema,
+        values,
+        codes,
+        rows + 1,
+        table.cells(id_column),
+        table.cells(assignment.group),
+        table.lines,
+        kept,
+        table.cells(grid.find_if_given(subgroup, "`subgroup`")),
         weights=_amounts(reader, table, assignment.weight),
         times=_amounts(reader, table, assignment.time),
         undecided=frozenset(names[index] for index in finder.features if index not in assignment.decided),
-        unused={
-            names[index]: emptied(texts(table.columns[index]), reader.gaps.__contains__) for index in sorted(spare)
-        },
-        dates=dict(_readable_dates(reader, table, [*finder.dates, *assignment.dropped], names)),
+        unused=unused,
+        dates=dates,
     )
     return _counted(labelled, reading, f"{grid.source}: column {quoted(schema.weight or '')}")
 
@@ -187,26 +204,24 @@ def _blank_codes(grid: Grid, columns: dict[int, Floats]) -> dict[int, tuple[floa
     return limits
 
 
-def _amounts(reader: CellReader, table: Block, index: int | None, are_gaps_allowed: bool = False) -> Floats | None:
-    """A column of numbers, or of dates as days."""
+def _amounts(reader: CellReader, table: Block, index: int | None) -> Floats | None:
+    """A column of numbers, or of dates as days, that has no gaps."""
     if index is None:
         return None
-    cells = texts(table.columns[index])
     locator = Locator(reader.grid, table.lines, [index])
-    if are_dates(distinct := reader.gaps.others(dict.fromkeys(cells))):
-        values = read_dates(cells, day_comes_first(distinct), reader.gaps, locator)
-    else:
-        values = reader.accept(reader.read(cells, locator), cells, locator, "A number or a date is needed here")
-    if np.isnan(values).any() and not are_gaps_allowed:
+    if (values := _days(reader, table, index)) is None:
+        values = reader.numbers(table.texts(index), locator, "A number or a date is needed here")
+    if np.isnan(values).any():
         raise InputError(f"{locator.place(int(np.isnan(values).argmax()))}: the value is missing. Fill it in")
     return values
 
 
-def _readable_dates(reader: CellReader, table: Block, indices: list[int], names: list[str]) -> Iterator[Any]:
-    for index in indices:
-        with suppress(InputError):
-            if are_dates(reader.gaps.others(dict.fromkeys(texts(table.columns[index])))):
-                yield names[index], _amounts(reader, table, index, are_gaps_allowed=True)
+def _days(reader: CellReader, table: Block, index: int) -> Floats | None:
+    """Of a column that holds dates."""
+    cells = table.texts(index)
+    if not are_dates(distinct := reader.gaps.others(dict.fromkeys(cells))):
+        return None
+    return read_dates(cells, day_comes_first(distinct), reader.gaps, Locator(reader.grid, table.lines, [index]))
 
 
 def _counted(table: LabelledTable, reading: TrainingReading, subject: str) -> LabelledTable:
@@ -223,8 +238,7 @@ def _counted(table: LabelledTable, reading: TrainingReading, subject: str) -> La
 
 def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, subject: str, are_as_given: bool) -> Ints:
     grid = reader.grid
-    cells = texts(table.columns[assignment.label])
-    name = grid.names[assignment.label]
+    cells = table.texts(assignment.label)
     labelled = has_label(cells, reader.gaps, are_as_given)
     if not labelled.any():
         raise InputError(f"{subject} is empty. Name the column of classes with `label`")
@@ -232,7 +246,7 @@ def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, sub
         unlabelled = RowTally(grid.row_word, table.lines[~labelled])
         cells = list(compress(cells, labelled))
         found = f"The table has {unlabelled.counted} without a label ({unlabelled.places})."
-        tell(Finding("unlabelled_rows", found, "Such rows are left out.", columns=(name,)))
+        tell(Finding("unlabelled_rows", found, "Such rows are left out.", columns=(grid.names[assignment.label],)))
     if assignment.label not in assignment.categorical:
         check_not_continuous(cells, subject, grid.source.name == IN_MEMORY)
     return np.flatnonzero(labelled)
@@ -241,9 +255,12 @@ def _labelled_rows(reader: CellReader, assignment: Assignment, table: Block, sub
 def _refuse_summaries(grid: Grid, table: Block, columns: set[int], class_count: int) -> None:
     """Rows named Mean or the like, at most one for each class. A category such as Total has more."""
     for index in columns:
-        cells = () if is_typed(table.columns[index]) else texts(table.columns[index])
+        cells = () if is_typed(table.columns[index]) else table.texts(index)
+        text = "".join(cells).lower()
+        if not any(word in text for word in _SUMMARY_WORDS):
+            continue
         names = set(filter(_SUMMARY_NAME.fullmatch, set(cells)))
-        rows = [row for row, cell in enumerate(cells) if cell in names] if names else []
+        rows = [row for row, cell in enumerate(cells) if cell in names]
         if 0 < len(rows) <= class_count and len(cells) > _FEWEST_ROWS_TO_SUM_UP * (class_count + len(rows)):
             raise InputError(
                 f"{grid.place(table.lines[rows[0]], index)}: the row named {quoted(cells[rows[0]])} seems to sum up "
@@ -286,14 +303,12 @@ def _learn_decimal(reader: CellReader, assignment: Assignment, columns: Any) -> 
             reader.learn_decimal(cells[:, start : start + step][plain].T.ravel().tolist())
 
 
-def _check_groups(reader: CellReader, assignment: Assignment, table: Block) -> None:
+def _check_groups(reader: CellReader, table: Block, index: int) -> None:
     """Refuse a row without a group."""
-    grid = reader.grid
-    if assignment.group is not None:
-        cells = texts(table.columns[assignment.group])
-        if gaps := [cell for cell in dict.fromkeys(cells) if cell in reader.gaps]:
-            place = grid.place(table.lines[cells.index(gaps[0])], assignment.group)
-            raise InputError(f"{place}: the group is missing. Fill it in, and give a lone row a name of its own")
+    cells = table.texts(index)
+    if gaps := reader.gaps.found_in(cells):
+        place = reader.grid.place(table.lines[min(map(cells.index, gaps))], index)
+        raise InputError(f"{place}: the group is missing. Fill it in, and give a lone row a name of its own")
 
 
 def _rows_to_keep(

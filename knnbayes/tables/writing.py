@@ -1,12 +1,10 @@
 """Results as CSV, TSV, JSON, JSON Lines, Parquet or a workbook, a block at a time. Users' text stays text in each."""
 
-import gzip
 import io
 import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from datetime import datetime
 from functools import lru_cache
 from itertools import repeat
@@ -15,12 +13,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from knnbayes.support.atomic import replacing
 from knnbayes.support.errors import InputError
 from knnbayes.tables import limits
-from knnbayes.tables.output_formats import output_format, writer_for
+from knnbayes.tables.output_formats import output_format, output_stream, writer_for
 
-Columns = Mapping[str, Sequence[Any] | np.ndarray]
+_Cells = Sequence[Any] | np.ndarray
+Columns = Mapping[str, _Cells]
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _HARMLESS = re.compile(r"[+-](?:(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][+-]?\d+)?)?", re.ASCII)
@@ -31,19 +29,18 @@ _TRUNCATED = -2
 
 
 def write_table(blocks: Iterable[Columns], path: Path, verbatim: bool = False) -> None:
-    """In the format that the suffix names. The file appears whole or not at all, and is the same for the same rows."""
-    kind, is_packed = output_format(path)
+    """In the format that the suffix names, or else as CSV. The file is the same for the same rows."""
+    kind = output_format(path)
     blocks = _agreeing(blocks)
-    with replacing(path) as raw, gzip.GzipFile("", "wb", 6, raw, mtime=0) if is_packed else nullcontext(raw) as file:
+    with output_stream(path) as file:
         if kind == "parquet":
             _write_parquet(blocks, file, writer_for(path))
         elif kind == "xlsx":
             file.write(_workbook(blocks, writer_for(path), str(path)))
+        elif kind in ("json", "jsonl"):
+            write_flushed(map(str.encode, _json(blocks, kind == "jsonl")), file)
         else:
-            texts = (
-                _json(blocks, kind == "jsonl") if "json" in kind else delimited_text(blocks, verbatim, kind == "tsv")
-            )
-            write_flushed(map(str.encode, texts), file)
+            write_flushed(map(str.encode, delimited_text(blocks, verbatim, kind == "tsv")), file)
 
 
 def write_flushed(blocks: Iterable[Any], stream: Any) -> None:
@@ -72,7 +69,7 @@ def delimited_text(blocks: Iterable[Columns], verbatim: bool = False, has_tabs: 
         yield "".join([line + "\n" if line else '""\n' for line in lines])
 
 
-def _fields(column: Sequence[Any] | np.ndarray, verbatim: bool) -> list[str]:
+def _fields(column: _Cells, verbatim: bool) -> list[str]:
     if isinstance(column, np.ndarray) and column.dtype.kind == "f":
         return [f"{value:.10g}" if value == value else "" for value in (column + 0.0).tolist()]
     values = column.tolist() if isinstance(column, np.ndarray) else column
@@ -88,7 +85,7 @@ def _field(value: Any, verbatim: bool) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _plain(column: Sequence[Any] | np.ndarray) -> list[Any]:
+def _plain(column: _Cells) -> list[Any]:
     """Python's own values, with None for a number that is undefined or infinite."""
     values = column.tolist() if isinstance(column, np.ndarray) else column
     values = [value.item() if isinstance(value, np.generic) else value for value in values]
@@ -114,10 +111,10 @@ def _json(blocks: Iterable[Columns], as_lines: bool) -> Iterator[str]:
         yield "[]\n" if lead == "[" else "\n]\n"
 
 
-def _write_parquet(blocks: Iterable[Columns], file: IO[bytes] | gzip.GzipFile, parquet: Any) -> None:
+def _write_parquet(blocks: Iterable[Columns], file: IO[bytes], parquet: Any) -> None:
     import pyarrow as arrow
 
-    def array(column: Sequence[Any] | np.ndarray) -> Any:
+    def array(column: _Cells) -> Any:
         is_numbers = isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
         made = arrow.array(column if is_numbers else _plain(column), from_pandas=True)
         return made.cast(arrow.string()) if arrow.types.is_null(made.type) else made

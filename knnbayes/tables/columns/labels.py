@@ -13,7 +13,7 @@ from knnbayes.support.messages import listed, quoted
 from knnbayes.tables import limits
 from knnbayes.tables.columns.categories import lookalikes, no_labels
 from knnbayes.tables.columns.numbers import Gaps, any_number, is_number, is_number_gap
-from knnbayes.tables.grid import LABEL_NAMES, Block, Grid, each_cell, name_key, texts
+from knnbayes.tables.grid import LABEL_NAMES, Block, Grid, each_cell, name_key
 
 _MOST_LIKELY_CLASSES = 30
 _LIKELY_NAME = re.compile(
@@ -37,12 +37,12 @@ def default_label(grid: Grid, table: Block, free: Sequence[int]) -> int:
     if len(named) == 1:
         return named[0]
     *others, last = free
-    cells = texts(table.columns[last])
+    cells = table.texts(last)
     is_blank = 2 * len(Gaps().others(cells)) < len(cells)
     likely = [index for index in others if _LIKELY_NAME.fullmatch(keys[index])]
     if is_blank or _UNLIKELY_NAME.fullmatch(grid.names[last].lower()):
         likely = likely or others
-    rivals = named or [index for index in likely if _may_hold_classes(texts(table.columns[index]))]
+    rivals = named or [index for index in likely if _may_hold_classes(table.texts(index))]
     if rivals or is_blank:
         doubt = "is mostly empty" if is_blank else "may not be the label"
         hint = f", such as {listed(grid.names[index] for index in rivals)}" * bool(rivals)

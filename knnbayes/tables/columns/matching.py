@@ -74,7 +74,7 @@ def _match_by_name(grid: Grid, schema: Schema, given_id: int | None, first: Bloc
     if absent := [name for name in features if name not in found]:
         if not schema.has_header:
             return None
-        is_transposed = not set(absent).isdisjoint(texts(first.columns[0]))
+        is_transposed = not set(absent).isdisjoint(first.texts(0))
         raise InputError(
             f"{grid.source} lacks {counted(len(absent), 'column')} that the model needs: {listed(absent)}. "
             + ("If its samples are columns, give `transpose`" if is_transposed else f"It has {listed(grid.names)}")
@@ -92,7 +92,7 @@ def _match_by_name(grid: Grid, schema: Schema, given_id: int | None, first: Bloc
 def _id_by_name(grid: Grid, taken: set[int | None], first: Block) -> int | None:
     free = [(index, name) for index, name in enumerate(grid.header) if index not in taken]
     named = [index for index, name in free if name_key(name) in ID_NAMES or index in grid.declared.ids]
-    unnamed = [index for index, name in free if not name and all(texts(first.columns[index]))]
+    unnamed = [index for index, name in free if not name and all(first.texts(index))]
     return next(iter(named or unnamed or [index for index, name in free if ID_ENDING.search(name)]), None)
 
 

@@ -1,7 +1,7 @@
 """Missing values that hold in one column only: codes such as -999, and what `na` spells as COL=VALUE."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -66,10 +66,10 @@ def blanked(block: Block, spellings: Iterable[tuple[int | None, str]]) -> Block:
     for index, spelling in spellings:
         if index is not None:
             columns = list(columns)
-            columns[index] = emptied(texts(columns[index]), Gaps([spelling]).is_own)
+            cells = texts(columns[index])
+            columns[index] = emptied(cells, set(filter(Gaps([spelling]).is_own, set(cells))))
     return Block(block.lines, columns)
 
 
-def emptied(cells: Sequence[str], is_gap: Callable[[str], bool]) -> Sequence[str]:
-    blanks = dict.fromkeys(filter(is_gap, set(cells)), "")
-    return [blanks.get(cell, cell) for cell in cells] if blanks else cells
+def emptied(cells: Sequence[str], gaps: Container[str]) -> Sequence[str]:
+    return ["" if cell in gaps else cell for cell in cells] if gaps else cells

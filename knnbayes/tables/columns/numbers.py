@@ -5,7 +5,7 @@ import re
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
 from itertools import filterfalse
 from typing import NamedTuple
@@ -99,6 +99,10 @@ class Gaps:
     def others(self, cells: Iterable[str]) -> list[str]:
         """The cells that are no gaps."""
         return list(filterfalse((self if self._texts else GAPS).__contains__, cells))
+
+    def found_in(self, cells: Iterable[str]) -> Set[str]:
+        """The gaps among the cells."""
+        return set(filter(self.__contains__, set(cells))) if self._texts else GAPS.intersection(cells)
 
     def is_own(self, cell: str) -> bool:
         return cell.casefold() in self._texts or bool(self.numbers and any_number(cell) in self.numbers)
@@ -196,8 +200,9 @@ class CellReader:
                 tell(Finding("decimal_mark", found, "It is read as a decimal point.", remedy, (locator.name(index),)))
             self._has_told = True
 
-    def accept(self, readings: Readings, column: Column, locator: Locator, remedy: str) -> Floats:
-        """The values of cells that must all be numbers."""
+    def numbers(self, column: Column, locator: Locator, remedy: str, readings: Readings | None = None) -> Floats:
+        """The values of cells that must all be numbers. `readings` spares reading them again."""
+        readings = readings or self.read(column, locator)
         if readings.words.any():
             index = int(readings.words.argmax())
             cause = f"is not a number. {remedy}"

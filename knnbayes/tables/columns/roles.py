@@ -95,7 +95,7 @@ def assign_roles(grid: Grid, reading: TrainingReading, table: Block) -> Assignme
         weight = declared.weight
 
     dropped = given["`drop`"] | (declared.dropped - spoken_for)
-    blank = {index for index, name in enumerate(grid.header) if not name and not any(texts(table.columns[index]))}
+    blank = {index for index, name in enumerate(grid.header) if not name and not any(table.texts(index))}
     _check_distinct_names(grid, dropped | blank)
     taken = dropped | blank | {label, given_id, group, time, weight}
     free = [index for index in range(len(names)) if index not in taken]
@@ -122,7 +122,7 @@ def _refuse_weights(grid: Grid, table: Block, candidates: list[int], decided: se
     """A name such as `count` may be a measurement's too, unless the other columns make a contingency table."""
     for index in set(candidates) - decided:
         key = name_key(grid.header[index])
-        others = (texts(table.columns[other]) for other in candidates if other != index)
+        others = (table.texts(other) for other in candidates if other != index)
         are_counts = key in _COUNT_NAMES and all(len(set(cells)) <= 2 * _MOST_LEVELS for cells in others)
         if (are_counts or _WEIGHT_NAME.fullmatch(key)) and is_number(texts(table.columns[index][:1])[0]):
             raise InputError(
@@ -149,7 +149,7 @@ def _is_named_as_id(grid: Grid, index: int, table: Block) -> bool:
     if name_key(name) in ID_NAMES or (grid.has_header and index == 0 and not name):
         return True
     if ID_ENDING.search(name) or (grid.has_header and not name):
-        cells = texts(table.columns[index])
+        cells = table.texts(index)
         return len(set(cells)) > _NEARLY_ALL * len(cells) and not any("." in cell or "," in cell for cell in cells)
     return False
 
@@ -203,7 +203,7 @@ class FeatureFinder:
         ):
             return self._take_text(index, texts(column), locator)
         remedy = self._remedy(index, int(readings.words.argmax())) if readings.words.any() else ""
-        values = self.reader.accept(readings, column, locator, remedy)
+        values = self.reader.numbers(column, locator, remedy, readings)
         ones = np.count_nonzero(values == 1)
         blanks = np.count_nonzero(np.isnan(values))
         if not is_numeric and ones and blanks and ones + blanks == len(values):
@@ -248,7 +248,7 @@ class FeatureFinder:
             days = read_dates(cells, day_first, self.reader.gaps, locator)
             return self.features.update({index: (Feature(name, is_date=True, day_first=day_first), days)})
         if index in self.assignment.demanded:
-            self.reader.accept(self.reader.read(cells, locator), cells, locator, "Correct it, or leave out `numeric`")
+            self.reader.numbers(cells, locator, "Correct it, or leave out `numeric`")
         is_undecided = index not in self.assignment.categorical and index not in self.assignment.numeric
         if is_undecided and not self._are_categories(index, distinct, cells):
             return None

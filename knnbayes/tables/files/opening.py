@@ -28,7 +28,7 @@ from knnbayes.tables.files.text import (
     take_sample,
 )
 from knnbayes.tables.files.workbooks import WORKBOOK_SIGNATURES, workbook_rows
-from knnbayes.tables.grid import Declared, Grid, Origin, texts
+from knnbayes.tables.grid import Declared, Grid, Origin
 
 _JSON_START = re.compile(r'\[\s*([\[{]|\]?$)|\{\s*("|\}?$)')
 
@@ -73,7 +73,7 @@ def _oriented(grid: Grid, reading: Reading, expected: Expected) -> Grid:
     order = sorted(range(len(grid.header)), key=lambda index: index not in grid.declared.ids)
     rows = [[grid.header[index] for index in order]]
     for block in grid.blocks:
-        rows += map(list, zip(*(texts(block.columns[index]) for index in order), strict=True))
+        rows += map(list, zip(*(block.texts(index) for index in order), strict=True))
     return _laid_out(enumerate(rows, 1), None, grid.source, reading, expected)
 
 
