@@ -402,3 +402,10 @@ def test_intercepts_can_be_tried_on_a_model_that_was_fitted_with_evidence(cli, m
     tried = cli("crossval", "m.h5", "--intercepts", *splits).rows
     assert tried == cli("crossval", table, *model, "--intercepts", *splits).rows
     assert tried[0]["brier"] != cli("crossval", "m.h5", *splits).rows[0]["brier"]
+
+
+@pytest.mark.parametrize("table", ["k_curve", "per_subgroup"])
+def test_a_table_that_was_not_measured_names_its_option(table):
+    study = knnbayes.validate(*blobs(30), knnbayes.Settings(model="knn"), folds=2, seed=1, jobs=1)
+    with pytest.raises(knnbayes.InputError, match=table):
+        getattr(study, table)()

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from sklearn.feature_selection import f_classif
 
-from knnbayes import Settings
-from knnbayes.features.dataset import arrange
-from knnbayes.studies.relevance import FeatureBlock, between_class_shares, plan_swaps
-from knnbayes.tables.training import read_training
+from knnbayes import Settings, fit
+from knnbayes.pipeline.contributions import feature_strengths
+from knnbayes.studies.relevance import FeatureBlock, plan_swaps
 from knnbayes.uncertainty import estimates
 from tests.planted import assessed, bands, chance, planted, rises, shapes
 
@@ -85,6 +84,7 @@ def test_a_sample_keeps_a_rare_class_and_is_weighted_back_to_the_class_shares():
 def test_the_share_between_classes_agrees_with_the_analysis_of_variance():
     points, labels, _ = planted(np.random.default_rng(0), 40)
     is_high = points[:, 1] > 0
-    table = read_training({"number": points[:, 0], "category": np.where(is_high, "high", "low")}, labels=labels)
+    model = fit({"number": points[:, 0], "category": np.where(is_high, "high", "low")}, labels, KNN, seed=1)
     ratios = f_classif(np.column_stack([points[:, 0], is_high]), labels)[0]
-    assert between_class_shares(arrange(table)) == pytest.approx(ratios / (ratios + 38))
+    levels = np.array([1, 2])  # A category counts once for each.
+    assert feature_strengths(model) == pytest.approx(levels * ratios / (ratios + 38))

@@ -121,11 +121,11 @@ def crossval(
 
 
 def _print_scores(comparison: "Comparison") -> None:
-    figures = comparison.figures
+    scores = comparison.scores()
     columns = {
-        heading: [each.worded() for each in figures[name] + figures.get(f"chance_{name}", [])[:1]]
+        heading: _worded(scores, name) + _worded(scores, f"chance_{name}")[:1]
         for name, heading in _HEADINGS.items()
-        if name in figures and (name != "brier_gap" or len(comparison.names) > 1)
+        if name in scores and (name != "brier_gap" or len(comparison.names) > 1)
     }
     if comparison.permutation_p is not None:
         columns["permutation p"] = [f"{p:.3g}" for p in comparison.permutation_p]
@@ -151,14 +151,20 @@ def _note_subgroups(comparison: "Comparison", column: str) -> None:
 
 def _subgroup_table(comparison: "Comparison") -> tuple[_Table, _Table]:
     """The columns that name the lines, and those of the figures."""
-    lines, figures = comparison.subgroup_figures()
-    each = len(lines["rows"]) // len(comparison.titles)
+    scores = comparison.per_subgroup()
+    each = len(scores["rows"]) // len(comparison.titles)
     names = {
         "model": [title for title in comparison.titles for _ in range(each)],
-        "subgroup": list(lines["subgroup"]),
-        "rows": [f"{rows:,}" for rows in lines["rows"]],
+        "subgroup": list(scores["subgroup"]),
+        "rows": [f"{rows:,}" for rows in scores["rows"]],
     }
-    return names, {_HEADINGS[name]: [estimate.worded() for estimate in figures[name]] for name in _SUBGROUP_FIGURES}
+    return names, {_HEADINGS[name]: _worded(scores, name) for name in _SUBGROUP_FIGURES}
+
+
+def _worded(scores: dict[str, Any], name: str) -> list[str]:
+    """Each line's figure of this name, if there is one, as in 0.092 (0.068, 0.121)."""
+    parts = zip(*(scores.get(name + end, ()) for end in ("", "_lower", "_upper")), strict=True)
+    return [f"{value:z.3f} ({lower:z.3f}, {upper:z.3f})" if value == value else "-" for value, lower, upper in parts]
 
 
 def _print_wrapped(names: _Table, columns: _Table) -> None:

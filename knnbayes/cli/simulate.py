@@ -59,7 +59,7 @@ def coverage(
     if plot:
         from knnbayes.plots.coverage_figure import plot_coverage
 
-        plot_coverage(results, results.scenario, plot)
+        plot_coverage(results, plot)
 
 
 def _files_of(scenario: str) -> list[str | None]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,8 +40,9 @@ def compare(models: Sequence[Model], test: Data = None, *, reading: Reading) -> 
         model.require_classes("a comparison")
     with one_blas_thread():
         scores = _on_training_rows(names, models) if test is None else _on_test_rows(names, models, test, reading)
+    empty = dict.fromkeys((*_EVIDENCE, *_LOG_SCORES, "null_log_evidence"))
     return [
-        {"file": name, "model": model.settings.model, "method": model.diagnostics.method} | own
+        {"file": name, "model": model.settings.model, "method": model.diagnostics.method} | empty | own
         for name, model, own in zip(names, models, scores, strict=True)
     ]
 
@@ -54,49 +55,56 @@ def _on_training_rows(names: list[str], models: Sequence[Model]) -> list[_Row]:
                 f"{names[0]} and {name} were fitted to different rows or labels: compare them on new rows with `test`"
             )
         places.append(pairing)
-    columns = zip(models, _evidence(names, models), _held_out_scores(models, places), strict=True)
-    return [evidence | scores | {"null_log_evidence": null_log_evidence(model)} for model, evidence, scores in columns]
+    figures = [model.diagnostics.figures() for model in models]
+    best = max(figures, key=lambda own: own.get("log_evidence", -math.inf))
+    rows = _held_out_scores(models, places)
+    for name, model, own, row in zip(names, models, figures, rows, strict=True):
+        row["null_log_evidence"] = null_log_evidence(model)
+        if "log_evidence" in own:
+            row |= _evidence(own, best)
+        elif not model.settings.intercepts and model.classifier.joint_distribution():
+            tell(Finding("comparison", f"{name} has no evidence: fit it with `evidence`."))
+    return rows
 
 
 def _on_test_rows(names: list[str], models: Sequence[Model], test: Data, reading: Reading) -> list[_Row]:
     """Evidence is about a model's own training rows, so here it is left empty."""
-    blocks = [labelled_block(model, model.queries(test, reading)) for model in models]
-    scored = np.ones(len(blocks[0].values), bool)
-    for name, model, block in zip(names, models, blocks, strict=True):
-        is_new, findings = new_rows(model, block)
-        tell(*(replace(finding, found=f"{name}: {finding.found}") for finding in findings))
-        scored &= is_new & (block.labels >= 0)  # type: ignore[operator]
-    design = design_of(max(blocks, key=lambda block: bool(block.groups)), scored)
+    tables = [read_test(model, model.queries(test, reading)) for model in models]
+    for name, table in zip(names, tables, strict=True):
+        tell(*(replace(finding, found=f"{name}: {finding.found}") for finding in table.findings))
+    scored = np.all([table.is_new & (table.labels >= 0) for table in tables], axis=0)
+    design = design_of(max(tables, key=lambda table: bool(table.block.groups)).block, scored)
     found = f"{scored.sum():,} of the {len(scored):,} test rows are scored."
     tell(Finding("comparison", found, "Those are new to every model, and of classes that every model has."))
-    errors, briers, log_losses = np.transpose(
-        [
-            losses(model.probabilities(block.values[scored]), block.labels[scored])  # type: ignore[index]
-            for model, block in zip(models, blocks, strict=True)
-        ],
-        (2, 0, 1),
-    )
-    rows = []
-    for log_scores, wrong, squares in zip(_log_scores(-log_losses, design), errors, briers, strict=True):
-        row = dict.fromkeys(_EVIDENCE) | log_scores | {"null_log_evidence": None, "rows": len(wrong)}
+    by_model = [
+        losses(model.probabilities(table.block.values[scored]), table.labels[scored]).T
+        for model, table in zip(models, tables, strict=True)
+    ]
+    rows = _log_scores(-np.array(by_model)[:, 2], design)
+    for row, (wrong, squares, _) in zip(rows, by_model, strict=True):
+        row["rows"] = len(wrong)
         for name, (value, _, lower, upper) in ("error", design.mean(wrong)), ("brier", design.mean(squares, high=2)):
             row |= {name: value, f"{name}_lower": lower, f"{name}_upper": upper}
-        rows.append(row)
     return rows
 
 
-def labelled_block(model: Model, blocks: Iterable[QueryBlock]) -> QueryBlock:
+class LabelledRows(NamedTuple):
     """A whole test table."""
+
+    block: QueryBlock
+    labels: Ints
+    is_new: Flags
+    """Whether training lacked the row, and its group."""
+    findings: list[Finding]
+    """How the table differs from training."""
+
+
+def read_test(model: Model, blocks: Iterable[QueryBlock]) -> LabelledRows:
     block = joined(blocks, 100 * len(model.classes), "a test", "test on fewer rows")
     if block.labels is None:
         raise InputError(f"`test` needs each row's class, and it has no column {quoted(model.training.schema.label)}")
-    return block
-
-
-def new_rows(model: Model, block: QueryBlock) -> tuple[Flags, list[Finding]]:
-    """The rows that training did not have, alone or by their group, and how the table differs from training."""
     check = TableCheck(model, [block])
-    return check.familiarity(block) < check.least_known(), check.findings()
+    return LabelledRows(block, block.labels, check.familiarity(block) < check.least_known(), check.findings())
 
 
 def design_of(block: QueryBlock, scored: Flags) -> Design:
@@ -137,33 +145,20 @@ def _identifying_columns(training: Training, shared: list[str]) -> list[np.ndarr
     return columns if shared else [*columns, np.array(training.row_names(np.arange(len(training.labels))))]
 
 
-def _evidence(names: Sequence[str], models: Sequence[Model]) -> list[dict[str, float | None]]:
-    figures = [model.diagnostics.figures() for model in models]
-    known = [each for each in figures if "log_evidence" in each]
-    rows = []
-    for name, model, own in zip(names, models, figures, strict=True):
-        row: dict[str, float | None] = {key: own.get(key) for key in ("log_evidence", "log_evidence_se")}
-        factor = error = None
-        if "log_evidence" in own:
-            best = max(known, key=lambda each: each["log_evidence"])
-            factor = own["log_evidence"] - best["log_evidence"]
-            error = 0.0 if own is best else math.hypot(own["log_evidence_se"], best["log_evidence_se"])
-        elif not model.settings.intercepts and model.classifier.joint_distribution():
-            tell(Finding("comparison", f"{name} has no evidence: fit it with `evidence`."))
-        row["bayes_factor"] = None if factor is None else math.exp(factor)
-        rows.append(row | {"log_bayes_factor": factor, "log_bayes_factor_se": error})
-    return rows
+def _evidence(own: dict[str, float], best: dict[str, float]) -> _Row:
+    log_factor = own["log_evidence"] - best["log_evidence"]
+    error = 0.0 if own is best else math.hypot(own["log_evidence_se"], best["log_evidence_se"])
+    figures = own["log_evidence"], own["log_evidence_se"], math.exp(log_factor), log_factor, error
+    return dict(zip(_EVIDENCE, figures, strict=True))
 
 
-def _held_out_scores(models: Sequence[Model], places: Sequence[Ints]) -> list[dict[str, float | None]]:
-    count = len(places[0])
-    scores = np.full((len(models), count), np.nan)
+def _held_out_scores(models: Sequence[Model], places: Sequence[Ints]) -> list[_Row]:
+    scores = np.full(np.shape(places), np.nan)
     groupings = []
     for own, model, place in zip(scores, models, places, strict=True):
-        rows = model.scored.rows
-        groups = model.training.groups
-        own[place[rows]] = -losses(model.scored.probabilities, model.training.labels[rows])[:, 2]
-        groupings.append(np.arange(count) if groups is None else groups[np.argsort(place)])
+        cases = model.held_out
+        own[place[model.scored.rows]] = -losses(cases.probabilities, cases.labels)[:, 2]
+        groupings.append(model.training.units[np.argsort(place)])
     coarsest = min(groupings, key=lambda groups: len(np.unique(groups)))
     if not all(_same_partition(groups, coarsest) for groups in groupings):
         found = "The models hold out different groups, which flatters the score of those with the smaller groups."
@@ -172,7 +167,7 @@ def _held_out_scores(models: Sequence[Model], places: Sequence[Ints]) -> list[di
     if not common.all():
         tell(Finding("comparison", f"The log scores are those of the {common.sum():,} rows that every model held out."))
     if not common.any():
-        return [dict.fromkeys(_LOG_SCORES)] * len(models)
+        return [{} for _ in models]
     weights = models[0].training.weights_of(np.flatnonzero(common))
     return _log_scores(scores[:, common], tested_once(coarsest[common], weights))
 

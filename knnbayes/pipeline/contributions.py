@@ -42,12 +42,13 @@ class Attribution:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._training = model.training
+        self._trained = model.training.values
         preparation = replace(model.preparation, credibilities=np.ceil(model.preparation.credibilities))
         self.probabilities = replace(model, preparation=preparation).probabilities
         """The model's, for completed rows. It takes a rare category as it stands, and does not complete it again."""
-        self.names, self._membership, self._output_order = _players(model)
-        players = len(self.names)
+        names, self._membership, self._output_order = _players(model)
+        self.output_names = [names[player] for player in self._output_order]
+        self._players = players = len(names)
         self._is_exact = players <= _MOST_PLAYERS_TO_ENUMERATE
         size = _HYBRIDS_TO_ENUMERATE >> players if self._is_exact else _HYBRIDS_TO_SAMPLE // (2 * players)
         self.background = self._background(min(size, _MOST_BACKGROUND_ROWS))
@@ -70,16 +71,12 @@ class Attribution:
             return self._shapley(values[start : start + step], classes[start : start + step], function, self._hybrids)
 
         parts = workers.map(of_some, range(0, len(values), step), "Contributions")
-        contributions = np.concatenate([np.empty((0, len(self.names))), *parts])
+        contributions = np.concatenate([np.empty((0, self._players)), *parts])
         left = probabilities[np.arange(len(values)), classes] - baselines - contributions.sum(axis=1)
         # A whole row has only rounding left, which all the players share.
         gaps = (np.isnan(values) | self._is_rare(values)) @ self._membership.T + 1e-9
         contributions += left[:, None] * gaps / gaps.sum(axis=1, keepdims=True)
         return baselines, contributions[:, self._output_order]
-
-    @property
-    def output_names(self) -> list[str]:
-        return [self.names[player] for player in self._output_order]
 
     def _shapley(self, values: Floats, classes: Ints, function: Probabilities, hybrids: "Hybrids") -> Floats:
         versions = self._completed(values, len(self.background))
@@ -116,36 +113,31 @@ class Attribution:
 
     def _background(self, size: int) -> Floats:
         """Training rows whose mean probability is that of them all, whichever players' cells come from another row."""
-        training = self._training
-        chosen = evenly_spaced(len(training.labels), _MOST_CANDIDATES)
-        values = self._completed(training.values[chosen], 1)[:, 0]
+        chosen = evenly_spaced(len(self._trained), _MOST_CANDIDATES)
+        values = self._completed(self._trained[chosen], 1)[:, 0]
         if len(values) <= size:
             return values
         rng = np.random.default_rng(0)
         trials = _TRIAL_HYBRIDS * (4 if self._is_exact else 1)
         statistics = [self.probabilities(values)]
         for _ in range(max(min(_CELLS_AT_ONCE // values.size, trials // len(values)), 2)):
-            shares = (rng.random(len(self.names)) < rng.random()) @ self._membership
+            shares = (rng.random(self._players) < rng.random()) @ self._membership
             statistics.append(self.probabilities(_blend(values[rng.integers(len(values))], values, shares)))
         return values[herded(np.hstack(statistics), size)]
 
     def _hybrids_from(self, seed: int) -> "Hybrids":
         if self._is_exact:
-            return all_coalitions(len(self.names), len(self.background))
-        return sampled_orders(len(self.names), len(self.background), np.random.default_rng(seed))
+            return all_coalitions(self._players, len(self.background))
+        return sampled_orders(self._players, len(self.background), np.random.default_rng(seed))
 
     def _note(self) -> str:
-        against = (
-            f"Each row is compared with {len(self.background)} of the {len(self._training.labels):,} training rows."
-        )
+        against = f"Each row is compared with {len(self.background)} of the {len(self._trained):,} training rows."
         if self._is_exact:
             return f"The contributions are exact Shapley values. {against}"
-        probes = self._training.values[evenly_spaced(len(self._training.labels), _PROBES + 2)[1:-1]]
-        function = self.probabilities
-        classes = function(probes).argmax(axis=1)
-        first, second = (
-            self._shapley(probes, classes, function, each) for each in (self._hybrids, self._hybrids_from(1))
-        )
+        probes = self._trained[evenly_spaced(len(self._trained), _PROBES + 2)[1:-1]]
+        classes = self.probabilities(probes).argmax(axis=1)
+        first = self._shapley(probes, classes, self.probabilities, self._hybrids)
+        second = self._shapley(probes, classes, self.probabilities, self._hybrids_from(1))
         error = np.sqrt(np.mean((first - second) ** 2) / 2)
         return f"The contributions are estimated Shapley values, with a sampling error of about {error:.1g}. {against}"
 
@@ -167,7 +159,7 @@ def _players(model: Model) -> tuple[list[str], Floats, Ints]:
     single = model.training.column_order[~np.isin(model.training.column_order, schema.spectrum)]
     names = [features[column] for column in single]
     bands = _bands(model)
-    relevance = _relevance(model)
+    relevance = feature_strengths(model)
     importance = np.concatenate([relevance[single], [shares @ relevance for shares in bands.values()]])
     names += bands
     named = np.sort(np.argsort(-importance.round(12), kind="stable")[:_MOST_NAMED])
@@ -203,7 +195,7 @@ def _bands(model: Model) -> dict[str, Floats]:
     return dict(zip(names, shares, strict=True))
 
 
-def _relevance(model: Model) -> Floats:
+def feature_strengths(model: Model) -> Floats:
     """Of each feature: as the model learned it, or else how far apart the classes lie in it."""
     if (learned := model.feature_relevance()) is not None:
         return learned
@@ -236,11 +228,12 @@ def sampled_orders(players: int, backgrounds: int, rng: np.random.Generator) -> 
     """For each background row, one random order and its reverse, which is exact unless three players interact."""
     coalitions = []
     weights = []
+    sizes = np.arange(players + 1)[:, None]
     for _ in range(backgrounds):
         places = rng.permutation(players)
-        forward = places < np.arange(players + 1)[:, None]
+        forward = places < sizes
         # A player is credited with the coalition that it completes, less the one before.
-        steps = 1.0 * (places + 1 == np.arange(players + 1)[:, None]) - (places == np.arange(players + 1)[:, None])
+        steps = 1.0 * (places + 1 == sizes) - (places == sizes)
         # The reverse order passes through the complements, and shares the empty and the full coalition.
         both = steps.copy()
         both[[0, -1]] -= steps[[-1, 0]]
@@ -253,8 +246,6 @@ def sampled_orders(players: int, backgrounds: int, rng: np.random.Generator) -> 
 def herded(statistics: Floats, count: int) -> Ints:
     """`count` different rows whose mean statistics are near those of all the rows: greedy choice, then exchanges."""
     centred = statistics - statistics.mean(axis=0)
-    if count >= len(centred):
-        return np.arange(len(centred))
     lengths = (centred**2).sum(axis=1)
     chosen = np.full(count, -1)
     total = np.zeros(centred.shape[1])

@@ -16,7 +16,15 @@ from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN
 from knnbayes.tables.schema import QueryBlock
-from knnbayes.uncertainty import two_sample
+from knnbayes.uncertainty.two_sample import (
+    Shares,
+    divergence,
+    effective_units,
+    excess,
+    mahalanobis_terms,
+    shares_by_class,
+    shares_of,
+)
 
 _CELLS_IN_A_SAMPLE = 200_000
 _ROWS_IN_A_SAMPLE = (200, 2_000)
@@ -68,20 +76,19 @@ class _Reference:
         """With the classes in their own shares, for the messages."""
         self.labels = training.labels[chosen]
         self.units = units[chosen]
-        self.rows_per_unit = len(units) / two_sample.effective_units(units)
+        self.rows_per_unit = len(units) / effective_units(units)
+        self.least_units = min(_UNITS_FOR_THE_UNHEARD_OF, effective_units(self.units))
         self.group_keys = frozenset(map(spelling_key, filter(None, training.group_names)))
 
         hashes = row_hashes(training.values)
         self.hashes, kinds = np.unique(hashes, return_inverse=True)
         kinds_in_units = np.unique(kinds * len(units) + units) // len(units)
         has_twin = (np.bincount(kinds_in_units) > 1)[kinds, None]
-        self.twins = two_sample.shares_by_class(has_twin, np.ones_like(has_twin), training.labels, units)
+        self.twins = shares_by_class(has_twin, training.labels, units)
         self.chance_of_a_twin = len(self.hashes) * chance_of_equal_rows(self.values)
 
-    def by_class(self, hits: Flags, counted: Flags | None = None) -> two_sample.Shares:
-        return two_sample.shares_by_class(
-            hits, np.ones_like(hits) if counted is None else counted, self.labels, self.units
-        )
+    def by_class(self, hits: Flags, unknown: Flags | None = None) -> Shares:
+        return shares_by_class(hits, self.labels, self.units, unknown)
 
     @cached_property
     def measured(self) -> Floats:
@@ -95,6 +102,10 @@ class _Reference:
         """As the model sees them, after any `--preprocess`, with NaN for gaps and unseen categories."""
         unknown = missing_cells(self.schema, values) | (self.is_category & (values == UNSEEN))
         return np.where(unknown, np.nan, self.preprocessed(values))
+
+    def sizes_beside(self, measured: Floats) -> Floats:
+        """(2, features): the 95% point of the absolute values, here and in other rows, with the smaller first."""
+        return np.sort([_quantiles(np.abs(each), [0.95])[0] for each in (self.measured, measured)], axis=0)
 
     @cached_property
     def cuts(self) -> Floats:
@@ -114,18 +125,17 @@ class _Reference:
         return tails
 
     @cached_property
-    def tail_shares(self) -> two_sample.Shares:
+    def tail_shares(self) -> Shares:
         least = np.zeros(self.cuts.shape)
-        least[_FENCES] = min(_UNITS_FOR_THE_UNHEARD_OF, two_sample.effective_units(self.units)) * self.is_number
-        return self.by_class(self.tails(self.measured), ~np.isnan(self.measured)).with_at_least(least)
+        least[_FENCES] = self.least_units * self.is_number
+        return self.by_class(self.tails(self.measured), np.isnan(self.measured)).with_at_least(least)
 
     @cached_property
-    def gap_shares(self) -> two_sample.Shares:
-        least = min(_UNITS_FOR_THE_UNHEARD_OF, two_sample.effective_units(self.units))
-        return self.by_class(missing_cells(self.schema, self.values)).with_at_least(least)
+    def gap_shares(self) -> Shares:
+        return self.by_class(missing_cells(self.schema, self.values)).with_at_least(self.least_units)
 
     @cached_property
-    def unseen_shares(self) -> two_sample.Shares:
+    def unseen_shares(self) -> Shares:
         """Good and Turing's estimate: a new row has an unseen category as often as a held-out unit has."""
         is_lone = np.zeros(self.values.shape, bool)
         for column in np.flatnonzero(self.is_category):
@@ -151,11 +161,6 @@ class TableCheck:
         """How many have exactly the values of a training row."""
         for block in blocks:
             self.add(block)
-
-    @property
-    def repeated_groups(self) -> int:
-        """How many have the name of a training group."""
-        return len(self._known_groups)
 
     def watching(self, blocks: Iterable[QueryBlock]) -> Iterator[QueryBlock]:
         for block in blocks:
@@ -209,22 +214,22 @@ class TableCheck:
         """
         reference = self._reference
         measured = reference.measurements(self._values)
-        sizes = [_quantiles(np.abs(each), np.array([0.95]))[0] for each in (reference.measured, measured)]
-        is_resized = (np.maximum(*sizes) > _OTHER_UNIT * np.minimum(*sizes)) & (np.minimum(*sizes) > 0) & ~are_unfit
+        smaller, larger = reference.sizes_beside(measured)
+        is_resized = (larger > _OTHER_UNIT * smaller) & (smaller > 0) & ~are_unfit
         if not (suspects := (are_far_out | is_resized) & reference.is_number).any():
             return None
         return self._scale(measured, suspects & self._is_rescaled(measured, self._excess(measured)))
 
     def _excess(self, measured: Floats) -> Floats:
-        tails = self._shares(self._reference.tails(measured), ~np.isnan(measured))
-        return two_sample.excess(tails, self._reference.tail_shares, len(self._names))
+        tails = self._shares(self._reference.tails(measured), np.isnan(measured))
+        return excess(tails, self._reference.tail_shares, len(self._names))
 
     def _about_the_batch(self) -> list[Finding | None]:
         reference = self._reference
         measured = reference.measurements(self._values)
-        excess = self._excess(measured)
-        has_moved = excess.any(axis=0) & (reference.is_number | reference.is_category)
-        is_rescaled = self._is_rescaled(measured, excess)
+        beyond = self._excess(measured)
+        has_moved = beyond.any(axis=0) & (reference.is_number | reference.is_category)
+        is_rescaled = self._is_rescaled(measured, beyond)
         return [
             self._scale(measured, is_rescaled),
             self._gaps(),
@@ -235,30 +240,24 @@ class TableCheck:
     def _units(self, rows: int) -> float:
         """How many independent units the first rows of the sample hold. Unnamed groups are as large as in training."""
         if self._groups.any():
-            return two_sample.effective_units(numbered(self._groups[:rows].tolist()))
+            return effective_units(numbered(self._groups[:rows].tolist()))
         return min(rows, self._rows / self._reference.rows_per_unit)
 
-    def _shares(self, hits: Flags, counted: Flags | None = None) -> two_sample.Shares:
-        return two_sample.shares_of(
-            hits, np.ones_like(hits) if counted is None else counted, self._units(hits.shape[-2])
-        )
+    def _shares(self, hits: Flags, unknown: Flags | None = None) -> Shares:
+        return shares_of(hits, self._units(hits.shape[-2]), unknown)
 
-    def _is_rescaled(self, measured: Floats, excess: Floats) -> Flags:
+    def _is_rescaled(self, measured: Floats, beyond: Floats) -> Flags:
         """Numbers of which many lie beyond the training range, or that differ and have also changed their size."""
         reference = self._reference
-        is_outside = (excess[_FENCES + _ENDS] > _MANY).any(axis=0)
+        is_outside = (beyond[_FENCES + _ENDS] > _MANY).any(axis=0)
         # Logs of counts can lie within the range of the counts, but are not whole numbers.
         were_whole = ~(reference.measured % 1 > 0).any(axis=0)
-        fractions = self._shares(measured % 1 > 0, ~np.isnan(measured))
+        fractions = self._shares(measured % 1 > 0, np.isnan(measured))
         none = reference.by_class(np.zeros(reference.values.shape, bool))
-        are_fractions = were_whole & (two_sample.excess(fractions, none, len(self._names)) > _MANY)
+        are_fractions = were_whole & (excess(fractions, none, len(self._names)) > _MANY)
 
-        is_resized = np.zeros(len(self._names), bool)
-        differing = np.flatnonzero(reference.is_number & (are_fractions | excess.any(axis=0)))
-        usual, new = (
-            _quantiles(np.abs(each[:, differing]), np.array([0.95]))[0] for each in (reference.measured, measured)
-        )
-        is_resized[differing] = np.maximum(usual, new) > _OTHER_SIZE * np.minimum(usual, new)
+        smaller, larger = reference.sizes_beside(measured)
+        is_resized = (are_fractions | beyond.any(axis=0)) & (larger > _OTHER_SIZE * smaller)
         is_rescaled = reference.is_number & (is_outside | is_resized)
         # A spectrum has one unit. Whatever else moves it, or a part of it, is drift.
         if spectrum := list(reference.schema.spectrum):
@@ -283,8 +282,7 @@ class TableCheck:
         new = measured[:, [column]]
         usual = reference.typical_measured[:, [column]]
         if reference.is_number[column]:
-            now, before = (_range_in_words(each) for each in (new, usual))
-            return f"is mostly {now}, and was {before}"
+            return f"is mostly {_range_in_words(new)}, and was {_range_in_words(usual)}"
         levels = reference.cuts[:, column]
         shares, usual_shares = ((each == levels).sum(axis=0) / max(np.isfinite(each).sum(), 1) for each in (new, usual))
         most = np.abs(shares - usual_shares).argmax()
@@ -294,7 +292,7 @@ class TableCheck:
     def _gaps(self) -> Finding | None:
         reference = self._reference
         gaps = self._shares(missing_cells(reference.schema, self._values))
-        columns = _largest_first(two_sample.excess(gaps, reference.gap_shares, len(self._names)))
+        columns = _largest_first(excess(gaps, reference.gap_shares, len(self._names)))
         usual = missing_cells(reference.schema, reference.typical).mean(axis=0)
         return self._finding(
             "gaps",
@@ -307,7 +305,7 @@ class TableCheck:
     def _categories(self) -> Finding | None:
         reference = self._reference
         unseen = self._shares(reference.is_category & (self._values == UNSEEN))
-        columns = _largest_first(two_sample.excess(unseen, reference.unseen_shares, int(reference.is_category.sum())))
+        columns = _largest_first(excess(unseen, reference.unseen_shares, int(reference.is_category.sum())))
         return self._finding(
             "categories",
             columns,
@@ -343,13 +341,13 @@ class TableCheck:
         if len(usable) < 2 or folds.max() + 1 < _FOLDS:
             return usable[:0]
         trained = reference.measured[np.ix_(chosen, usable)]
-        usual_terms, new_terms = two_sample.mahalanobis_terms(trained, folds, measured[:_ROWS_FOR_DRIFT, usable])
+        usual_terms, new_terms = mahalanobis_terms(trained, folds, measured[:_ROWS_FOR_DRIFT, usable])
         usual = usual_terms.sum(axis=1)
         new = new_terms.sum(axis=1)
         cuts = np.quantile(usual, _DISTANCE_QUANTILES) * (1 + 1e-6)
         is_far = usual[:, None] > cuts
-        by_class = two_sample.shares_by_class(is_far, np.ones_like(is_far), labels, units)
-        if not (two_sample.excess(self._shares(new[:, None] > cuts), by_class) > 0).any():
+        by_class = shares_by_class(is_far, labels, units)
+        if not (excess(self._shares(new[:, None] > cuts), by_class) > 0).any():
             return usable[:0]
         rises = np.median(np.abs(new_terms), axis=0) - np.median(np.abs(usual_terms), axis=0)
         return usable[np.argsort(-rises, kind="stable")[:_MOST_DESCRIBED]]
@@ -359,7 +357,7 @@ class TableCheck:
         columns = []
         if self._known_groups:
             names = listed(self._known_groups, _MOST_DESCRIBED)
-            parts.append(f"{counted(self.repeated_groups, 'group was', 'groups were')} also in training ({names})")
+            parts.append(f"{counted(len(self._known_groups), 'group was', 'groups were')} also in training ({names})")
             columns.append(self._reference.schema.group or "")
         if self._repeats_beyond_chance():
             have = "has" if self.repeated_rows == 1 else "have"
@@ -376,11 +374,11 @@ class TableCheck:
         reference = self._reference
         share = np.array([self.repeated_rows / self._rows])
         units = np.array([self._units(len(self._values))])
-        if two_sample.excess(two_sample.Shares(share, units), reference.twins, least_effect=0.2)[0] > 0:
+        if excess(Shares(share, units), reference.twins, least_effect=0.2)[0] > 0:
             return True
         # Where twins are all but impossible, even one is too many.
         chance = 3 * max(reference.twins.shares.max(), reference.chance_of_a_twin)
-        return bool(share > chance and self._rows * two_sample.divergence(share, np.array(chance)) > np.log(1e3))
+        return bool(share > chance and self._rows * divergence(share, np.array(chance)) > np.log(1e3))
 
     def _finding(self, kind: str, columns: Ints, subject: str, details: Iterable[str], remedy: str) -> Finding | None:
         if not len(columns):
@@ -393,17 +391,17 @@ class TableCheck:
         return warning(kind, f"{subject}: {'; '.join(described)}.", remedy=remedy, columns=tuple(names))
 
 
-def _quantiles(values: Floats, shares: Floats) -> Floats:
+def _quantiles(values: Floats, shares: Floats | list[float]) -> Floats:
     """(shares, columns): the nearest of each column's values. `np.nanquantile` is slow on many columns."""
     last = np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
     return np.take_along_axis(np.sort(values, axis=0), np.outer(shares, last).round().astype(int), axis=0)
 
 
 def _range_in_words(column: Floats) -> str:
-    low, high = _quantiles(column, np.array([0.05, 0.95]))[:, 0]
+    low, high = _quantiles(column, [0.05, 0.95])[:, 0]
     return f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}"
 
 
-def _largest_first(excess: Floats) -> Ints:
+def _largest_first(values: Floats) -> Ints:
     """The places of the positive ones."""
-    return np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 0)]
+    return np.argsort(-values, kind="stable")[: np.count_nonzero(values > 0)]

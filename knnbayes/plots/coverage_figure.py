@@ -7,16 +7,15 @@ import numpy as np
 
 from knnbayes.plots.canvas import COLOURS, canvas, look, printable
 from knnbayes.studies.coverage import Coverage
-from knnbayes.studies.scenarios import Scenario
 
 
-def plot_coverage(study: Coverage, scenario: Scenario, path: Path) -> None:
+def plot_coverage(study: Coverage, path: Path) -> None:
     count = len(study.names)
     figures = study.by_point()
     truth = study.truth.ravel()
     with canvas(path, 11, 3.6 + 3 * count) as figure:
         top, bottom = figure.subfigures(2, 1, height_ratios=[3.6, 3 * count])
-        _design(top, study, scenario)
+        _design(top, study)
         for number, (estimates, coverages, lengths) in enumerate(bottom.subplots(count, 3, squeeze=False)):
             own = {key: values[number].ravel() for key, values in figures.items()}
             estimates.plot(truth, own["estimate"], ".", color=COLOURS[0], alpha=0.6)
@@ -34,7 +33,8 @@ def plot_coverage(study: Coverage, scenario: Scenario, path: Path) -> None:
             lengths.set(xlabel="Four standard deviations of the estimate", ylabel="Mean interval length")
 
 
-def _design(panel: Any, study: Coverage, scenario: Scenario) -> None:
+def _design(panel: Any, study: Coverage) -> None:
+    scenario = study.scenario
     rows, points = panel.subplots(1, 2, sharex=True, sharey=True)
     table = scenario.sample(np.random.default_rng(0), min(scenario.rows, 2_000))
     for label, name in enumerate(scenario.classes):

@@ -13,10 +13,6 @@ from knnbayes.tables.schema import Schema
 from knnbayes.tables.wavelengths import named_axis, stretch_starts
 
 _MOST_IN_RUG = 200
-_MARGIN = 0.34
-"""In inches: the room for an axis's title."""
-_LETTER = 0.07
-"""In inches: the room for one letter."""
 _ENDS = (0.1, 0.2, 0.4, 0.6, 0.8, 1.0)
 """Where a scale of probability may end."""
 _DASHES = ("-", "--", ":", "-.")
@@ -44,15 +40,7 @@ def draw_effect(panel: Any, effect: Effect, classes: tuple[str, ...], highest: f
     else:
         axes.set(ylabel=subject, ylim=limits, yticks=ticks)
     if len(names) > 1:
-        panel.legend(marks, names, loc="upper center", ncols=2, handlelength=1.2, labelspacing=0.2, borderaxespad=0)
-
-    # Fixed margins take half the time of matplotlib's own layout, and a report has several of these.
-    panel.set_layout_engine(None)
-    width, height = panel.get_size_inches()
-    letters = max(len(label.get_text()) for label in axes.get_yticklabels()) if effect.grid.is_levels else 0
-    left = _MARGIN + _LETTER * max(letters, len("0.05"))
-    top = _MARGIN if len(names) > 1 else _LETTER
-    panel.subplots_adjust(left / width, 1.3 * _MARGIN / height, 1 - 2 * _LETTER / width, 1 - 1.2 * top / height)
+        panel.legend(marks, names, loc="outside upper center", ncols=2, handlelength=1.2, labelspacing=0.2)
 
 
 def _curves(axes: Any, effect: Effect, colours: list[str]) -> list[Any]:

@@ -81,11 +81,19 @@ def report_page(model: Model, test: Data, request: Scoring, reading: Reading, ru
         tell(*(finding for finding in model.findings if finding.is_warning))
         runner = Runner(workers)
         facts = summarise(model)
+        seed = running.told_seed() if test is None else 0
         if is_one_class:
-            parts = _one_class_parts(model, test, request.reject or USUAL_RATE, reading, running, runner)
+            rate = request.reject or USUAL_RATE
+            if test is None:
+                rejections = rejections_on_splits(
+                    model.training, [model.settings], Validating(reject=rate), seed, runner
+                )
+            else:
+                rejections = rejections_on_table(model, test, reading, rate)
+            parts = {"rate": rate, "rejections": rejections, "seed": seed}
         else:
             if name is None:
-                assessment = assess_by_crossval(shown, request, running.told_seed(), runner)
+                assessment = assess_by_crossval(shown, request, seed, runner)
             else:
                 subgroup = request.subgroup
                 is_read_anyway = subgroup is None or is_feature_or_label(model.training.schema, subgroup)
@@ -121,16 +129,6 @@ def report_page(model: Model, test: Data, request: Scoring, reading: Reading, ru
     )
 
 
-def _one_class_parts(
-    model: Model, test: Data, rate: float, reading: Reading, running: Running, runner: Runner
-) -> dict[str, Any]:
-    if test is not None:
-        return {"rate": rate, "rejections": rejections_on_table(model, test, reading, rate)}
-    seed = running.told_seed()
-    rejections = rejections_on_splits(model.training, [model.settings], Validating(reject=rate), seed, runner)
-    return {"rate": rate, "rejections": rejections, "seed": seed}
-
-
 def _parts(assessment: Assessment, facts: dict[str, Any], runner: Runner) -> dict[str, Any]:
     model = assessment.model
     performance = assessment.performance
@@ -160,8 +158,8 @@ def _parts(assessment: Assessment, facts: dict[str, Any], runner: Runner) -> dic
 
 def _drawings(assessment: Assessment, plane: Plane, facts: dict[str, Any]) -> dict[str, _Drawing]:
     performance = assessment.performance
-    classifier = assessment.model.classifier
-    classes = assessment.model.classes
+    model = assessment.model
+    classes = model.classes
     drawings: dict[str, _Drawing] = {
         "reliability": (partial(draw_reliability, performances=[performance], classes=classes), _SQUARE),
         "rows": (partial(_map, plane=plane, classes=classes), _LARGE),
@@ -177,13 +175,16 @@ def _drawings(assessment: Assessment, plane: Plane, facts: dict[str, Any]) -> di
         size = _LOW if len(effect.bands) > 1 else _STRIP
         drawings[f"effect {number}"] = partial(draw_effect, effect=effect, classes=classes, highest=highest), size
     # The first two are beta and the reach. Any others are intercepts, of which there may be hundreds.
-    for name, draws in list(assessment.model.draws.items())[:2]:
-        draw, size = (_density, _LOW) if facts.get("independent_draws") else (_trace_over_density, _SQUARE)
-        drawings[name] = partial(draw, name=name, draws=draws), size
-    if (errors := classifier.error_curve()) is not None:
+    for name, draws in list(model.draws.items())[:2]:
+        has_trace = not facts["independent_draws"]
+        drawings[name] = (
+            partial(_parameter, name=name, draws=draws, has_trace=has_trace),
+            _SQUARE if has_trace else _LOW,
+        )
+    if (errors := model.classifier.error_curve()) is not None:
         drawings["errors"] = partial(draw_errors, errors=errors, k=facts["parameters"]["k"]["mean"]), _LOW
     if facts["spectrum"]:
-        drawings["spectrum"] = partial(draw_spectrum, facts=facts, schema=assessment.model.training.schema), _WIDE
+        drawings["spectrum"] = partial(draw_spectrum, facts=facts, schema=model.training.schema), _WIDE
     return drawings
 
 
@@ -191,12 +192,8 @@ def _map(panel: Any, plane: Plane, classes: tuple[str, ...]) -> None:
     draw_rows(panel, panel.subplots(), plane, classes)
 
 
-def _density(panel: Any, name: str, draws: np.ndarray) -> None:
-    draw_parameter(None, panel.subplots(), name, draws)
-
-
-def _trace_over_density(panel: Any, name: str, draws: np.ndarray) -> None:
-    trace, density = panel.subplots(2)
+def _parameter(panel: Any, name: str, draws: np.ndarray, has_trace: bool) -> None:
+    trace, density = panel.subplots(2) if has_trace else (None, panel.subplots())
     draw_parameter(trace, density, name, draws)
 
 

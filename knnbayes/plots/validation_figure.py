@@ -40,7 +40,7 @@ def _draw_errors_by_k(panel: Any, comparison: Comparison) -> None:
     axes.plot(curve["k"], curve["error"], color="grey", marker=".", label="majority vote at each k")
     for number, (model, method) in enumerate(comparison.names):
         style = {"color": look(number)["color"], "linestyle": _DASHES[number % len(_DASHES)]}
-        axes.axhline(comparison.figures["error"][number].value, label=f"{model} ({method})", **style)
+        axes.axhline(comparison.performances[number].error().value, label=f"{model} ({method})", **style)
     axes.set(xlabel="k", ylabel="Held-out error", title="Error against k")
     panel.legend(loc="outside lower center", ncols=2)
 

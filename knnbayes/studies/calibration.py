@@ -52,14 +52,14 @@ class Calibration:
         if not self._has_both_outcomes() or events.min() >= others.max() or events.max() <= others.min():
             return UNDEFINED
         terms = np.column_stack([np.ones_like(logits), logits - logits.mean()])
-        return self._regression(terms, np.zeros_like(logits)).estimate(np.array([0.0, 1.0]))
+        return self._regression(terms, 0.0, np.eye(2))[1]
 
     def intercept(self) -> Estimate:
         """a in logit P(y = 1) = a + logit p. It is 0 at best, and higher if the probabilities are too low."""
         if not self._has_both_outcomes():
             return UNDEFINED
         logits = self._logits(_LEAST_PROBABILITY)
-        return self._regression(np.ones((len(logits), 1)), logits).estimate(np.ones(1))
+        return self._regression(np.ones((len(logits), 1)), logits, np.eye(1))[0]
 
     def observed_over_expected(self) -> Estimate:
         """(sum of y) / (sum of p), which is 1 at best. The interval is symmetric in its logarithm.
@@ -96,9 +96,11 @@ class Calibration:
         stop = min(np.quantile(logits, 0.99), logits[self.happened].max(), logits[~self.happened].max())
         if start >= stop:
             return None
-        regression = self._regression(_natural_spline(logits, knots), logits, _CURVE_PRECISION)
         grid = np.linspace(start, stop, _CURVE_POINTS)
-        value, _, lower, upper = np.transpose([regression.estimate(terms) for terms in _natural_spline(grid, knots)])
+        shifts = self._regression(
+            _natural_spline(logits, knots), logits, _natural_spline(grid, knots), _CURVE_PRECISION
+        )
+        value, _, lower, upper = np.transpose(shifts)
         return Band(*expit([grid, grid + value, grid + lower, grid + upper]))
 
     def _has_both_outcomes(self) -> bool:
@@ -107,9 +109,12 @@ class Calibration:
     def _logits(self, least: float) -> Floats:
         return np.clip(logit(np.clip(self.stated, 0, 1)), logit(least), -logit(least))
 
-    def _regression(self, terms: Floats, offsets: Floats, precision: float = 0.0) -> "_Regression":
-        """The c that best fits logit P(y = 1) = offsets + terms @ c, under a normal prior about 0, by Newton's method.
+    def _regression(
+        self, terms: Floats, offsets: Floats | float, wanted: Floats, precision: float = 0.0
+    ) -> list[Estimate]:
+        """wanted @ c, for the c that best fits logit P(y = 1) = offsets + terms @ c under a normal prior about 0.
 
+        It is found by Newton's method.
         With fitted probabilities q, the information is H = terms' diag(q (1 - q)) terms + precision, and the influence
         of case i on c is H⁻¹ terms[i] (y[i] - q[i]).
         """
@@ -136,21 +141,11 @@ class Calibration:
                 step /= 2
             coefficients = coefficients + step
         influences = (weighted * (self.happened - fitted)[:, None]) @ covariance
-        return _Regression(coefficients, influences, repeats * covariance, self.design)
-
-
-class _Regression(NamedTuple):
-    coefficients: Floats
-    influences: Floats
-    """(cases, coefficients)."""
-    covariance: Floats
-    """Of the coefficients, were the rows independent and the model right."""
-    design: Design
-
-    def estimate(self, weights: Floats) -> Estimate:
-        """Of a weighted sum of the coefficients."""
-        value = float(weights @ self.coefficients)
-        return self.design.student(value, self.influences @ weights, float(weights @ self.covariance @ weights))
+        # The last is the variance that there would be, were the rows independent and the model right.
+        return [
+            self.design.student(row @ coefficients, influences @ row, repeats * row @ covariance @ row)
+            for row in wanted
+        ]
 
 
 def _natural_spline(x: Floats, knots: Floats) -> Floats:

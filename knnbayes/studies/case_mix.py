@@ -17,7 +17,7 @@ class Side(NamedTuple):
     gaps: float
     """The share of the rows that lack it."""
     figures: Floats
-    """A number's three quartiles, or a category's share. They are NaN if no row has the feature."""
+    """A number's three quartiles, or a category's share. They mean nothing if no row has the feature."""
 
 
 class Contrast(NamedTuple):
@@ -36,34 +36,27 @@ def contrasts(training: Training, tested: Floats) -> list[Contrast]:
     sides = [(values, missing_cells(schema, values)) for values in (training.values, tested)]
     found = []
     for place, feature in enumerate(schema.features):
-        gaps = [float(is_gap[:, place].mean()) for _, is_gap in sides]
-        known = [values[~is_gap[:, place], place] for values, is_gap in sides]
-        category, figures, distance = _categories(feature, *known) if feature.categories else _numbers(*known)
-        distance = float(np.fmax(distance, abs(gaps[0] - gaps[1])))
+        gaps = [is_gap[:, place].mean() for _, is_gap in sides]
+        # A table with only gaps keeps them, so that no side is empty.
+        known = [values[~is_gap[:, place] | is_gap[:, place].all(), place] for values, is_gap in sides]
+        category, figures, distance = _categories(feature, known) if feature.categories else _numbers(known)
+        distance = max(distance, abs(gaps[0] - gaps[1]))
         found.append(Contrast(feature, category, Side(gaps[0], figures[0]), Side(gaps[1], figures[1]), distance))
     return sorted(found, key=lambda contrast: -contrast.distance)
 
 
-def _numbers(trained: Floats, tested: Floats) -> tuple[None, Floats, float]:
+def _numbers(sides: list[Floats]) -> tuple[None, Floats, float]:
     """The quartiles of each, and the Kolmogorov-Smirnov distance. `np.quantile` is too slow for thousands of genes."""
-    sides = np.sort(trained), np.sort(tested)
-    quartiles = np.full((2, 3), np.nan)
-    for side, values in enumerate(sides):
-        if len(values):
-            quartiles[side] = values[np.ceil(_QUARTERS * len(values)).astype(np.int64) - 1]
-    if not (len(trained) and len(tested)):
-        return None, quartiles, np.nan
-    points = np.concatenate(sides)
-    below = [values.searchsorted(points, "right") / len(values) for values in sides]
-    return None, quartiles, float(np.abs(below[0] - below[1]).max())
+    sides = list(map(np.sort, sides))
+    quartiles = np.array([values[np.ceil(_QUARTERS * len(values)).astype(int) - 1] for values in sides])
+    trained, tested = (values.searchsorted(np.concatenate(sides), "right") / len(values) for values in sides)
+    return None, quartiles, np.abs(trained - tested).max()
 
 
-def _categories(feature: Feature, trained: Floats, tested: Floats) -> tuple[str, Floats, float]:
-    shares = np.full((2, len(feature.categories)), np.nan)
-    for side, codes in enumerate((trained, tested)):
-        if len(codes):
-            shares[side] = np.bincount(codes[codes >= 0].astype(np.int64), minlength=shares.shape[1]) / len(codes)
+def _categories(feature: Feature, sides: list[Floats]) -> tuple[str, Floats, float]:
+    count = len(feature.categories)
+    shares = np.array([np.bincount(codes[codes >= 0].astype(int), minlength=count) / len(codes) for codes in sides])
     differences = np.abs(shares[0] - shares[1])
     # Of categories that differ equally, as two always do, the last is shown: yes, and not no.
-    chosen = np.lexsort((np.arange(len(differences)), np.nan_to_num(differences).round(12)))[-1]
-    return feature.categories[chosen], shares[:, [chosen]], float(differences[chosen])
+    chosen = differences.round(12).argsort(kind="stable")[-1]
+    return feature.categories[chosen], shares[:, [chosen]], differences[chosen]

@@ -1,8 +1,7 @@
 """The result of a cross-validation, and each table that is made of it."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,17 @@ from knnbayes.features.splits import Splits
 from knnbayes.pipeline.results import Prediction, renamed_inputs
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.performance import Performance
+from knnbayes.studies.runner import gathered
 from knnbayes.studies.subgroups import Subgroups
 from knnbayes.support.arrays import Floats, Ints
+from knnbayes.support.errors import InputError
 from knnbayes.tables.schema import LabelledTable
 from knnbayes.uncertainty.estimates import Estimate
 
 Columns = dict[str, Any]
-Figures = dict[str, list[Estimate]]
-"""Each figure, by name, for each line of a table."""
-_OWN_FIGURES = ("error", "brier", "log_loss", "auc", "balanced_error", "calibration_error", "average_precision")
+Figures = dict[str, Estimate]
+"""One line of a table."""
+_SCORES = ("error", "brier", "log_loss", "auc", "balanced_error", "calibration_error")
 CALIBRATION_FIGURES = ("calibration_slope", "calibration_intercept", "observed_over_expected")
 _LATER_FIGURES = ("average_precision", "sensitivity", "specificity")
 _FIRST_COLUMNS = (
@@ -41,7 +42,6 @@ class Comparison:
     split_numbers: Ints
     by_size: dict[int, list[Performance]]
     """Of each model, by the mean number of rows that it was trained on, in rising order."""
-    errors_by_k: Floats | None
     first_outcomes: list[Outcome]
     """Of the first model on each split, with what the probe measured."""
     permutation_p: Floats | None
@@ -61,46 +61,31 @@ class Comparison:
         models = [model for model, _ in self.names]
         return [model if models.count(model) == 1 else f"{model}:{method}" for model, method in self.names]
 
-    @cached_property
-    def figures(self) -> Figures:
-        return _figures(self.performances)
-
     def scores(self) -> Columns:
-        columns = self._name_columns(1) | _score_columns(self.figures)
+        columns = self._stacked([_score_columns([line]) for line in _figures(self.performances)])
         return columns if self.permutation_p is None else columns | {"permutation_p": self.permutation_p}
 
-    def subgroup_figures(self) -> tuple[Columns, Figures]:
-        """The columns that name each line, and its figures. Guessing and the best model are the subgroup's own."""
-        subgroups = self.subgroups
-        assert subgroups is not None
-        codes = subgroups.codes[self.rows]
-        tested = np.unique(codes)
-        parts = [_figures([model.subset(codes == code) for model in self.performances]) for code in tested]
-        models = len(self.names)
-        figures = {name: [part[name][place] for place in range(models) for part in parts] for name in parts[0]}
-        lines = {
-            "subgroup": np.tile(np.array(subgroups.names, object)[tested], models),
-            "rows": np.tile(np.bincount(subgroups.codes[np.unique(self.rows)])[tested], models),
-        }
-        return self._name_columns(len(tested)) | lines, figures
-
     def per_subgroup(self) -> Columns:
-        lines, figures = self.subgroup_figures()
-        return lines | _score_columns(figures)
+        """Guessing and the best model are the subgroup's own."""
+        if self.subgroups is None:
+            raise InputError("`per_subgroup` needs `subgroup`: the name of a column, or each row's value")
+        _, names, codes = self.subgroups
+        tested, sizes = np.unique(codes[np.unique(self.rows)], return_counts=True)
+        parts = [_figures([model.subset(codes[self.rows] == code) for model in self.performances]) for code in tested]
+        subgroups = {"subgroup": np.array(names, object)[tested], "rows": sizes}
+        return self._stacked([subgroups | _score_columns(lines) for lines in zip(*parts, strict=True)])
 
     def learning_curve(self) -> Columns:
-        lines = [models[place] for place in range(len(self.names)) for models in self.by_size.values()]
-        figures = {"error": [each.error() for each in lines], "brier": [each.brier() for each in lines]}
-        sizes = {"rows": np.tile(list(self.by_size), len(self.names))}
-        return self._name_columns(len(self.by_size)) | sizes | _spelt_out(figures, "value", "lower", "upper")
+        tables = []
+        for by_size in zip(*self.by_size.values(), strict=True):
+            lines = [{"error": each.error(), "brier": each.brier()} for each in by_size]
+            tables.append({"rows": list(self.by_size)} | _spelt_out(lines, lines[0]))
+        return self._stacked(tables)
 
     def per_class(self) -> Columns:
-        classes = self.training.schema.classes
-        found = [figures for model in self.performances for figures in model.by_class]
-        sizes = np.bincount(self.training.labels[np.unique(self.rows)], minlength=len(classes))
-        tested = {"class": np.array(classes * len(self.names), object), "rows": np.tile(sizes, len(self.names))}
-        figures = {name: [each[name] for each in found] for name in found[0]}
-        return self._name_columns(len(classes)) | tested | _spelt_out(figures, "value", "lower", "upper")
+        sizes = np.bincount(self.training.labels[np.unique(self.rows)], minlength=len(self._classes))
+        classes = {"class": self._classes, "rows": sizes}
+        return self._stacked([classes | _spelt_out(each.by_class, each.by_class[0]) for each in self.performances])
 
     def verdict(self) -> str:
         """Whether the best model is clearly better than the next, which for a lone model is guessing."""
@@ -116,75 +101,79 @@ class Comparison:
         )
 
     def confusion(self) -> Columns:
-        classes = self.training.schema.classes
-        counts = np.vstack([each.confusion() for each in self.performances])
-        predicted = {f"predicted_{name}": counts[:, place] for place, name in enumerate(classes)}
-        return self._name_columns(len(classes)) | {"truth": classes * len(self.names)} | predicted
+        headings = [f"predicted_{name}" for name in self._classes]
+        counts = [dict(zip(headings, each.confusion().T, strict=True)) for each in self.performances]
+        return self._stacked([{"truth": self._classes} | columns for columns in counts])
 
     def predictions(self) -> Columns:
         """With the columns that were kept from the table."""
-        classes = self.training.schema.classes
-        times = len(self.names)
         repeats, folds = np.divmod(self.split_numbers, self.splits.folds)
         order = np.lexsort((self.training.row_numbers[self.rows], repeats))
-        names = np.array(classes, object)
-        cases = {
-            "repeat": np.tile(repeats[order] + 1, times),
-            "fold": np.tile(folds[order] + 1, times),
-            "id": self.training.row_names(self.rows[order]) * times,
-        }
-        truth = np.tile(names[self.performances[0].truth[order]], times)
-        labels = np.concatenate([names[each.predicted[order]] for each in self.performances])
-        stacked = np.concatenate([each.probabilities[order] for each in self.performances])
-        prediction = Prediction(classes=classes, labels=labels, probabilities=stacked)
-        before = self._name_columns(len(order)) | cases
-        after = {"truth": truth} | prediction.columns()
-        kept: Columns = {}
-        if table := self.table:
-            places = np.searchsorted(table.row_numbers, self.training.row_numbers[self.rows[order]])
-            kept = {name: [cells[place] for place in places] * times for name, cells in table.kept.items()}
-        return before | renamed_inputs(kept, before | after) | after
+        rows = self.rows[order]
+        ids = np.array(self.training.row_names(rows), object)
+        cases = {"repeat": repeats[order] + 1, "fold": folds[order] + 1, "id": ids}
+        kept = {}
+        if self.table:
+            places = self.table.row_numbers.searchsorted(self.training.row_numbers[rows])
+            kept = {name: np.array(cells, object)[places] for name, cells in self.table.kept.items()}
+        classes = self.training.schema.classes
+        tables = []
+        for each in self.performances:
+            labels = self._classes[each.predicted[order]]
+            prediction = Prediction(classes=classes, labels=labels, probabilities=each.probabilities[order])
+            results = {"truth": self._classes[each.truth[order]]} | prediction.columns()
+            tables.append(cases | renamed_inputs(kept, dict.fromkeys(["model", "method", *cases, *results])) | results)
+        return self._stacked(tables)
 
     def k_curve(self) -> Columns:
-        assert self.errors_by_k is not None
-        return {"k": np.arange(1, len(self.errors_by_k) + 1), "error": self.errors_by_k}
+        """Up to the largest k that every split has."""
+        outcomes = self.first_outcomes
+        if "errors" not in outcomes[0]:
+            raise InputError("the error at each k was not measured: give `k_curve` to validate")
+        length = min(len(outcome["errors"]) for outcome in outcomes)
+        curves = [outcome["errors"][:length] for outcome in outcomes]
+        return {"k": np.arange(1, length + 1), "error": np.average(curves, 0, np.bincount(self.split_numbers))}
 
-    def _name_columns(self, times: int) -> Columns:
-        """The columns `model` and `method`, for a table with so many lines for each model."""
-        models, methods = np.repeat(np.array(self.names, object), times, axis=0).T
-        return {"model": models, "method": methods}
+    @property
+    def _classes(self) -> np.ndarray:
+        return np.array(self.training.schema.classes, object)
 
-
-def _figures(models: list[Performance]) -> Figures:
-    """Each figure for each model, in the order of the columns."""
-    figures = {name: [getattr(model, name)() for model in models] for name in _OWN_FIGURES}
-    best = models[int(np.argmin([brier.value for brier in figures["brier"]]))]
-    guess = models[0].guessing()
-    figures["chance_error"] = [guess.error()] * len(models)
-    figures["chance_brier"] = [guess.brier()] * len(models)
-    figures["brier_gap"] = [model.brier_gap(best) for model in models]
-    if best.costs is not None:
-        figures["cost"] = [model.cost() for model in models]
-    figures |= {name: [getattr(model, name)() for model in models] for name in CALIBRATION_FIGURES}
-    for name in ("sensitivity", "specificity") if best.thresholds is not None else ():
-        figures[name] = [model.by_class[model.positive][name] for model in models]
-    return figures
+    def _stacked(self, tables: list[Columns]) -> Columns:
+        """A table for each model as one, with the columns `model` and `method` in front."""
+        lines = len(next(iter(tables[0].values())))
+        models, methods = np.repeat(np.array(self.names, object), lines, axis=0).T
+        return {"model": models, "method": methods} | {name: gathered(tables, name) for name in tables[0]}
 
 
-def _score_columns(figures: Figures) -> Columns:
+def _figures(models: list[Performance]) -> list[Figures]:
+    """Of each model, in the order of the columns."""
+    best = min(models, key=lambda model: model.brier().value)
+    guess = best.guessing()
+    lines = []
+    for model in models:
+        line = {name: getattr(model, name)() for name in (*_SCORES, *CALIBRATION_FIGURES, "average_precision")}
+        line |= {"chance_error": guess.error(), "chance_brier": guess.brier(), "brier_gap": model.brier_gap(best)}
+        if model.costs is not None:
+            line["cost"] = model.cost()
+        if model.thresholds is not None:
+            line |= {name: model.by_class[model.positive][name] for name in ("sensitivity", "specificity")}
+        lines.append(line)
+    return lines
+
+
+def _score_columns(lines: Sequence[Figures]) -> Columns:
     """Scripts rely on this order: the first columns, and then each run of figures followed by their intervals."""
-    with_errors = _spelt_out(figures, "value", "se")
+    with_errors = _spelt_out(lines, lines[0], ["se"])
     columns = {name: with_errors[name] for name in _FIRST_COLUMNS}
-    scores = [name for name in figures if name not in CALIBRATION_FIGURES + _LATER_FIGURES]
+    scores = [name for name in lines[0] if name not in CALIBRATION_FIGURES + _LATER_FIGURES]
     for names in scores, CALIBRATION_FIGURES, _LATER_FIGURES:
-        columns |= _spelt_out({name: figures[name] for name in names if name in figures}, "value", "lower", "upper")
+        columns |= _spelt_out(lines, [name for name in names if name in lines[0]])
     return columns
 
 
-def _spelt_out(figures: Figures, *parts: str) -> Columns:
-    """The figures' values under their own names, and then their other parts, as in `error_lower`."""
-    pairs = sorted(product(figures, parts), key=lambda pair: pair[1] != "value")
-    return {
-        f"{name}_{part}".removesuffix("_value"): np.array([getattr(each, part) for each in figures[name]])
-        for name, part in pairs
+def _spelt_out(lines: Sequence[Figures], names: Collection[str], parts: Sequence[str] = ("lower", "upper")) -> Columns:
+    """These figures' values under their own names, and then their other parts, as in `error_lower`."""
+    values = {name: [line[name].value for line in lines] for name in names}
+    return values | {
+        f"{name}_{part}": [getattr(line[name], part) for line in lines] for name in names for part in parts
     }

@@ -255,8 +255,7 @@ def compare_on_splits(
     p_values = None
     if shuffled := [outcome["gains"] for outcome in finished[len(trial) :]]:
         p_values = (1 + np.sum(shuffled >= _gains(by_size[max(by_size)]), axis=0)) / (1 + len(shuffled))
-    errors_by_k = _mean_errors_by_k(first) if k_curve else None
-    return Comparison(training, splits, names, rows, split_numbers, by_size, errors_by_k, first, p_values)
+    return Comparison(training, splits, names, rows, split_numbers, by_size, first, p_values)
 
 
 def _smaller_samples(training: Training, models: list[Settings], splits: Splits) -> list[int]:
@@ -272,13 +271,6 @@ def _smaller_samples(training: Training, models: list[Settings], splits: Splits)
         "`learning_curve` trains on three quarters of the rows and fewer, which leaves too few here: "
         f"it needs {fewest_units} {training.unit}s, and more rows than any `k` or `k_max`"
     )
-
-
-def _mean_errors_by_k(outcomes: list[Outcome]) -> Floats:
-    """Up to the largest k that every split has."""
-    length = min(len(outcome["errors"]) for outcome in outcomes)
-    sizes = [len(outcome["rows"]) for outcome in outcomes]
-    return np.average([outcome["errors"][:length] for outcome in outcomes], axis=0, weights=sizes)
 
 
 def _k_curve_settings(models: list[Settings]) -> Settings:

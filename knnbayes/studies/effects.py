@@ -5,18 +5,15 @@ mean held-out residual of the rows near v, so the band is the curve plus the 95%
 further fit, holds for every model, and widens where rows are few or a correlated feature could take the credit.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from knnbayes.model import Model
-from knnbayes.store.checkpoint import Outcome
 from knnbayes.studies.calibration import Band
 from knnbayes.studies.performance import Performance
 from knnbayes.studies.relevance import STRONG_CORRELATION, FeatureBlock, completed_once, midranks
-from knnbayes.studies.runner import Runner
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.schema import Feature
 
@@ -53,13 +50,7 @@ class Effect(NamedTuple):
 
 
 def effects(
-    model: Model,
-    blocks: list[FeatureBlock],
-    rows: Ints,
-    held_out: Performance,
-    predictions: int,
-    seed: int,
-    runner: Runner,
+    model: Model, blocks: list[FeatureBlock], rows: Ints, held_out: Performance, predictions: int
 ) -> list[Effect]:
     """Of each block's leading feature, for about so many `predictions`. `held_out` is of these training `rows`."""
     training = model.training
@@ -69,45 +60,31 @@ def effects(
     if not drawn:
         return []
     # Rows spread evenly over the probabilities stand for all the rows better than a random sample does.
-    count = int(np.clip(predictions // sum(len(grid.points) for _, grid in drawn), *_BACKGROUND_ROWS))
+    affordable = predictions // sum(len(grid.points) for _, grid in drawn)
+    count = min(np.clip(affordable, *_BACKGROUND_ROWS), len(rows))
     by_probability = np.lexsort((held_out.probabilities.max(axis=1), held_out.predicted))
-    count = min(count, len(rows))
     middles = ((np.arange(count) + 0.5) * len(rows) / count).astype(np.int64)
     background = completed_once(model, values[by_probability[middles]])
 
-    settings = [_block_values(values, block, grid) for block, grid in drawn]
-    task = _PartialDependence(model, background, tuple(block.columns for block, _ in drawn), tuple(settings), seed)
     found = []
-    for (block, grid), outcome in zip(drawn, runner.run(task, len(drawn), "Effects"), strict=True):
+    for block, grid in drawn:
         leader = block.columns[0]
         column = values[:, leader]
         near = _kernel_weights(column, grid, held_out.design.unit_count)
+        tried = _tried(model, background, block, _block_values(values, block, grid))
         bands = {
-            label: _band(grid, near, block.correlation, outcome, held_out, label)
-            for label in _classes_to_draw(outcome["set"], held_out)
+            label: _band(grid, near, block.correlation, tried[..., label], held_out, label)
+            for label in _classes_to_draw(tried[1:], held_out)
         }
         found.append(Effect(training.schema.features[leader], block, grid, bands, column[~np.isnan(column)]))
     return found
 
 
-@dataclass(frozen=True)
-class _PartialDependence:
-    """Task number b gives every background row each of `settings[b]` in its `columns[b]`."""
-
-    model: Model
-    background: Floats
-    columns: tuple[Ints, ...]
-    settings: tuple[Floats, ...]
-    seed: int
-
-    def __call__(self, number: int) -> Outcome:
-        """The probabilities: `own` is (background rows, classes), and `set` is (points, background rows, classes)."""
-        settings = self.settings[number]
-        values = np.repeat(self.background[None], 1 + len(settings), axis=0)
-        values[1:, :, self.columns[number]] = settings[:, None]
-        probabilities = self.model.probabilities(values.reshape(-1, values.shape[2]))
-        probabilities = probabilities.reshape(*values.shape[:2], -1)
-        return {"own": probabilities[0], "set": probabilities[1:]}
+def _tried(model: Model, background: Floats, block: FeatureBlock, settings: Floats) -> Floats:
+    """(1 + settings, rows, classes): the probabilities of the rows as they are, and with each setting of the block."""
+    values = np.repeat(background[None], 1 + len(settings), axis=0)
+    values[1:, :, block.columns] = settings[:, None]
+    return model.probabilities(np.concatenate(values)).reshape(*values.shape[:2], -1)
 
 
 def _grid(feature: Feature, values: Floats) -> TriedValues:
@@ -154,7 +131,7 @@ def _classes_to_draw(probabilities: Floats, held_out: Performance) -> list[int]:
 
 
 def _band(
-    grid: TriedValues, kernel: Floats, correlation: float, outcome: Outcome, held_out: Performance, label: int
+    grid: TriedValues, kernel: Floats, correlation: float, tried: Floats, held_out: Performance, label: int
 ) -> Band:
     """With the rows' weights w = kernel[v], held-out probabilities p, and residuals e = y - p:
 
@@ -167,8 +144,8 @@ def _band(
     design = held_out.design
     stated = held_out.probabilities[:, label]
     residuals = (held_out.truth == label) - stated
-    at_points = outcome["set"][..., label]
-    changes = at_points - outcome["own"][:, label]
+    at_points = tried[1:]
+    changes = at_points - tried[0]
     curve = np.clip(stated.mean() + changes.mean(axis=1), 0, 1)
 
     misfits = kernel @ residuals

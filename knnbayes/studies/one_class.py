@@ -10,7 +10,7 @@ from knnbayes.features.splits import Splits, plan_splits
 from knnbayes.findings import tell
 from knnbayes.model import Data, Model
 from knnbayes.pipeline.cases import single_rows
-from knnbayes.pipeline.comparison import design_of, labelled_block, new_rows
+from knnbayes.pipeline.comparison import design_of, read_test
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.reject import Screen
 from knnbayes.requests import Predicting, Querying, Validating
@@ -75,12 +75,12 @@ def rejections_on_splits(
 
 def rejections_on_table(model: Model, test: Data, reading: Reading, rate: float) -> dict[str, Any]:
     """Of the labelled rows that training did not have. The model knows no other class, so their names are as typed."""
-    block = labelled_block(model, model.queries(test, Querying(**vars(reading), keep=("all",))))
-    is_new, findings = new_rows(model, block)
+    blocks = model.queries(test, Querying(**vars(reading), keep=("all",)))
+    block, labels, is_new, findings = read_test(model, blocks)
     tell(*(finding for finding in findings if finding.kind == "overlap"))
-    scored = is_new & (block.labels != NO_LABEL)
+    scored = is_new & (labels != NO_LABEL)
     design = design_of(block, scored)
-    names = np.where(block.labels == 0, model.classes[0], block.kept.get(model.training.schema.label, "other classes"))
+    names = np.where(labels == 0, model.classes[0], block.kept.get(model.training.schema.label, "other classes"))
     return _table(names[scored], _rejected(model, block.values[scored], rate), design)
 
 

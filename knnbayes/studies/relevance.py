@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnbayes.features.dataset import Training
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.features.splits import deal
 from knnbayes.model import Model
+from knnbayes.pipeline.contributions import feature_strengths
 from knnbayes.pipeline.results import losses
 from knnbayes.store.checkpoint import Outcome
 from knnbayes.support.arrays import Floats, Ints
@@ -55,8 +55,7 @@ def feature_blocks(model: Model) -> list[FeatureBlock]:
     """The bands of any spectrum, then the other features, likeliest to matter first, for as long as there is room."""
     training = model.training
     schema = training.schema
-    if (promise := model.feature_relevance()) is None:
-        promise = between_class_shares(training)
+    promise = feature_strengths(model)
     order = training.column_order[np.argsort(-promise[training.column_order], kind="stable")]
 
     bands = np.array_split(np.array(schema.spectrum), min(_BANDS, len(schema.spectrum))) if schema.spectrum else []
@@ -181,31 +180,6 @@ def affordable_predictions(model: Model, values: Floats, work: float) -> int:
     repeats[np.isnan(values[:, _columns_with_telling_gaps(model)]).any(axis=1)] = 1 + COMPLETIONS
     cost = min(rows, 2_000) * (60 + coordinates) * repeats.mean()
     return int(work / (cost * (_COST_OF_DRAWS if model.classifier.parameter_posterior() else 1)))
-
-
-def between_class_shares(training: Training) -> Floats:
-    """For each feature alone, the share of its variance that lies between the classes."""
-    shares = np.zeros(len(training.schema.features))
-    for place, feature in enumerate(training.schema.features):
-        known = ~np.isnan(training.values[:, place])
-        values = training.values[known, place]
-        labels = training.labels[known]
-        if len(values) == 0 or np.ptp(values) == 0:
-            continue
-        sizes = np.maximum(np.bincount(labels), 1)
-        if feature.categories:
-            # The same sums for an indicator of each category, from the table of counts.
-            counts = np.zeros((len(feature.categories), len(sizes)))
-            np.add.at(counts, (values.astype(np.int64), labels), 1)
-            totals = counts.sum(axis=1)
-            class_sums = counts - np.outer(totals, counts.sum(axis=0)) / len(values)
-            squares = len(values) - totals @ totals / len(values)
-        else:
-            centred = (values - values.mean()) / np.ptp(values)
-            class_sums = np.bincount(labels, centred)
-            squares = centred @ centred
-        shares[place] = (class_sums**2 / sizes).sum() / squares
-    return shares
 
 
 def midranks(values: Floats) -> Floats:

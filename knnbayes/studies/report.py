@@ -9,7 +9,7 @@ import numpy as np
 
 from knnbayes.findings import Finding, tell
 from knnbayes.model import Model
-from knnbayes.pipeline.comparison import design_of, labelled_block, new_rows
+from knnbayes.pipeline.comparison import design_of, read_test
 from knnbayes.pipeline.fit import fit_rows
 from knnbayes.pipeline.sets import set_members
 from knnbayes.pipeline.study_design import LEAK
@@ -24,7 +24,7 @@ from knnbayes.studies.effects import Effect, effects
 from knnbayes.studies.performance import Performance, performance_of
 from knnbayes.studies.relevance import Relevance, Swaps, affordable_predictions, feature_blocks, plan_swaps
 from knnbayes.studies.runner import Runner, gathered
-from knnbayes.studies.subgroups import Subgroups, tested_subgroups, training_subgroups
+from knnbayes.studies.subgroups import Subgroups, of_cells, of_feature_or_label, training_subgroups
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.tables.queries import NO_LABEL, UNSEEN_CLASS
 from knnbayes.tables.schema import QueryBlock
@@ -103,14 +103,12 @@ class Assessment:
     @cached_property
     def sets(self) -> Sets:
         performance = self.performance
-        members = self.in_sets
-        covered = members[np.arange(len(members)), performance.truth]
-        sizes = members.sum(axis=1)
-        classes: list[Flags] = [performance.truth == label for label in range(len(performance.class_cases))]
-        return Sets(
-            [performance.design.mean(covered, among) for among in classes],
-            [sizes[among].mean() if among.any() else np.nan for among in classes],
-        )
+        sets = Sets([], [])
+        for label, is_in_set in enumerate(self.in_sets.T):
+            members = performance.truth == label
+            sets.coverage.append(performance.design.mean(is_in_set, members))
+            sets.size.append(self.in_sets[members].sum(axis=1).mean() if members.any() else np.nan)
+        return sets
 
     @cached_property
     def by_subgroup(self) -> dict[str, Performance]:
@@ -123,8 +121,7 @@ class Assessment:
 def assess_by_crossval(model: Model, request: Scoring, seed: int, runner: Runner) -> Assessment:
     training = model.training
     subgroups = None if request.subgroup is None else training_subgroups(training, request.subgroup)
-    swaps = _swaps(model, training.values, training.labels, _WORK_ON_SWAPS_IN_FOLDS, seed)
-    probe = _FoldProbe(swaps, model.held_out)
+    probe = _plan_probe(model, training.values, training.labels, _WORK_ON_SWAPS_IN_FOLDS, seed)
     simple = _logistic(model.settings)
     compared = [model.settings, simple] if simple else [model.settings]
     study = Validating(positive=request.positive, threshold=request.threshold, sensitivity=request.sensitivity)
@@ -134,7 +131,7 @@ def assess_by_crossval(model: Model, request: Scoring, seed: int, runner: Runner
     rows = comparison.rows
     outcomes = comparison.first_outcomes
     rises = gathered(outcomes, "rises")
-    relevances = swaps.relevances(rises, performance.design, rows)
+    relevances = probe.swaps.relevances(rises, performance.design, rows)
     return Assessment(
         model=model,
         performance=performance,
@@ -144,7 +141,7 @@ def assess_by_crossval(model: Model, request: Scoring, seed: int, runner: Runner
         subgroups=subgroups and subgroups._replace(codes=subgroups.codes[rows]),
         relevances=relevances,
         swapped_rows=len(rises),
-        effects=_effects(model, relevances, rows, performance, runner),
+        effects=_effects(model, relevances, rows, performance),
         folds=comparison.splits.folds,
         seed=seed,
     )
@@ -155,46 +152,43 @@ def assess_on_table(
 ) -> Assessment:
     subgroup = request.subgroup
     training = model.training
-    block = labelled_block(model, blocks)
-    assert block.labels is not None
-    is_new, findings = new_rows(model, block)
-    scored = (block.labels >= 0) & is_new
+    block, labels, is_new, findings = read_test(model, blocks)
+    scored = (labels >= 0) & is_new
     design = design_of(block, scored)
-    subgroups = None if subgroup is None else tested_subgroups(training.schema, subgroup, block)
-    if subgroups and block.subgroup and not request.ids:
-        is_name = block.subgroup in (block.ids, block.groups)
-        subgroups = subgroups._replace(names=hidden_levels(subgroup, subgroups.names, len(scored), is_name))
+    subgroups = None
+    if block.subgroup:
+        subgroups = of_cells(subgroup, block.subgroup, training.schema)
+        if not request.ids:
+            is_name = block.subgroup in (block.ids, block.groups)
+            subgroups = subgroups._replace(names=hidden_levels(subgroup, subgroups.names, len(scored), is_name))
+    elif subgroup is not None:
+        subgroups = of_feature_or_label(training.schema, subgroup, block.values, labels)
     tell(*findings)
 
     values = block.values[scored]
-    truth = block.labels[scored]
-    swaps = _swaps(model, values, truth, _WORK_ON_SWAPS_IN_A_TEST, model.seed)
+    truth = labels[scored]
+    probe = _plan_probe(model, values, truth, _WORK_ON_SWAPS_IN_A_TEST, model.seed)
     simple = _logistic(model.settings)
     logistic = fit_rows(training, None, simple, model.seed, runner.workers) if simple else None
     parts = min(max(_FEWEST_TASKS, -(-len(truth) // _MOST_ROWS_IN_A_TASK)), len(truth))
-    task = _TestRows(model, logistic, swaps, parts, model.seed)
-    outcomes = runner.run(task, parts, "Test rows")
+    outcomes = runner.run(_TestRows(model, logistic, probe, parts, model.seed), parts, "Test rows")
 
     def scored_by(fitted: Model, key: str) -> Performance:
         outcome = {"probabilities": gathered(outcomes, key)}
         if request.has_threshold:
             threshold, finding = threshold_for(fitted, request)
             outcome["thresholds"] = np.full(len(truth), threshold)
-            tell(*[finding] * (fitted is model))
+            if fitted is model:
+                tell(finding)
         return performance_of(training, request, truth, [outcome], design)
 
     performance = scored_by(model, "probabilities")
-    relevances = swaps.relevances(gathered(outcomes, "rises"), design, np.arange(len(truth)))
+    relevances = probe.swaps.relevances(gathered(outcomes, "rises"), design, np.arange(len(truth)))
     cases = model.held_out
     own = {"probabilities": cases.probabilities}
     held_out = performance_of(training, request, cases.labels, [own], tested_once(cases.units, cases.weights))
-    test = TestTable(
-        name=name,
-        unlabelled=int(np.sum(block.labels == NO_LABEL)),
-        of_other_classes=int(np.sum(block.labels == UNSEEN_CLASS)),
-        findings=findings,
-        contrasts=contrasts(training, values),
-    )
+    unlabelled = int(np.sum(labels == NO_LABEL))
+    of_other_classes = int(np.sum(labels == UNSEEN_CLASS))
     return Assessment(
         model=model,
         performance=performance,
@@ -203,15 +197,15 @@ def assess_on_table(
         in_sets=gathered(outcomes, "sets"),
         subgroups=subgroups and subgroups._replace(codes=subgroups.codes[scored]),
         relevances=relevances,
-        swapped_rows=len(swaps.rows),
-        effects=_effects(model, relevances, model.scored.rows, held_out, runner),
-        test=test,
+        swapped_rows=len(probe.swaps.rows),
+        effects=_effects(model, relevances, model.scored.rows, held_out),
+        test=TestTable(name, unlabelled, of_other_classes, findings, contrasts(training, values)),
     )
 
 
 @dataclass(frozen=True)
-class _FoldProbe:
-    """What a report needs of each fold's fit, beside its probabilities."""
+class _Probe:
+    """What a report needs of a fit, on some rows of `swaps`: a fold's, or a part of a test table."""
 
     swaps: Swaps
     held_out: HeldOut
@@ -223,40 +217,30 @@ class _FoldProbe:
         With a learned metric that would take five more fits. There the saved model's held-out probabilities are from
         folds as well, and so they serve.
         """
-        training = model.training
         held_out = self.held_out if model.learned_metric else model.held_out
-        values = training.values[tested]
-        sets = _sets(model, held_out, values, model.probabilities(values))
-        return {"sets": sets} | self.swaps(model, tested)
+        values = self.swaps.values[tested]
+        probabilities = model.probabilities(values)
+        sets = set_members(model, values, probabilities, set_thresholds(held_out, SET_LEVEL))
+        return {"probabilities": probabilities, "sets": sets} | self.swaps(model, tested)
 
 
 @dataclass(frozen=True)
 class _TestRows:
-    """Task number t is the t-th of `parts` runs of the rows of `swaps`."""
+    """Task number t is the t-th of `parts` runs of the probe's rows."""
 
     model: Model
     logistic: Model | None
-    swaps: Swaps
+    probe: _Probe
     parts: int
     seed: int
 
     def __call__(self, number: int) -> Outcome:
-        count = len(self.swaps.values)
-        rows = np.arange(number * count // self.parts, (number + 1) * count // self.parts)
-        values = self.swaps.values[rows]
-        probabilities = self.model.probabilities(values)
-        outcome = {
-            "probabilities": probabilities,
-            "sets": _sets(self.model, self.model.held_out, values, probabilities),
-        }
+        values = self.probe.swaps.values
+        rows = np.arange(number * len(values) // self.parts, (number + 1) * len(values) // self.parts)
+        outcome = self.probe(self.model, rows)
         if self.logistic:
-            outcome["logistic"] = self.logistic.probabilities(values)
-        return outcome | self.swaps(self.model, rows)
-
-
-def _sets(model: Model, held_out: HeldOut, values: Floats, probabilities: Floats) -> Flags:
-    """As `Assessment.in_sets`, by the rule of `predict --sets`."""
-    return set_members(model, values, probabilities, set_thresholds(held_out, SET_LEVEL))
+            outcome["logistic"] = self.logistic.probabilities(values[rows])
+        return outcome
 
 
 def _logistic(settings: Settings) -> Settings | None:
@@ -265,15 +249,13 @@ def _logistic(settings: Settings) -> Settings | None:
     return None if settings.kind == simple.kind else simple
 
 
-def _swaps(model: Model, values: Floats, labels: Ints, work: float, seed: int) -> Swaps:
+def _plan_probe(model: Model, values: Floats, labels: Ints, work: float, seed: int) -> _Probe:
     predictions = affordable_predictions(model, values, work)
-    return plan_swaps(feature_blocks(model), values, labels, predictions, seed)
+    return _Probe(plan_swaps(feature_blocks(model), values, labels, predictions, seed), model.held_out)
 
 
-def _effects(
-    model: Model, relevances: list[Relevance], rows: Ints, held_out: Performance, runner: Runner
-) -> list[Effect]:
+def _effects(model: Model, relevances: list[Relevance], rows: Ints, held_out: Performance) -> list[Effect]:
     """Of the strongest features. A band of a spectrum has no one value to draw against."""
     blocks = [block for block, rise in relevances[:_MOST_EFFECTS] if rise.value > 0 and not block.is_band]
     predictions = affordable_predictions(model, model.training.values, _WORK_ON_EFFECTS)
-    return effects(model, blocks, rows, held_out, predictions, model.seed, runner)
+    return effects(model, blocks, rows, held_out, predictions)

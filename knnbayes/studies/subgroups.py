@@ -14,7 +14,7 @@ from knnbayes.tables.columns.dates import are_dates, day_comes_first, read_dates
 from knnbayes.tables.columns.numbers import Gaps, any_number
 from knnbayes.tables.files.frames import given_column
 from knnbayes.tables.grid import Grid, Locator, Origin
-from knnbayes.tables.schema import Feature, LabelledTable, QueryBlock, Schema
+from knnbayes.tables.schema import Feature, LabelledTable, Schema
 
 _MISSING = "(missing)"
 _UNSEEN = "(not in training)"
@@ -38,27 +38,10 @@ def training_subgroups(training: Training, subgroup: Any, table: LabelledTable |
         last = int(training.row_numbers.max())
         rows = max(last, len(subgroup)) if last > len(training.labels) and isinstance(subgroup, Sized) else last
         return of_cells("subgroup", given_column(subgroup, rows, "subgroup")[training.row_numbers - 1].tolist(), schema)
-    name = _column_name(schema, subgroup)
-    if stored := _of_feature_or_label(schema, name, training.values, training.labels):
-        return stored
-    if table is None or table.subgroup is None:
-        raise InputError(
-            f"`subgroup` {quoted(name)} is not a feature, so the model does not hold its values: "
-            "give crossval the table itself, or report a `test` table"
-        )
-    return of_cells(
-        name, [table.subgroup[place] for place in table.row_numbers.searchsorted(training.row_numbers)], schema
-    )
-
-
-def tested_subgroups(schema: Schema, column: str, block: QueryBlock) -> Subgroups:
-    """Of the labelled rows of a test table, which has kept the column's cells unless `is_feature_or_label`."""
-    assert block.labels is not None
-    if is_feature_or_label(schema, column):
-        stored = _of_feature_or_label(schema, _column_name(schema, column), block.values, block.labels)
-        assert stored is not None
-        return stored
-    return of_cells(column, block.subgroup or (), schema)
+    if table and table.subgroup and not is_feature_or_label(schema, subgroup):
+        cells = [table.subgroup[place] for place in table.row_numbers.searchsorted(training.row_numbers)]
+        return of_cells(_column_name(schema, subgroup), cells, schema)
+    return of_feature_or_label(schema, subgroup, training.values, training.labels)
 
 
 def _column_name(schema: Schema, column: str) -> str:
@@ -77,30 +60,36 @@ def is_feature_or_label(schema: Schema, column: str) -> bool:
 def of_cells(column: str, cells: Sequence[str], schema: Schema) -> Subgroups:
     """From each row's text."""
     gaps = Gaps(schema.gap_spellings)
-    texts = sorted({cell.strip() for cell in cells})
-    numbers = {text: any_number(text) for text in texts if text not in gaps}
+    cells = [cell.strip() for cell in cells]
+    numbers = {text: any_number(text) for text in gaps.others(sorted(set(cells)))}
     if None in numbers.values() and are_dates(numbers):
         rows = Locator(Grid(Origin("`subgroup`"), (column,), iter(())), np.arange(len(cells)) + 1, [0])
-        days = read_dates([cell.strip() for cell in cells], day_comes_first(numbers), gaps, rows)
+        days = read_dates(cells, day_comes_first(numbers), gaps, rows)
         return _of_numbers(Feature(column, is_date=True), days)
     if None in numbers.values():
         return _of_levels(column, list(numbers), cells)
     if len(numbers) <= _MOST_NUMBERS or column == schema.group:
         return _of_levels(column, sorted(numbers, key=lambda text: numbers[text] or 0.0), cells)
-    return _of_numbers(Feature(column), np.array([numbers.get(cell.strip(), np.nan) for cell in cells]))
+    return _of_numbers(Feature(column), np.array([numbers.get(cell, np.nan) for cell in cells]))
 
 
-def _of_feature_or_label(schema: Schema, name: str, values: Floats, labels: Ints) -> Subgroups | None:
+def of_feature_or_label(schema: Schema, column: str, values: Floats, labels: Ints) -> Subgroups:
+    name = _column_name(schema, column)
     if name == schema.label:
         return _of_levels(name, schema.classes, [schema.classes[label] for label in labels])
-    for feature, column in zip(schema.features, values.T, strict=True):
-        if feature.name == name and feature.categories:
-            levels = [*feature.categories, _UNSEEN]  # The code of an unseen category is -1.
-            cells = ["" if np.isnan(code) else levels[int(code)] for code in column]
-            return _of_levels(name, [level for level in levels if level], cells)
+    for feature, own in zip(schema.features, values.T, strict=True):
         if feature.name == name:
-            return _of_numbers(feature, column)
-    return None
+            return _of_categories(feature, own) if feature.categories else _of_numbers(feature, own)
+    raise InputError(
+        f"`subgroup` {quoted(name)} is not a feature, so the model does not hold its values: "
+        "give crossval the table itself, or report a `test` table"
+    )
+
+
+def _of_categories(feature: Feature, codes: Floats) -> Subgroups:
+    levels = [*feature.categories, _UNSEEN]  # The code of an unseen category is -1.
+    cells = ["" if np.isnan(code) else levels[int(code)] for code in codes]
+    return _of_levels(feature.name, list(filter(None, levels)), cells)
 
 
 def _of_numbers(feature: Feature, values: Floats) -> Subgroups:

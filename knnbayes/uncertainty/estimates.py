@@ -29,10 +29,6 @@ class Estimate(NamedTuple):
     lower: float
     upper: float
 
-    def worded(self) -> str:
-        """As in 0.092 (0.068, 0.121)."""
-        return "-" if np.isnan(self.value) else f"{self.value:z.3f} ({self.lower:z.3f}, {self.upper:z.3f})"
-
     def halved(self) -> "Estimate":
         return Estimate(*(part / 2 for part in self))
 

@@ -39,17 +39,22 @@ def effective_units(units: Ints) -> float:
     return float(sizes.sum() ** 2 / max(sizes @ sizes, 1))
 
 
-def shares_of(hits: Flags, counted: Flags, units: float) -> Shares:
-    """Among the `counted` cells of each column. Rows are on the last axis but one, and make up so many `units`."""
+def shares_of(hits: Flags, units: float, unknown: Flags | None = None) -> Shares:
+    """Among each column's cells but the `unknown`. Rows are on the last axis but one, and make up so many `units`."""
+    counted = np.ones_like(hits) if unknown is None else ~unknown
     counts = counted.sum(axis=-2)
     shares = (hits & counted).sum(axis=-2) / np.maximum(counts, 1)
     return Shares(shares, np.minimum(counts, units) * np.ones_like(shares))
 
 
-def shares_by_class(hits: Flags, counted: Flags, labels: Ints, units: Ints) -> Shares:
+def shares_by_class(hits: Flags, labels: Ints, units: Ints, unknown: Flags | None = None) -> Shares:
     """As `shares_of`, with a first axis for the classes."""
-    members = [labels == label for label in np.unique(labels)]
-    each = [shares_of(hits[..., own, :], counted[..., own, :], effective_units(units[own])) for own in members]
+    each = []
+    for label in np.unique(labels):
+        own = labels == label
+        each.append(
+            shares_of(hits[..., own, :], effective_units(units[own]), None if unknown is None else unknown[own])
+        )
     stacked = Shares(np.array([part.shares for part in each]), np.array([part.units for part in each]))
     return stacked.with_at_least(_FEWEST_UNITS)
 
@@ -106,9 +111,5 @@ def _terms(trained: Floats, queries: Floats) -> Floats:
         spreads[~(spreads > 1e-12 * np.abs(centres))] = np.inf
         rows = np.nan_to_num((trained - centres) / spreads) / np.sqrt(len(trained))
         scores = np.clip(np.nan_to_num((queries - centres) / spreads), -_FARTHEST, _FARTHEST)
-    count, width = rows.shape
-    if width <= count:
-        return scores * np.linalg.solve(rows.T @ rows + _SHRINKAGE * np.eye(width), scores.T).T
-    # Woodbury's identity leaves a system with a row for each training row.
-    weights = np.linalg.solve(rows @ rows.T + _SHRINKAGE * np.eye(count), rows @ scores.T)
-    return scores * (scores - weights.T @ rows) / _SHRINKAGE
+    correlations = rows.T @ rows + _SHRINKAGE * np.eye(len(centres))
+    return scores * np.linalg.solve(correlations, scores.T).T
