@@ -24,7 +24,7 @@ from knnbayes.features.rows import Rows
 from knnbayes.findings import Finding
 from knnbayes.metrics.maps import LinearMetric
 from knnbayes.options import with_keywords
-from knnbayes.requests import Level, Predicting, Querying, Relabelling, Resampling, Running, Scoring, Study
+from knnbayes.requests import Answering, Level, Predicting, Querying, Relabelling, Resampling, Running, Scoring, Study
 from knnbayes.settings import Reading, Settings
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError, import_extra
@@ -178,7 +178,7 @@ class Model:
         """
         from knnbayes.studies.bootstrap import bootstrap
 
-        return bootstrap(self, self.queries(data, reading), request, study)
+        return bootstrap(self, self.queries(data, reading, request=request), request, study)
 
     def suggest(self, data: Data, count: int = 10, *, groups: Any = None, **reading: Any) -> np.ndarray:
         """The positions, from 0, of the rows that `suggestions` gives for the same `data`, `count` and `groups`."""
@@ -259,9 +259,9 @@ class Model:
         reading: Reading,
         groups: Any = None,
         subgroup: str | None = None,
-        request: Predicting | None = None,
+        request: Answering | None = None,
     ) -> Iterator[QueryBlock]:
-        """`request` is that of `predict`, which alone refuses a column that has no known category."""
+        """`request` is that of `predict` or `bootstrap`, which alone refuse a column that has no known category."""
         schema = self.training.schema
         blocks = read_queries(
             data,
@@ -271,7 +271,7 @@ class Model:
             keep=getattr(reading, "keep", None) or (),
             subgroup=subgroup,
             extrapolate=bool(request and request.extrapolate),
-            may_refuse=request is not None and not (request.novelty or request.reject or len(self.classes) == 1),
+            may_refuse=bool(request and request.may_refuse) and len(self.classes) > 1,
         )
         for block in blocks:
             has_stems = schema.stem and block.ids and not block.groups

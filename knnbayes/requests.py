@@ -102,6 +102,11 @@ class Thresholding(Options):
 class Answering(Level):
     extrapolate: bool = switch("Take every value as it stands, and answer even rows far outside the training rows.")
 
+    @property
+    def may_refuse(self) -> bool:
+        """A table that is unlike the training table is not refused if the question is how strange its rows are."""
+        return not any(getattr(self, name, None) for name in ("extrapolate", "novelty", "reject"))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Predicting(Answering, Thresholding):

@@ -62,7 +62,7 @@ def predictions(
     check = TableCheck(model)
     scorecard = Scorecard(check)
     blocks = check.watching(blocks)
-    if not (request.extrapolate or request.novelty or request.reject or len(model.classes) == 1):
+    if request.may_refuse and len(model.classes) > 1:
         blocks = refusing_other_scales(model, check, blocks)
     with running.workers() as workers:
         answers = Answers(model, request, workers, model.seed if running.seed is None else running.seed)
