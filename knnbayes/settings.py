@@ -30,8 +30,10 @@ class ModelKind(NamedTuple):
 _BY_K, _BY_RHO = ("metric", "k", "k_max"), ("metric", "kernel", "rho_min", "rho_max", "neighbours")
 _SAMPLED = ("beta_max", "chains", "draws", "intercepts")
 _EXACT = (*_SAMPLED, "burn_in", "aux_sampler", "aux_sweeps", "evidence")
-_METHODS = ("exchange", "moller", "path", "pseudo", "microcanonical")
+_METHODS = ("exchange", "moller", "path", "pseudo", "microcanonical", "reweighting")
 _GRID_METHODS = ("microcanonical", "path")
+_OWN_SWEEPS = ("microcanonical", "reweighting")
+"""The exact methods that take no `aux_sampler` or `aux_sweeps`."""
 MODELS = {
     "auto": ModelKind("auto.classifier:AutoClassifier", learns_features=True, tries_spectra=True),
     "dnn": ModelKind("potts.classifier:PottsClassifier", (*_BY_RHO, *_EXACT), _METHODS, is_symmetric=True),
@@ -123,7 +125,7 @@ class Fitting(Options):
     beta_max: float | None = _prior(float, "The largest beta.", (1e-6, 1_000))
     rho_min: float | None = _prior(float, "The smallest rho.", _RHO)
     rho_max: float | None = _prior(float, "The largest rho.", _RHO)
-    neighbours: int | None = _model(int, "Neighbours that dnn keeps a row.", _COUNT, "all, up to 1,000 rows")
+    neighbours: int | None = _model(int, "Neighbours that dnn keeps a row.", _COUNT, "all, or a sample of the furthest")
     chains: int | None = _sampling(int, "How many chains.", (1, 64), "4")
     draws: int | None = _sampling(int, "Draws kept for each chain.", _LENGTH, "until converged")
     burn_in: int | None = _sampling(int, "Draws dropped for each chain.", (0, 1_000_000), "50")
@@ -136,11 +138,8 @@ class Fitting(Options):
         shown="auto chooses; the others take none",
         metavar="STEPS",
     )
-    intercepts: bool = _model(
-        bool,
-        "For dnn, bknn and pknn: give each class an intercept, for unequal classes.",
-        shown="no-intercepts",
-        default=False,
+    intercepts: bool | None = _model(
+        bool, "For dnn, bknn and pknn: give each class an intercept.", shown="if unequal classes would inflate beta"
     )
 
 
@@ -160,6 +159,8 @@ class Settings(TrainingReading, Fitting):
         super().__post_init__()
         if self.preprocess is not None:
             self._set("preprocess", _checked_steps(self.preprocess))
+        if "intercepts" not in self.kind.options:
+            self._set("intercepts", self.intercepts or None)
         if self.rho_min and self.rho_max and self.rho_min >= self.rho_max:
             raise InputError(f"`rho_min` ({self.rho_min:g}) must be less than `rho_max` ({self.rho_max:g})")
         if self.k and self.k_max:
@@ -175,12 +176,14 @@ class Settings(TrainingReading, Fitting):
             if name in _DEFINE_THE_MODEL and name not in self.kind.options:
                 given = f"`{name}=False`" if value is False else f"`{name}`"
                 raise InputError(f"{given} is for `model` {either(_USERS[name])}, not {self.model}")
-        if self.intercepts and (reason := _against_intercepts(self)):
+        if self.intercepts and (reason := against_intercepts(self)):
             raise InputError(f"`intercepts` cannot be given with {reason}")
-        if self.aux_sampler and self.method == "microcanonical":
+        if self.aux_sampler and self.method in _OWN_SWEEPS:
             raise InputError(
-                "`aux_sampler` is for `method` exchange, moller or path: microcanonical has its own sweeps"
+                f"`aux_sampler` is for `method` exchange, moller or path: {self.method} has its own sweeps"
             )
+        if self.evidence and self.method == "reweighting":
+            raise InputError("`evidence` needs Z itself, and `method=reweighting` measures only its changes")
         if self.aux_sampler and (self.method == "pseudo" or not self.kind.is_symmetric):
             raise InputError("`aux_sampler` is for the exact methods of dnn and bknn, which alone draw labellings")
 
@@ -201,11 +204,9 @@ class Settings(TrainingReading, Fitting):
     def idle_options(self) -> list[str]:
         """The options that were given and will have no effect."""
         idle = {name for name in _USERS if name not in self.kind.options}
-        if self.intercepts:
-            idle.discard("burn_in")  # Every method then runs chains.
-        elif self.method in ("pseudo", "path", "microcanonical"):
+        if self.method in ("pseudo", "path", *_OWN_SWEEPS):
             idle.add("burn_in")
-        if self.method in ("pseudo", "microcanonical") or self.aux_sampler == "perfect":
+        if self.method in ("pseudo", *_OWN_SWEEPS) or self.aux_sampler == "perfect":
             idle.add("aux_sweeps")
         return [name for name in self.chosen() if name in idle]
 
@@ -241,7 +242,7 @@ def settings_for_each(
         # An inherited method that has no room for intercepts gives way to them.
         gives_way = used.get("intercepts") and "method" not in options and shared["method"] in _GRID_METHODS
         method = method or ("auto" if gives_way or _against_method(model, shared["method"]) else shared["method"])
-        if method in ("pseudo", "microcanonical"):
+        if method in ("pseudo", *_OWN_SWEEPS):
             used.pop("aux_sampler", None)
         used |= {"model": model, "method": method}
         result.append(Settings(**used))
@@ -277,13 +278,16 @@ def _against_method(model: str, method: str) -> str | None:
     return f"{model} has no posterior to sample, so leave `method` out or choose dnn, bknn or pknn"
 
 
-def _against_intercepts(settings: Settings) -> str | None:
+def against_intercepts(settings: Settings) -> str | None:
+    """The option that exists only for the papers' model, if one was given, and why."""
     if settings.evidence:
-        return "`evidence`: that needs Z itself, which the exchange algorithm cancels. Compare held-out scores instead"
+        return (
+            "`evidence`: that needs Z itself, which is measured for beta and the reach alone. Compare held-out scores"
+        )
     if settings.method in _GRID_METHODS:
         return (
             f"`method={settings.method}`: its grid has no room for more parameters than beta and the reach. "
-            "Leave `method` out, for exchange"
+            "Leave `method` out"
         )
     if settings.aux_sampler == "perfect":
         return "`aux_sampler=perfect`: its coupling treats all classes alike. Use cluster or gibbs"

@@ -151,7 +151,7 @@ def test_the_spline_is_scipys(seed, count):
 def test_parts_share_out_the_agreement(k, sizes):
     table = clumps(20, 3, [0.9, 0.5, 0])
     graph = build_graph(Rows(table.points, table.labels, np.ones(60, int), 3), "euclidean", 30)
-    parts, _ = connected_parts(Target(graph, NEAREST, 3, None), np.array([5.0, k]))
+    parts = connected_parts(Target(graph, NEAREST, 3, None), np.array([5.0, k]))
     whole, *each = (observed_agreement(g, weights_at(g, NEAREST, k), 3) for g in (graph, *(p.graph for p in parts)))
     assert [part.rows for part in parts] == sizes and sum(each) == pytest.approx(whole)
 

@@ -51,6 +51,8 @@ class Diagnostics:
     # The approximations.
     neighbours: int | None = None
     lost_weight: float | None = None
+    sampling_error: float | None = None
+    """How far sampling the further neighbours may move the posterior, in its standard deviations."""
     prediction_error: float | None = None
     log_likelihood_error: float | None = None
     leave_one_out_error: float | None = None

@@ -28,6 +28,11 @@ def cell_reaches(rule: int, box: Box, rho_cells: int) -> Floats:
     return reaches_at(rule, cell_centres(*box[2:], cells))
 
 
+def _cells_at(box: Box, cells: int, positions: Floats) -> Ints:
+    """Which of so many equal cells of the box's positions holds each of these, or is nearest to it."""
+    return np.clip((positions - box.position_low) / box.widths[POSITION] * cells, 0, cells - 1).astype(np.int64)
+
+
 class GridDensity(NamedTuple):
     """A density that is constant on each cell of a box."""
 
@@ -73,8 +78,12 @@ class GridDensity(NamedTuple):
         return self.box.lows + (cells + rng.random(cells.shape)) * self.cell_sizes()
 
     def position_cells(self, positions: Floats) -> Ints:
-        cells = ((positions - self.box.position_low) / self.cell_sizes()[1]).astype(np.int64)
-        return np.minimum(cells, self.log_density.shape[1] - 1)
+        return _cells_at(self.box, self.log_density.shape[1], positions)
+
+    def log_density_at(self, points: Floats) -> Floats:
+        cells = np.floor((points - self.box.lows) / self.cell_sizes()).astype(np.int64)
+        inside = ((cells >= 0) & (cells < self.log_density.shape)).all(axis=1)
+        return np.where(inside, self.log_density[tuple(cells.T * inside)], -np.inf)
 
     def region(self, drop: float) -> Box:
         """The smallest box around the cells whose log density is within `drop` of the highest."""
@@ -151,6 +160,9 @@ class ReachAxis:
             self.nodes = _whole_geometric(self.cells[0], self.cells[-1], node_count)
         else:
             self.nodes = self.cells
+
+    def cells_at(self, positions: Floats) -> Ints:
+        return _cells_at(self.box, len(self.cells), positions)
 
     def with_neighbours(self, node: int) -> Floats:
         """The reach of a node, of the previous one and of the next. At an end the node stands in for its neighbour."""

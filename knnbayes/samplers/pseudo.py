@@ -3,7 +3,7 @@
     log PL(beta, reach) = sum over i of  beta F[i, y_i] - log sum over g of exp(beta F[i, g]),
 
 where F[i, g] is the coupling of row i to the rows of class g. It is concave in beta, so each reach can find its own
-range of beta by zooming in. With intercepts there are too many parameters for a grid: see mcmc/intercepts.py.
+range of beta by zooming in. Intercepts are too many for a grid, and have pseudo_intercepts.py.
 """
 
 from itertools import islice
@@ -45,7 +45,7 @@ def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple
     if target.rule != NEAREST:
         low, high = _search_rho(target, symmetric, workers).ranges(DROP)[0]
         box = box._replace(position_low=low, position_high=high)
-    reaches = fine_reaches(target.rule, box)
+    reaches = _fine_reaches(target.rule, box)
     curves = _beta_curves(target, symmetric, reaches, workers)
 
     heights = curves.values.max(axis=1)
@@ -58,7 +58,7 @@ def pseudo_posterior(target: Target, symmetric: bool, workers: Workers) -> tuple
     return posterior, _reaches_around(np.log(best[0]), posterior.cell_sizes()[POSITION], target)
 
 
-def fine_reaches(rule: int, box: Box) -> Floats:
+def _fine_reaches(rule: int, box: Box) -> Floats:
     """The reaches at which the pseudo-likelihood is worked out, in the box's range of positions."""
     return cell_reaches(rule, box, max(_RHO_CELLS, round(box.widths[POSITION] / _WIDEST_RHO_CELL)))
 

@@ -5,14 +5,14 @@ differences matter, so the intercepts sum to 0, and the others settle the last.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.weights import NEAREST, Weights, observed_agreement, weights_at
 from knnbayes.support.arrays import Floats
-from knnbayes.support.compiled import inlined, kernel
+from knnbayes.support.compiled import inlined
 
 BETA, POSITION, FIRST_INTERCEPT = range(3)
 """Places in a point."""
@@ -68,6 +68,29 @@ class Target(NamedTuple):
         """S(y), of the graph's labels."""
         return observed_agreement(self.graph, self.weights_at(reach), self.class_count)
 
+    def positions_at(self, reaches: Any) -> Any:
+        return reaches if self.rule == NEAREST else np.log(reaches)
+
+    def log_prior(self, points: Floats) -> Floats:
+        """Up to a constant. Independent normal intercepts, less their mean, have the density exp(-|a|^2 / 2 sd^2)."""
+        bounded = points[:, :FIRST_INTERCEPT]
+        is_inside = ((self.prior.lows < bounded) & (bounded < self.prior.highs)).all(axis=1)
+        squares = (intercepts_at(points, self.class_count) ** 2).sum(axis=1)
+        return np.where(is_inside, -squares / (2 * INTERCEPT_SD**2), -np.inf)
+
+    def prior_precision(self, size: int) -> Floats:
+        """Of a point with so many parameters. A uniform prior counts as a normal one of the same variance."""
+        jacobian = intercepts_at(np.eye(size), self.class_count)
+        precision = jacobian @ jacobian.T / INTERCEPT_SD**2
+        precision[:FIRST_INTERCEPT, :FIRST_INTERCEPT] = np.diag(12 / self.prior.widths**2)
+        return precision
+
+    def inner_bounds(self, size: int) -> tuple[Floats, Floats]:
+        """The lowest and the highest of each of so many parameters, just inside the prior."""
+        unbounded = np.full(size - FIRST_INTERCEPT, np.inf)
+        inset = 1e-6 * self.prior.widths
+        return np.append(self.prior.lows + inset, -unbounded), np.append(self.prior.highs - inset, unbounded)
+
 
 def prior_box(rule: int, beta_max: float, reach_min: float, reach_max: float) -> Box:
     if rule == NEAREST:
@@ -84,17 +107,13 @@ reach_at = cast(Callable[[int, float], float], reaches_at)
 compiled_reach_at = inlined(reach_at)
 
 
-@kernel
-def position_cell(box: Box, cells: int, point: Floats) -> int:
-    """Which of so many equal cells of the box's positions holds the point, or is nearest to it."""
-    share = (point[POSITION] - box.position_low) / (box.position_high - box.position_low)
-    return min(max(int(share * cells), 0), cells - 1)
-
-
-def intercepts_at(points: Floats) -> Floats:
-    """Every class's intercept, along the last axis."""
+def intercepts_at(points: Floats, class_count: int) -> Floats:
+    """Every class's intercept, along the last axis. They are 0 for a model without them."""
     free = points[..., FIRST_INTERCEPT:]
-    return np.concatenate([free, -free.sum(axis=-1, keepdims=True)], axis=-1)
+    intercepts = np.zeros((*free.shape[:-1], class_count))
+    intercepts[..., : free.shape[-1]] = free
+    intercepts[..., -1] -= free.sum(axis=-1)
+    return intercepts
 
 
 def widened(target: Target, box: Box, margins: Floats) -> Box:

@@ -12,22 +12,27 @@ from knnbayes.classifiers.potts.conditional import Conditional, pointwise_log_li
 from knnbayes.classifiers.potts.inference import sample_jointly, sample_posterior
 from knnbayes.classifiers.potts.prior import default_prior, k_range, kernel_neighbours, stored_prior
 from knnbayes.classifiers.protocol import Classifier, Job
-from knnbayes.findings import Finding, warning
+from knnbayes.features.splits import evenly_spaced
+from knnbayes.findings import Finding, flag, warning
 from knnbayes.neighbours.graph import Graph, representatives
 from knnbayes.neighbours.new_points import NewPoints
-from knnbayes.neighbours.search import Searcher
-from knnbayes.neighbours.weights import KERNELS, NEAREST, log_kernels, observed_votes, weights_at
+from knnbayes.neighbours.search import Searcher, list_entries
+from knnbayes.neighbours.weights import KERNELS, NEAREST, log_kernels, observed_agreement, observed_votes, weights_at
 from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Box, Target, intercepts_at, reaches_at
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.support.workers import Workers
 
-MOST_ROWS_FOR_EXACT = 5_000
+_MOST_ROWS_FOR_MICROCANONICAL = 5_000
+"""Its cost grows faster than the rows."""
 _PROBES = 48
 """Points at which the error of the predictions is measured. Four times as many rows measure the lost weight."""
+_POSTERIOR_PROBES = 1_000
 _TOLERATED = 0.01
+_MOST_SAMPLING_ERROR = 0.5
+"""In posterior standard deviations."""
 _HELD_OUT_DRAWS = 32
-_PSEUDO_BYTES = 40
+_LEAST_BYTES = 48
 _EXACT_BYTES = 160
 """The memory that a fit needs for each neighbour of each row."""
 
@@ -40,6 +45,7 @@ _DESCRIPTIONS = {
 _METHODS = {
     "pseudo": "the pseudo-likelihood approximation",
     "microcanonical": "measuring the normalising constant on a grid, by Swendsen-Wang sweeps at fixed numbers of bonds",
+    "reweighting": "x",
     "path": "path sampling",
     "exchange": "the exchange algorithm",
     "moller": "the auxiliary-variable method of Møller and others",
@@ -50,7 +56,7 @@ _METHODS = {
 class PottsClassifier(Classifier):
     graph: Graph
     list_length: int
-    """How many neighbours each of the graph's lists was asked to hold."""
+    """How many of its nearest rows a new point is joined to."""
     posterior: Posterior
 
     stored_as = "potts"
@@ -60,21 +66,27 @@ class PottsClassifier(Classifier):
         rows = job.rows
         settings = job.settings
         rule = _rule(settings)
-        method, reasons = _choose_method(job)
+        method = _choose_method(job)
         list_length = k_range(settings, rows)[1] if rule == NEAREST else kernel_neighbours(settings, rows)
-        needs_normalising_constant = method != "pseudo" or settings.evidence
-        graph = job.graph(list_length, _EXACT_BYTES if needs_normalising_constant else _PSEUDO_BYTES)
+        bytes_per_entry = _EXACT_BYTES if method not in ("pseudo", "reweighting") or settings.evidence else _LEAST_BYTES
+        graph = job.graph(list_length, bytes_per_entry, _is_sampled(settings))
         prior = default_prior(settings, rows, graph, rule)
-        diagnostics = Diagnostics(method=method, findings=reasons, beta_max=float(prior.beta_high))
+        diagnostics = Diagnostics(method=method, beta_max=float(prior.beta_high))
         if rule == NEAREST:
             diagnostics |= Diagnostics(k_max=list_length)
         else:
             rho_min, rho_max = np.exp([prior.position_low, prior.position_high]).tolist()
             diagnostics |= Diagnostics(rho_min=rho_min, rho_max=rho_max)
+        if settings.method == "auto":
+            kind = "Pseudo-likelihood" if method == "pseudo" else "Exact"
+            diagnostics |= telling(Finding("method", f"{kind} posterior (method: {method})."))
+            job = _mentioning_pseudo(job) if method != "pseudo" else job
         intercept_names = [f"intercept_{name}" for name in job.class_names if settings.intercepts]
-        draws, sampling = sample_posterior(Target(graph, rule, rows.class_count, prior), job, method, intercept_names)
-        classifier = cls(rows, settings, graph, list_length, _posterior(rule, draws))
-        return classifier, diagnostics | sampling | _approximations(classifier, job)
+        target = Target(graph, rule, rows.class_count, prior)
+        draws, sampling = sample_posterior(target, job, method, intercept_names)
+        classifier = cls(rows, settings, graph, list_length, _posterior(target, draws))
+        classifier, approximations = _measured(classifier, job)
+        return classifier, diagnostics | sampling | approximations
 
     @property
     def rule(self) -> int:
@@ -132,17 +144,17 @@ class PottsClassifier(Classifier):
 
     def joint_probabilities(self, job: Job, fitted: Diagnostics) -> tuple[Floats, Diagnostics]:
         list_length = self.list_length if self.rule == NEAREST else kernel_neighbours(job.settings, job.rows)
-        graph = job.graph(list_length, _EXACT_BYTES)
+        graph = job.graph(list_length, _EXACT_BYTES, _is_sampled(job.settings))
         target = Target(graph, self.rule, self.rows.class_count, stored_prior(job.settings, fitted, self.rule))
         draws, probabilities, sampling = sample_jointly(target, job)
-        posterior = _posterior(self.rule, draws)
+        posterior = _posterior(target, draws)
         refitted = replace(self, rows=job.rows, list_length=list_length, graph=graph, posterior=posterior)
-        return probabilities[graph.site_of_row], sampling | _approximations(refitted, job)
+        return probabilities[graph.site_of_row], sampling | _measured(refitted, job)[1]
 
     def description(self, diagnostics: Diagnostics) -> str:
         intercepts = " Each class had an intercept, with a normal prior of standard deviation 2."
         return (
-            f"{_DESCRIPTIONS[self.settings.model]}.{intercepts * self.settings.intercepts} "
+            f"{_DESCRIPTIONS[self.settings.model]}.{intercepts * bool(self.settings.intercepts)} "
             f"Predictions were averaged over the posterior, found by {_METHODS[str(diagnostics.method)]}"
         )
 
@@ -166,73 +178,116 @@ def _rule(settings: Settings) -> int:
     return KERNELS[settings.kernel or "gaussian"] if "kernel" in settings.kind.options else NEAREST
 
 
-def _posterior(rule: int, draws: Floats) -> Posterior:
+def _posterior(target: Target, draws: Floats) -> Posterior:
     """From (chain, draw, parameter) points, whose reach is still a position."""
-    reaches = reaches_at(rule, draws[..., POSITION])
+    reaches = reaches_at(target.rule, draws[..., POSITION])
     return Posterior(
         beta=np.ascontiguousarray(draws[..., BETA]),
-        reach=reaches.astype(np.int64) if rule == NEAREST else reaches,
-        intercepts=intercepts_at(draws) if draws.shape[-1] > FIRST_INTERCEPT else None,
+        reach=reaches.astype(np.int64) if target.rule == NEAREST else reaches,
+        intercepts=intercepts_at(draws, target.class_count) if draws.shape[-1] > FIRST_INTERCEPT else None,
     )
 
 
-def _choose_method(job: Job) -> tuple[str, tuple[Finding, ...]]:
-    """With the reason, unless the user chose."""
+def _is_sampled(settings: Settings) -> bool:
+    """Whether the graph has a sample of the neighbours beyond the nearest."""
+    return _rule(settings) != NEAREST and not settings.neighbours
+
+
+def _choose_method(job: Job) -> str:
     settings = job.settings
     if settings.method != "auto" or not settings.kind.is_symmetric:
-        return settings.method if settings.kind.is_symmetric else "pseudo", ()
-    is_small = job.rows.copies.sum() <= MOST_ROWS_FOR_EXACT
-    remedy = ""
-    if settings.aux_sampler or (is_small and (settings.aux_sweeps or settings.burn_in is not None)):
-        method, reason = "exchange", "as its options were given. It samples the exact posterior"
-    elif is_small and settings.intercepts:
-        method, reason = "exchange", "which samples the exact posterior with intercepts"
-    elif is_small:
-        method, reason = "microcanonical", "which measures Z and draws from the exact posterior"
-    else:
-        method, reason = "pseudo", f"an approximation, as there are over {MOST_ROWS_FOR_EXACT:,} rows"
-        remedy = "`method=exchange` is exact and slower."
-    return method, (Finding("method", f"Method: {method}, {reason}.", remedy=remedy),)
+        return settings.method if settings.kind.is_symmetric else "pseudo"
+    if settings.aux_sampler or settings.aux_sweeps or settings.burn_in is not None:
+        return "exchange"
+    is_large = job.rows.copies.sum() > _MOST_ROWS_FOR_MICROCANONICAL and not settings.evidence
+    return "reweighting" if is_large or settings.intercepts else "microcanonical"
 
 
-def _approximations(classifier: PottsClassifier, job: Job) -> Diagnostics:
-    """The errors of a truncated graph, and of predicting from a thinned posterior."""
+def _mentioning_pseudo(job: Job) -> Job:
+    """Progress is shown only when a fit is long, which is when the quicker method is worth knowing of."""
+
+    def progress(stage: str, done: int, total: int) -> None:
+        job.workers.report(f"{stage} ({flag('method', 'pseudo')} is quicker, but approximate)", done, total)
+
+    return replace(job, workers=replace(job.workers, progress=progress))
+
+
+def _measured(classifier: PottsClassifier, job: Job) -> tuple[PottsClassifier, Diagnostics]:
+    """With the errors of a sparse graph, and of predicting from a thinned posterior."""
     diagnostics = Diagnostics()
-    kept = classifier.list_length
-    if classifier.rule != NEAREST and kept + 1 < len(classifier.graph.sizes):
-        lost = _lost_weight(classifier, float(np.median(classifier.posterior.reach)))
-        found = f"The graph keeps each row's {kept:,} nearest neighbours, which loses {lost:.2%} of the weight."
-        is_much = lost > _TOLERATED
-        finding = Finding("lost weight", found, remedy="Raise `neighbours`." * is_much, is_warning=is_much)
-        diagnostics |= Diagnostics(neighbours=kept, lost_weight=lost, findings=(finding,))
+    graph = classifier.graph
+    if classifier.rule != NEAREST and classifier.list_length + 1 < len(graph.sizes):
+        lost, needed = _lost_weight(classifier, float(np.median(classifier.posterior.reach)))
+        diagnostics = Diagnostics(neighbours=classifier.list_length, lost_weight=lost)
+        if lost > _TOLERATED:
+            found = f"The graph leaves out the furthest neighbours, which have {lost:.2%} of the weight."
+            diagnostics |= telling(warning("lost weight", found, remedy="Raise `neighbours`."))
+        if len(graph.strides):
+            error = _sampling_error(classifier)
+            diagnostics |= Diagnostics(sampling_error=error)
+            if error > _MOST_SAMPLING_ERROR and job.settings.method != "pseudo":
+                found = f"The further neighbours are a sample, which may move the posterior by {error:.1f} standard deviations."
+                diagnostics |= telling(
+                    warning("sampled neighbours", found, remedy="To avoid that, give a large `neighbours`.")
+                )
+            classifier = replace(classifier, list_length=max(classifier.list_length, needed))
     if job.thorough:
         error = _prediction_error(classifier, job.workers)
         diagnostics |= Diagnostics(prediction_error=error)
         if error > _TOLERATED:
             found = f"Predictions average over a thinned posterior, which moves a probability by up to {error:.3f}."
-            diagnostics |= telling(warning("thinned posterior", found))
-    return diagnostics
+            diagnostics |= telling(Finding("thinned posterior", found))
+    return classifier, diagnostics
 
 
-def _lost_weight(classifier: PottsClassifier, reach: float) -> float:
-    """The mean share of a site's kernel sum that lies beyond its list of neighbours, over evenly spaced sites."""
-    rows = classifier.rows
+def _lost_weight(classifier: PottsClassifier, reach: float) -> tuple[float, int]:
+    """The mean share of a site's kernel sum that lies beyond the end of its list, over evenly spaced sites.
+
+    Also gives the number of nearest sites that have all but a thousandth of the weight, up to the longest list's end.
+    """
     graph = classifier.graph
     members = representatives(graph.site_of_row)
-    points = rows.points[members]
-    group_of_site = members if rows.groups is None else rows.groups[members]
+    points = classifier.rows.points[members]
+    groups = classifier.rows.units()[members]
     searcher = Searcher(points, classifier.settings.distance)
     log_kept = weights_at(graph, classifier.rule, reach).log_totals
-    losses = []
-    for site in np.unique(np.linspace(0, len(points) - 1, 4 * _PROBES).astype(int)):
+    probes = evenly_spaced(len(points), 4 * _PROBES)
+    lost = 0.0
+    by_rank = np.zeros(len(points))
+    for site in probes:
         distances = searcher.distances(points[site])
-        beyond = group_of_site != group_of_site[site]
-        beyond[graph.neighbours[graph.offsets[site] : graph.offsets[site + 1]]] = False
-        # A site beyond the list weighs no more than any in it, so only rounding could take this above 0.
-        log_ratios_to_kept = np.minimum(log_kernels(classifier.rule, reach, distances[beyond]) - log_kept[site], 0)
-        outside = np.exp(log_ratios_to_kept) @ graph.sizes[beyond]
-        losses.append(outside / (1 + outside))
-    return float(np.mean(losses))
+        # No one site weighs more than the whole list, so only rounding could take the logarithm above 0.
+        ratios = np.exp(np.minimum(log_kernels(classifier.rule, reach, distances) - log_kept[site], 0))
+        ratios *= graph.sizes * (groups != groups[site])
+        beyond = ratios[distances > graph.distances[graph.offsets[site + 1] - 1] * (1 + 1e-9)].sum()
+        lost += beyond / (1 + beyond) / len(probes)
+        by_rank += np.sort(ratios)[::-1] / max(ratios.sum(), 1) / len(probes)
+    return float(lost), int(np.sum(np.cumsum(by_rank[::-1]) > lost + _TOLERATED / 10))
+
+
+def _sampling_error(classifier: PottsClassifier) -> float:
+    """How far the sampling of the further neighbours may move the posterior, in its standard deviations.
+
+    It adds noise to W, and so to log L. If two neighbours agree with the chance p, that has the variance
+
+        V = beta^2 p (1 - p) sum over the entries of W^2 (1 - 1 / stride)
+
+    and lowers log L by V / 2 on average. Only the changes of these over the posterior matter.
+    """
+    graph = classifier.graph
+    betas, reaches, _ = classifier.posterior.thinned(_POSTERIOR_PROBES)
+    probes = evenly_spaced(len(graph.sizes), 20 * _PROBES)
+    nodes = np.quantile(reaches, [0, 0.16, 0.5, 0.84, 1])
+    at_nodes = []
+    for reach in nodes:
+        weights = weights_at(graph, classifier.rule, reach)
+        entries = list_entries(graph.offsets[probes], weights.ends[probes] - graph.offsets[probes])
+        squares = (weights.shares[entries] * graph.sizes[graph.neighbours[entries]]) ** 2
+        agreement = observed_agreement(graph, weights, classifier.rows.class_count) / graph.sizes.sum()
+        noise = squares @ (1 - 1 / graph.strides[entries]) / len(probes) * graph.sizes.sum()
+        at_nodes.append(noise * max(agreement * (1 - agreement), 0))
+    variances = betas**2 * np.interp(reaches, nodes, at_nodes)
+    return float(np.hypot(variances.std() / 2, np.sqrt(variances).std()))
 
 
 def _prediction_error(classifier: PottsClassifier, workers: Workers) -> float:

@@ -32,9 +32,10 @@ def _largest_group(rows: Rows) -> int:
 
 
 def kernel_neighbours(settings: Settings, rows: Rows) -> int:
-    """How many neighbours `dnn` keeps: all up to 1,000 rows, and then fewer, so that the graph stays sparse."""
+    """How many of the nearest rows `dnn` keeps: all up to 1,000 rows, and then fewer, so that the graph stays sparse."""
     count = len(rows.labels)
-    return min(settings.neighbours or max(1_000_000 // count, min(500, 6_000_000 // count), 32), count)
+    entries = 6_000_000 if settings.method == "pseudo" else 40_000_000
+    return min(settings.neighbours or max(1_000_000 // count, min(500, entries // count), 32), count)
 
 
 def default_prior(settings: Settings, rows: Rows, graph: Graph, rule: int) -> Box:
@@ -62,8 +63,9 @@ def null_log_evidence(class_sizes: Floats) -> float:
 
 
 def _rho_range(settings: Settings, graph: Graph, rule: int) -> tuple[float, float]:
-    """From a share of the median distance to the nearest different row, to the median distance of the furthest kept."""
-    farthest = graph.distances[graph.offsets[1:] - 1]
+    """From a share of the median distance to the nearest other row, to that of the furthest before any sample."""
+    sampled = np.add.reduceat(graph.strides > 1, graph.offsets[:-1], dtype=np.int32) if len(graph.strides) else 0
+    farthest = graph.distances[graph.offsets[1:] - 1 - sampled]
     apart = farthest > 0
     low = 0.1
     high = 1.0

@@ -95,6 +95,11 @@ def agreements(graph: Graph, weightings: Sequence[Weights], state: Labelling, la
     return np.hstack(results)
 
 
+def class_counts(labellings: Ints, class_count: int) -> Ints:
+    """(classes, labellings)"""
+    return np.transpose([np.bincount(labels, minlength=class_count) for labels in labellings])
+
+
 @kernel
 def sum_agreements(graph: Graph, weightings: Weightings, state: Labelling, batch: Batch) -> None:
     """batch.agreements[r, c] = sum over rows i, j of W_r[i, j] [y_i = y_j], where y is column c of batch.labels."""

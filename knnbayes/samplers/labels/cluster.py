@@ -126,12 +126,12 @@ def cluster_sweeps(
 ) -> None:
     """Sweeps of exp(betas[0] S0(y) + betas[1] S1(y) + sum over i of intercepts[y_i]). S0 and S1 are at two reaches."""
     for _ in range(sweeps):
-        form_clusters(graph, links, betas, state, rng)
+        _form_clusters(graph, links, betas, state, rng)
         label_clusters(state, intercepts, seed_bits(rng))
 
 
 @kernel
-def form_clusters(
+def _form_clusters(
     graph: Graph, links: tuple[Links, Links], betas: tuple[float, float], state: Labelling, rng: np.random.Generator
 ) -> None:
     """The first half of a sweep: draw the bonds given the labels, and leave their clusters in `state.parents`."""
@@ -149,18 +149,6 @@ def form_clusters(
                 if drawn == len(bonds):
                     drawn -= join_agreeing(bonds, drawn, labels, parents)[0]
     join_agreeing(bonds[:drawn], drawn, labels, parents)
-
-
-@kernel
-def log_cluster_factor(size: float, intercepts: Floats) -> float:
-    """What is left of a cluster of m rows once its label is summed out: log phi(m, a) = log sum_g exp(m a_g)."""
-    top = intercepts[0]
-    for intercept in intercepts:
-        top = max(top, intercept)
-    total = 0.0
-    for intercept in intercepts:
-        total += np.exp(size * (intercept - top))
-    return size * top + np.log(total)
 
 
 @inlined
@@ -188,11 +176,10 @@ def counted_sweeps(
     attempts: Ints,
     kept_labels: Ints,
     intercepts: Floats | None,
-    kept_parents: Ints | None,
 ) -> None:
     """Make a sweep with each of `counts` bonds, and note its `attempts`.
 
-    The middle one of every `between` sweeps leaves its labels in `kept_labels`, and its clusters in `kept_parents`.
+    The middle one of every `between` sweeps leaves its labels in `kept_labels`.
     """
     stream = np.uint64(seed)
     rate = 1.0
@@ -201,9 +188,6 @@ def counted_sweeps(
         stream, bits = splitmix64(stream)
         attempts[sweep] = _make_bonds(graph, links, state, counts[sweep], rate, bits)
         rate = attempts[sweep] / counts[sweep]
-        if kept_parents is not None:
-            for row in range(len(state.labels) * keeping):
-                kept_parents[sweep // between, row] = state.parents[row]
         stream, bits = splitmix64(stream)
         label_clusters(state, intercepts, bits)
         for row in range(len(state.labels) * keeping):

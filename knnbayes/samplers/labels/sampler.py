@@ -6,7 +6,7 @@ from knnbayes.neighbours.graph import Graph
 from knnbayes.neighbours.weights import Weights
 from knnbayes.samplers.labels.agreement import Labelling, agreements, observed_labelling
 from knnbayes.samplers.labels.bonds import Links, links_at
-from knnbayes.samplers.labels.cluster import cluster_sweeps
+from knnbayes.samplers.labels.cluster import cluster_sweeps, counted_sweeps
 from knnbayes.samplers.labels.gibbs import gibbs_sweeps
 from knnbayes.samplers.labels.perfect import perfect_draw
 from knnbayes.samplers.target import Target
@@ -55,17 +55,27 @@ class LabelSampler:
         self._graph = target.graph
         self._switches = LABEL_SAMPLERS[name]
         self._links = links_at(target.graph, target.rule, float(reach))
-        self._intercepts = np.zeros(target.class_count) if intercepts is None else np.array(intercepts, float)
+        self.intercepts = np.zeros(target.class_count) if intercepts is None else np.array(intercepts, float)
         self._state = observed_labelling(target.graph, target.class_count)
         self.labels = self._state.labels
 
     def draw(self, betas: Floats, sweeps: Ints, rng: np.random.Generator) -> Ints:
         """(steps, rows): the labels after `sweeps[t]` more sweeps at `betas[t]`, for each step t in turn."""
         labellings = np.empty((len(betas), len(self.labels)), np.uint32)
-        model = self._graph, self._links, self._state, betas, self._intercepts
+        model = self._graph, self._links, self._state, betas, self.intercepts
         if not _draw_many(*model, sweeps, rng, labellings, *self._switches):
             raise no_coalescence(betas.max())
         return labellings
+
+    def draw_with_bonds(self, count: int, sweeps: Ints, rng: np.random.Generator) -> Ints:
+        """As `draw`, by cluster sweeps that each make `count` bonds."""
+        labellings = np.empty((len(sweeps), 1, len(self.labels)), np.uint32)
+        for length, kept in zip(sweeps.tolist(), labellings, strict=True):
+            counts = np.full(length, count)
+            model = self._graph, self._links, self._state
+            counted_sweeps(*model, counts, length, int(rng.integers(2**63)), counts.copy(), kept, self.intercepts)
+            kept[0] = self.labels
+        return labellings[:, 0]
 
     def agreements(self, labellings: Ints, *others: Weights) -> Floats:
         """S of each labelling: a line under this reach's weights, and one under each of up to two `others`."""

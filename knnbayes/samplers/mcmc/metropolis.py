@@ -9,8 +9,6 @@ unknown. A prime marks the proposed parameters. An auxiliary labelling w is draw
 In the exchange algorithm, the terms in w are less noisy when averaged while w is swept through blends of the two
 models: Murray's bridging. In Møller's method, v is a labelling from the model h0 at a fixed plug-in estimate. It is
 drawn afresh before each move. That is a Gibbs step, without which one lucky v can hold the chain for thousands.
-
-The pseudo-likelihood has no Z, so its ratio is the plain one.
 """
 
 from typing import Any, NamedTuple
@@ -28,9 +26,8 @@ from knnbayes.samplers.labels.agreement import (
     sum_agreements,
 )
 from knnbayes.samplers.labels.bonds import Links, fill_links, links_at
-from knnbayes.samplers.labels.cluster import cluster_sweeps, form_clusters, log_cluster_factor
+from knnbayes.samplers.labels.cluster import cluster_sweeps
 from knnbayes.samplers.labels.sampler import LABEL_SAMPLERS, draw_labels
-from knnbayes.samplers.mcmc.jump import Starts, draw_start
 from knnbayes.samplers.target import (
     BETA,
     FIRST_INTERCEPT,
@@ -39,7 +36,6 @@ from knnbayes.samplers.target import (
     Box,
     Target,
     compiled_reach_at,
-    position_cell,
     reaches_at,
 )
 from knnbayes.support.arrays import Floats
@@ -55,25 +51,12 @@ _Y, _W, _V = range(3)
 
 
 class Moves(NamedTuple):
-    """Proposals of beta and position: first those that are independent of the chain, then steps of a random walk."""
+    """Proposals: first those that are independent of the chain, then steps of a random walk."""
 
     vectors: Floats
     log_densities: Floats
     """Of the independent proposals."""
     log_density_at_start: float
-
-
-class InterceptMoves(NamedTuple):
-    """Given z = (beta, position), the free intercepts are about normal: mean + slopes z + root (standard normals).
-
-    A move of z carries them along by the slopes. It is followed by `steps` moves of the intercepts alone.
-    """
-
-    mean: Floats
-    slopes: Floats
-    root: Floats
-    inverse_root: Floats
-    steps: int
 
 
 class _Workspace(NamedTuple):
@@ -95,8 +78,6 @@ class ExactLikelihood(NamedTuple):
     sweeps: int
     plug_in: Floats | None = None
     """A point, for Møller's method."""
-    starts: Starts | None = None
-    """Without them, the sweeps start from the observed labels."""
 
     def arguments(self, target: Target, point: Floats) -> tuple[Any, ...]:
         """The last arguments of `metropolis`, for a chain at this point."""
@@ -108,109 +89,41 @@ class ExactLikelihood(NamedTuple):
         batch = empty_batch(graph, class_count, 1 + _BRIDGE_LEVELS)
         batch.labels[:, _Y] = state.observed
         workspace = _Workspace((links[0], links[1], links[-1]), reaches, state, batch, self.sweeps, plug_in)
-        return None, workspace, self.starts, *LABEL_SAMPLERS[self.label_sampler]
-
-
-class PseudoLikelihood(NamedTuple):
-    votes: Floats
-    """(cells, sites, classes): `observed_votes` at the centres of cells that divide the prior's range of positions."""
-    sweeps: int = 1
-    """An iteration costs about as much as one sweep."""
-
-    def arguments(self, target: Target, point: Floats) -> tuple[Any, ...]:
-        return self.votes, None, None, None, None
+        return workspace, *LABEL_SAMPLERS[self.label_sampler]
 
 
 @kernel
 def metropolis(
     target: Target,
     moves: Moves,
-    intercept_moves: InterceptMoves | None,
     start: Floats,
     draws: Floats,
     rng: np.random.Generator,
-    votes: Floats | None,
-    workspace: _Workspace | None,
-    starts: Starts | None,
+    workspace: _Workspace,
     gibbs: bool | None,
     perfect: bool | None,
 ) -> float:
-    """Fill `draws` with the chain's point after each of `moves`. Returns 0, or the beta at which a perfect draw failed.
-
-    `votes` select the pseudo-likelihood, and `workspace` the exact one. numba drops the branches of what is None.
-    """
+    """Fill `draws` with the chain's point after each move. Returns 0, or the beta at which a perfect draw failed."""
     at = start.copy()
     new = start.copy()
     log_density = moves.log_density_at_start
-    log_pseudo = new_log_pseudo = 0.0
-    if votes is not None:
-        log_pseudo = _log_pseudo_likelihood(target, votes, at)
-    steps = 1
-    if intercept_moves is not None:
-        steps += intercept_moves.steps
-
     for move in range(len(draws)):
-        for step in range(steps):
-            independent = step == 0 and move < len(moves.log_densities)
-            log_p_accept = log_density - moves.log_densities[move] if independent else 0.0
-            for parameter in (BETA, POSITION):
-                change = moves.vectors[move, parameter] if step == 0 else 0.0
-                new[parameter] = change if independent else at[parameter] + change
-            if intercept_moves is not None:
-                log_p_accept += _propose_intercepts(intercept_moves, at, new, step > 0, rng)
-            log_p_accept += _log_prior(target.prior, new) - _log_prior(target.prior, at)
-            if not log_p_accept > -np.inf:
-                continue
-
-            if votes is not None:
-                new_log_pseudo = _log_pseudo_likelihood(target, votes, new)
-                log_p_accept += new_log_pseudo - log_pseudo
-            if workspace is not None:
-                if step == 0:
-                    log_p_accept += _auxiliary_log_ratio(target, workspace, at, new, rng, starts, gibbs, perfect)
-                elif intercept_moves is not None:
-                    log_p_accept += _cluster_log_ratio(target, workspace, at, new, rng, starts, gibbs)
-                if np.isnan(log_p_accept):
-                    return new[BETA]
+        independent = move < len(moves.log_densities)
+        log_p_accept = log_density - moves.log_densities[move] if independent else 0.0
+        for parameter in range(len(at)):
+            new[parameter] = moves.vectors[move, parameter] + (0.0 if independent else at[parameter])
+        log_p_accept += _log_prior(target.prior, new) - _log_prior(target.prior, at)
+        if log_p_accept > -np.inf:
+            log_p_accept += _auxiliary_log_ratio(target, workspace, at, new, rng, gibbs, perfect)
+            if np.isnan(log_p_accept):
+                return new[BETA]
             if np.log(rng.random()) < log_p_accept:
                 at, new = new, at
-                log_pseudo = new_log_pseudo
                 if independent:
                     log_density = moves.log_densities[move]
         for parameter in range(len(at)):
             draws[move, parameter] = at[parameter]
     return 0.0
-
-
-@kernel
-def _propose_intercepts(moves: InterceptMoves, at: Floats, new: Floats, alone: bool, rng: np.random.Generator) -> float:
-    """Fill in the intercepts of `new`, given its beta and position, and return the log Hastings ratio.
-
-    Their standardised residuals u stay as they are, unless they move `alone`. Then u' = r u + s (standard normals), at
-    random either a walk, with r = 1, or a Crank-Nicolson step, with r^2 + s^2 = 1, which is long where u is normal.
-    """
-    free = len(moves.mean)
-    residuals = np.zeros(free)
-    for j in range(free):
-        expected = moves.mean[j] + moves.slopes[j, BETA] * at[BETA] + moves.slopes[j, POSITION] * at[POSITION]
-        for i in range(free):
-            residuals[i] += moves.inverse_root[i, j] * (at[FIRST_INTERCEPT + j] - expected)
-    log_ratio = 0.0
-    if alone:
-        shortest = 1 / np.sqrt(free)
-        walking = rng.random() < 0.5
-        s = shortest * (0.8 + 1.6 * rng.random()) if walking else min(shortest ** (1.5 * rng.random() - 0.5), 1.0)
-        r = 1.0 if walking else np.sqrt(1 - s**2)
-        for i in range(free):
-            old = residuals[i]
-            residuals[i] = r * old + s * rng.standard_normal()
-            log_ratio += 0.0 if walking else (residuals[i] ** 2 - old**2) / 2
-    for i in range(free):
-        value = moves.mean[i] + moves.slopes[i, BETA] * new[BETA] + moves.slopes[i, POSITION] * new[POSITION]
-        for j in range(free):
-            value += moves.root[i, j] * residuals[j]
-        new[FIRST_INTERCEPT + i] = value
-    return log_ratio
 
 
 @kernel
@@ -236,33 +149,12 @@ def _intercepts(point: Floats, class_count: int) -> Floats:
 
 
 @kernel
-def _log_pseudo_likelihood(target: Target, all_votes: Floats, point: Floats) -> float:
-    """The sum over rows i of log softmax(intercepts + beta F[i, :])[y_i], with the votes F of the point's cell."""
-    graph, _, class_count, box = target
-    votes = all_votes[position_cell(box, len(all_votes), point)]
-    intercepts = _intercepts(point, class_count)
-    logits = np.empty(class_count)
-    total = 0.0
-    for site in range(len(votes)):
-        top = -np.inf
-        for label in range(class_count):
-            logits[label] = intercepts[label] + point[BETA] * votes[site, label]
-            top = max(top, logits[label])
-        odds = 0.0
-        for label in range(class_count):
-            odds += 1.0 if logits[label] == top else np.exp(logits[label] - top)
-        total += graph.sizes[site] * (logits[graph.labels[site]] - top - np.log(odds))
-    return total
-
-
-@kernel
 def _auxiliary_log_ratio(
     target: Target,
     workspace: _Workspace,
     at: Floats,
     new: Floats,
     rng: np.random.Generator,
-    starts: Starts | None,
     gibbs: bool | None,
     perfect: bool | None,
 ) -> float:
@@ -281,7 +173,10 @@ def _auxiliary_log_ratio(
     for column in range(_W, _V + is_moller):
         point = new if column == _W else plug_in
         own_links = links[there if column == _W else _PLUG_IN]
-        if not _draw_auxiliary(target, workspace, own_links, point, rng, starts, gibbs, perfect):
+        for row in range(len(state.labels)):
+            state.labels[row] = state.observed[row]
+        intercepts = _intercepts(point, class_count)
+        if not draw_labels(graph, own_links, state, point[BETA], intercepts, sweeps, rng, gibbs, perfect):
             return np.nan
         _keep_labels(state, batch, column)
     levels = _BRIDGE_LEVELS if gibbs is None and perfect is None and not is_moller else 1
@@ -325,67 +220,6 @@ def _auxiliary_log_ratio(
         + _intercept_excess(batch, new, class_count, whole(_Y), whole(_W), levels)
         - _intercept_excess(batch, at, class_count, whole(_Y), whole(_W), levels)
     )
-
-
-@kernel
-def _cluster_log_ratio(
-    target: Target,
-    workspace: _Workspace,
-    at: Floats,
-    new: Floats,
-    rng: np.random.Generator,
-    starts: Starts | None,
-    gibbs: bool | None,
-) -> float:
-    """The exchange algorithm for a move of the intercepts alone, from a to a'. Its auxiliary variable is w's clusters:
-
-        log ratio = sum over i of (a' - a)[y_i] + sum over the clusters, of m rows, of log phi(m, a) - log phi(m, a')
-
-    with phi as in `log_cluster_factor`. That needs no S, and is free of the noise of a large cluster's random label.
-    """
-    graph, rule, class_count, _ = target
-    state = workspace.state
-    links = workspace.links[0 if workspace.reaches[0] == compiled_reach_at(rule, at[POSITION]) else 1]
-    _draw_auxiliary(target, workspace, links, new, rng, starts, gibbs, None)
-    form_clusters(graph, (links, links), (at[BETA], 0.0), state, rng)
-
-    intercepts, new_intercepts = _intercepts(at, class_count), _intercepts(new, class_count)
-    rows = len(state.labels)
-    sizes = np.zeros(rows, np.int64)
-    clusters_of_size = np.zeros(rows + 1, np.int64)
-    log_ratio = 0.0
-    for row in range(rows):
-        log_ratio += new_intercepts[state.observed[row]] - intercepts[state.observed[row]]
-        sizes[state.parents[row]] += 1
-        state.parents[row] = row
-    for row in range(rows):
-        clusters_of_size[sizes[row]] += 1
-    for size in range(1, rows + 1):
-        if clusters_of_size[size]:
-            change = log_cluster_factor(float(size), intercepts) - log_cluster_factor(float(size), new_intercepts)
-            log_ratio += clusters_of_size[size] * change
-    return log_ratio
-
-
-@kernel
-def _draw_auxiliary(
-    target: Target,
-    workspace: _Workspace,
-    links: Links,
-    point: Floats,
-    rng: np.random.Generator,
-    starts: Starts | None,
-    gibbs: bool | None,
-    perfect: bool | None,
-) -> bool:
-    """Put a labelling from the model at this point into the workspace's state. False if a perfect draw failed."""
-    state = workspace.state
-    intercepts = _intercepts(point, target.class_count)
-    for row in range(len(state.labels)):
-        state.labels[row] = state.observed[row]
-    if starts is not None:
-        draw_start(starts, point, intercepts, state.labels, rng)
-    return draw_labels(target.graph, links, state, point[BETA], intercepts, workspace.sweeps, rng, gibbs, perfect)
 
 
 @inlined

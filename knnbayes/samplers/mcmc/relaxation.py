@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.neighbours.weights import Weights
-from knnbayes.samplers.grid import GridDensity
 from knnbayes.samplers.labels.sampler import LabelSampler
 from knnbayes.samplers.seeded import SeededWorkers
-from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Target, intercepts_at, reach_at
+from knnbayes.samplers.target import BETA, POSITION, Target, intercepts_at, reach_at
 from knnbayes.support.arrays import Floats, Ints
 
 MOST_SWEEPS = {"cluster": 256, "gibbs": 1024}
@@ -38,27 +37,12 @@ class Relaxation(NamedTuple):
     """Whether the drift did go, and chains started from order and from noise met."""
 
 
-def probes_of_grid(target: Target, rough: GridDensity) -> tuple[Floats, Floats]:
-    """The centre, and the probes two standard deviations from it."""
-    centre, sds = rough.moments()
-    probes = centre + 2 * sds * np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])
-    return centre, np.clip(probes, target.prior.lows + 1e-9, target.prior.highs - 1e-9)
-
-
-def probes_of_draws(draws: Floats) -> tuple[Floats, Floats]:
-    """The centre, and as probes the draws at the 2.5% and 97.5% points."""
-    ends = (np.array([0.025, 0.975]) * len(draws)).astype(np.int64)
-    chosen = np.concatenate([np.argsort(draws[:, parameter])[ends] for parameter in (BETA, POSITION)])
-    return draws.mean(axis=0), draws[chosen]
-
-
 class _Probe:
     def __init__(self, target: Target, label_sampler: str, point: Floats, rng: np.random.Generator) -> None:
         self._beta = point[BETA]
         self._rng = rng
         reach = reach_at(target.rule, point[POSITION])
-        intercepts = intercepts_at(point) if len(point) > FIRST_INTERCEPT else None
-        self._sampler = LabelSampler(target, label_sampler, reach, intercepts)
+        self._sampler = LabelSampler(target, label_sampler, reach, intercepts_at(point, target.class_count))
         rows = len(self._sampler.labels)
         observed = np.tile(self._sampler.labels, (_FROM_OBSERVED, 1))
         ordered = np.zeros((_FROM_EACH_END, rows), np.int64)
@@ -85,11 +69,15 @@ class _Probe:
         return drifts * np.sign(drifts[:3].sum()), gap
 
 
-def measure_relaxation(
-    target: Target, centre: Floats, points: Floats, label_sampler: str, seeded: SeededWorkers
-) -> Relaxation:
-    """Run chains at the probes' `points`, doubling their length until they have settled for two thirds of it."""
-    probes = [_Probe(target, label_sampler, point, seeded.new_rng()) for point in points]
+def measure_relaxation(target: Target, draws: Floats, label_sampler: str, seeded: SeededWorkers) -> Relaxation:
+    """Run chains at the probes, doubling their length until they have settled for two thirds of it.
+
+    The probes are the `draws` of a rough posterior at the 2.5% and 97.5% points of beta and of the reach.
+    """
+    centre = draws.mean(axis=0)
+    ends = (np.array([0.025, 0.975]) * len(draws)).astype(np.int64)
+    chosen = np.concatenate([np.argsort(draws[:, parameter])[ends] for parameter in (BETA, POSITION)])
+    probes = [_Probe(target, label_sampler, point, seeded.new_rng()) for point in draws[chosen]]
     centre_weights = target.weights_at(reach_at(target.rule, centre[POSITION]))
     most = MOST_SWEEPS[label_sampler]
     checks = np.empty(0, np.int64)

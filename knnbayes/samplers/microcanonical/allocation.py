@@ -86,15 +86,14 @@ def focused_schedule(counts: Floats, spans: Floats, shares: Floats, bins: int, m
     return Schedule(edges, max(turn, 0), field_edge if with_field else 0)
 
 
-def connected_parts(target: Target, reaches: Floats) -> tuple[list[Target], Ints]:
-    """Parts that no weight joins at any reach from the first to the last, the largest first, and each site's part.
+def connected_parts(target: Target, reaches: Floats) -> list[Target]:
+    """Parts that no weight joins at any reach from the first to the last, the largest first.
 
     Z is the product of theirs, and each orders on its own. With two classes there is no jump, so nothing is gained.
     """
     graph = target.graph
-    undivided = [target], np.zeros(len(graph.sizes), np.int64)
     if target.class_count == 2:
-        return undivided
+        return [target]
     # A step kernel reaches furthest where it is too short to reach anyone.
     ends = np.maximum(target.weights_at(reaches[0]).ends, target.weights_at(reaches[-1]).ends)
     starts = graph.offsets[:-1]
@@ -106,11 +105,11 @@ def connected_parts(target: Target, reaches: Floats) -> tuple[list[Target], Ints
     sizes = np.bincount(roots, graph.sizes)
     count = min(int((sizes >= _FEWEST_ROWS).sum()), _MOST_PARTS)
     if count < 2:
-        return undivided
+        return [target]
     ranks = np.argsort(np.argsort(-sizes, kind="stable"))
     part_of_site = np.minimum(ranks[roots], count - 1)
     graphs = [_subgraph(graph, np.flatnonzero(part_of_site == part), ends) for part in range(count)]
-    return [target._replace(graph=each) for each in graphs], part_of_site
+    return [target._replace(graph=each) for each in graphs]
 
 
 def _subgraph(graph: Graph, sites: Ints, ends: Ints) -> Graph:

@@ -83,9 +83,9 @@ class ClampedRamps(Ramps):
         self._sweep_through(counts.ravel()[::2].copy())
 
     def _sweep_through(self, counts: Ints) -> None:
-        self._run_kernel(counts, len(counts), np.empty_like(counts), np.empty((1, len(self._totals)), np.uint32), None)
+        self._run_kernel(counts, len(counts), np.empty_like(counts), np.empty((1, len(self._totals)), np.uint32))
 
-    def _run_kernel(self, counts: Ints, between: int, attempts: Ints, labellings: Ints, parents: Ints | None) -> None:
+    def _run_kernel(self, counts: Ints, between: int, attempts: Ints, labellings: Ints) -> None:
         model = self._graph, self._links, self._state
         clamped_sweeps(*model, counts, between, self._seed(), attempts, labellings, self._clamp, self._totals)
 

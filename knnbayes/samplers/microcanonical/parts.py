@@ -33,14 +33,12 @@ class FreePart(NamedTuple):
     """Z of one connected part of the graph, which sums over all its labels."""
 
     target: Target
-    intercepts: Floats | None = None
 
     def ramps(self, reaches: Floats, seed: Seed) -> Ramps:
-        return Ramps(self.target, reaches, seed, self.intercepts)
+        return Ramps(self.target, reaches, seed)
 
     def series(self, axis: ReachAxis, schedule: Schedule, measured: Measurements, rng: np.random.Generator) -> Series:
-        class_weights = np.ones(self.target.class_count) if self.intercepts is None else np.exp(self.intercepts)
-        return fit_series(self.target.rows, class_weights, axis, schedule, measured, rng)
+        return fit_series(self.target.rows, self.target.class_count, axis, schedule, measured, rng)
 
 
 @dataclass

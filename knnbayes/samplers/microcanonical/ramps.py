@@ -56,9 +56,8 @@ class Sweeps(NamedTuple):
 class Ramps:
     """At the first of three `reaches`, the others being its neighbours, or at a single one."""
 
-    def __init__(self, target: Target, reaches: Floats, seed: Seed, intercepts: Floats | None = None) -> None:
+    def __init__(self, target: Target, reaches: Floats, seed: Seed) -> None:
         self._graph = target.graph
-        self._intercepts = intercepts
         self._rng = np.random.default_rng(seed)
         self._links = links_at(target.graph, target.rule, reaches[0])
         self._state = observed_labelling(target.graph, target.class_count)
@@ -95,8 +94,8 @@ class Ramps:
         falling, rising = measured.reshape(2, -1, effort.measurements, 3)
         return np.array([rising, falling[::-1]])
 
-    def sweep(self, counts: Ints, between: int, parents: Ints | None = None) -> Sweeps:
-        """Make a sweep with each of `counts` bonds, in stretches of `between`. `parents` gets the kept clusters.
+    def sweep(self, counts: Ints, between: int) -> Sweeps:
+        """Make a sweep with each of `counts` bonds, in stretches of `between`.
 
         An attempt makes a bond with the chance S / rows, so the attempts T that K bonds take are negative binomial, and
         log(rows) + digamma(K) - digamma(T) is an unbiased estimate of log S.
@@ -106,7 +105,7 @@ class Ramps:
         extended = np.append(counts, counts[-1])
         attempts = np.empty(len(extended), np.int64)
         labellings = np.empty((len(counts) // between, rows), np.uint32)
-        self._run_kernel(extended, between, attempts, labellings, parents)
+        self._run_kernel(extended, between, attempts, labellings)
         log_agreements = np.log(rows) + _digamma(extended[1:]) - _digamma(attempts[1:])
         return Sweeps(log_agreements.reshape(-1, between).mean(axis=1), counts[between // 2 :: between], labellings)
 
@@ -133,9 +132,9 @@ class Ramps:
         field_sweeps(self._graph, self._links, self._state, count, there_and_back, self._seed(), outside)
         return count * np.log(len(self._state.labels)) + np.array([outside[:sweeps][::-1], outside[sweeps:]]) @ steps
 
-    def _run_kernel(self, counts: Ints, between: int, attempts: Ints, labellings: Ints, parents: Ints | None) -> None:
+    def _run_kernel(self, counts: Ints, between: int, attempts: Ints, labellings: Ints) -> None:
         model = self._graph, self._links, self._state
-        counted_sweeps(*model, counts, between, self._seed(), attempts, labellings, self._intercepts, parents)
+        counted_sweeps(*model, counts, between, self._seed(), attempts, labellings, None)
 
     def _seed(self) -> int:
         return int(self._rng.integers(2**63))

@@ -281,7 +281,7 @@ class Microcanonical:
         """A round of the planned size. Its sweeps are `focused` on the last posterior, if that had the same parts."""
         plan = self._plan
         axis = ReachAxis(self._target.rule, self.box, plan.reach_nodes, plan.reach_cells)
-        parts = [*map(FreePart, connected_parts(self._target, axis.nodes)[0]), *self._labels.sums]
+        parts = [*map(FreePart, connected_parts(self._target, axis.nodes)), *self._labels.sums]
         sizes = [part.target.rows for part in parts]
         limits = [most_bonds(rows, self.box.beta_high) for rows in sizes]
         if focused and sizes == [part.rows for part in self.likelihood.parts]:

@@ -85,18 +85,18 @@ class Series(NamedTuple):
 
 def fit_series(
     rows: int,
-    class_weights: Floats,
+    class_count: int,
     axis: ReachAxis,
     schedule: Schedule,
     measured: Measurements,
     rng: np.random.Generator,
 ) -> Series:
-    """`measured` has a first axis for the nodes of `axis`. `class_weights` are exp(intercepts), or else ones."""
+    """`measured` has a first axis for the nodes of `axis`."""
     counts, spans = _terms(schedule.edges[-1])
     edges = schedule.edges.astype(float)
     # With no bonds the labels are independent, which gives Z_0, and Z_1 / Z_0 as their mean agreement.
-    log_z0 = rows * math.log(class_weights.sum())
-    log_mean_agreement = math.log(rows * (class_weights**2).sum() / class_weights.sum() ** 2)
+    log_z0 = rows * math.log(class_count)
+    log_mean_agreement = math.log(rows / class_count)
     signs = rng.choice([-1.0, 1.0], (RESAMPLES, *measured.levels.shape[:2]))
     fits = _fit_links(rows, schedule, measured._replace(levels=measured.levels - log_z0 - log_mean_agreement), signs)
     log_factorials = [math.lgamma(count + 1) for count in counts]

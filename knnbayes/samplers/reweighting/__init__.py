@@ -1,0 +1,1 @@
+"""`--method reweighting`: the exact posterior of a large table, or of a model with intercepts."""
