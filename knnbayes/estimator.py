@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial, update_wrapper
 from inspect import Parameter, Signature, signature
 from numbers import Integral
 from os import PathLike
@@ -13,7 +14,7 @@ import knnbayes
 from knnbayes.pipeline.fit import fit_table
 from knnbayes.pipeline.results import first_best
 from knnbayes.requests import Running
-from knnbayes.settings import Settings
+from knnbayes.settings import MODELS, Settings
 from knnbayes.support.arrays import Floats
 from knnbayes.support.errors import InputError
 from knnbayes.support.workers import available_cores
@@ -54,6 +55,20 @@ _EMPTY_LABEL = "(empty)"
 """The model's name for the class "", which in a table would mean a row without a label."""
 
 
+class _WeighingMethod:
+    """A method whose signature shows `sample_weight` only for a model that takes it. Ensembles look there."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, estimator: Any, owner: type) -> Any:
+        if estimator is None or (kind := MODELS.get(str(estimator.model))) is None or kind.learns_features:
+            return self._method.__get__(estimator, owner)
+        unweighted = update_wrapper(partial(self._method, estimator), self._method)
+        unweighted.__signature__ = Signature([*signature(self._method).parameters.values()][1:-1])  # type: ignore
+        return unweighted
+
+
 class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
     """The parameters are the options of `knnbayes fit`, with `random_state` for --seed and `n_jobs` for --jobs.
 
@@ -73,6 +88,7 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     __init__.__signature__ = _SIGNATURE  # type: ignore[attr-defined]
 
+    @_WeighingMethod
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """X: The features, as a matrix or a data frame.
         y: Each row's class.
@@ -96,6 +112,8 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         settings = replace(settings, group=groups) if isinstance(groups, str) else settings
         table = read_training(X, settings, labels=[names[code] for code in codes], groups=groups, guess_roles=False)
         if sample_weight is not None:
+            if not settings.kind.learns_features:
+                raise InputError(f"sample_weight is for `model` auto or logistic, not {settings.model}")
             weights = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
             weights = weights[table.row_numbers - 1]
             table = replace(table, weights=weights).subset(np.flatnonzero(weights))
@@ -118,9 +136,10 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         if prediction.expected_cost is not None:
             places = {self.model_.classes[column]: place for place, column in enumerate(self._order)}
             best = np.array([places.get(label, 0) for label in prediction.labels], int)
-        if prediction.novel is None:
+        has_no_call = np.equal(prediction.labels, None)  # type: ignore[call-overload]
+        if prediction.novel is None and not has_no_call.any():
             return self.classes_[best]
-        return np.where(prediction.novel, np.array(None), self.classes_[best])
+        return np.where(has_no_call, np.array(None), self.classes_[best])
 
     def predict_interval(
         self, X: Any, level: float = 0.95, interval: str = "confidence", **options: Any
@@ -167,7 +186,7 @@ class BayesianNeighborsClassifier(ClassifierMixin, BaseEstimator):
         named = hasattr(X, "columns") and set(self.model_.features) <= set(map(str, X.columns))
         if hasattr(self, "feature_names_in_") or not named:
             validate_data(self, X, skip_check_array=True, reset=False)
-        options = {"jobs": self._jobs()} | {name: _plain(value) for name, value in options.items()}
+        options = {"jobs": self._jobs(), "extrapolate": True} | {name: _plain(value) for name, value in options.items()}
         return self.model_.predict(X if named else np.asarray(X), **options)
 
 

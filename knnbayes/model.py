@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 Made = TypeVar("Made")
 Data = Any
-"""The path of a table, a data frame, an Arrow table, a dict of columns, or a two-dimensional array."""
+"""A table's path, a data frame, an Arrow table, a dict of columns, one record or a list of them, or an array."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,9 @@ class Model:
     """From evenly spaced training rows to the nearest row of another group."""
     log_likelihood: Floats | None = None
     """(chain, draw, row), for other programs, so with the rows in the order of the user's table."""
+
+    sources: tuple[Path, ...] = ()
+    """The files that its rows were read from, with the table first."""
 
     # `load` adds these.
     path: Path | None = None
@@ -139,7 +142,7 @@ class Model:
         """
         from knnbayes.pipeline.predict import whole_prediction
 
-        return whole_prediction(self, self.queries(data, reading, groups), request, running)
+        return whole_prediction(self, self.queries(data, reading, groups, request=request), request, running)
 
     @with_keywords
     def predict_blocks(
@@ -152,7 +155,7 @@ class Model:
         """
         from knnbayes.pipeline.predict import predictions
 
-        return predictions(self, self.queries(data, reading, groups), request, running)
+        return predictions(self, self.queries(data, reading, groups, request=request), request, running)
 
     @with_keywords
     def check(self, data: Data, *, groups: Any = None, reading: Reading) -> list[dict[str, Any]]:
@@ -195,6 +198,18 @@ class Model:
             return suggestions(self, self.queries(data, reading, groups), count)
 
     @with_keywords
+    def review(self, *, running: Running) -> dict[str, Any]:
+        """The columns that `knnbayes review` writes: a row for each training row, the most doubtful first.
+
+        They are the id if there is one, `row`, `label`, `prediction`, `p_label` (the held-out probability of the
+        label), `novelty` (the share of the rows that are less unusual) and `doubt` ("label", "outlier" or "").
+        """
+        from knnbayes.pipeline.review import review
+
+        with running.workers() as workers:
+            return review(self, workers)
+
+    @with_keywords
     def report(self, test: Data = None, *, request: Scoring, reading: Reading, running: Running) -> str:
         """One page of HTML on how well the model works. It needs the `plot` extra.
 
@@ -225,7 +240,10 @@ class Model:
         return draw_labellings(self, request, running)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model file at `path`, whole or not at all."""
+        """Write the model file at `path`, whole or not at all.
+
+        It holds the training rows, so a new file is no more readable than the files that they came from.
+        """
         from knnbayes.store.hdf5 import save
 
         save(self, Path(path))
@@ -236,12 +254,24 @@ class Model:
     # --- What the commands build on. `values` are a table's, with a column for each feature.
 
     def queries(
-        self, data: Data, reading: Reading, groups: Any = None, subgroup: str | None = None
+        self,
+        data: Data,
+        reading: Reading,
+        groups: Any = None,
+        subgroup: str | None = None,
+        request: Predicting | None = None,
     ) -> Iterator[QueryBlock]:
-        keep = getattr(reading, "keep", None) or ()
-        schema, values = self.training.schema, self.training.values
+        """`request` is that of `predict`, which alone refuses a column that has no known category."""
+        schema = self.training.schema
         blocks = read_queries(
-            data, schema, reading, groups=groups, keep=keep, subgroup=subgroup, training_values=values
+            data,
+            schema,
+            reading,
+            groups=groups,
+            keep=getattr(reading, "keep", None) or (),
+            subgroup=subgroup,
+            extrapolate=bool(request and request.extrapolate),
+            may_refuse=request is not None and not (request.novelty or request.reject or len(self.classes) == 1),
         )
         for block in blocks:
             has_stems = schema.stem and block.ids and not block.groups

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from knnbayes.cli.console import visible
 from knnbayes.cli.options import TableOutput
 from knnbayes.store.signature import is_hdf5, is_model
-from knnbayes.support.atomic import is_stream, replacing
+from knnbayes.support.atomic import is_stream, keep_as_private, replacing
 from knnbayes.support.errors import InputError
 from knnbayes.tables.output_formats import writer_for
 
@@ -33,6 +33,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | 
         if path.resolve() in taken:
             raise InputError(f"{path} is named for two outputs: give each its own file")
         taken.add(path.resolve())
+        keep_as_private(path, ["/dev/stdin" if source == "-" else source for source in sources])
         if model and path.exists() and path.stat().st_size and not is_model(path):
             raise InputError(f"{path} exists and is not a model file, so it is not replaced: name another with -o")
         if not model and is_hdf5(path):
@@ -70,12 +71,12 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
 
 def write_blocks(blocks: Iterable[Mapping[str, Any]], output: TableOutput) -> None:
     """A file in the format of its suffix, or CSV on standard output."""
-    from knnbayes.tables.writing import delimited_text, write_table
+    from knnbayes.tables.writing import delimited_text, write_flushed, write_table
 
     if output.output is not None and str(output.output) != "-":
         return write_table(blocks, output.output, output.verbatim)
     with text_output(None) as stream:
-        stream.writelines(delimited_text(map(_harmless, blocks) if stream.isatty() else blocks, output.verbatim))
+        write_flushed(delimited_text(map(_harmless, blocks) if stream.isatty() else blocks, output.verbatim), stream)
 
 
 def _harmless(block: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from knnbayes.findings import Finding, collected, tell, warning
 from knnbayes.model import Model
+from knnbayes.pipeline.basis import Basis, refusing_other_scales
 from knnbayes.pipeline.cases import Cases, by_group, joined, numbered, single_rows
 from knnbayes.pipeline.contributions import Attribution
 from knnbayes.pipeline.drift_check import TableCheck
@@ -15,10 +16,11 @@ from knnbayes.pipeline.fit import interval_model
 from knnbayes.pipeline.joint import check_joint, joint_probabilities
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.reject import Screen
+from knnbayes.pipeline.rejections import Rejections
 from knnbayes.pipeline.results import Contributions, Prediction, first_best, plain_prediction
-from knnbayes.pipeline.row_findings import RowFindings
 from knnbayes.pipeline.scorecard import Scorecard
 from knnbayes.pipeline.sets import set_members, weak_sets
+from knnbayes.pipeline.threshold import calls, threshold_for
 from knnbayes.requests import Predicting, Running
 from knnbayes.settings import check_posterior
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -26,7 +28,7 @@ from knnbayes.support.errors import InputError, StrictError
 from knnbayes.support.messages import quoted
 from knnbayes.support.workers import INLINE, Workers
 from knnbayes.tables.schema import QueryBlock
-from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
+from knnbayes.uncertainty.conformal import HeldOut, set_thresholds, with_likeliest
 from knnbayes.uncertainty.costs import cost_matrix
 from knnbayes.uncertainty.intervals import enclosing, interval_ends
 from knnbayes.uncertainty.per_group import Pool, fit_pool
@@ -35,12 +37,15 @@ from knnbayes.version import __version__
 
 _ROWS_AT_ONCE = 4_096
 _DRAWN_CELLS_AT_ONCE = 1_000
-_NEED_SEVERAL_CLASSES = ("interval", "sets", "explain", "costs", "prevalence", "joint", "contributions")
+_NEED_SEVERAL_CLASSES = (
+    *("interval", "sets", "explain", "costs", "prevalence", "joint", "contributions"),
+    *("threshold", "sensitivity"),
+)
 _POSTERIOR_CAVEAT = warning(
     "posterior interval",
-    "Posterior intervals show only the uncertainty in beta and the reach. They leave out the sampling noise in the "
-    "training rows, and hold the true probability far less often than their level.",
-    remedy="Use `interval=confidence` for that.",
+    "Posterior intervals show only the uncertainty in the model's parameters. They leave out the sampling noise in the "
+    "training rows, and hold the true probability far less often than their level says.",
+    remedy="For intervals that do hold it, give `interval=confidence`.",
 )
 
 
@@ -57,6 +62,8 @@ def predictions(
     check = TableCheck(model)
     scorecard = Scorecard(check)
     blocks = check.watching(blocks)
+    if not (request.extrapolate or request.novelty or request.reject or len(model.classes) == 1):
+        blocks = refusing_other_scales(model, check, blocks)
     with running.workers() as workers:
         answers = Answers(model, request, workers, model.seed if running.seed is None else running.seed)
     if request.per_group or request.joint or request.prevalence == "estimate":
@@ -69,7 +76,8 @@ def predictions(
         yield prediction
     with running.workers():
         differences = check.findings()
-    tell(*answers.row_findings.findings(), *differences)
+    of_rows = answers.basis.findings()
+    tell(*answers.rejections.findings(), *of_rows, *differences)
     kinds = ", ".join(each.kind for each in differences if each.kind != "overlap")
     if kinds and request.prevalence == "estimate":
         found = (
@@ -77,8 +85,8 @@ def predictions(
         )
         tell(warning("prevalence", found, remedy="Do not rely on the estimated shares or their intervals."))
     scorecard.report("group" if request.per_group else "row")
-    if request.strict and differences:
-        raise StrictError(" ".join(each.message for each in differences))
+    if request.strict and (faults := [*(each for each in of_rows if each.kind == "no call"), *differences]):
+        raise StrictError(" ".join(each.message for each in faults))
 
 
 def _groups(model: Model, block: QueryBlock) -> tuple[QueryBlock, Cases]:
@@ -107,8 +115,8 @@ class Answers:
         self._seed = seed
         self._costs = None if request.costs is None else cost_matrix(request.costs, training.schema)
         self._positive = None if request.positive is None else positive_class(training, request.positive)
-        if request.positive is not None and not request.contributions:
-            tell(warning("idle options", "`positive` will have no effect without `contributions`."))
+        if request.positive is not None and not (request.contributions or request.has_threshold):
+            tell(warning("idle options", "`positive` has no effect without `contributions` or a `threshold`."))
         self._interval_model = self._fit_interval_model(request.interval) if request.interval else None
         self._pool = self._fit_pool() if request.per_group else None
         self._shares: Floats | None = None
@@ -117,20 +125,27 @@ class Answers:
         if request.prevalence and request.prevalence != "estimate":
             self._shares = given_shares(request.prevalence, training.schema, model.class_shares)
         self._thresholds: dict[int, Floats] = {}
+        self._call_thresholds: dict[int, float] = {}
         if request.contributions:
             self._attribution = model.once("attribution", lambda: Attribution(model))
             tell(Finding("contributions", self._attribution.note))
-        self._screen = Screen(model, request, workers)
-        self.row_findings = RowFindings(request)
+        self._screen = Screen(model, request, workers) if request.novelty or request.reject else None
+        noun = "group" if request.per_group else "row"
+        self.rejections = Rejections(request.reject, noun)
+        self.basis = Basis(model, request.extrapolate, noun)
 
     def of(self, block: QueryBlock, cases: Cases) -> Prediction:
         model = self._model
         request = self._request
+        as_given = cases
+        cases, is_wild = self.basis.without_wild_cells(as_given)
+        is_far = self.basis.is_far(cases) & ~is_wild
+        has_no_call = self.basis.no_call(block, is_wild | is_far)
         probabilities, bounds = self._probabilities(block, cases)
         extras: dict[str, Any] = {"prevalence": self._estimated, "groups": block.groups if self._pool else None}
         if request.sets:
-            extras["sets"] = self._sets(cases, probabilities)
-        decisions = first_best(probabilities)
+            extras["sets"] = self._sets(cases, probabilities) & ~(is_far & has_no_call)[:, None]
+        decisions = self._calls(cases, probabilities) if request.has_threshold else first_best(probabilities)
         if self._costs is not None:
             expected = probabilities @ self._costs
             decisions = first_best(-expected)
@@ -142,15 +157,15 @@ class Answers:
             extras["explanation"] = explain(model, cases, request.explain)
         if request.contributions:
             extras["contributions"] = self._contributions(cases.values, probabilities, decisions)
-        screening = self._screen.screen(cases)
-        if request.novelty:
-            extras["novelty"] = screening.ranks
-        if request.reject is not None:
-            extras["novel"] = screening.is_rejected
+        labels[has_no_call] = None
+        if self._screen:
+            screening = self._screen.screen(as_given)
+            extras["novelty"] = screening.ranks if request.novelty else None
+            extras["novel"] = screening.is_rejected if request.reject else None
             labels[screening.is_rejected] = None
+            self.rejections.notice(block, screening)
         if request.stamp:
             extras["stamp"] = {"model_id": model.model_id, "knnbayes_version": __version__}
-        self.row_findings.notice(block, screening, extras.get("sets"))
         return replace(plain_prediction(model.classes, block, probabilities, bounds), labels=labels, **extras)
 
     def _probabilities(self, block: QueryBlock, cases: Cases) -> tuple[Floats, Floats | None]:
@@ -164,7 +179,7 @@ class Answers:
             summary = self._summary_of_draws(model, cases)
             probabilities = summary[0]
         elif request.joint:
-            probabilities = joint_probabilities(model, block, self._seed, self._workers)
+            probabilities = joint_probabilities(model, replace(block, values=cases.values), self._seed, self._workers)
         else:
             probabilities = self._pooled(cases, model.probabilities, _ROWS_AT_ONCE)
         if request.prevalence == "estimate":
@@ -248,7 +263,7 @@ class Answers:
         thresholds = np.empty(probabilities.shape)
         for size in np.unique(sizes).tolist():
             thresholds[sizes == size] = self._thresholds_for(size)
-        return probabilities >= thresholds
+        return with_likeliest(probabilities >= thresholds, probabilities)
 
     def _thresholds_for(self, size: int) -> Floats:
         """For cases of so many rows. What there is to say of them is said for the first size."""
@@ -257,14 +272,25 @@ class Answers:
             held_out = self._held_out_cases(size)
             self._thresholds[size] = set_thresholds(held_out, request.level, request.by_class)
             if len(self._thresholds) == 1:
-                tell(*weak_sets(self._model, held_out, self._thresholds[size], request.level))
+                tell(*weak_sets(self._model, self._thresholds[size], request.level))
         return self._thresholds[size]
+
+    def _calls(self, cases: Cases, probabilities: Floats) -> Ints:
+        """Groups of each size have their own threshold."""
+        request = self._request
+        sizes = np.minimum(cases.sizes, self._model.rows.largest_group()).tolist()
+        for size in sorted({*sizes} - {*self._call_thresholds}):
+            held_out = self._held_out_cases(size) if request.sensitivity else None
+            self._call_thresholds[size], finding = threshold_for(self._model, request, held_out)
+            tell(*[finding] * (len(self._call_thresholds) == 1))
+        thresholds = np.array([self._call_thresholds[size] for size in sizes])
+        return calls(probabilities, positive_class(self._model.training, request.positive), thresholds)
 
     def _contributions(self, values: Floats, probabilities: Floats, decisions: Ints) -> Contributions:
         explained = decisions if self._positive is None else np.full(len(values), self._positive)
 
         def function(hybrids: Floats) -> Floats:
-            return self._shifted(self._model.probabilities(hybrids))
+            return self._shifted(self._attribution.probabilities(hybrids))
 
         baseline, shares = self._attribution.explain(values, probabilities, explained, function, self._workers)
         return Contributions(
