@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from knnbayes.classifiers.diagnostics import Diagnostics
+from knnbayes.classifiers.probability_metric import ProbabilityMetric
 from knnbayes.classifiers.protocol import Classifier
 from knnbayes.design.names import stems
 from knnbayes.features.completions import Completions
@@ -65,7 +66,7 @@ class Model:
     preparation: Preparation
     rows: Rows
     """Those rows, prepared, and not yet mapped by any learned metric."""
-    learned_metric: LinearMetric | None
+    learned_metric: ProbabilityMetric | LinearMetric | None
     classifier: Classifier
     diagnostics: Diagnostics
 

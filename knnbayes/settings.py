@@ -176,8 +176,8 @@ class Settings(TrainingReading, Fitting):
             if name in _DEFINE_THE_MODEL and name not in self.kind.options:
                 given = f"`{name}=False`" if value is False else f"`{name}`"
                 raise InputError(f"{given} is for `model` {either(_USERS[name])}, not {self.model}")
-        if self.intercepts and (reason := against_intercepts(self)):
-            raise InputError(f"`intercepts` cannot be given with {reason}")
+        if self.intercepts and (against := against_intercepts(self)):
+            raise InputError("`intercepts` cannot be given with {}: {}".format(*against))
         if self.aux_sampler and self.method in _OWN_SWEEPS:
             raise InputError(
                 f"`aux_sampler` is for `method` exchange, moller or path: {self.method} has its own sweeps"
@@ -195,6 +195,12 @@ class Settings(TrainingReading, Fitting):
     def distance(self) -> str:
         """The cosine and learned metrics are Euclidean distances between mapped points."""
         return "manhattan" if self.metric == "manhattan" else "euclidean"
+
+    @property
+    def for_learning(self) -> "Settings":
+        """Those of the model that prepares the features: this one, or `auto` if that is to learn its metric."""
+        is_learned = self.metric == "learned" and self.one_class is None
+        return Settings(scale=self.scale, preprocess=self.preprocess) if is_learned else self
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -278,17 +284,12 @@ def _against_method(model: str, method: str) -> str | None:
     return f"{model} has no posterior to sample, so leave `method` out or choose dnn, bknn or pknn"
 
 
-def against_intercepts(settings: Settings) -> str | None:
+def against_intercepts(settings: Settings) -> tuple[str, str] | None:
     """The option that exists only for the papers' model, if one was given, and why."""
     if settings.evidence:
-        return (
-            "`evidence`: that needs Z itself, which is measured for beta and the reach alone. Compare held-out scores"
-        )
+        return "`evidence`", "that needs Z itself, which is measured for beta and the reach alone"
     if settings.method in _GRID_METHODS:
-        return (
-            f"`method={settings.method}`: its grid has no room for more parameters than beta and the reach. "
-            "Leave `method` out"
-        )
+        return f"`method={settings.method}`", "its grid has no room for more parameters than beta and the reach"
     if settings.aux_sampler == "perfect":
-        return "`aux_sampler=perfect`: its coupling treats all classes alike. Use cluster or gibbs"
+        return "`aux_sampler=perfect`", "its coupling treats all classes alike. Use cluster or gibbs"
     return None

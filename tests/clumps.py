@@ -16,7 +16,7 @@ class Clumps(NamedTuple):
     size: int
 
     def settings(self, **more):
-        return Settings(model="bknn", k=self.size - 1, beta_max=BETA_MAX, scale="none", **more)
+        return Settings(model="bknn", k=self.size - 1, beta_max=BETA_MAX, scale="none", **{"intercepts": False} | more)
 
     def agreement(self):
         counts = (self.labels.reshape(-1, self.size, 1) == np.unique(self.labels)).sum(axis=1)

@@ -1,4 +1,4 @@
-"""`--model auto` and `--metric learned`, fitted whole."""
+"""`--model auto`, fitted whole."""
 
 import subprocess
 import sys
@@ -14,11 +14,10 @@ from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.classifiers.protocol import Job
 from knnbayes.features.inner_folds import inner_folds
 from knnbayes.metrics import learners
-from knnbayes.metrics.learned_metric import learn_metric
 from knnbayes.settings import Settings
 from knnbayes.store.codec import decode, encode
 from knnbayes.support.workers import Workers
-from tests.rows import blobs, fit_auto, metric_shares, rows_of, slow_squared_distances
+from tests.rows import blobs, fit_auto, metric_shares, rows_of
 
 
 def xor(count, coordinates, seed):
@@ -108,7 +107,6 @@ def test_irrelevant_features_are_found():
     assert np.mean(model.probabilities(queries).argmax(axis=1) != truth) < 0.1
     assert model.relevance[:2].sum() > 0.8
     assert sum(metric_shares(model).values()) == pytest.approx(1)
-    assert learn_metric(rows, 0).relevance[:2].sum() > 0.8
 
 
 def spectra(count, seed):
@@ -124,18 +122,6 @@ def test_more_features_than_rows():
     assert brier(model.probabilities(queries), truth) < 0.05
     with_ranks = replace(model.members[0], metric=learners.rank_metric(rows))
     assert list(with_ranks.limits()) == ["The ranks metric uses the 256 most relevant features."]
-    metric = learn_metric(rows, 0)
-    assert np.mean(rows.labels[slow_squared_distances(metric, queries, rows.points).argmin(axis=1)] != truth) < 0.05
-
-
-def test_learned_metric_does_not_memorise_random_labels():
-    def neighbour_agreement(metric, rows):
-        separations = slow_squared_distances(metric, rows.points, rows.points) + np.diag(np.full(40, np.inf))
-        return np.mean(rows.labels[separations.argmin(axis=1)] == rows.labels)
-
-    tables = [rows_of(*blobs(40, 200, gap=0, seed=seed)) for seed in range(4)]
-    assert np.mean([neighbour_agreement(learn_metric(rows, 0), rows) for rows in tables]) < 0.65
-    assert np.mean([neighbour_agreement(learners.whitened_metric(rows, 0.001), rows) for rows in tables]) > 0.9
 
 
 def test_a_large_table_gains_from_the_rows_beyond_the_subsample(monkeypatch):
@@ -189,8 +175,6 @@ def test_awkward_tables_give_distributions(name, size):
     assert_distributions(model.relevance[None])
     assert (model.probabilities(queries)[:, rows.class_sizes() == 0] < 1e-6).all()
     assert model.probabilities(queries[:0]).shape == (0, rows.class_count)
-    if size == "small":
-        assert np.isfinite(learn_metric(rows, 0).apply(queries)).all()
 
 
 def test_two_rows_earn_no_member_and_give_the_class_shares():

@@ -1,4 +1,4 @@
-"""`--intercepts`: against enumeration and class counts, through every command, and the warning without it."""
+"""`--intercepts`: against enumeration and class counts, through every command, and when they are the default."""
 
 import functools
 from pathlib import Path
@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 
 import knnbayes
-from knnbayes.classifiers.potts import inference
-from knnbayes.samplers.mcmc.relaxation import Relaxation
 from tests import naive
 from tests.clumps import clumps
 from tests.support import SAMPLES, blobs, write_table
@@ -39,7 +37,7 @@ def fit(model, classes, **more):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     ("model", "method"),
-    [("dnn", "auto"), ("bknn", "auto"), ("bknn", "moller"), ("dnn", "pseudo"), ("bknn", "pseudo"), ("pknn", "auto")],
+    [("dnn", "auto"), ("bknn", "auto"), ("dnn", "exchange"), ("bknn", "moller"), ("dnn", "pseudo"), ("pknn", "auto")],
 )
 def test_the_posterior_and_the_predictions_agree_with_enumeration(model, method, classes):
     exact = method != "pseudo" and model != "pknn"
@@ -53,32 +51,42 @@ def test_the_harness_rejects_another_prior_and_another_likelihood():
     assert not matches(discrepancies(model, QUERIES, enumerated("bknn", 3, False)))
 
 
-@pytest.mark.parametrize("crossing", [True, False])
-def test_a_posterior_on_the_jump_needs_starts_from_both_phases(monkeypatch, crossing):
-    if not crossing:
-        monkeypatch.setattr(inference, "measure_relaxation", lambda *_: Relaxation(12, True))
+def test_ten_classes_near_the_jump_agree_with_the_sum_over_class_counts():
     table = clumps(100, 10, [0.9, 0])
     model = knnbayes.fit(table.points, table.labels, table.settings(intercepts=True, draws=250), seed=1, jobs=1)
     shifts, ratios = table.intercept_errors(model, steps=200)
-    assert (np.abs(shifts).max() < 0.35 and np.abs(np.log(ratios)).max() < 0.3) == crossing, (shifts, ratios)
-    assert ("path_error" in model.summary()["figures"]) == crossing
+    assert np.abs(shifts).max() < 0.35 and np.abs(np.log(ratios)).max() < 0.3, (shifts, ratios)
 
 
-def test_random_labels_in_unequal_shares_need_intercepts(cli):
+def random_labels():
     rng = np.random.default_rng(0)
-    table = write_table("t.csv", rng.normal(size=(120, 2)), rng.permutation(["a"] * 96 + ["b"] * 24))
-    assert "Add --intercepts" in cli("fit", table, "--model", "bknn", "--seed", 1).err
-    assert "Add --intercepts" not in cli("fit", table, "--model", "bknn", "--intercepts", "--seed", 1).err
+    return write_table("t.csv", rng.normal(size=(120, 2)), rng.permutation(["a"] * 96 + ["b"] * 24))
+
+
+def test_random_labels_in_unequal_shares_get_intercepts_by_default(cli):
+    table = random_labels()
+    err = cli("fit", table, "--model", "bknn", "--seed", 1).err
+    assert "Each class has an intercept. --no-intercepts" in err and "Warning" not in err
     summary = cli("summary", "t.bknn.h5", "--format", "json").json
-    assert summary["parameters"]["beta"]["lower"] < 0.15 and summary["method"] == "exchange"
+    assert summary["parameters"]["beta"]["lower"] < 0.15 and summary["method"] == "reweighting"
     assert cli("predict", "t.bknn.h5", table).numbers()[:, 0].mean() == pytest.approx(0.8, abs=0.03)
+    write_table("new.csv", *blobs(4))
+    assert "which has no intercepts" in cli("predict", "t.bknn.h5", "new.csv", "--joint", "--seed", 1).err
 
 
-def test_equal_classes_and_well_separated_unequal_ones_get_no_warning(cli):
+@pytest.mark.parametrize(("option", "warns"), [("--no-intercepts", False), ("--evidence", True)])
+def test_the_papers_model_explains_unequal_shares_by_beta(cli, option, warns):
+    err = cli("fit", random_labels(), "--model", "bknn", "--k-max", 10, option, "--seed", 1).err
+    assert ("leave out --evidence" in err) == warns
+    parameters = cli("summary", "t.bknn.h5", "--format", "json").json["parameters"]
+    assert list(parameters) == ["beta", "k"] and parameters["beta"]["lower"] > 0.8
+
+
+def test_equal_classes_and_well_separated_unequal_ones_keep_the_papers_model(cli):
     points, names = blobs(120, apart=4)
     unequal = (names == "a") | (np.arange(120) < 40)
     for table in (SAMPLES / "train.csv", SAMPLES / "iris.csv", write_table("t.csv", points[unequal], names[unequal])):
-        assert "--intercepts" not in cli("fit", table, "--model", "dnn", "--method", "pseudo").err
+        assert "intercept" not in cli("fit", table, "--model", "dnn", "--method", "pseudo").err
 
 
 def test_every_command_takes_them_whatever_the_classes_are_called(cli):
@@ -133,8 +141,3 @@ def test_neither_the_threads_nor_the_names_of_the_classes_matter():
 )
 def test_what_cannot_take_them_says_why(refused, options, reason):
     assert reason in refused("fit", SAMPLES / "iris.csv", "--intercepts", *options)
-
-
-def test_joint_prediction_says_why_not():
-    with pytest.raises(knnbayes.InputError, match="needs Z itself"):
-        fit("bknn", 2, method="pseudo").predict(QUERIES, joint=True)

@@ -20,7 +20,6 @@ from knnbayes.samplers.lattice import OWN, Measured, fit_lattice
 from knnbayes.samplers.microcanonical import rounds
 from knnbayes.samplers.microcanonical.allocation import between_modes, connected_parts, focused_schedule
 from knnbayes.samplers.microcanonical.ramps import Effort, Ramps, Schedule
-from knnbayes.samplers.microcanonical.separated import try_separated
 from knnbayes.samplers.seeded import SeededWorkers
 from knnbayes.samplers.target import Target, prior_box
 from knnbayes.support.workers import INLINE
@@ -49,9 +48,7 @@ def test_a_posterior_on_the_jump_and_its_evidence(shape):
     table = clumps(*shape)
     mean_error, sd_error, summary = errors_on(table, evidence=True)
     assert mean_error < 0.3 and sd_error < 0.1
-    # A lone clump's agreement is all from its class shares, and the fit says so.
-    warnings = [warning for warning in summary["warnings"] if "`intercepts=True`" not in warning]
-    assert (summary["method"], warnings) == ("microcanonical", [])
+    assert (summary["method"], summary["warnings"]) == ("microcanonical", [])
     assert abs(summary["log_evidence"] - table.exact()[2]) < min(4 * summary["log_evidence_se"], 0.5)
 
 
@@ -158,41 +155,6 @@ def test_parts_share_out_the_agreement(k, sizes):
 
 def seeded():
     return SeededWorkers(np.random.SeedSequence(1), INLINE)
-
-
-def target_of(table, rule, *reaches):
-    classes = table.labels.max() + 1
-    graph = build_graph(Rows(table.points, table.labels, np.ones_like(table.labels), classes), "euclidean", 60)
-    return Target(graph, rule, classes, prior_box(rule, 8, *reaches))
-
-
-def test_separated_classes_are_measured_from_order_alone():
-    table = clumps(15, 20, [1.0] * 20)
-    mean, sd, log_evidence = table.exact()
-    method = try_separated(target_of(table, NEAREST, 14, 14), seeded())
-    posterior, errors = method.posterior()
-    (found_mean, _), (found_sd, _) = posterior.moments()
-    assert abs(found_mean - mean) / sd < 3 * errors.total < 0.25 and found_sd == pytest.approx(sd, rel=0.05)
-    found, errors = method.evidence()
-    assert abs(found - log_evidence) < 3 * errors.total < 0.2
-
-
-def test_separated_classes_keep_k_within_a_clump():
-    method = try_separated(target_of(clumps(15, 12, [1.0] * 12), NEAREST, 1, 60), seeded())
-    posterior = method.rough_posterior()
-    by_k = dict(zip(posterior.axes()[1].round(), posterior.masses().sum(axis=0), strict=True))
-    assert by_k[14] > 0.05 and sum(mass for k, mass in by_k.items() if k > 14) < 0.001
-
-
-@pytest.mark.parametrize("shape", [(15, 12, [0.8] * 12), (2, 30, [1.0] * 30)], ids=["mixed", "near the jump"])
-def test_other_tables_are_left_to_the_rounds(shape):
-    k = shape[0] - 1
-    assert try_separated(target_of(clumps(*shape), NEAREST, k, k), seeded()) is None
-
-
-def test_a_kernel_on_a_dozen_separated_classes_is_left_to_the_rounds_which_are_faster():
-    target = target_of(clumps(15, 12, [1.0] * 12), GAUSSIAN, 0.1, 1)
-    assert try_separated(target, seeded()) is None
 
 
 def test_the_pilot_closes_in_on_the_posterior_and_keeps_it():

@@ -16,7 +16,7 @@ import knnbayes
 from knnbayes.samplers.mcmc.chains import Proposal
 from knnbayes.samplers.mcmc.diagnostics import diagnose
 from tests import naive
-from tests.support import SAMPLES, blobs, write_table
+from tests.support import SAMPLES, blobs
 
 REFERENCE = Path(__file__).parent / "reference"
 PAIRS = [(model, method) for model in ("dnn", "bknn") for method in ("auto", "exchange", "moller", "path", "pseudo")]
@@ -97,6 +97,7 @@ def against_enumeration(rule, method, **more):
         ("exchange", "gibbs"),
         ("exchange", "perfect"),
         ("path", None),
+        ("reweighting", None),
         ("pseudo", None),
     ],
 )
@@ -236,8 +237,3 @@ def test_a_chain_that_hops_across_the_centre_is_judged_by_its_spread():
 def test_perfect_draws_of_three_classes_give_the_reference_answers(model):
     errors = against_reference("tiny3", model, "exchange", aux_sampler="perfect", draws=2_000)
     assert matches(errors), errors
-
-
-def test_a_large_table_gets_the_cheaper_method_and_is_told(cli):
-    write_table("t.csv", *blobs(5001))
-    assert "Method: pseudo, an approximation" in cli("fit", "t.csv", "--model", "bknn", "--k-max", 8).err

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from knnbayes.classifiers.diagnostics import telling
+from knnbayes.classifiers.probability_metric import learn_metric
 from knnbayes.classifiers.protocol import Job, classifier_of
 from knnbayes.features.coordinates import coordinate_count, fit_preparation, preparation_findings
 from knnbayes.features.dataset import Training
 from knnbayes.features.spectra import check_spectrum
-from knnbayes.findings import Finding, collected, tell, warning
+from knnbayes.findings import collected, tell, warning
 from knnbayes.model import Data, Model
 from knnbayes.options import with_keywords
+from knnbayes.pipeline.advice import metric_advice, settled
 from knnbayes.pipeline.study_design import study_design
 from knnbayes.requests import Running
 from knnbayes.settings import Settings
@@ -54,6 +56,7 @@ def fit_table(table: LabelledTable, settings: Settings, running: Running, may_re
         own = table if settings.one_class is None else _rows_of_class(table, settings.one_class)
         training = study_design(own, settings, may_refuse)
         check_trainable(training, settings)
+        settings = settled(training, settings)
     with running.workers() as workers:
         model = fit_rows(training, None, settings, running.told_seed(), workers, thorough=True)
         model = _finished(model, workers)
@@ -84,6 +87,11 @@ def check_trainable(training: Training, settings: Settings) -> None:
         tell(warning("idle options", f"{names} will have no effect on `model={settings.model}`{method}."))
     if training.weights is not None and not settings.kind.learns_features:
         raise InputError(f"sampling weights are for `model` auto or logistic, not {settings.model}")
+    if settings.evidence and settings.metric == "learned":
+        raise InputError(
+            "`evidence` cannot be given with `metric=learned`: the labels shape that metric, so a Bayes factor would "
+            "use them twice. Compare held-out scores instead"
+        )
     check_spectrum(training.schema, settings)
     rows = len(training.labels)
     if np.count_nonzero(training.class_sizes) < 2 and settings.one_class is None:
@@ -114,20 +122,15 @@ def fit_rows(
     used = np.flatnonzero(copies)
     if len(np.unique(training.units[used])) < 2:
         raise InputError("a fit needs at least two different training rows or groups: the table is too small for this")
-    preparation = fit_preparation(training, copies, settings)
+    preparation = fit_preparation(training, copies, settings.for_learning)
     rows = preparation.rows(training, copies)
-    findings = list(preparation_findings(preparation, training.schema, settings))
-    metric = None
-    if settings.metric == "learned" and training.class_count > 1:
-        from knnbayes.metrics.learned_metric import MOST_ROWS, learn_metric
-
-        workers.report("Learning the metric", 0, 1)
-        metric = learn_metric(rows, seed)
-        sample = f", from a sample of {MOST_ROWS:,} rows" * (len(used) > MOST_ROWS)
-        findings.append(Finding("learned metric", f"Learned metric: {metric.name}{sample}."))
-    mapped = rows.mapped_to(np.ascontiguousarray(metric.apply(rows.points)) if metric else None)
+    findings = preparation_findings(preparation, training.schema, settings)
     names = tuple(training.schema.classes[place] for place in np.argsort(training.class_codes))
-    job = Job(mapped, settings, seed, workers, thorough, preparation.spectrum(), names)
+    job = Job(rows, settings, seed, workers, thorough, preparation.spectrum(), names)
+    metric = None
+    if settings.for_learning is not settings:
+        metric, points = learn_metric(replace(job, rows=replace(rows, levels=None), settings=settings.for_learning))
+        job = replace(job, rows=rows.mapped_to(points))
     classifier, diagnostics = classifier_of(settings).fit(job)
     return Model(
         settings=settings,
@@ -149,6 +152,9 @@ def _finished(model: Model, workers: Workers) -> Model:
         lambda: nearest_distances(model.rows, model.settings.distance),
     ]
     (pointwise, diagnostics), distances = workers.map(operator.call, steps, "Scoring the rows")
+    if model.settings.kind.methods and model.settings.metric is None and len(model.classes) > 1:
+        diagnostics |= telling(*metric_advice(model))
+        model = replace(model, saved_scores=model.scored)
     return replace(
         model,
         diagnostics=model.diagnostics | diagnostics,

@@ -16,7 +16,6 @@ _QUICK = 300, 15_000
 """The most rows, and rows times coordinates, for which the whole fit is repeated."""
 _FEW_ROWS = 120
 """Up to here each row teaches much, so a fold holds out a tenth of them, and beyond it a fifth."""
-_MOST_ROWS_TO_LEARN_AGAIN = 5_000
 
 
 def held_out(model: Model) -> Scored:
@@ -25,9 +24,8 @@ def held_out(model: Model) -> Scored:
     if not (splits := _outer_splits(model)):
         chosen = evenly_spaced(len(model.used), tuning.MOST_VALIDATED)
         method = model.classifier.held_out_by.format(unit=training.unit)
-        return Scored(
-            model.used[chosen], model.left_out(chosen), method + ", as was the metric" * bool(model.learned_metric)
-        )
+        method += ", in a metric that placed each row without its label" * bool(model.learned_metric)
+        return Scored(model.used[chosen], model.left_out(chosen), method)
     probabilities = np.empty((len(training.labels), training.class_count))
     for fold in range(splits.folds):
         tested, trained = splits.rows(training, 0, fold)
@@ -39,15 +37,15 @@ def held_out(model: Model) -> Scored:
 
 
 def _outer_splits(model: Model) -> Splits | None:
-    """A posterior has too few parameters to flatter itself, and is slow to find."""
+    """A posterior has too few parameters to flatter itself, and is slow to find. A metric is held out already."""
     training, settings = model.training, model.settings
     rows = len(training.labels)
     is_quick = rows <= _QUICK[0] and model.rows.points.size <= _QUICK[1] and not settings.kind.methods
-    has_metric = bool(model.learned_metric) and rows <= _MOST_ROWS_TO_LEARN_AGAIN
-    splits = Splits(min(10 if rows <= _FEW_ROWS and is_quick else 5, training.unit_count), 1)
+    is_quick &= not model.learned_metric
+    splits = Splits(min(10 if rows <= _FEW_ROWS else 5, training.unit_count), 1)
     has_room = training.unit_count >= 4 and (settings.k or settings.k_max or 0) < rows / 2
     is_whole = len(model.used) == rows and training.class_count > 1
-    return splits if (is_quick or has_metric) and has_room and is_whole else None
+    return splits if is_quick and has_room and is_whole else None
 
 
 def held_out_scores(model: Model) -> dict[str, Any] | None:

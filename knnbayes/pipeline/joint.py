@@ -21,11 +21,6 @@ MOST_ROWS = 5_000
 def check_joint(model: Model, new_rows: int = 0) -> None:
     if model.classifier.joint_distribution() is None:
         raise InputError(f"`joint` is for dnn and bknn: {model.settings.model} has no joint distribution of the labels")
-    if model.settings.intercepts:
-        raise InputError(
-            "`joint` is not for a model with `intercepts`: it needs Z itself, which is measured for beta and the reach "
-            "alone. Leave `joint` out, or fit without `intercepts`"
-        )
     if (trained := len(model.training.labels)) + max(new_rows, 1) > MOST_ROWS:
         table = f", and the table {new_rows:,}" * (new_rows > 0)
         raise InputError(
@@ -51,7 +46,8 @@ def joint_probabilities(model: Model, block: QueryBlock, seed: int, workers: Wor
         found = (
             f"Joint prediction with seed {seed}: beta and the reach are inferred again, on {len(rows.labels):,} rows."
         )
-        tell(Finding("joint", found))
+        action = "It uses the papers' model, which has no intercepts." * bool(model.settings.intercepts)
+        tell(Finding("joint", found, action))
         job = Job(rows, model.settings, seed, workers)
         by_code, diagnostics = model.classifier.joint_probabilities(job, model.diagnostics)
         probabilities[~alone] = by_code[np.ix_(places, model.training.class_codes)]

@@ -1,5 +1,6 @@
 """Where each part of a model lies in the file. docs/model-file.md describes the layout."""
 
+from dataclasses import replace
 from urllib.parse import quote
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 import knnbayes.store.sampled_mixture  # noqa: F401  An upgraded model may have one.
 from knnbayes.classifiers.diagnostics import Diagnostics
 from knnbayes.classifiers.posterior import Posterior
+from knnbayes.classifiers.probability_metric import ProbabilityMetric
 from knnbayes.classifiers.protocol import classifier_of
 from knnbayes.features.coordinates import Preparation
 from knnbayes.features.dataset import Training
+from knnbayes.features.rows import Rows
 from knnbayes.metrics.maps import LinearMetric
 from knnbayes.model import Model, Scored
 from knnbayes.neighbours.graph import checked_graph
@@ -60,8 +63,9 @@ def restore_model(record: Record) -> Model:
     require_numbers(points, (count, len(preparation.sources)), "the preparation")
     rows = mapped = preparation.rows(training, np.ones(count, np.int64), points)
     rows.check()
-    if metric := decode(LinearMetric, parts.get("learned_metric")):
-        metric.check(points.shape[1])
+    metric = None
+    if "learned_metric" in parts:
+        metric = _restore_metric(parts["learned_metric"], rows, settings.for_learning)
         mapped = rows.mapped_to(parts["learned_metric"]["points"])
         require_numbers(mapped.points, (count, metric.apply(points[:1]).shape[1]), "the learned metric")
 
@@ -94,6 +98,16 @@ def restore_model(record: Record) -> Model:
 def stored_name(parameter: str) -> str:
     """What HDF5 cannot hold of a class's name is percent-encoded."""
     return "".join(c if c.isprintable() and c not in "/%" else quote(c, "", errors="surrogatepass") for c in parameter)
+
+
+def _restore_metric(record: Record, rows: Rows, settings: Settings) -> ProbabilityMetric | LinearMetric:
+    if "learner" not in record:  # The metrics of the earlier formats were linear.
+        metric = decode(LinearMetric, record)
+        metric.check(rows.points.shape[1])
+        return metric
+    learner = decode(classifier_of(settings), record["learner"], replace(rows, levels=None), settings)
+    learner.check()
+    return ProbabilityMetric(learner)
 
 
 def _restore_posterior(draws: Record, training: Training) -> Posterior:

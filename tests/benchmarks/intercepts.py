@@ -1,5 +1,7 @@
 """`--intercepts` with `dnn`: random labels, the Brier score where classes are unequal, and the cost of an exact fit."""
 
+from time import process_time
+
 import numpy as np
 from sklearn.model_selection import train_test_split
 
@@ -23,27 +25,33 @@ def fit(points, labels, seed, intercepts, method="auto"):
     return knnbayes.fit(points, labels, settings, seed=seed, jobs=1)
 
 
-def advises_intercepts(model):
-    return any("`intercepts=True`" in warning for warning in model.summary()["warnings"])
+def timed_fit(*arguments):
+    started = process_time()
+    return fit(*arguments), process_time() - started
 
 
 def random_labels(options):
-    heading("random labels: shares", "rows", "features", "beta without", "warned", "beta with", "its 2.5% point")
-    warned = near_zero = 0
+    heading(
+        "random labels: shares", "rows", "features", "papers' beta", "default beta", "its 2.5% point", "times longer"
+    )
+    near_zero = 0
+    ratios = []
+    for intercepts in (False, True):  # to load the compiled code
+        fit(table_named(options, "glass"), None, 1, intercepts)
     for seed in range(RANDOM_TABLES):
         rng = np.random.default_rng(FIRST_SEED + seed)
         shares = RANDOM_SHARES[seed % len(RANDOM_SHARES)]
         points = rng.normal(size=(rng.integers(100, 301), rng.integers(2, 6)))
         labels = rng.choice(len(shares), len(points), p=shares)
-        plain = fit(points, labels, seed, False)
-        beta = fit(points, labels, seed, True).summary()["parameters"]["beta"]
-        warned += advises_intercepts(plain)
+        (papers, without), (default, with_them) = (timed_fit(points, labels, seed, each) for each in (False, None))
+        beta = default.summary()["parameters"]["beta"]
         near_zero += beta["lower"] < 0.15
-        row(shares, *points.shape, plain.draws["beta"].mean(), advises_intercepts(plain), beta["mean"], beta["lower"])
-    row(f"of {RANDOM_TABLES}", "", "", "", warned, "", f"{near_zero} below 0.15")
-    heading("equal classes", "warned")
+        ratios.append(with_them / without)
+        row(shares, *points.shape, papers.draws["beta"].mean(), beta["mean"], beta["lower"], ratios[-1])
+    row(f"of {RANDOM_TABLES}", "", "", "", "", f"{near_zero} below 0.15", np.exp(np.mean(np.log(ratios))))
+    heading("equal classes", "has intercepts by default")
     for name in ("ripley_train", "iris"):
-        row(name, advises_intercepts(fit(table_named(options, name), None, 1, False)))
+        row(name, fit(table_named(options, name), None, 1, None).settings.intercepts)
 
 
 def brier_scores(name, points, labels, seed, method):
@@ -80,13 +88,13 @@ def brier_by_pseudo_likelihood(options):
 
 def cost(options):
     def seconds(table, *more):
-        return knnbayes_run("fit", table, "--model", "dnn", *more, "--seed", 1, "-o", MODEL).wall
+        return knnbayes_run("fit", table, "--model", "dnn", *more, "--seed", 1, "-o", MODEL).cpu
 
-    for more in ([], ["--intercepts"]):  # to fill the compile cache
+    for more in (["--no-intercepts"], ["--intercepts"]):  # to fill the compile cache
         seconds(table_named(options, "glass"), *more)
-    heading("table", "rows", "classes", "seconds without", "with", "ratio", "warnings")
+    heading("table", "rows", "classes", "CPU seconds without", "with", "ratio", "warnings")
     for name in TIMED_TABLES:
-        without = seconds(table_named(options, name))
+        without = seconds(table_named(options, name), "--no-intercepts")
         with_them = seconds(table_named(options, name), "--intercepts")
         summary = knnbayes.load(MODEL).summary()
         shape = summary["rows"], len(summary["classes"])

@@ -22,5 +22,5 @@ def main(options):
         split = ["--train-size", TRAINING_ROWS[table]] if table in TRAINING_ROWS else ["--train-fraction", 0.25]
         command = ["crossval", options.data / "papers" / f"{table}.csv", *split, "--repeats", 20, "--seed", 1]
         scores = knnbayes_rows(*command, "--model", "knn", "--no-calibrate")
-        scores += knnbayes_rows(*command, *(f"--model={model}" for model in MODELS))
+        scores += knnbayes_rows(*command, "--no-intercepts", *(f"--model={model}" for model in MODELS))
         row(table, TALK_KNN[table], talk_dnn, *(f"{100 * float(score['error']):.1f}" for score in scores))

@@ -9,6 +9,7 @@ import numpy as np
 from knnbayes.classifiers.diagnostics import Diagnostics, telling
 from knnbayes.classifiers.posterior import Posterior
 from knnbayes.classifiers.potts.conditional import Conditional, pointwise_log_likelihood, softmax_in_place
+from knnbayes.classifiers.potts.description import describe
 from knnbayes.classifiers.potts.inference import sample_jointly, sample_posterior
 from knnbayes.classifiers.potts.prior import default_prior, k_range, kernel_neighbours, stored_prior
 from knnbayes.classifiers.protocol import Classifier, Job
@@ -18,7 +19,7 @@ from knnbayes.neighbours.graph import Graph, representatives
 from knnbayes.neighbours.new_points import NewPoints
 from knnbayes.neighbours.search import Searcher, list_entries
 from knnbayes.neighbours.weights import KERNELS, NEAREST, log_kernels, observed_agreement, observed_votes, weights_at
-from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Box, Target, intercepts_at, reaches_at
+from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Box, Target, intercepts_at, reach_at, reaches_at
 from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints, require_numbers
 from knnbayes.support.workers import Workers
@@ -37,21 +38,6 @@ _EXACT_BYTES = 160
 """The memory that a fit needs for each neighbour of each row."""
 
 
-_DESCRIPTIONS = {
-    "dnn": "the distance nearest-neighbour model, a Markov random field on the labels in which near rows weigh most",
-    "bknn": "the Bayesian k-nearest-neighbour model of Cucala, Marin, Robert and Titterington (2009)",
-    "pknn": "the probabilistic nearest-neighbour model of Holmes and Adams (2002)",
-}
-_METHODS = {
-    "pseudo": "the pseudo-likelihood approximation",
-    "microcanonical": "measuring the normalising constant on a grid, by Swendsen-Wang sweeps at fixed numbers of bonds",
-    "reweighting": "x",
-    "path": "path sampling",
-    "exchange": "the exchange algorithm",
-    "moller": "the auxiliary-variable method of Møller and others",
-}
-
-
 @dataclass(frozen=True)
 class PottsClassifier(Classifier):
     graph: Graph
@@ -66,11 +52,12 @@ class PottsClassifier(Classifier):
         rows = job.rows
         settings = job.settings
         rule = _rule(settings)
-        method = _choose_method(job)
         list_length = k_range(settings, rows)[1] if rule == NEAREST else kernel_neighbours(settings, rows)
-        bytes_per_entry = _EXACT_BYTES if method not in ("pseudo", "reweighting") or settings.evidence else _LEAST_BYTES
-        graph = job.graph(list_length, bytes_per_entry, _is_sampled(settings))
+        is_light = settings.method in ("auto", "pseudo", "reweighting") and not settings.evidence
+        graph = job.graph(list_length, _LEAST_BYTES if is_light else _EXACT_BYTES, _is_sampled(settings))
         prior = default_prior(settings, rows, graph, rule)
+        target = Target(graph, rule, rows.class_count, prior)
+        method = _choose_method(target, settings)
         diagnostics = Diagnostics(method=method, beta_max=float(prior.beta_high))
         if rule == NEAREST:
             diagnostics |= Diagnostics(k_max=list_length)
@@ -82,11 +69,10 @@ class PottsClassifier(Classifier):
             diagnostics |= telling(Finding("method", f"{kind} posterior (method: {method})."))
             job = _mentioning_pseudo(job) if method != "pseudo" else job
         intercept_names = [f"intercept_{name}" for name in job.class_names if settings.intercepts]
-        target = Target(graph, rule, rows.class_count, prior)
         draws, sampling = sample_posterior(target, job, method, intercept_names)
         classifier = cls(rows, settings, graph, list_length, _posterior(target, draws))
-        classifier, approximations = _measured(classifier, job)
-        return classifier, diagnostics | sampling | approximations
+        list_length, approximations = _approximations(classifier, job)
+        return replace(classifier, list_length=list_length), diagnostics | sampling | approximations
 
     @property
     def rule(self) -> int:
@@ -149,14 +135,10 @@ class PottsClassifier(Classifier):
         draws, probabilities, sampling = sample_jointly(target, job)
         posterior = _posterior(target, draws)
         refitted = replace(self, rows=job.rows, list_length=list_length, graph=graph, posterior=posterior)
-        return probabilities[graph.site_of_row], sampling | _measured(refitted, job)[1]
+        return probabilities[graph.site_of_row], sampling | _approximations(refitted, job)[1]
 
     def description(self, diagnostics: Diagnostics) -> str:
-        intercepts = " Each class had an intercept, with a normal prior of standard deviation 2."
-        return (
-            f"{_DESCRIPTIONS[self.settings.model]}.{intercepts * bool(self.settings.intercepts)} "
-            f"Predictions were averaged over the posterior, found by {_METHODS[str(diagnostics.method)]}"
-        )
+        return describe(self.settings, diagnostics)
 
     def references(self) -> tuple[str, ...]:
         return {"bknn": ("Cucala",), "pknn": ("Holmes",)}.get(self.settings.model, ())
@@ -193,14 +175,22 @@ def _is_sampled(settings: Settings) -> bool:
     return _rule(settings) != NEAREST and not settings.neighbours
 
 
-def _choose_method(job: Job) -> str:
-    settings = job.settings
+def _choose_method(target: Target, settings: Settings) -> str:
     if settings.method != "auto" or not settings.kind.is_symmetric:
         return settings.method if settings.kind.is_symmetric else "pseudo"
     if settings.aux_sampler or settings.aux_sweeps or settings.burn_in is not None:
         return "exchange"
-    is_large = job.rows.copies.sum() > _MOST_ROWS_FOR_MICROCANONICAL and not settings.evidence
-    return "reweighting" if is_large or settings.intercepts else "microcanonical"
+    is_beyond_ramps = target.rows > _MOST_ROWS_FOR_MICROCANONICAL or _is_separated(target)
+    return "reweighting" if settings.intercepts or (is_beyond_ramps and not settings.evidence) else "microcanonical"
+
+
+def _is_separated(target: Target) -> bool:
+    """Whether many classes lie well apart. Ramps that rise from disorder then lag, as each clump must order alone."""
+    if target.class_count < (5 if target.rule == NEAREST else 25):
+        return False
+    disagreement = target.rows - target.agreement_at(reach_at(target.rule, target.prior.position_low))
+    # At the jump from disorder to order, about one label in G differs from its neighbours'.
+    return disagreement < target.rows / (2 * target.class_count)
 
 
 def _mentioning_pseudo(job: Job) -> Job:
@@ -212,8 +202,8 @@ def _mentioning_pseudo(job: Job) -> Job:
     return replace(job, workers=replace(job.workers, progress=progress))
 
 
-def _measured(classifier: PottsClassifier, job: Job) -> tuple[PottsClassifier, Diagnostics]:
-    """With the errors of a sparse graph, and of predicting from a thinned posterior."""
+def _approximations(classifier: PottsClassifier, job: Job) -> tuple[int, Diagnostics]:
+    """The neighbours that a new point needs, and the errors of a sparse graph and of a thinned posterior."""
     diagnostics = Diagnostics()
     graph = classifier.graph
     if classifier.rule != NEAREST and classifier.list_length + 1 < len(graph.sizes):
@@ -226,7 +216,7 @@ def _measured(classifier: PottsClassifier, job: Job) -> tuple[PottsClassifier, D
             error = _sampling_error(classifier)
             diagnostics |= Diagnostics(sampling_error=error)
             if error > _MOST_SAMPLING_ERROR and job.settings.method != "pseudo":
-                found = f"The further neighbours are a sample, which may move the posterior by {error:.1f} standard deviations."
+                found = f"Sampling the further neighbours may move the posterior by {error:.1f} standard deviations."
                 diagnostics |= telling(
                     warning("sampled neighbours", found, remedy="To avoid that, give a large `neighbours`.")
                 )
@@ -237,7 +227,7 @@ def _measured(classifier: PottsClassifier, job: Job) -> tuple[PottsClassifier, D
         if error > _TOLERATED:
             found = f"Predictions average over a thinned posterior, which moves a probability by up to {error:.3f}."
             diagnostics |= telling(Finding("thinned posterior", found))
-    return classifier, diagnostics
+    return classifier.list_length, diagnostics
 
 
 def _lost_weight(classifier: PottsClassifier, reach: float) -> tuple[float, int]:
@@ -291,11 +281,11 @@ def _sampling_error(classifier: PottsClassifier) -> float:
 
 
 def _prediction_error(classifier: PottsClassifier, workers: Workers) -> float:
-    """The most that four times the draws and reaches would change a probability, at points between training rows."""
+    """The most that twice the draws and reaches would change a probability, at points between training rows."""
     rows = classifier.rows
     pairs = np.random.default_rng(0).integers(len(rows.labels), size=(2, _PROBES))
     points: Floats = rows.points[pairs].mean(axis=0)
     finer, usual = workers.map(
-        lambda refinement: classifier.conditional(refinement).probabilities(points), (4, 1), "Checking predictions"
+        lambda refinement: classifier.conditional(refinement).probabilities(points), (2, 1), "Checking predictions"
     )
     return float(np.abs(usual - finer).max())

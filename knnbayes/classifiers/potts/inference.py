@@ -18,7 +18,6 @@ from knnbayes.samplers.mcmc.walkers import Walkers
 from knnbayes.samplers.microcanonical.errors import Errors
 from knnbayes.samplers.microcanonical.joint import Imputation, MissingLabels, impute
 from knnbayes.samplers.microcanonical.rounds import Microcanonical, ObservedLabels
-from knnbayes.samplers.microcanonical.separated import try_separated
 from knnbayes.samplers.path import PathEstimate, path_posterior
 from knnbayes.samplers.pseudo import Peak, find_peak, pseudo_posterior, reaches_near_peak
 from knnbayes.samplers.pseudo_intercepts import PseudoModes
@@ -87,7 +86,7 @@ def _sample_on_grid(
     if job.thorough:
         diagnostics |= _report_peak(find_peak(target, symmetric, best_reaches, job.workers))
     if method != "pseudo" or evidence:
-        exact = try_separated(target, seeded) or Microcanonical(target, ObservedLabels(target), seeded).locate()
+        exact = Microcanonical(target, ObservedLabels(target), seeded).locate()
 
     if method in CHAIN_METHODS:
         rough = exact.rough_posterior()

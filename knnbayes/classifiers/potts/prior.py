@@ -32,7 +32,7 @@ def _largest_group(rows: Rows) -> int:
 
 
 def kernel_neighbours(settings: Settings, rows: Rows) -> int:
-    """How many of the nearest rows `dnn` keeps: all up to 1,000 rows, and then fewer, so that the graph stays sparse."""
+    """How many of the nearest rows `dnn` keeps: all up to 1,000 rows, and then fewer."""
     count = len(rows.labels)
     entries = 6_000_000 if settings.method == "pseudo" else 40_000_000
     return min(settings.neighbours or max(1_000_000 // count, min(500, entries // count), 32), count)

@@ -79,7 +79,9 @@ class MonteCarloLikelihood(NamedTuple):
 
         # The log of a noisy sum is too low by half its scarcity.
         changes[LINKS] = (weights**2).sum(axis=1)
-        changes[SPACING] = self._replace(interpolation=self.axis.interpolation(thinned=True)).weights(draws)[1] - log_totals
+        changes[SPACING] = (
+            self._replace(interpolation=self.axis.interpolation(thinned=True)).weights(draws)[1] - log_totals
+        )
         errors = measured_errors(changes, draws)
         sticks = errors.hysteresis > _STICKING * errors.monte_carlo
         # The truth may then lie anywhere in the gap, so half of it counts as the error.

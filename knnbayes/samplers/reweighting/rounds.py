@@ -79,12 +79,30 @@ def reweighted_posterior(
         walkers = Walkers(likelihood.log_density, points, rng)
         references, points = points, walkers.settle()
         errors, sticks = likelihood.errors(points, falling, rng)
-        beyond = np.mean([points < references.min(axis=0), points > references.max(axis=0)], axis=1)[:, :FIRST_INTERCEPT]
+        beyond = np.mean([points < references.min(axis=0), points > references.max(axis=0)], axis=1)[
+            :, :FIRST_INTERCEPT
+        ]
         scarce = np.mean((likelihood.weights(points)[0] ** 2).sum(axis=1) > _SCARCE)
         errors = errors._replace(monte_carlo=math.hypot(errors.monte_carlo, _ERROR_WHERE_SCARCE * scarce))
         is_placed = beyond.max() <= _MOST_BEYOND
         import os
-        if os.environ.get("DEBUG"): print(number, tuple(plan), len(axis.nodes), np.round(errors,3), round(errors.total,3), sticks, beyond.ravel().round(2), round(scarce,2), points.mean(0)[:4].round(4), points.std(0)[:4].round(4), walkers.steps, round(__import__("time").process_time(),1), flush=True)
+
+        if os.environ.get("DEBUG"):
+            print(
+                number,
+                tuple(plan),
+                len(axis.nodes),
+                np.round(errors, 3),
+                round(errors.total, 3),
+                sticks,
+                beyond.ravel().round(2),
+                round(scarce, 2),
+                points.mean(0)[:4].round(4),
+                points.std(0)[:4].round(4),
+                walkers.steps,
+                round(__import__("time").process_time(), 1),
+                flush=True,
+            )
         if (is_placed and errors.total <= POSTERIOR_GOAL.accepted) or spent > _MOST_ROW_SWEEPS:
             break
         if sticks and target.class_count > 2 and not plan.crossed:
