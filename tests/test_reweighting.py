@@ -1,15 +1,13 @@
 """`--method reweighting`, and what a large table gets, against clumps whose Z is known and against other methods."""
 
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import knnbayes
 from knnbayes.classifiers.potts import classifier
-from knnbayes.requests import Running
+from knnbayes.requests import shown_progress
 from knnbayes.samplers.reweighting import rounds
-from knnbayes.support.workers import Workers
 from tests.clumps import clumps
 from tests.support import blobs
 
@@ -51,11 +49,12 @@ def test_separated_classes_keep_k_within_a_clump_and_above_what_would_split_it()
 def test_a_large_table_stays_exact_and_its_progress_names_the_quick_method(monkeypatch):
     monkeypatch.setattr(classifier, "_MOST_ROWS_FOR_MICROCANONICAL", 299)
     stages = set()
-    monkeypatch.setattr(Running, "workers", lambda _: nullcontext(Workers(1, lambda stage, *_: stages.add(stage))))
+    token = shown_progress.set(lambda stage, *_: stages.add(stage))
     large, ramped = (
         knnbayes.fit(*blobs(300), knnbayes.Settings(model="dnn", method=method), seed=1).summary()
         for method in ("auto", "microcanonical")
     )
+    shown_progress.reset(token)
     assert "Exact posterior (method: reweighting)." in large["notes"]
     assert any("--method pseudo" in stage for stage in stages)
     for name, own in large["parameters"].items():

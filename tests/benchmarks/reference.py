@@ -51,7 +51,9 @@ def main(options):
     )
     for table, settings, methods, wanted, error in POSTERIORS:
         for method in methods:
-            model = knnbayes.fit(papers / f"{table}.csv", None, knnbayes.Settings(method=method, **settings), seed=1)
+            model = knnbayes.fit(
+                papers / f"{table}.csv", None, knnbayes.Settings(method=method, intercepts=False, **settings), seed=1
+            )
             pairs = list(zip(model.draws.values(), wanted, strict=True))
             shift = max(abs(draws.mean() - mean) / sd for draws, (mean, sd) in pairs)
             ratio = max((draws.std() / sd for draws, (_, sd) in pairs), key=lambda value: abs(np.log(value)))

@@ -33,7 +33,7 @@ _FEWEST_BETWEEN, _MOST_BETWEEN = 3, 12
 """Sweeps from one labelling to the next. Labels decorrelate in about as many as there are classes."""
 _SETTLING = 8
 """A run of sweeps first makes this many times as many, to forget its start."""
-_MOST_ROW_SWEEPS = 4e9
+_MOST_ROW_SWEEPS = 2e9
 """No round starts once the sweeps, times the rows, have come to this."""
 _SMOOTH_NODES, _ROUGH_NODES, _CELLS = 9, 33, 256
 _WIDEST_GAP = 0.25
@@ -85,24 +85,6 @@ def reweighted_posterior(
         scarce = np.mean((likelihood.weights(points)[0] ** 2).sum(axis=1) > _SCARCE)
         errors = errors._replace(monte_carlo=math.hypot(errors.monte_carlo, _ERROR_WHERE_SCARCE * scarce))
         is_placed = beyond.max() <= _MOST_BEYOND
-        import os
-
-        if os.environ.get("DEBUG"):
-            print(
-                number,
-                tuple(plan),
-                len(axis.nodes),
-                np.round(errors, 3),
-                round(errors.total, 3),
-                sticks,
-                beyond.ravel().round(2),
-                round(scarce, 2),
-                points.mean(0)[:4].round(4),
-                points.std(0)[:4].round(4),
-                walkers.steps,
-                round(__import__("time").process_time(), 1),
-                flush=True,
-            )
         if (is_placed and errors.total <= POSTERIOR_GOAL.accepted) or spent > _MOST_ROW_SWEEPS:
             break
         if sticks and target.class_count > 2 and not plan.crossed:

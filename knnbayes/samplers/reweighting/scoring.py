@@ -15,7 +15,8 @@ from knnbayes.samplers.seeded import SeededWorkers
 from knnbayes.samplers.target import BETA, FIRST_INTERCEPT, POSITION, Target, intercepts_at, reaches_at
 from knnbayes.support.arrays import Floats
 
-_MOST_STEPS = 60
+_MOST_STEPS = 40
+_LEAST_RATE = 1e-6
 _LONGEST_STEP = 0.5
 """In beta, the log of the reach and each intercept."""
 _SPANS = {NEAREST: 0.25, STEP: 0.15}
@@ -28,7 +29,8 @@ def find_mode(target: Target, peak: Peak, with_intercepts: bool, seeded: SeededW
     A step is taken back and shortened if the gradients at its two ends show that it lost height.
     """
     rng = seeded.new_rng()
-    start = np.array([peak.beta, target.positions_at(peak.reach)])
+    # The pseudo-likelihood overstates beta, and far above the transition the sweeps are slow to leave the labels.
+    start = np.array([min(peak.beta, 1 + np.log(target.class_count)), target.positions_at(peak.reach)])
     if with_intercepts:
         # Past the transition, intercepts that are a little wrong give one class every row. Below it, the mean-field
         # model has the class shares p at the intercepts log p - 2 beta p.
@@ -49,7 +51,7 @@ def find_mode(target: Target, peak: Peak, with_intercepts: bool, seeded: SeededW
         lengths = np.abs(step)
         lengths[POSITION] /= point[POSITION] + 1 if target.rule == NEAREST else 1
         step *= rate / max(lengths.max() / _LONGEST_STEP, 1)
-        if step @ gradient < len(point) * rate / 2:
+        if step @ gradient < len(point) * rate / 2 or rate < _LEAST_RATE:
             break
         trial = np.clip(point + step, lows, highs)
         new_gradient, new_precision = _score(target, trial, rng)
@@ -58,9 +60,12 @@ def find_mode(target: Target, peak: Peak, with_intercepts: bool, seeded: SeededW
             rate = min(2 * rate, 1.0)
         else:
             rate /= 4
-        if rate * rate * (step @ precision @ step) < 1e-8:
-            break
     return point, np.linalg.inv(precision)
+
+
+def _is_slow(target: Target) -> bool:
+    """Whether S may drift for long at a fixed beta. A fixed number of bonds then holds it near that of the labels."""
+    return target.class_count > 2 and target.rows > 1_000
 
 
 def _score(target: Target, point: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -74,7 +79,12 @@ def _score(target: Target, point: Floats, rng: np.random.Generator) -> tuple[Flo
     observed = sampler.labels.copy()
     sweeps = np.full(39 + 4 * len(point), 3)
     sweeps[0] = 2 * FEWEST_SWEEPS
-    labellings = np.vstack([observed, sampler.draw(np.full(len(sweeps), point[BETA]), sweeps, rng)])
+    if _is_slow(target):
+        bonds = point[BETA] * sampler.agreements(observed[None]).item()
+        drawn = sampler.draw_with_bonds(max(round(bonds), 1), 2 * sweeps, rng)
+    else:
+        drawn = sampler.draw(np.full(len(sweeps), point[BETA]), sweeps, rng)
+    labellings = np.vstack([observed, drawn])
     own, before, after = sampler.agreements(labellings, *map(target.weights_at, sides))
     counts = class_counts(labellings, target.class_count)
     slopes = point[BETA] * (after - before) / np.ptp(positions)
