@@ -157,7 +157,7 @@ def test_a_constant_k_is_reported_as_constant(cli):
 
 
 def test_a_chain_that_never_moves_is_reported_as_stuck(cli, monkeypatch):
-    monkeypatch.setattr(inference.Chains, "run", lambda self, _, iterations, stage=None: np.ones((4, iterations, 2)))
+    monkeypatch.setattr(inference.Chains, "run", lambda self, iterations, stage=None: np.ones((4, iterations, 2)))
     exchange = "--model", "dnn", "--method", "exchange", "--seed", 1
     assert "4 of 4 chains are stuck" in cli("fit", write_table("t.csv", *blobs(20)), *exchange).err
 

@@ -117,7 +117,7 @@ def test_clamped_sweeps_draw_in_proportion_to_a_power_of_the_agreement(seed, cla
 def test_a_clump_far_from_every_label_changes_class_as_a_whole():
     points, names = blobs(20, apart=5)
     clump = 100 + 0.1 * np.random.default_rng(0).normal(size=(40, 2))
-    got = fit(points, names).predict(clump, joint=True).probabilities
+    got = fit(points, names).predict(clump, joint=True, extrapolate=True).probabilities
     assert got == pytest.approx(0.5, abs=0.01)
 
 

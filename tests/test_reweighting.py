@@ -1,6 +1,5 @@
 """`--method reweighting`, and what a large table gets, against clumps whose Z is known and against other methods."""
 
-
 import numpy as np
 import pytest
 

@@ -19,7 +19,7 @@ def scores(points, labels, training_rows, seed):
     train, test, known, truth = train_test_split(
         points, labels, train_size=training_rows, stratify=labels, random_state=seed
     )
-    model = knnbayes.fit(train, known, knnbayes.Settings(model="dnn"), seed=seed)
+    model = knnbayes.fit(train, known, knnbayes.Settings(model="dnn", intercepts=False), seed=seed)
     return [
         losses(model.predict(test, joint=joint).probabilities, truth)[:, :2].mean(axis=0) for joint in (False, True)
     ]
