@@ -115,7 +115,9 @@ def described(group: type[Options]) -> str:
 
 def help_of(declared: Declaration) -> str:
     return (
-        f"{either(declared.allowed)}. {declared.help}" if declared.kind is str and declared.allowed else declared.help
+        f"{declared.help} Choose {either(declared.allowed)}."
+        if declared.kind is str and declared.allowed
+        else declared.help
     )
 
 

@@ -22,7 +22,7 @@ shown_progress: ContextVar[Progress | None] = ContextVar("shown_progress", defau
 """Where the library reports its progress. The command line sets it."""
 
 _running = partial(option, panel="Running")
-_keep = partial(option, tuple, "Copy this column of the table to the output, or all.", metavar="COL")
+_keep = partial(option, tuple, "Copy this column of the table to the output. all copies every one.", metavar="COL")
 _level = partial(option, float, "The confidence level of intervals and prediction sets.", SHARE, default=0.95)
 _replicates = partial(option, int, "How many bootstrap resamples to fit.", (2, 100_000), default=500)
 _costs = partial(option, Path, "Predict the class of least expected cost, by this table.", metavar="FILE.yaml")
@@ -112,22 +112,29 @@ class Answering(Level):
 class Predicting(Answering, Thresholding):
     interval: str | None = option(
         str,
-        "Bounds on each probability. confidence allows for the noise in the training rows, and a posterior does not.",
+        "Add an interval for each probability. Use confidence, since posterior intervals are too narrow.",
         ("confidence", "posterior"),
     )
     sets: bool = switch("Add the set of plausible classes.")
     by_class: bool | None = option(
-        bool, "Hold the rates of `sets` and `reject` in each class.", shown="in the classes that would suffer"
+        bool, "Hold the rates of `sets` and `reject` in each class.", shown="in any class that would suffer"
     )
-    novelty: bool = switch("Add how far each row is from the training rows, 0 to 1.")
-    explain: int = option(int, "Add so many of the training rows that weigh most.", (0, 1_000), default=0, metavar="N")
+    novelty: bool = switch("Add how strange each row is beside the training rows, from 0 to 1.")
+    explain: int = option(
+        int, "Add the N training rows that weigh most in each prediction.", (0, 1_000), default=0, metavar="N"
+    )
     costs: Any = _costs()
     per_group: bool = switch("Give one answer for each group, from all its rows.")
     reject: float | None = option(
-        float, "Answer none of these, at the price of this share of ordinary rows.", SHARE, metavar="RATE"
+        float,
+        "Make no call for rows like no class. This share of ordinary rows is rejected too.",
+        SHARE,
+        metavar="RATE",
     )
-    prevalence: Any = option(list, "A class's share where the model is used, or estimate.", metavar="CLASS=SHARE")
-    joint: bool = switch("Predict all the rows together, in one dnn or bknn model.")
+    prevalence: Any = option(
+        list, "A class's share where the model is used, or the word estimate.", metavar="CLASS=SHARE"
+    )
+    joint: bool = switch("Let the new rows influence one another. For dnn and bknn.")
     contributions: bool = switch("Add each feature's Shapley contribution to the probability.")
     stamp: bool = switch("Add the model's id and the version of knnbayes.")
     strict: bool = switch("Write every row, then fail if one has no call or the table is unlike training.")

@@ -62,15 +62,20 @@ class Reading(Options):
     id: str | None = _column(str, "The column that names the rows.")
     group: str | None = _column(str, "The column that names each row's sample, subject or batch.")
     missing: str = _table(
-        str, "What to do with gaps. Only training rows can be dropped.", ("impute", "drop", "error"), default="impute"
+        str,
+        "What to do with missing values. Only training rows can be dropped.",
+        ("impute", "drop", "error"),
+        default="impute",
     )
-    separator: str | None = _table(str, "Such as ; or tab or space.", shown="worked out")
-    decimal: str | None = _table(str, "point or comma.", shown="worked out")
-    encoding: str | None = _table(str, "Such as utf-8 or cp1250.", shown="worked out")
+    separator: str | None = _table(str, "The character between cells, such as ; or tab or space.", shown="worked out")
+    decimal: str | None = _table(str, "The decimal mark: point or comma.", shown="worked out")
+    encoding: str | None = _table(str, "The encoding of the text, such as utf-8 or cp1250.", shown="worked out")
     header: bool | None = _table(bool, "Whether a row names the columns.", shown="worked out")
     sheet: str | None = _table(str, "A workbook's sheet, by name or by position from 1.")
-    transpose: bool = switch("The samples are columns.", panel=_TABLE)
-    na: tuple[str, ...] | None = _table(tuple, "One more spelling of a gap, such as -999.", metavar="VALUE")
+    transpose: bool = switch("Read a table whose samples are its columns.", panel=_TABLE)
+    na: tuple[str, ...] | None = _table(
+        tuple, "One more spelling of a missing value. COL=VALUE holds in that column alone.", metavar="VALUE"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -96,14 +101,16 @@ class TrainingReading(Reading):
     label: str | None = _column(
         str, "The column of classes, by name or by position from 1.", shown="class, label, target, or the last"
     )
-    drop: tuple[str, ...] | None = _column(tuple, "A column to ignore.")
-    categorical: tuple[str, ...] | None = _column(tuple, "A column whose numbers are categories.")
-    numeric: tuple[str, ...] | None = _column(tuple, "A feature, whatever it looks like. Dates become days.")
+    drop: tuple[str, ...] | None = _column(tuple, "Leave this column out.")
+    categorical: tuple[str, ...] | None = _column(tuple, "Keep this column as a feature, and read it as categories.")
+    numeric: tuple[str, ...] | None = _column(
+        tuple, "Keep this column as a feature, and read it as numbers. Dates become days."
+    )
     time: str | None = _column(str, "The column that orders the rows in time.", shown="a date, if it matters")
     independent: bool = switch("Every row is a separate case: look for no groups, copies or time.", panel=_TABLE)
     count: str | None = _column(str, "The column that says how many identical cases a row stands for.")
     weight: str | None = _column(str, "The column of sampling weights. For auto and logistic.")
-    merge_spellings: bool = switch("Labels that differ only in case, spaces or punctuation are one.", panel=_TABLE)
+    merge_spellings: bool = switch("Join labels that differ only in case, spaces or punctuation.", panel=_TABLE)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,25 +123,50 @@ class TrainingReading(Reading):
 class Fitting(Options):
     """The options of the models. What is None follows the data."""
 
-    method: str = _model(str, "", ("auto", *_METHODS), "auto", default="auto")
-    scale: str = _model(str, "", ("standard", "robust", "none"), "standard; none in simulate", default="standard")
-    metric: str | None = _model(str, "Not for auto.", ("euclidean", "manhattan", "cosine", "learned"), "euclidean")
-    kernel: str | None = _model(str, "For dnn.", ("gaussian", "exponential", "step"), "gaussian")
-    k: int | None = _prior(int, "Fix k.", _COUNT, shown=None)
-    k_max: int | None = _prior(int, "The largest k.", _COUNT, shown="half the rows, at most 200")
-    beta_max: float | None = _prior(float, "The largest beta.", (1e-6, 1_000))
-    rho_min: float | None = _prior(float, "The smallest rho.", _RHO)
-    rho_max: float | None = _prior(float, "The largest rho.", _RHO)
-    neighbours: int | None = _model(int, "Neighbours that dnn keeps a row.", _COUNT, "all, or a sample of the furthest")
-    chains: int | None = _sampling(int, "How many chains.", (1, 64), "4")
-    draws: int | None = _sampling(int, "Draws kept for each chain.", _LENGTH, "until converged")
-    burn_in: int | None = _sampling(int, "Draws dropped for each chain.", (0, 1_000_000), "50")
-    aux_sampler: str | None = _sampling(str, "", ("cluster", "gibbs", "perfect"), "cluster")
-    aux_sweeps: int | None = _sampling(int, "Sweeps for each labelling.", _LENGTH, "measured")
+    method: str = _model(
+        str, "How to find the posterior. pseudo is quick and biased.", ("auto", *_METHODS), "auto", default="auto"
+    )
+    scale: str = _model(
+        str,
+        "How to scale numeric features.",
+        ("standard", "robust", "none"),
+        "standard; none in simulate",
+        default="standard",
+    )
+    metric: str | None = _model(
+        str,
+        "The distance between rows, for dnn, bknn, pknn and knn.",
+        ("euclidean", "manhattan", "cosine", "learned"),
+        "euclidean",
+    )
+    kernel: str | None = _model(
+        str, "How the weights of dnn fall with distance.", ("gaussian", "exponential", "step"), "gaussian"
+    )
+    k: int | None = _prior(int, "Fix the number of neighbours.", _COUNT, shown=None)
+    k_max: int | None = _prior(
+        int, "The largest number of neighbours to consider.", _COUNT, shown="half the rows, at most 200"
+    )
+    beta_max: float | None = _prior(
+        float, "The upper bound of beta, which is how strongly neighbours agree.", (1e-6, 1_000)
+    )
+    rho_min: float | None = _prior(float, "The lower bound of rho, the distance over which weights fall off.", _RHO)
+    rho_max: float | None = _prior(float, "The upper bound of rho.", _RHO)
+    neighbours: int | None = _model(
+        int, "How many neighbours dnn keeps for each row.", _COUNT, "all, or a sample of the furthest"
+    )
+    chains: int | None = _sampling(int, "The number of Markov chains.", (1, 64), "4")
+    draws: int | None = _sampling(int, "How many draws to keep from each chain.", _LENGTH, "until converged")
+    burn_in: int | None = _sampling(int, "How many draws to discard at the start of each chain.", (0, 1_000_000), "50")
+    aux_sampler: str | None = _sampling(
+        str, "How to draw the auxiliary labels.", ("cluster", "gibbs", "perfect"), "cluster"
+    )
+    aux_sweeps: int | None = _sampling(
+        int, "How many sweeps to run for each draw of the auxiliary labels.", _LENGTH, "measured"
+    )
     calibrate: bool = _model(bool, "Whether knn turns votes into probabilities.", shown="calibrate", default=True)
     preprocess: str | None = _model(
         object,
-        f"For spectra, in order, joined by commas: {', '.join(STEPS)}. none also stops auto from trying them.",
+        f"The steps for a spectrum, in order and joined by commas: {', '.join(STEPS)}. With none, auto tries none.",
         shown="auto chooses; the others take none",
         metavar="STEPS",
     )
@@ -148,9 +180,9 @@ class Settings(TrainingReading, Fitting):
     """The options of `knnbayes fit`, under the same names."""
 
     model: str = option(
-        str, "auto learns its own metrics. The next four are the papers'.", tuple(MODELS), default="auto"
+        str, "auto usually predicts best. dnn, bknn and pknn have a posterior.", tuple(MODELS), default="auto"
     )
-    evidence: bool = switch("Also estimate the marginal likelihood.")
+    evidence: bool = switch("Also estimate the marginal likelihood, for Bayes factors.")
     one_class: str | None = option(
         str, "Learn from this class's rows alone, to tell them from others.", metavar="CLASS"
     )

@@ -8,7 +8,7 @@ from tests.support import ROOT
 from tests.surface import surface
 
 FORMATS = ROOT / "tests" / "formats"
-CHANGED = ("by_class KEYWORD_ONLY False",)
+CHANGED = ("by_class KEYWORD_ONLY False", "intercepts KEYWORD_ONLY False")
 """Defaults that have changed on purpose. docs/changelog.md has the upgrade step for each."""
 
 

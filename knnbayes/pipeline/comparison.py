@@ -55,14 +55,15 @@ def _on_training_rows(names: list[str], models: Sequence[Model]) -> list[_Row]:
                 f"{names[0]} and {name} were fitted to different rows or labels: compare them on new rows with `test`"
             )
         places.append(pairing)
-    figures = [model.diagnostics.figures() for model in models]
+    # With a learned metric the labels have shaped the neighbours, so an evidence would use them twice.
+    figures = [{} if model.learned_metric else model.diagnostics.figures() for model in models]
     best = max(figures, key=lambda own: own.get("log_evidence", -math.inf))
     rows = _held_out_scores(models, places)
     for name, model, own, row in zip(names, models, figures, rows, strict=True):
         row["null_log_evidence"] = null_log_evidence(model)
         if "log_evidence" in own:
             row |= _evidence(own, best)
-        elif not model.settings.intercepts and model.classifier.joint_distribution():
+        elif not (model.settings.intercepts or model.learned_metric) and model.classifier.joint_distribution():
             tell(Finding("comparison", f"{name} has no evidence: fit it with `evidence`."))
     return rows
 

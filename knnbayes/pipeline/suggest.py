@@ -98,7 +98,7 @@ def suggest_rows(model: Model, table: QueryBlock, count: int) -> tuple[Ints, Flo
             )
         )
     labelled = labelled[evenly_spaced(len(labelled), _MOST_LABELLED)]
-    metrics = [(1.0, model.learned_metric)] if model.learned_metric else model.classifier.learned_metrics()
+    metrics: Any = [(1.0, model.learned_metric)] if model.learned_metric else model.classifier.learned_metrics()
     chosen, gains = choose_batch(
         labelled, points, metrics, uncertainty[shortlist], information[shortlist], min(count, len(points))
     )

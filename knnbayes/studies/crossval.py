@@ -16,6 +16,7 @@ from knnbayes.findings import tell
 from knnbayes.model import Data, Model
 from knnbayes.neighbours.search import NeighbourLists
 from knnbayes.options import with_keywords
+from knnbayes.pipeline.advice import settled
 from knnbayes.pipeline.fit import check_trainable, checked_settings, fit_rows
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.study_design import study_design
@@ -230,6 +231,7 @@ def compare_on_splits(
     positive_class(training, request.positive)  # A wrong name is refused before any work.
     for settings in models:
         check_trainable(training, settings)
+    models = [settled(training, settings) for settings in models]
     eighths = (*(_smaller_samples(training, models, splits) if learning_curve else ()), 8)
     cases = len(eighths) * splits.repeats * len(training.labels) * len(models)
     check_memory(32 * cases * training.class_count, f"{cases:,} held-out predictions", "lower `repeats`")

@@ -33,7 +33,7 @@ def fit_command(model: Model, file_name: str) -> str:
     schema = model.training.schema
     # A data frame's own types leave no --categorical in the settings.
     coded = {"categorical": [each.name for each in schema.features if any(map(is_number, each.categories))]}
-    options = {"group": schema.group, **coded, **model.settings.chosen(), "seed": model.seed}
+    options = {**coded, **model.settings.chosen(), "seed": model.seed}
     return shlex.join(["knnbayes", "fit", "TABLE", *_as_words(options), "-o", file_name])
 
 

@@ -28,7 +28,7 @@ from knnbayes.studies.subgroups import Subgroups, of_cells, of_feature_or_label,
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.tables.queries import NO_LABEL, UNSEEN_CLASS
 from knnbayes.tables.schema import QueryBlock
-from knnbayes.uncertainty.conformal import HeldOut, set_thresholds
+from knnbayes.uncertainty.conformal import set_thresholds
 from knnbayes.uncertainty.estimates import Estimate, tested_once
 
 SET_LEVEL = 0.95
@@ -208,19 +208,12 @@ class _Probe:
     """What a report needs of a fit, on some rows of `swaps`: a fold's, or a part of a test table."""
 
     swaps: Swaps
-    held_out: HeldOut
-    """The saved model's."""
 
     def __call__(self, model: Model, tested: Ints) -> Outcome:
-        """A fold calibrates its own sets, as a saved model does: the whole table's thresholds do not suit fewer rows.
-
-        With a learned metric that would take five more fits. There the saved model's held-out probabilities are from
-        folds as well, and so they serve.
-        """
-        held_out = self.held_out if model.learned_metric else model.held_out
+        """A fold calibrates its own sets, as a saved model does: the whole table's thresholds do not suit fewer rows."""
         values = self.swaps.values[tested]
         probabilities = model.probabilities(values)
-        sets = set_members(model, values, probabilities, set_thresholds(held_out, SET_LEVEL))
+        sets = set_members(model, values, probabilities, set_thresholds(model.held_out, SET_LEVEL))
         return {"probabilities": probabilities, "sets": sets} | self.swaps(model, tested)
 
 
