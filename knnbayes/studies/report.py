@@ -210,7 +210,7 @@ class _Probe:
     swaps: Swaps
 
     def __call__(self, model: Model, tested: Ints) -> Outcome:
-        """A fold calibrates its own sets, as a saved model does: the whole table's thresholds do not suit fewer rows."""
+        """A fold calibrates its own sets, since the whole table's thresholds do not suit fewer rows."""
         values = self.swaps.values[tested]
         probabilities = model.probabilities(values)
         sets = set_members(model, values, probabilities, set_thresholds(model.held_out, SET_LEVEL))
@@ -244,7 +244,7 @@ def _logistic(settings: Settings) -> Settings | None:
 
 def _plan_probe(model: Model, values: Floats, labels: Ints, work: float, seed: int) -> _Probe:
     predictions = affordable_predictions(model, values, work)
-    return _Probe(plan_swaps(feature_blocks(model), values, labels, predictions, seed), model.held_out)
+    return _Probe(plan_swaps(feature_blocks(model), values, labels, predictions, seed))
 
 
 def _effects(model: Model, relevances: list[Relevance], rows: Ints, held_out: Performance) -> list[Effect]:
