@@ -198,6 +198,25 @@ class Model:
             return suggestions(self, self.queries(data, reading, groups), count)
 
     @with_keywords
+    def update(
+        self, data: Data, labels: Any = None, *, groups: Any = None, reading: Reading, running: Running
+    ) -> "Model":
+        """A new model with the same settings, for rows like these. This model does not change.
+
+        data: A table as for `predict`, with labelled rows, standards or both. A standard is a training sample that was
+            measured again. It has that sample's id or group, and needs no label.
+        labels: Each row's class, if the table has no column for it.
+        groups: Each row's sample, subject or batch, or the name of the column that has them.
+        """
+        from knnbayes.pipeline.update import update
+
+        blocks = self.queries(data, Querying(**vars(reading), keep=("all",)), groups)
+        with running.workers() as workers:
+            new = update(self, blocks, labels, running, workers)
+        paths = (data, self.path, *self.sources)
+        return replace(new, sources=tuple(Path(each).absolute() for each in paths if isinstance(each, str | PathLike)))
+
+    @with_keywords
     def review(self, *, running: Running) -> dict[str, Any]:
         """The columns that `knnbayes review` writes: a row for each training row, the most doubtful first.
 
@@ -300,6 +319,11 @@ class Model:
         return HeldOut(
             self.scored.probabilities, training.labels[rows], training.units[rows], training.weights_of(rows)
         )
+
+    @property
+    def typical_rows(self) -> Ints:
+        """The training rows that new ones are expected to resemble. After an update, those that its scores rest on."""
+        return self.scored.rows if self.training.parent_id else self.used
 
     def left_out(self, chosen: Ints) -> Floats:
         """The classifier's own probabilities for some of the `used` rows, made without the labels of their groups."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from knnbayes.cli import bootstrap, crossval, fit, plot, predict, report, review, simulate, suggest, summary
+from knnbayes.cli import bootstrap, crossval, fit, plot, predict, report, review, simulate, suggest, summary, update
 from knnbayes.cli.config import config_text
 from knnbayes.cli.console import reporting
 from knnbayes.cli.options import parameters_of, taken
@@ -149,6 +149,7 @@ _add(app, plot.plot, plot.EXAMPLES, Level)
 _add(app, crossval.crossval, crossval.EXAMPLES, Validating, Fitting, TrainingReading, Study)
 _add(app, report.report, report.EXAMPLES, Scoring, Reading)
 _add(app, suggest.suggest, suggest.EXAMPLES, Querying)
+_add(app, update.update, update.EXAMPLES, Reading)
 _add(app, review.review, review.EXAMPLES)
 _add(app, bootstrap.bootstrap, bootstrap.EXAMPLES, Resampling, Querying, Study)
 _add(simulations, simulate.data, simulate.DATA_EXAMPLES, Simulating)

@@ -32,6 +32,8 @@ class Training:
     """Sampling weights, with a mean of 1."""
     times: Floats | None = None
     """Each row's time, if the groups are blocks of it. They are then numbered in its order."""
+    parent_id: str | None = None
+    """The id of the model that `update` took the older rows from."""
 
     def groups_of(self, rows: Ints) -> Ints | None:
         return None if self.groups is None else self.groups[rows]
