@@ -30,8 +30,10 @@ class ModelKind(NamedTuple):
 _BY_K, _BY_RHO = ("metric", "k", "k_max"), ("metric", "kernel", "rho_min", "rho_max", "neighbours")
 _SAMPLED = ("beta_max", "chains", "draws", "intercepts")
 _EXACT = (*_SAMPLED, "burn_in", "aux_sampler", "aux_sweeps", "evidence")
-_METHODS = ("exchange", "moller", "path", "pseudo", "microcanonical")
+_METHODS = ("exchange", "moller", "path", "pseudo", "microcanonical", "reweighting")
 _GRID_METHODS = ("microcanonical", "path")
+_OWN_SWEEPS = ("microcanonical", "reweighting")
+"""The exact methods that take no `aux_sampler` or `aux_sweeps`."""
 MODELS = {
     "auto": ModelKind("auto.classifier:AutoClassifier", learns_features=True, tries_spectra=True),
     "dnn": ModelKind("potts.classifier:PottsClassifier", (*_BY_RHO, *_EXACT), _METHODS, is_symmetric=True),
@@ -60,15 +62,20 @@ class Reading(Options):
     id: str | None = _column(str, "The column that names the rows.")
     group: str | None = _column(str, "The column that names each row's sample, subject or batch.")
     missing: str = _table(
-        str, "What to do with gaps. Only training rows can be dropped.", ("impute", "drop", "error"), default="impute"
+        str,
+        "What to do with missing values. Only training rows can be dropped.",
+        ("impute", "drop", "error"),
+        default="impute",
     )
-    separator: str | None = _table(str, "Such as ; or tab or space.", shown="worked out")
-    decimal: str | None = _table(str, "point or comma.", shown="worked out")
-    encoding: str | None = _table(str, "Such as utf-8 or cp1250.", shown="worked out")
+    separator: str | None = _table(str, "The character between cells, such as ; or tab or space.", shown="worked out")
+    decimal: str | None = _table(str, "The decimal mark: point or comma.", shown="worked out")
+    encoding: str | None = _table(str, "The encoding of the text, such as utf-8 or cp1250.", shown="worked out")
     header: bool | None = _table(bool, "Whether a row names the columns.", shown="worked out")
     sheet: str | None = _table(str, "A workbook's sheet, by name or by position from 1.")
-    transpose: bool = switch("The samples are columns.", panel=_TABLE)
-    na: tuple[str, ...] | None = _table(tuple, "One more spelling of a gap, such as -999.", metavar="VALUE")
+    transpose: bool = switch("Read a table whose samples are its columns.", panel=_TABLE)
+    na: tuple[str, ...] | None = _table(
+        tuple, "One more spelling of a missing value. COL=VALUE holds in that column alone.", metavar="VALUE"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -94,14 +101,16 @@ class TrainingReading(Reading):
     label: str | None = _column(
         str, "The column of classes, by name or by position from 1.", shown="class, label, target, or the last"
     )
-    drop: tuple[str, ...] | None = _column(tuple, "A column to ignore.")
-    categorical: tuple[str, ...] | None = _column(tuple, "A column whose numbers are categories.")
-    numeric: tuple[str, ...] | None = _column(tuple, "A feature, whatever it looks like. Dates become days.")
+    drop: tuple[str, ...] | None = _column(tuple, "Leave this column out.")
+    categorical: tuple[str, ...] | None = _column(tuple, "Keep this column as a feature, and read it as categories.")
+    numeric: tuple[str, ...] | None = _column(
+        tuple, "Keep this column as a feature, and read it as numbers. Dates become days."
+    )
     time: str | None = _column(str, "The column that orders the rows in time.", shown="a date, if it matters")
     independent: bool = switch("Every row is a separate case: look for no groups, copies or time.", panel=_TABLE)
     count: str | None = _column(str, "The column that says how many identical cases a row stands for.")
     weight: str | None = _column(str, "The column of sampling weights. For auto and logistic.")
-    merge_spellings: bool = switch("Labels that differ only in case, spaces or punctuation are one.", panel=_TABLE)
+    merge_spellings: bool = switch("Join labels that differ only in case, spaces or punctuation.", panel=_TABLE)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,33 +123,55 @@ class TrainingReading(Reading):
 class Fitting(Options):
     """The options of the models. What is None follows the data."""
 
-    method: str = _model(str, "", ("auto", *_METHODS), "auto", default="auto")
-    scale: str = _model(str, "", ("standard", "robust", "none"), "standard; none in simulate", default="standard")
-    metric: str | None = _model(str, "Not for auto.", ("euclidean", "manhattan", "cosine", "learned"), "euclidean")
-    kernel: str | None = _model(str, "For dnn.", ("gaussian", "exponential", "step"), "gaussian")
-    k: int | None = _prior(int, "Fix k.", _COUNT, shown=None)
-    k_max: int | None = _prior(int, "The largest k.", _COUNT, shown="half the rows, at most 200")
-    beta_max: float | None = _prior(float, "The largest beta.", (1e-6, 1_000))
-    rho_min: float | None = _prior(float, "The smallest rho.", _RHO)
-    rho_max: float | None = _prior(float, "The largest rho.", _RHO)
-    neighbours: int | None = _model(int, "Neighbours that dnn keeps a row.", _COUNT, "all, up to 1,000 rows")
-    chains: int | None = _sampling(int, "How many chains.", (1, 64), "4")
-    draws: int | None = _sampling(int, "Draws kept for each chain.", _LENGTH, "until converged")
-    burn_in: int | None = _sampling(int, "Draws dropped for each chain.", (0, 1_000_000), "50")
-    aux_sampler: str | None = _sampling(str, "", ("cluster", "gibbs", "perfect"), "cluster")
-    aux_sweeps: int | None = _sampling(int, "Sweeps for each labelling.", _LENGTH, "measured")
+    method: str = _model(
+        str, "How to find the posterior. pseudo is quick and biased.", ("auto", *_METHODS), "auto", default="auto"
+    )
+    scale: str = _model(
+        str,
+        "How to scale numeric features.",
+        ("standard", "robust", "none"),
+        "standard; none in simulate",
+        default="standard",
+    )
+    metric: str | None = _model(
+        str,
+        "The distance between rows, for dnn, bknn, pknn and knn.",
+        ("euclidean", "manhattan", "cosine", "learned"),
+        "euclidean",
+    )
+    kernel: str | None = _model(
+        str, "How the weights of dnn fall with distance.", ("gaussian", "exponential", "step"), "gaussian"
+    )
+    k: int | None = _prior(int, "Fix the number of neighbours.", _COUNT, shown=None)
+    k_max: int | None = _prior(
+        int, "The largest number of neighbours to consider.", _COUNT, shown="half the rows, at most 200"
+    )
+    beta_max: float | None = _prior(
+        float, "The upper bound of beta, which is how strongly neighbours agree.", (1e-6, 1_000)
+    )
+    rho_min: float | None = _prior(float, "The lower bound of rho, the distance over which weights fall off.", _RHO)
+    rho_max: float | None = _prior(float, "The upper bound of rho.", _RHO)
+    neighbours: int | None = _model(
+        int, "How many neighbours dnn keeps for each row.", _COUNT, "all, or a sample of the furthest"
+    )
+    chains: int | None = _sampling(int, "The number of Markov chains.", (1, 64), "4")
+    draws: int | None = _sampling(int, "How many draws to keep from each chain.", _LENGTH, "until converged")
+    burn_in: int | None = _sampling(int, "How many draws to discard at the start of each chain.", (0, 1_000_000), "50")
+    aux_sampler: str | None = _sampling(
+        str, "How to draw the auxiliary labels.", ("cluster", "gibbs", "perfect"), "cluster"
+    )
+    aux_sweeps: int | None = _sampling(
+        int, "How many sweeps to run for each draw of the auxiliary labels.", _LENGTH, "measured"
+    )
     calibrate: bool = _model(bool, "Whether knn turns votes into probabilities.", shown="calibrate", default=True)
     preprocess: str | None = _model(
         object,
-        f"For spectra, in order, joined by commas: {', '.join(STEPS)}. none also stops auto from trying them.",
+        f"The steps for a spectrum, in order and joined by commas: {', '.join(STEPS)}. With none, auto tries none.",
         shown="auto chooses; the others take none",
         metavar="STEPS",
     )
-    intercepts: bool = _model(
-        bool,
-        "For dnn, bknn and pknn: give each class an intercept, for unequal classes.",
-        shown="no-intercepts",
-        default=False,
+    intercepts: bool | None = _model(
+        bool, "For dnn, bknn and pknn: give each class an intercept.", shown="if unequal classes would inflate beta"
     )
 
 
@@ -149,9 +180,9 @@ class Settings(TrainingReading, Fitting):
     """The options of `knnbayes fit`, under the same names."""
 
     model: str = option(
-        str, "auto learns its own metrics. The next four are the papers'.", tuple(MODELS), default="auto"
+        str, "auto usually predicts best. dnn, bknn and pknn have a posterior.", tuple(MODELS), default="auto"
     )
-    evidence: bool = switch("Also estimate the marginal likelihood.")
+    evidence: bool = switch("Also estimate the marginal likelihood, for Bayes factors.")
     one_class: str | None = option(
         str, "Learn from this class's rows alone, to tell them from others.", metavar="CLASS"
     )
@@ -160,6 +191,8 @@ class Settings(TrainingReading, Fitting):
         super().__post_init__()
         if self.preprocess is not None:
             self._set("preprocess", _checked_steps(self.preprocess))
+        if "intercepts" not in self.kind.options:
+            self._set("intercepts", self.intercepts or None)
         if self.rho_min and self.rho_max and self.rho_min >= self.rho_max:
             raise InputError(f"`rho_min` ({self.rho_min:g}) must be less than `rho_max` ({self.rho_max:g})")
         if self.k and self.k_max:
@@ -175,12 +208,14 @@ class Settings(TrainingReading, Fitting):
             if name in _DEFINE_THE_MODEL and name not in self.kind.options:
                 given = f"`{name}=False`" if value is False else f"`{name}`"
                 raise InputError(f"{given} is for `model` {either(_USERS[name])}, not {self.model}")
-        if self.intercepts and (reason := _against_intercepts(self)):
-            raise InputError(f"`intercepts` cannot be given with {reason}")
-        if self.aux_sampler and self.method == "microcanonical":
+        if self.intercepts and (against := against_intercepts(self)):
+            raise InputError("`intercepts` cannot be given with {}: {}".format(*against))
+        if self.aux_sampler and self.method in _OWN_SWEEPS:
             raise InputError(
-                "`aux_sampler` is for `method` exchange, moller or path: microcanonical has its own sweeps"
+                f"`aux_sampler` is for `method` exchange, moller or path: {self.method} has its own sweeps"
             )
+        if self.evidence and self.method == "reweighting":
+            raise InputError("`evidence` needs Z itself, and `method=reweighting` measures only its changes")
         if self.aux_sampler and (self.method == "pseudo" or not self.kind.is_symmetric):
             raise InputError("`aux_sampler` is for the exact methods of dnn and bknn, which alone draw labellings")
 
@@ -194,6 +229,12 @@ class Settings(TrainingReading, Fitting):
         return "manhattan" if self.metric == "manhattan" else "euclidean"
 
     @property
+    def for_learning(self) -> "Settings":
+        """Those of the model that prepares the features: this one, or `auto` if that is to learn its metric."""
+        is_learned = self.metric == "learned" and self.one_class is None
+        return Settings(scale=self.scale, preprocess=self.preprocess) if is_learned else self
+
+    @property
     def steps(self) -> tuple[str, ...]:
         """Those of `preprocess`."""
         return tuple(step for step in (self.preprocess or "").split(",") if step in STEPS)
@@ -201,11 +242,9 @@ class Settings(TrainingReading, Fitting):
     def idle_options(self) -> list[str]:
         """The options that were given and will have no effect."""
         idle = {name for name in _USERS if name not in self.kind.options}
-        if self.intercepts:
-            idle.discard("burn_in")  # Every method then runs chains.
-        elif self.method in ("pseudo", "path", "microcanonical"):
+        if self.method in ("pseudo", "path", *_OWN_SWEEPS):
             idle.add("burn_in")
-        if self.method in ("pseudo", "microcanonical") or self.aux_sampler == "perfect":
+        if self.method in ("pseudo", *_OWN_SWEEPS) or self.aux_sampler == "perfect":
             idle.add("aux_sweeps")
         return [name for name in self.chosen() if name in idle]
 
@@ -241,7 +280,7 @@ def settings_for_each(
         # An inherited method that has no room for intercepts gives way to them.
         gives_way = used.get("intercepts") and "method" not in options and shared["method"] in _GRID_METHODS
         method = method or ("auto" if gives_way or _against_method(model, shared["method"]) else shared["method"])
-        if method in ("pseudo", "microcanonical"):
+        if method in ("pseudo", *_OWN_SWEEPS):
             used.pop("aux_sampler", None)
         used |= {"model": model, "method": method}
         result.append(Settings(**used))
@@ -277,14 +316,12 @@ def _against_method(model: str, method: str) -> str | None:
     return f"{model} has no posterior to sample, so leave `method` out or choose dnn, bknn or pknn"
 
 
-def _against_intercepts(settings: Settings) -> str | None:
+def against_intercepts(settings: Settings) -> tuple[str, str] | None:
+    """The option that exists only for the papers' model, if one was given, and why."""
     if settings.evidence:
-        return "`evidence`: that needs Z itself, which the exchange algorithm cancels. Compare held-out scores instead"
+        return "`evidence`", "that needs Z itself, which is measured for beta and the reach alone"
     if settings.method in _GRID_METHODS:
-        return (
-            f"`method={settings.method}`: its grid has no room for more parameters than beta and the reach. "
-            "Leave `method` out, for exchange"
-        )
+        return f"`method={settings.method}`", "its grid has no room for more parameters than beta and the reach"
     if settings.aux_sampler == "perfect":
-        return "`aux_sampler=perfect`: its coupling treats all classes alike. Use cluster or gibbs"
+        return "`aux_sampler=perfect`", "its coupling treats all classes alike. Use cluster or gibbs"
     return None
