@@ -110,6 +110,8 @@ def _model_text(model: "Model", facts: dict[str, Any]) -> _Text:
     yield f"{facts['rows']:,} rows; features: {_some(facts['features'])}"
     yield f"Classes: {_some(classes)}"
     yield f"model_id {facts['model_id']}, training_id {facts['training_id']}"
+    if facts["parent_id"]:
+        yield f"Updated from the model {facts['parent_id']}"
     yield from held_out_sentences(facts["held_out"])
     if facts["draws"]:
         yield from _posterior_text(model, facts)

@@ -67,12 +67,16 @@ class _Reference:
         self.is_number = ~self.is_category & ~np.array([feature.is_date for feature in features])
         self.sample_size = int(np.clip(_CELLS_IN_A_SAMPLE // len(features), *_ROWS_IN_A_SAMPLE))
 
-        members = [np.flatnonzero(training.labels == label) for label in range(training.class_count)]
+        self.size_quantile = 0.5 if training.parent_id else 0.95
+        """What shows a column's unit. The few rows of an update cannot show how long a tail is."""
+        rows = model.typical_rows
+        classes = (np.flatnonzero(training.labels == label) for label in range(training.class_count))
+        members = [typical if len(typical := np.intersect1d(own, rows)) else own for own in classes]
         each = max(self.sample_size // len(members), _FEWEST_OF_A_CLASS)
         chosen = np.sort(np.concatenate([own[evenly_spaced(len(own), each)] for own in members]))
         units = training.units
         self.values = training.values[chosen]
-        self.typical = training.values[evenly_spaced(len(units), self.sample_size)]
+        self.typical = training.values[rows[evenly_spaced(len(rows), self.sample_size)]]
         """With the classes in their own shares, for the messages."""
         self.labels = training.labels[chosen]
         self.units = units[chosen]
@@ -104,8 +108,10 @@ class _Reference:
         return np.where(unknown, np.nan, self.preprocessed(values))
 
     def sizes_beside(self, measured: Floats) -> Floats:
-        """(2, features): the 95% point of the absolute values, here and in other rows, with the smaller first."""
-        return np.sort([_quantiles(np.abs(each), [0.95])[0] for each in (self.measured, measured)], axis=0)
+        """(2, features): a quantile of the absolute values, here and in other rows, with the smaller first."""
+        return np.sort(
+            [_quantiles(np.abs(each), [self.size_quantile])[0] for each in (self.measured, measured)], axis=0
+        )
 
     @cached_property
     def cuts(self) -> Floats:

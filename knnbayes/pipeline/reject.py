@@ -21,6 +21,8 @@ _ROWS_AT_ONCE = 4_096
 _COMPLETIONS_SCORED = slice(2, None, 4)
 _FEWEST_UNITS = 5
 """For a class to have a novelty score of its own."""
+_FEWEST_TYPICAL = 15
+"""For the new rows of an updated model to set the scale without the old."""
 _RARE_BLANKS = 0.1
 """A blank among categories is a gap, and no level, where under this share of the training rows have it."""
 
@@ -206,4 +208,6 @@ def _calibrated(model: Model, label: int | None, is_learned: bool, workers: Work
         novelty = PlainNovelty(
             rows, metric, model.nearest_distances if label is None else nearest_distances(rows, metric)
         )
+    if (is_typical := np.isin(own[novelty.held_out_rows], model.typical_rows)).sum() >= _FEWEST_TYPICAL:
+        novelty.held_out, novelty.held_out_rows = novelty.held_out[is_typical], novelty.held_out_rows[is_typical]
     return _Calibrated(novelty, training.labels[own], training.units[own])
