@@ -85,3 +85,9 @@ def test_ids_come_first():
     columns = reviewed({"id": [f"s{row}" for row in range(1, 31)], "x": points[:, 0], "class": labels})
     assert list(columns) == ["id", *COLUMNS]
     assert list(columns["id"]) == [f"s{row}" for row in columns["row"]]
+
+
+def test_a_class_is_not_in_doubt_for_being_rare():
+    labels = np.arange(600) % 15 == 0
+    points = np.random.default_rng(0).normal(size=(600, 2)) + 1.2 * labels[:, None]
+    assert len(marked(reviewed(points, labels, model="logistic"), "label")) <= 0.3 * labels.sum()

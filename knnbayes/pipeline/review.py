@@ -33,7 +33,10 @@ def review(model: Model, workers: Workers) -> dict[str, Any]:
     probabilities = _probabilities(model, workers)
     own = probabilities[np.arange(len(probabilities)), training.labels]
     strangeness = np.maximum(_novelty(model, workers) / _NOVEL, _roughness(training) / _ROUGH)
-    doubts = np.select([strangeness > 1, probabilities.max(axis=1) > _ODDS * own], [0, 1], 2)
+    # A rare class is seldom the likeliest, so the row's values must also speak for the other class.
+    shares = model.class_shares
+    least_odds = np.maximum(_ODDS, shares / shares[training.labels, None])
+    doubts = np.select([strangeness > 1, (probabilities > least_odds * own[:, None]).any(axis=1)], [0, 1], 2)
     order = np.lexsort((-strangeness, own * (doubts > 0), doubts))
     # A row with a count stands for several training rows, and is listed once.
     order = order[np.sort(np.unique(training.row_numbers[order], return_index=True)[1])]
