@@ -9,47 +9,34 @@ of `coverage`).
 # --- Sizes. Chosen for time, on letter, spam and the arena tables. Each is a threshold, with a test on both sides. ---
 
 MOST_SUBSAMPLED = 2000
-"""The rows that a kernel system is solved on. A fold, which only has to rank the settings, takes three fifths."""
+"""The rows that a kernel system is solved on. Held-out votes, which only have to be weighed, take half."""
 MOST_VALIDATED = 10_000
 """The evenly spaced rows that are predicted out of fold, beside the subsample."""
-MOST_WITHOUT_PILOT = 300
-"""A larger table is first tried on a pilot sample, of at most twice this many rows."""
 MOST_INDUCING_POINTS = 500
-"""The rows through which the variance of the logits is found, and from which the sparse metric is learned."""
+"""The rows through which the variance of the logits is found."""
 MOST_FOR_RELEVANCE = 800
-"""The rows from which the weighted and rank metrics learn one weight for each coordinate."""
+"""The rows from which a metric learns its weights of the coordinates, or its directions."""
 MOST_DIMENSIONS = 256
 """The principal components of a whitened or linear member, and the columns of the rank metric."""
 MOST_INDICATORS = 32
-"""The levels of one category that are coordinates. All its levels are in the level effects."""
+"""The levels of one category that are always coordinates. Other members tell all its levels apart."""
 
 # --- The settings that are tried. Chosen on the numeric and mixed tables. ---
 
-KERNEL_RIDGES = {
-    50.0: (1e-5, 1e-4, 1e-3, 1e-2, 0.1),
-    7.0: (1e-3, 1e-2, 0.1, 1.0),
-    1.5: (0.02, 0.2, 2.0),
-    0.3: (0.03, 0.3, 3.0),
-    0.06: (0.1, 1.0),
-}
-"""By length scale. The longest with a small ridge is nearly a linear rule, and the shortest a vote of a few rows."""
-FOREST_RIDGES = {7.0: (0.03, 0.15, 0.7)}
-LOCAL_RIDGES = {2.0: (0.03,), 1.0: (0.3, 5.0)}
+KERNEL_SETTINGS = ((50.0, 1e-4), (7.0, 0.015), (1.5, 0.5), (0.3, 0.005), (0.02, 0.1))
+"""Each is a length scale and a ridge. The first is nearly a linear rule, and the last a vote of a few rows."""
+FOREST_SETTINGS = ((7.0, 0.05), (7.0, 0.4))
+LOCAL_SETTINGS = ((2.0, 0.03), (1.0, 0.3), (1.0, 5.0))
 LINEAR_RIDGES = (1.0, 0.15, 0.025, 3e-3, 3e-4)
 LEVEL_RIDGES = (10.0, 2.0, 0.4)
 LOCAL_NEIGHBOURS = 40
 
 # --- Stacking. Chosen on the numeric and mixed tables, and on their labels shuffled. ---
 
-TEMPERATURE = 6.0
+TEMPERATURE = 4.0
 """A difference in summed log loss that the luck of the folds can make. Settings are averaged on this scale."""
 LEAST_WEIGHT = 0.03
 """A weight fades to 0 at this, so that a part with next to no say need not be fitted."""
-PILOT_MEMBERS = 6
-PILOT_SETTINGS = 3
-"""How many members go on from the pilot, and how many settings of each."""
-PILOT_SHARES = (0.2, 0.6)
-"""The pilot drops a member whose weight falls to the first share of its prior, and keeps it whole from the second."""
 PULL_TO_PRIORS = 20.0
 """The prior precision of a typical multiplier. Members are so alike that the rows alone choose among them badly."""
 STRONG_PRIOR = 2.0
@@ -79,7 +66,6 @@ BAND_WIDTHS = (0.004, 0.012)
 """The standard deviations of a narrow and a broad band, as shares of the spectrum. So there are at most 250 bands."""
 BAND_SHRINKAGE = 0.03
 """Of a whitening, so that noise that is left after smoothing is not stretched as far as real shapes."""
-SLOPE_SHRINKAGE = 0.003
 DISCRIMINANT_SHRINKAGES = (0.3, 0.2)
 """Of the covariance, and of the directions in which the class means do not differ. The result is much like PLS-DA."""
 OTHER_COLUMNS_PRIOR = 3.0
@@ -112,6 +98,8 @@ MOST_MIXTURE_WEIGHT = 0.9
 
 VARIANCE_WEIGHTS = (0.5, 1.1)
 """Of the Gaussian process's variance, and of the variance between members. They overlap, as estimates of one error."""
+UNSEEN_VARIANCE = 0.025
+"""Of a logit, for detail that every member misses. Without it, intervals narrow faster than the error falls."""
 MIXTURE_INFLATION = 1.5
 """Of the mixture's variance, whose formula takes each row's component as known."""
 

@@ -48,7 +48,6 @@ def size(request, monkeypatch):
         monkeypatch.setattr(tuning, "MOST_SUBSAMPLED", 40)
         monkeypatch.setattr(tuning, "BOOSTING_ROWS", (20, 100))
         monkeypatch.setattr(tuning, "BOOSTING_ROUNDS", (20, 60))
-        monkeypatch.setattr(tuning, "MOST_WITHOUT_PILOT", 12)
     return request.param
 
 
@@ -120,8 +119,7 @@ def test_more_features_than_rows():
     rows, (queries, truth) = rows_of(*spectra(40, 0)), spectra(200, 1)
     model = fit_auto(rows)
     assert brier(model.probabilities(queries), truth) < 0.05
-    with_ranks = replace(model.members[0], metric=learners.rank_metric(rows))
-    assert list(with_ranks.limits()) == ["The ranks metric uses the 256 most relevant features."]
+    assert len(learners.rank_metric(rows).columns) == tuning.MOST_DIMENSIONS
 
 
 def test_a_large_table_gains_from_the_rows_beyond_the_subsample(monkeypatch):
@@ -132,7 +130,7 @@ def test_a_large_table_gains_from_the_rows_beyond_the_subsample(monkeypatch):
     rows = rows_of(points[:4000], labels[:4000])
     model, diagnostics = AutoClassifier.fit(Job(rows, Settings(), 0))
     assert np.mean(model.probabilities(points[4000:]).argmax(axis=1) != labels[4000:]) < 0.1
-    assert "sample of 100 rows" in diagnostics.findings[0].message
+    assert "sample of 100 rows" in model.description(diagnostics) and not diagnostics.findings
 
 
 def test_samples_keep_rare_classes_and_their_shares():

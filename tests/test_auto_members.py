@@ -12,16 +12,17 @@ from scipy.sparse import csr_array
 from scipy.special import log_softmax
 from scipy.stats import rankdata, zscore
 
+from knnbayes import tuning
 from knnbayes.classifiers.auto import boosting
 from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.levels import LevelMember
 from knnbayes.classifiers.auto.linear import LinearMember, posterior_mode
 from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.classifiers.auto.member import Candidate, TrainingSet
-from knnbayes.features.rows import independence
-from knnbayes.metrics import forest, learners
+from knnbayes.features.rows import Rows, independence
+from knnbayes.metrics import forest, kernel_ridge, learners
 from knnbayes.metrics.kernel_ridge import KernelRidge
-from knnbayes.metrics.sparse import _replace_by_gradients, sparse_metric, unskew
+from knnbayes.metrics.sparse import _replace_by_gradients, sparse_metric, sums_metric, unskew
 from tests.rows import blobs, fit_auto, rows_of, slow_squared_distances
 
 LEARNERS = [
@@ -31,13 +32,14 @@ LEARNERS = [
     learners.whitened_metric,
     learners.class_metric,
     sparse_metric,
+    sums_metric,
 ]
 
 
 def fitted(rule, rows, metric, settings, slopes):
     """A member of this kind, fitted to all the rows."""
     count = len(rows.labels)
-    training = TrainingSet(rows, np.ones(count, bool), np.arange(count), np.arange(rows.class_count))
+    training = TrainingSet(rows, np.ones(count, bool), np.arange(count), np.arange(rows.class_count), np.arange(count))
     return rule.fit(training, Candidate(rule, np.array(settings, float), lambda _: metric), np.array(slopes, float))
 
 
@@ -88,12 +90,72 @@ def test_local_member_matches_the_formula(learn, resample):
     assert not np.allclose(with_own, without, atol=0.01)
 
 
-def test_both_manhattan_paths_match_the_formula():
-    points, labels = blobs(400, 30)
+def held_out_and_refitted(rule, rows, settings, most_voters=None):
+    """The held-out votes of one fold's rows, and those of a slow refit without each row's unit, or the whole fold."""
+    metric, everything = learners.plain_metric(rows), np.arange(len(rows.labels))
+    usable = rows.units() % 3 > 0
+    voters = np.random.default_rng(0).permutation(everything)[:most_voters]
+    training = TrainingSet(rows, usable, everything[usable], np.arange(rows.class_count), voters)
+    scored = everything[~usable]
+    fast = rule.held_out_votes(Candidate(rule, np.array(settings), lambda _: metric), training, scored)
+
+    def refitted(row, kept):
+        chosen = np.intersect1d(voters, everything[kept])
+        return fitted(rule, rows.subset(chosen), metric, settings, [1, 1]).votes(rows.points[[row]])[:, 0]
+
+    by_unit = [refitted(row, rows.units() != rows.units()[row] if row in voters else usable) for row in scored]
+    return fast, np.stack(by_unit, axis=1), np.stack([refitted(row, usable) for row in scored], axis=1)
+
+
+@pytest.mark.parametrize("most_voters", [None, 40])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_leaving_out_a_unit_in_closed_form_matches_a_refit(resample, grouped, most_voters, monkeypatch):
+    monkeypatch.setattr(kernel_ridge, "label_correlation", lambda rows: 0.4 * grouped)
+    rng = np.random.default_rng(2)
+    rows = replace(resample, groups=rng.integers(15, size=60) if grouped else None, weights=rng.uniform(0.5, 1.5, 60))
+    fast, by_unit, by_fold = held_out_and_refitted(KernelMember, rows, [[0.5, 0.1], [50, 1e-4]], most_voters)
+    np.testing.assert_allclose(fast, by_unit, atol=1e-7)
+    assert not np.allclose(fast, by_fold, atol=0.02)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_local_member_leaves_out_a_unit_as_a_refit_does(resample, grouped, monkeypatch):
+    monkeypatch.setattr(tuning, "LOCAL_NEIGHBOURS", 10)
+    monkeypatch.setattr(Rows, "class_shares", lambda rows: np.full(3, 1 / 3))
+    rows = replace(resample, groups=np.arange(60) // 4 if grouped else None)
+    fast, by_unit, by_fold = held_out_and_refitted(LocalMember, rows, [[1.0, 0.3], [2, 0.03]])
+    np.testing.assert_allclose(fast, by_unit, atol=1e-8)
+    assert not np.allclose(fast, by_fold, atol=0.02)
+
+
+def test_the_sums_metric_finds_a_ratio_among_other_columns():
+    rng = np.random.default_rng(0)
+    logs = rng.normal(size=(400, 6))
+    rows = rows_of(np.exp(logs), 1 * (np.abs(logs[:, 1] - logs[:, 4]) < 0.9))
+    mapped = sums_metric(rows).apply(np.exp(logs))
+    assert abs(np.corrcoef(mapped[:, -1], logs[:, 1] - logs[:, 4])[0, 1]) > 0.95
+    assert 2 * mapped.var(axis=0).sum() == pytest.approx(1) and mapped[:, -1].var() > 0.4
+
+
+def test_a_median_between_two_clusters_is_no_skew():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(250, 30)) + 8 * (rng.random((250, 30)) < 0.5)
+    assert np.abs(unskew(rows_of(points, np.arange(250) % 2)).curvatures).max() < 0.03
+    assert np.mean(np.abs(np.median(points, axis=0) - 4) > 1) > 0.5
+
+
+def test_bins_follow_the_distinct_values_or_the_quantiles():
+    columns = np.array([np.arange(40) % 3, np.arange(40)[::-1]], float)
+    bins, edges = forest.binned(columns, (rankdata(columns, axis=1) - 0.5) / 40, 4)
+    np.testing.assert_array_equal(bins, [columns[0], columns[1] // 10])
+    np.testing.assert_array_equal(bins, (columns[:, :, None] > edges[:, None]).sum(axis=2))
+
+
+def test_the_rank_metric_matches_the_formula():
+    points, labels = blobs(200, 30)
     metric = learners.rank_metric(rows_of(points, labels))
-    for queries in (points[:5], points):
-        fast = metric.squared_distances(metric.apply(queries), metric.apply(points))
-        np.testing.assert_allclose(fast, slow_squared_distances(metric, queries, points), atol=1e-12)
+    fast = metric.squared_distances(metric.apply(points), metric.apply(points))
+    np.testing.assert_allclose(fast, slow_squared_distances(metric, points, points), atol=1e-12)
     assert fast.mean() == pytest.approx(1)
 
 
@@ -233,7 +295,7 @@ def test_boosted_trees_find_an_interaction_and_sum_their_stages():
     points = np.random.default_rng(0).uniform(size=(1500, 6))
     labels = (points[:, 2] > 0.4) * (1 + (points[:, 5] < 0.7))
     rows, queries = rows_of(points[:1000], labels[:1000]), points[1000:]
-    member = boosting.BoostedMember.grown(rows, np.arange(3), np.array([20, 60]), np.array([0.3, 0.6]))
+    member = fitted(boosting.BoostedMember, rows, None, [[20], [60]], [0.3, 0.6])
     np.testing.assert_allclose(member.logits(queries), np.tensordot(member.slopes, member.votes(queries), 1))
     assert np.mean(member.logits(queries).argmax(axis=1) != labels[1000:]) < 0.03
     assert member.relevance()[[2, 5]].sum() > 0.9
@@ -245,7 +307,7 @@ def test_level_effects_are_a_ridge_regression_on_indicators():
     rows = replace(rows_of(np.arange(90)[:, None], labels), levels=levels)
     member = fitted(LevelMember, rows, None, [[2]], [1])
     design = np.c_[np.ones(90), np.eye(6)[levels[:, 0].astype(int)], np.eye(6)[levels[:, 1].astype(int)]]
-    dense = posterior_mode(design, np.eye(3)[labels].T, np.r_[1e-3, np.full(12, 2.0)], np.zeros((3, 13)))
+    dense = posterior_mode(design, np.eye(3)[labels].T, np.r_[0.05, np.full(12, 2.0)], np.zeros((3, 13)))
     logits = member.logits(levels) + np.log(rows.class_shares()) / 2
     np.testing.assert_allclose(log_softmax(logits, axis=1), log_softmax(design @ dense.T, axis=1), atol=0.03)
     unseen = member.logits(np.array([[-1, 99], [np.nan, np.nan]]))

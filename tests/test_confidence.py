@@ -23,7 +23,7 @@ from tests.rows import blobs, fit_auto, rows_of
 def answers(values, labels, queries, groups=None, seed=1, interval="confidence", **settings):
     """(3, rows, classes): the probabilities and both ends."""
     model = knnbayes.fit(values, labels, knnbayes.Settings(**settings), groups=groups, seed=seed, jobs=1)
-    got = model.predict(queries, interval=interval)
+    got = model.predict(queries, interval=interval, extrapolate=True)
     return np.array([got.probabilities, got.lower, got.upper])
 
 

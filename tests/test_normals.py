@@ -8,6 +8,7 @@ from scipy.stats import multivariate_normal
 from knnbayes import tuning
 from knnbayes.classifiers.auto.cross_validation import make_plan
 from knnbayes.classifiers.auto.mixture import fit_mixture, mixture_weight, run_em
+from knnbayes.features.rows import Rows
 from tests.rows import blobs, fit_auto, metric_shares, rows_of
 
 
@@ -28,9 +29,8 @@ def slow_em_step(points, labels, memberships, pooling):
 def test_an_em_step_matches_the_formula():
     points, labels = blobs(60, 3)
     start = np.random.default_rng(0).dirichlet([0.3, 0.3], 60)
-    memberships = start.copy()
-    parts = np.zeros((2, 2)), np.zeros((2, 2, 3)), np.zeros((2, 2, 3, 3))
-    run_em(points, labels, np.ones(60), np.zeros(3), 5.0, 1, memberships, *parts)
+    rows = Rows(points, labels, np.ones(60, int), 2)
+    memberships = run_em(points, rows, np.zeros(3), 5.0, 1, start)[0]
     np.testing.assert_allclose(memberships, slow_em_step(points, labels, start, 5.0), atol=1e-5)
     assert not np.allclose(memberships, slow_em_step(points, labels, start, 50.0), atol=0.01)
 

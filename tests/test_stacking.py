@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from knnbayes.metrics.stacking import Validation, blend, calibrate, stack
+from knnbayes.metrics.stacking import Blend, Validation, blend, calibrate, stack
 from knnbayes.support.regression import fit_softmax
 
 
@@ -53,16 +53,20 @@ def test_a_blend_averages_the_settings_that_predict_and_drops_the_rest():
     assert blended.chosen.tolist() == [1, 2] and blended.logits == pytest.approx(2 * signal, rel=0.05)
 
 
+def blends_of(*logits):
+    return [Blend(np.zeros(1, int), np.ones(1), each, 0.0) for each in logits]
+
+
 def test_stacking_weighs_the_member_that_predicts():
     signal, noise, validation = planted(1.0, rows=40_000)
-    fit = stack(np.array([signal, noise]), np.ones(2), validation)
+    fit = stack(blends_of(signal, noise), np.ones(2), validation)
     assert fit.multipliers == pytest.approx([1, 0], abs=0.06)
     assert softmax(fit.intercepts) == pytest.approx(1 / 3, abs=0.02)
 
 
 def test_stacking_of_noise_gives_the_class_shares():
     tables = [planted(0.0, rows=200, seed=seed) for seed in range(40)]
-    fits = [stack(np.array([signal, noise]), np.ones(2), validation) for signal, noise, validation in tables]
+    fits = [stack(blends_of(signal, noise), np.ones(2), validation) for signal, noise, validation in tables]
     assert np.mean([fit.shrinkage for fit in fits]) < 0.05
     flat = [(fit, table[2]) for fit, table in zip(fits, tables, strict=True) if not fit.multipliers.any()]
     assert len(flat) >= 30

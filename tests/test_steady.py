@@ -10,17 +10,11 @@ from scipy.stats import gmean
 
 import knnbayes
 from knnbayes import tuning
-from knnbayes.classifiers.auto.candidates import KERNEL_SETTINGS, usual_candidates
 from knnbayes.classifiers.auto.classifier import AutoClassifier
-from knnbayes.classifiers.auto.cross_validation import after_pilot, make_plan, surviving_shares
-from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.features.gaps import COMPLETIONS
 from knnbayes.features.inner_folds import inner_folds
-from knnbayes.metrics.learners import plain_metric
-from knnbayes.metrics.sparse import sparse_metric
 from knnbayes.studies.scenarios import load_scenario
 from knnbayes.support.fading import soft_top
-from knnbayes.support.workers import INLINE
 from tests.rows import blobs, other_folds, rows_of
 
 
@@ -128,7 +122,6 @@ def wide_patients():
 THRESHOLDS = {
     "MOST_SUBSAMPLED": 200,
     "MOST_VALIDATED": 200,
-    "MOST_WITHOUT_PILOT": 200,
     "MOST_INDUCING_POINTS": 200,
     "MOST_FOR_RELEVANCE": 200,
     "MOST_DIMENSIONS": 17,
@@ -198,6 +191,7 @@ def test_sets_complete_a_row_with_a_gap_and_a_rare_category_once_and_not_once_fo
     frame, labels, _ = patients(150, 3)
     frame.loc[0, "pain"] = "burning"
     model = knnbayes.fit(frame, labels, jobs=1)
+    model.summary()
     counts, probabilities = [], AutoClassifier.probabilities
 
     def counted(self, queries):
@@ -236,7 +230,7 @@ def test_a_category_with_many_levels_is_a_feature(tmp_path, monkeypatch):
     model = knnbayes.fit(frame, labels, jobs=1)
     model.save(tmp_path / "model.h5")
     answers = model.predict(queries).probabilities[:, 1]
-    assert model.rows.points.shape[1] <= tuning.MOST_INDICATORS + 1
+    assert model.rows.points.shape[1] <= 2 * tuning.MOST_INDICATORS + 1
     assert rms(answers - risks) < 0.8 * rms(expit(0.6 * queries.age.to_numpy()) - risks)
     again = knnbayes.load(tmp_path / "model.h5").predict(queries, interval="confidence", explain=2)
     np.testing.assert_allclose(again.probabilities[:, 1], answers, atol=1e-6)
@@ -247,30 +241,3 @@ def test_a_named_model_takes_thousands_of_levels_and_says_what_it_did():
     model = knnbayes.fit(frame, labels, knnbayes.Settings(model="knn", k=5), jobs=1)
     assert np.isfinite(model.predict(frame[:5]).probabilities).all()
     assert any("commonest levels of 'postcode'" in note for note in model.summary()["notes"])
-
-
-def test_the_pilot_fades_a_member_out_and_keeps_only_the_best_few():
-    priors = np.ones(4)
-    kept = np.array([surviving_shares(np.array([1, 1, 1, last]), priors) for last in np.linspace(0, 1, 101)])
-    assert (kept[:, :3] == 1).all() and kept[0, 3] == 0 and kept[-1, 3] == 1
-    assert 0 <= np.diff(kept[:, 3]).min() <= np.diff(kept[:, 3]).max() < 0.05
-    many = surviving_shares(np.linspace(2, 1, 10), np.ones(10))
-    assert np.flatnonzero(many).tolist() == list(range(tuning.PILOT_MEMBERS))
-    assert (surviving_shares(np.zeros(4), priors) == 1).all()
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_pilot_keeps_whole_the_metric_that_finds_a_ring_among_noise_and_drops_others(seed):
-    points = np.random.default_rng(seed).normal(size=(700, 12))
-    ring = 1 * (np.hypot(points[:, 0], points[:, 1]) > 1.2)
-
-    def kernel_members_after_pilot(count):
-        rows = rows_of(points[:count], ring[:count])
-        kept = after_pilot(usual_candidates(rows), make_plan(rows, tuning.MOST_SUBSAMPLED), INLINE)
-        return {each.learn: each for each in kept if each.rule is KernelMember}
-
-    piloted, unpiloted = kernel_members_after_pilot(700), kernel_members_after_pilot(tuning.MOST_WITHOUT_PILOT)
-    assert piloted[sparse_metric].prior == 1
-    assert unpiloted.keys() - piloted.keys()
-    assert max(len(each.settings) for each in piloted.values()) <= tuning.PILOT_SETTINGS
-    assert len(unpiloted[plain_metric].settings) == len(KERNEL_SETTINGS)

@@ -143,10 +143,8 @@ def fit_preparation(training: Training, copies: Ints, settings: Settings) -> Pre
 def preparation_findings(preparation: Preparation, schema: Schema, settings: Settings) -> Iterator[Finding]:
     """What became of the categories with many levels, and of a spectrum."""
     if names := tuple(schema.features[place].name for place in sorted(preparation.many_levelled)):
-        found = f"Distances tell apart only the {tuning.MOST_INDICATORS} commonest levels of {listed(names)}, at most."
-        rest = (
-            "Every level also has an effect of its own." if settings.kind.learns_features else "The rest count as one."
-        )
+        found = f"Only the commonest levels of {listed(names)} have columns of their own."
+        rest = "The model still tells the rest apart." if settings.kind.learns_features else "The rest count as one."
         yield Finding("many levels", found, rest, columns=names)
     if preparation.preprocessing:
         yield spectrum_finding(schema, preparation.preprocessing)
@@ -156,7 +154,7 @@ def coordinate_count(training: Training, settings: Settings) -> int:
     """The most that the preparation can have, but for flags of gaps."""
     most = tuning.MOST_INDICATORS if settings.kind.learns_features else _MOST_LEVELS_OF_A_NAMED_MODEL
     widths = [len(feature.categories) or 1 for feature in training.schema.features]
-    return sum(width if width <= most else tuning.MOST_INDICATORS for width in widths)
+    return sum(width if width <= most else min(width, 2 * tuning.MOST_INDICATORS) for width in widths)
 
 
 def standard_preparation(training: Training, values: Floats) -> Preparation:
@@ -262,7 +260,11 @@ def _compressed(cells: Floats, limits: Floats, medians: Floats, slope: float = 1
 
 
 def _coordinates(training: Training, values: Floats, most_levels: int) -> tuple[Ints, Ints]:
-    """The feature and the category of each coordinate. A category of over `most_levels` keeps only its commonest."""
+    """The feature and the category of each coordinate. A category of over `most_levels` keeps only its commonest.
+
+    Those are the first `tuning.MOST_INDICATORS`, short of any tie for the last place, and all that have more than half
+    as many rows as so many equal levels would. So there are at most twice that number, and equal levels fare alike.
+    """
     parts = []
     for feature in training.column_order:
         width = len(training.schema.features[feature].categories)
@@ -270,7 +272,8 @@ def _coordinates(training: Training, values: Floats, most_levels: int) -> tuple[
         if width > most_levels:
             codes = values[:, feature]
             counts = np.bincount(codes[codes >= 0].astype(np.int64), minlength=width)
-            levels = np.flatnonzero(counts > np.sort(counts)[-tuning.MOST_INDICATORS - 1])
+            usual = counts.sum() / tuning.MOST_INDICATORS
+            levels = np.flatnonzero(counts > min(np.sort(counts)[-tuning.MOST_INDICATORS - 1], usual / 2))
         # If all its levels tie, the feature gets the indicator of a level that no row has.
         parts.append(levels if len(levels) else np.array([width]))
     return np.repeat(training.column_order, list(map(len, parts))), np.concatenate(parts)

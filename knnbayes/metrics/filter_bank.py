@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from knnbayes.features.spectra import Spectrum, snv
-from knnbayes.support.arrays import Floats, Ints, are_indices, require_numbers, sparse_rows
+from knnbayes.support.arrays import Floats, Ints, sparse_rows
 from knnbayes.tables.wavelengths import stretch_starts
 
 _NARROWEST = 0.8
@@ -38,15 +38,10 @@ class FilterBank:
         parts = sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300)
         return np.bincount(self.coordinates, shares @ self._matrix(parts), coordinates).astype(np.float64)
 
-    def check(self, coordinates: int) -> None:
-        if not (are_indices(self.coordinates, coordinates) and are_indices(self.taps, len(self.coordinates))):
-            raise ValueError("the indices of a spectral metric do not fit the training rows")
-        for values in (self.centres, self.units):
-            require_numbers(values, (self.coordinates.size,), "a spectral metric")
-        require_numbers(self.weights, (len(self.taps), self.taps.shape[-1]), "a spectral metric")
-
     def _matrix(self, entries: Floats) -> Any:
-        return sparse_rows(entries, self.taps, len(self.coordinates))
+        matrix = sparse_rows(entries, self.taps, len(self.coordinates))
+        matrix.check_format()
+        return matrix
 
 
 def gaussian_filter_bank(

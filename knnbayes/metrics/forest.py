@@ -11,7 +11,7 @@ import numpy as np
 from knnbayes import tuning
 from knnbayes.features.ordering import coordinate_order, is_in_bag, ordering, row_phases, scrambled
 from knnbayes.features.rows import Rows
-from knnbayes.support.arrays import Floats, Ints, require_numbers
+from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
 
 _TREES = 64
@@ -44,18 +44,12 @@ class ForestMetric:
 
     def apply(self, points: Floats) -> Floats:
         """(points, trees): the leaves."""
+        if not (self.columns.shape == self.cuts.shape == (_TREES, _SPLITS) and self.columns.max() < points.shape[1]):
+            raise ValueError("the splits of the forest do not fit the points")
         return _leaves(np.ascontiguousarray(points, np.float64), self.columns, self.cuts)
 
     def squared_distances(self, first: Floats, second: Floats) -> Floats:
         return _count_partings(np.ascontiguousarray(first), np.ascontiguousarray(second.T), self.scale)
-
-    def check(self, coordinates: int) -> None:
-        what = f"the {self.name} metric"
-        require_numbers(self.cuts, (_TREES, _SPLITS), what)
-        require_numbers(self.relevance, (coordinates,), what)
-        listed = self.columns.shape == self.cuts.shape and self.columns.dtype == np.int64
-        if not (listed and self.columns.max() < coordinates and 0 < self.scale < np.inf):
-            raise ValueError(f"the splits of {what} do not fit the training rows")
 
 
 def forest_metric(rows: Rows) -> ForestMetric:
@@ -86,31 +80,16 @@ def binned(columns: Floats, ranks: Floats, most: int) -> tuple[Ints, Floats]:
 
     A column with no more values than bins has a bin for each. Otherwise bins hold about equally many rows.
     """
+    orders = np.argsort(ranks, axis=1)
+    values, rising = (np.take_along_axis(each, orders, axis=1) for each in (columns, ranks))
+    differs = np.diff(rising) > 0
+    opens = differs & ((differs.sum(axis=1, keepdims=True) < most) | (np.diff(np.floor(rising * most)) > 0))
+    numbers = opens.cumsum(axis=1, dtype=np.uint8)
     bins = np.zeros(columns.shape, np.uint8)
+    np.put_along_axis(bins, orders[:, 1:], numbers, axis=1)
     edges = np.full((len(columns), most), np.finfo(float).max)
-    _fill_bins(np.ascontiguousarray(columns), np.ascontiguousarray(ranks), np.argsort(ranks, axis=1), bins, edges)
+    edges[np.nonzero(opens)[0], numbers[opens] - 1] = (values[:, :-1] + _CUT_PLACE * np.diff(values))[opens]
     return bins, edges
-
-
-@kernel
-def _fill_bins(columns: Floats, ranks: Floats, orders: Ints, bins: Ints, edges: Floats) -> None:
-    """Walk up each column in its sorted order, and open a new bin at each new value or each new quantile."""
-    most = edges.shape[1]
-    for column in range(len(columns)):
-        order = orders[column]
-        distinct = 1
-        for place in range(1, len(order)):
-            distinct += ranks[column, order[place]] > ranks[column, order[place - 1]]
-        used = 0
-        for place in range(1, len(order)):
-            below = order[place - 1]
-            above = order[place]
-            differs = ranks[column, above] > ranks[column, below]
-            if differs and (distinct <= most or int(ranks[column, above] * most) > int(ranks[column, below] * most)):
-                step = columns[column, above] - columns[column, below]
-                edges[column, used] = columns[column, below] + _CUT_PLACE * step
-                used += 1
-            bins[column, above] = used
 
 
 @kernel

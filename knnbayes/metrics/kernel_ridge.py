@@ -3,7 +3,7 @@
 import numpy as np
 
 from knnbayes.features.rows import Rows, label_correlation
-from knnbayes.support.arrays import Floats
+from knnbayes.support.arrays import Floats, Ints
 
 _MOST_SHARED_NOISE = 0.9
 """A row keeps some noise of its own, or the vote would have to be exactly level across each group."""
@@ -43,11 +43,26 @@ class KernelRidge:
 
         return np.asarray(dpotrs(self._cholesky(length_scale, ridge), targets, lower=True)[0])
 
-    def inverse(self, length_scale: float, ridge: float) -> Floats:
-        from scipy.linalg.lapack import dpotri
+    def left_out(self, length_scale: float, ridge: float, targets: Floats, units: Ints) -> tuple[Floats, Floats]:
+        """The fit at each of the last rows without its own unit, and the coefficients of the other rows on their own.
 
-        lower = np.tril(dpotri(self._cholesky(length_scale, ridge), lower=True)[0])
-        return lower + np.tril(lower, -1).T
+        Those last rows belong to `units`, and no other row does. With A = (K + ridge * N)^-1, the fit at the rows u of
+        one unit is targets[u] - A[u, u]^-1 (A targets)[u]. A's last block follows from that of the Cholesky factor.
+        """
+        from scipy.linalg.lapack import dtrtri, dtrtrs
+
+        lower = self._cholesky(length_scale, ridge)
+        first = len(targets) - len(units)
+        whitened = dtrtrs(lower, targets, lower=True)[0]
+        residuals = whitened[first:].copy()
+        if len(units):
+            root = np.tril(dtrtri(lower[first:, first:], lower=True)[0])
+            if len(np.unique(units)) == len(units):
+                residuals = root.T @ residuals / (root**2).sum(axis=0)[:, None]
+            else:
+                residuals = np.linalg.solve(root.T @ root * (units[:, None] == units), root.T @ residuals)
+        whitened[first:] = 0
+        return targets[first:] - residuals, dtrtrs(lower, whitened, lower=True, trans=1)[0]
 
     def _cholesky(self, length_scale: float, ridge: float) -> Floats:
         from scipy.linalg import cho_factor

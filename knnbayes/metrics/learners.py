@@ -1,5 +1,6 @@
 """Metrics made from training rows. Each is scaled so that the mean squared distance between two rows is 1."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from knnbayes.features.ordering import mean_ranks
 from knnbayes.features.rows import Rows, independence
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.metrics.kernel_ridge import KernelRidge, cauchy_kernel, centred_labels
-from knnbayes.metrics.maps import ClassMetric, LinearMetric, RankMetric, squared_distances
+from knnbayes.metrics.maps import ClassMetric, LinearMetric, MatchingMetric, RankMetric, squared_distances
 from knnbayes.support.arrays import Floats, Ints
 
 _MOST_KNOTS = 128
@@ -32,6 +33,10 @@ def plain_metric(rows: Rows) -> LinearMetric:
     return to_unit_spread(
         LinearMetric("plain", centre, scales, None, normalised(varies * 1.0)), rows.points, rows.copies
     )
+
+
+def matching_metric(rows: Rows) -> MatchingMetric:
+    return MatchingMetric("matching levels", plain_metric(rows))
 
 
 def weighted_metric(rows: Rows) -> LinearMetric:
@@ -137,29 +142,45 @@ def normalised(amounts: Floats) -> Floats:
 
 
 def _feature_weights(points: Floats, rows: Rows) -> Floats:
-    """Fit the neighbours' vote, weigh each coordinate by the vote's root mean square slope along it, and repeat.
+    """Fit the neighbours' vote, weigh each coordinate by the vote's root mean square slope along it, and repeat."""
+    weights = np.ones(points.shape[1])
+    for _ in range(_RELEVANCE_STEPS):
+        squares = np.sum([(slopes**2).sum(axis=0) for slopes in vote_slopes(points * weights, rows)], axis=0)
+        weights = np.sqrt(normalised(squares * weights**2))
+    return weights
 
-    With the vote f_g(x) = sum over j of c[j, g] * k(x, x_j), the slope along coordinate a is proportional to
-    weight[a]^2 * sum over j of c[j, g] * k(x, x_j)^2 * (x_j[a] - x[a]).
+
+def steep_directions(points: Floats, rows: Rows) -> Floats:
+    """(coordinates, directions): as `_feature_weights`, but along any direction, with the steepest last.
+
+    They are the principal axes of the slopes, as in Radhakrishnan et al.'s recursive feature machines.
+    """
+    directions = principal_axes(points)
+    axes: Floats = np.eye(directions.shape[1])
+    for _ in range(_RELEVANCE_STEPS):
+        slopes = np.vstack(list(vote_slopes(points @ directions @ axes, rows))) @ axes.T
+        axes = principal_axes(slopes)
+        axes = axes * np.sqrt(normalised(((slopes @ axes) ** 2).sum(axis=0)))
+    return directions @ axes
+
+
+def vote_slopes(points: Floats, rows: Rows) -> Iterator[Floats]:
+    """For each class, the (probes, coordinates) slopes of a kernel vote among the points, up to a common factor.
+
+    With the vote f(x) = sum over j of c[j] * k(x, x_j), the slope is in proportion to the sum over j of
+    c[j] * k(x, x_j)^2 * (x_j - x).
     """
     sample = np.arange(min(len(points), tuning.MOST_FOR_RELEVANCE))
     rows = rows.subset(sample)
     points = points[sample] - points.mean(axis=0)
-    weights = np.ones(points.shape[1])
-    targets = centred_labels(rows)
     probes = evenly_spaced(len(points), max(_SLOPES_FOR_RELEVANCE // rows.class_count, _FEWEST_PROBES))
-    for _ in range(_RELEVANCE_STEPS):
-        distances = squared_distances(points * weights, points * weights)
-        length_scale = tuning.RELEVANCE_SETTING[0] * (distances.mean() or 1.0)
-        coefficients = KernelRidge(distances, rows).solve(length_scale, tuning.RELEVANCE_SETTING[1], targets)
-        steepness = cauchy_kernel(distances[probes], length_scale) ** 2
-        squared_slopes = np.zeros(len(weights))
-        # The votes sum to zero, so with two classes the second only repeats the first.
-        for column in coefficients.T[: 1 if rows.class_count == 2 else None]:
-            slopes = steepness @ (column[:, None] * points) - (steepness @ column)[:, None] * points[probes]
-            squared_slopes += rows.copies[probes] @ slopes**2
-        weights = np.sqrt(normalised(squared_slopes * weights**4))
-    return weights
+    distances = squared_distances(points, points)
+    length_scale = tuning.RELEVANCE_SETTING[0] * (distances.mean() or 1.0)
+    coefficients = KernelRidge(distances, rows).solve(length_scale, tuning.RELEVANCE_SETTING[1], centred_labels(rows))
+    steepness = cauchy_kernel(distances[probes], length_scale) ** 2 * np.sqrt(rows.copies[probes, None])
+    # The votes sum to zero, so with two classes the second only repeats the first.
+    for column in coefficients.T[: 1 if rows.class_count == 2 else None]:
+        yield steepness @ (column[:, None] * points) - (steepness @ column)[:, None] * points[probes]
 
 
 def principal_axes(points: Floats) -> Floats:

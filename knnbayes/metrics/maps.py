@@ -8,12 +8,10 @@ import numpy as np
 from knnbayes.metrics.filter_bank import FilterBank
 from knnbayes.metrics.forest import ForestMetric
 from knnbayes.neighbours.search import manhattan_distances
-from knnbayes.support.arrays import Floats, Ints, block_slices, require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, block_slices, require_numbers
 
 # Coordinates are held within this, where squares cannot overflow and every training row is equally far already.
 _FARTHEST = 1e30
-# Below this many terms numpy is done before a compiled kernel has been loaded.
-_FEWEST_TERMS_FOR_KERNEL = 4_000_000
 _POINTS_PER_BLOCK = 1024
 
 
@@ -74,21 +72,7 @@ class RankMetric(SpatialMetric):
 
     def squared_distances(self, first: Floats, second: Floats) -> Floats:
         """Manhattan distances between two sets of mapped points. They are squared Euclidean ones in a larger space."""
-        columns = np.ascontiguousarray(second.T)
-        if len(first) * columns.size >= _FEWEST_TERMS_FOR_KERNEL:
-            return manhattan_distances(np.ascontiguousarray(first), columns)
-        distances = np.zeros((len(first), len(second)))
-        for values, column in zip(first.T, columns, strict=True):
-            differences = values[:, None] - column
-            distances += np.abs(differences, out=differences)
-        return distances
-
-    def check(self, coordinates: int) -> None:
-        what = f"the {self.name} metric"
-        require_indices(self.columns, coordinates, what)
-        require_numbers(self.knots, (len(self.columns), None), what)
-        require_numbers(self.ranks, self.knots.shape, what)
-        require_numbers(self.relevance, (coordinates,), what)
+        return manhattan_distances(np.ascontiguousarray(first), np.ascontiguousarray(second.T))
 
 
 @dataclass(frozen=True)
@@ -124,16 +108,6 @@ class ClassMetric(SpatialMetric):
             squares[block] = self.precisions * squared_distances(mapped, self.means) - along_axes
         return np.sqrt(np.maximum(squares, 0)) - self.centre
 
-    def check(self, coordinates: int) -> None:
-        what = f"the {self.name} metric"
-        self.pooled.check(coordinates)
-        dimensions = coordinates if self.pooled.axes is None else self.pooled.axes.shape[1]
-        require_numbers(self.axes, (dimensions, None), what)
-        require_indices(self.first_axes, self.axes.shape[1], what)
-        require_numbers(self.means, (len(self.first_axes), dimensions), what)
-        for values in (self.precisions, self.centre):
-            require_numbers(values, self.first_axes.shape, what)
-
 
 @dataclass(frozen=True)
 class SpectralMetric:
@@ -144,7 +118,7 @@ class SpectralMetric:
     filters: FilterBank
     centre: Floats
     scales: Floats
-    inner: LinearMetric | RankMetric | ClassMetric | ForestMetric
+    inner: "Metric"
     relevance: Floats
 
     @property
@@ -156,13 +130,6 @@ class SpectralMetric:
 
     def squared_distances(self, first: Floats, second: Floats) -> Floats:
         return self.inner.squared_distances(first, second)
-
-    def check(self, coordinates: int) -> None:
-        self.filters.check(coordinates)
-        self.inner.check(len(self.filters.taps))
-        for values in (self.centre, self.scales):
-            require_numbers(values, (len(self.filters.taps),), f"the {self.name} metric")
-        require_numbers(self.relevance, (coordinates,), f"the {self.name} metric")
 
 
 @dataclass(frozen=True)
@@ -201,13 +168,32 @@ class TransformedMetric(SpatialMetric):
     def apply(self, points: Floats) -> Floats:
         return self.inner.apply(self.transform.apply(points))
 
-    def check(self, coordinates: int) -> None:
-        self.inner.check(coordinates)
-        for values in vars(self.transform).values():
-            require_numbers(values, (coordinates,), f"the {self.name} metric")
+
+@dataclass(frozen=True)
+class MatchingMetric:
+    """The mean of a linear metric and the share of the many-level categories in which two rows differ.
+
+    It reads a point followed by the codes of those categories, so every level counts, with or without an indicator.
+    """
+
+    kind: ClassVar[str] = "matching"
+    name: str
+    inner: LinearMetric
+
+    is_spatial: ClassVar[bool] = False
+    relevance: ClassVar[None] = None
+
+    def apply(self, points: Floats) -> Floats:
+        width = len(self.inner.centre)
+        return np.column_stack([self.inner.apply(points[:, :width]), np.nan_to_num(points[:, width:], nan=-1)])
+
+    def squared_distances(self, first: Floats, second: Floats) -> Floats:
+        width = len(self.inner.centre)
+        differing = np.mean(first.T[width:, :, None] != second.T[width:, None], axis=0)
+        return (squared_distances(first[:, :width], second[:, :width]) + differing) / 2
 
 
-Metric = LinearMetric | RankMetric | ClassMetric | ForestMetric | SpectralMetric | TransformedMetric
+Metric = LinearMetric | RankMetric | ClassMetric | ForestMetric | SpectralMetric | TransformedMetric | MatchingMetric
 
 
 def squared_distances(first: Floats, second: Floats) -> Floats:

@@ -1,11 +1,13 @@
 """A metric that leaves irrelevant columns out, and a transform that undoes a skewed scale."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from knnbayes import tuning
 from knnbayes.features.ordering import mean_ranks
 from knnbayes.features.rows import Rows, effective_sizes
-from knnbayes.metrics.learners import normalised, to_unit_spread
+from knnbayes.metrics.learners import normalised, steep_directions, to_unit_spread
 from knnbayes.metrics.maps import LinearMetric, TransformedMetric, Unskew
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.compiled import kernel
@@ -18,24 +20,39 @@ _TAIL = 0.05
 def unskew(rows: Rows) -> Unskew:
     """For each coordinate, the shifted logarithm that makes its two 5% tails equally far from its median.
 
-    With those tails at distances a above and b below, log(1 + c (x - median)) is symmetric for c = 1 / b - 1 / a. The
-    ratio a / b is first shrunk by what chance would give it, and the more so where many values tie.
+    With those tails at distances a above and b below, log(1 + c (x - median)) is symmetric for c = 1 / b - 1 / a. A
+    median that falls between two clusters can make a / b large by chance. So it is held within the ratio that would
+    make the tails symmetric about the quartiles, and is then shrunk by its standard error.
     """
-    lower, medians, upper = np.quantile(rows.points, [_TAIL, 0.5, 1 - _TAIL], axis=0)
-    longer = np.maximum(upper - medians, medians - lower)
-    shorter = np.maximum(np.minimum(upper - medians, medians - lower), longer / tuning.MOST_SKEW)
-    log_ratios = np.log(np.divide(longer, shorter, out=np.ones(len(longer)), where=shorter > 0))
+    lower, first, medians, third, upper = np.quantile(rows.points, [_TAIL, 0.25, 0.5, 0.75, 1 - _TAIL], axis=0)
+    spans = np.maximum(upper - medians, medians - lower)
+    spans[spans == 0] = 1
+    distances = np.array([upper - medians, medians - lower, upper - third, upper - first, first - lower, third - lower])
+    logs = np.log(np.maximum(distances / spans, 1e-9))
+    by_median = logs[0] - logs[1]
+    by_quartiles = (logs[2] + logs[3] - logs[4] - logs[5]) / 2
+    limits = np.minimum(np.abs(by_median), np.log(tuning.MOST_SKEW))
+    log_ratios = np.clip(by_quartiles * np.sign(by_median), 0, limits)
     standard_error = 2 / np.sqrt(len(rows.labels))
-    log_ratios *= ramp(log_ratios, standard_error, 4 * standard_error)
-    spans = np.where(longer > 0, longer, 1)
-    curvatures = np.sign(upper + lower - 2 * medians) * np.expm1(log_ratios) / spans
+    log_ratios *= ramp(log_ratios, 2 * standard_error, 5 * standard_error)
+    curvatures = np.sign(by_median) * np.expm1(log_ratios) / spans
     # On its short side, the logarithm goes on as a line from the tail.
-    return Unskew(medians, curvatures, -np.expm1(-log_ratios) * np.minimum(shorter / spans * np.exp(log_ratios), 1))
+    return Unskew(medians, curvatures, -np.expm1(-log_ratios) * np.exp(log_ratios - limits))
 
 
 def unskewed_metric(rows: Rows) -> TransformedMetric:
     """The plain metric, once the skew is undone."""
     return weighted_unskewed("unskewed", rows, rows.points.var(axis=0))
+
+
+def sums_metric(rows: Rows) -> TransformedMetric:
+    """Distance along the weighted sums of unskewed columns on which the vote changes. A sum of logs is a ratio."""
+    metric = unskewed_metric(rows)
+    points = metric.apply(rows.points)
+    axes = steep_directions(points, rows)
+    axes /= np.sqrt(2 * (points @ axes).var(axis=0).sum() or 1.0)
+    inner = replace(metric.inner, axes=axes, relevance=normalised((axes**2).sum(axis=1) * points.var(axis=0)))
+    return TransformedMetric("sums", metric.transform, inner)
 
 
 def sparse_metric(rows: Rows) -> TransformedMetric:
@@ -62,7 +79,7 @@ def column_weights(rows: Rows) -> Floats:
 
     A fixed number of such smooth steps stands in for a choice of columns, which could flip.
     """
-    rows = rows.subset(np.arange(min(len(rows.labels), tuning.MOST_INDUCING_POINTS)))
+    rows = rows.subset(np.arange(min(len(rows.labels), tuning.MOST_FOR_RELEVANCE)))
     points = np.ascontiguousarray(mean_ranks(rows).T - 0.5) * np.sqrt(12)
     varies = np.ptp(points, axis=0) > 0
     count = max(int(varies.sum()), 1)

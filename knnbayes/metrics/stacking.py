@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes import tuning
-from knnbayes.support.arrays import Flags, Floats, Ints
-from knnbayes.support.compiled import kernel
+from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.fading import ramp
 from knnbayes.support.regression import fit_softmax
 
@@ -23,9 +22,6 @@ class Validation(NamedTuple):
     weights: Floats
     shares: Floats
     """The class shares among all the training rows."""
-
-    def subset(self, chosen: Flags) -> "Validation":
-        return Validation(self.labels[chosen], self.weights[chosen], self.shares)
 
     def log_shares(self) -> Floats:
         """A class without rows gets a chance too small to matter, but finite."""
@@ -56,91 +52,41 @@ class Blend(NamedTuple):
 def calibrate(votes: Floats, validation: Validation) -> tuple[Floats, Floats]:
     """For each of (settings, rows, classes) votes alone, the best non-negative slope and its log loss."""
     spreads = np.sqrt((votes**2).mean(axis=(1, 2))) + 1e-12
-    standardised = np.ascontiguousarray(votes / spreads[:, None, None])
-    slopes, losses = _best_slopes(standardised, validation.counts(), validation.offsets())
-    return slopes / spreads, losses
+    counts = validation.counts()
+    precision = np.array([[_SLOPE_PRECISION]])
+    fits = [fit_softmax(each[None], counts, validation.offsets(), precision) for each in votes / spreads[:, None, None]]
+    slopes, losses = zip(*fits, strict=True)
+    return np.concatenate(slopes) / spreads, np.array(losses)
 
 
-@kernel
-def _best_slopes(votes: Floats, counts: Floats, offsets: Floats) -> tuple[Floats, Floats]:
-    """Newton's method, kept within a bracket of the minimum. Each setting starts from the slope of the one before."""
-    slopes = np.zeros(len(votes))
-    losses = np.empty(len(votes))
-    slope = 0.0
-    for setting in range(len(votes)):
-        low = -1.0
-        high = 1e3
-        for _ in range(100):
-            losses[setting], gradient, curvature = _loss_and_derivatives(slope, votes[setting], counts, offsets)
-            if gradient**2 < 1e-12 * curvature or (slope == 0 and gradient > 0):
-                break
-            low, high = (low, slope) if gradient > 0 else (slope, high)
-            slope = max(slope - gradient / curvature, 0.0)
-            if not low < slope < high:
-                slope = (max(low, 0.0) + high) / 2
-        slopes[setting] = slope
-    return slopes, losses
-
-
-@kernel
-def _loss_and_derivatives(slope: float, votes: Floats, counts: Floats, offsets: Floats) -> tuple[float, float, float]:
-    """Of the penalised log loss of softmax(offsets + slope * votes), in the slope."""
-    loss = _SLOPE_PRECISION * slope**2 / 2
-    gradient = _SLOPE_PRECISION * slope
-    curvature = _SLOPE_PRECISION
-    for row in range(len(votes)):
-        highest = -np.inf
-        for label in range(len(offsets)):
-            highest = max(highest, offsets[label] + slope * votes[row, label])
-        size = total = first_moment = second_moment = 0.0
-        for label in range(len(offsets)):
-            vote = votes[row, label]
-            logit = offsets[label] + slope * vote - highest
-            odds = np.exp(logit) if logit < 0 else 1.0
-            total += odds
-            first_moment += odds * vote
-            second_moment += odds * vote * vote
-            size += counts[row, label]
-            loss -= counts[row, label] * logit
-            gradient -= counts[row, label] * vote
-        loss += size * np.log(total)
-        gradient += size * first_moment / total
-        curvature += size * max(second_moment / total - (first_moment / total) ** 2, 0.0)
-    return loss, gradient, curvature
-
-
-def blend(votes: Floats, validation: Validation, priors: Floats | float = 1.0) -> Blend:
-    """Average the calibrated votes with weights prior * exp(-loss / temperature): the best alone is too noisy."""
+def blend(votes: Floats, validation: Validation) -> Blend:
+    """Average the calibrated votes with weights exp(-loss / temperature): the best alone is too noisy."""
     slopes, losses = calibrate(votes, validation)
-    weights = priors * np.exp((losses.min() - losses) / tuning.TEMPERATURE)
-    weights = np.maximum(weights / weights.max() - tuning.LEAST_WEIGHT, 0)
+    weights = np.maximum(np.exp((losses.min() - losses) / tuning.TEMPERATURE) - tuning.LEAST_WEIGHT, 0)
     blended = slopes * weights / weights.sum()
     chosen = np.flatnonzero(blended > 0)
     return Blend(chosen, blended[chosen], np.tensordot(blended, votes, 1), float(losses.min()))
 
 
 class Stack(NamedTuple):
-    unshrunk: Floats
-    """Each member's multiplier, before the guard against chance patterns."""
+    multipliers: Floats
     intercepts: Floats
     shrinkage: float
-    """The factor, from 0 to 1, by which that guard scales the fit."""
-
-    @property
-    def multipliers(self) -> Floats:
-        return self.shrinkage * self.unshrunk
+    """The factor, from 0 to 1, by which the guard against chance patterns has scaled the fit."""
 
 
-def stack(logits: Floats, priors: Floats, validation: Validation) -> Stack:
-    """A non-negative multiplier for each of (members, rows, classes) logits, and the class intercepts.
+def stack(blends: list[Blend], priors: Floats, validation: Validation) -> Stack:
+    """A non-negative multiplier for each member's blend, and the class intercepts.
 
     The multipliers are pulled towards the proportions of `priors`, and their sum towards 1. The best of many votes
     gains a little even on random labels, so the fit is shrunk towards the class shares unless it gains more than that.
     """
-    members = len(logits)
+    members = len(blends)
+    logits = np.array([each.logits for each in blends])
+    losses = np.array([each.loss for each in blends])
+    # A member's own loss adjusts its prior a little, by a factor of e at most.
+    priors = priors * np.exp(np.maximum((losses.min() - losses) / (5 * tuning.TEMPERATURE), -1))
     log_shares = validation.log_shares()
-    if members == 0:
-        return Stack(np.empty(0), log_shares, 0.0)
     counts = validation.counts()
     means = validation.weights @ logits / validation.weights.sum()
     priors = np.maximum(priors / priors.sum(), 1e-9)
@@ -152,4 +98,6 @@ def stack(logits: Floats, priors: Floats, validation: Validation) -> Stack:
     mode, loss = fit_softmax(logits - means[:, None, :], counts, log_shares, precision, centre)
     gain = -(counts @ log_shares).sum() - loss
     shrinkage = float(ramp(gain, *tuning.CHANCE_GAINS))
-    return Stack(mode[:members], log_shares + shrinkage * (mode[members:] - mode[:members] @ means), shrinkage)
+    multipliers, shifts = np.split(shrinkage * mode, [members])
+    # A member none of whose settings predicts has logits of 0, and nothing to fit.
+    return Stack(multipliers * logits.any(axis=(1, 2)), log_shares + shifts - multipliers @ means, shrinkage)

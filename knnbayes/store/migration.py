@@ -45,7 +45,7 @@ def migrated(record: Record) -> Model:
     parts["preparation"]["wild_slope"] = 0.0  # Wild values were clipped.
     parts["potts"] = parts.get("graph")
     if "ensemble" in parts:
-        _name_kinds(parts["ensemble"])
+        _name_kinds(parts["ensemble"], fades=parts["settings"]["model"] != "logistic")
     if names := parts["training"].get("group_names"):
         # Which group had which name was not stored. The names still show when a new row is of a training group.
         parts["training"]["group_names"] = ("(unknown)",) * (parts["training"]["groups"].max() + 1) + names
@@ -87,9 +87,11 @@ def _diagnostics(found: Record, intercepts: Record, draws: Record) -> Record:
     }
 
 
-def _name_kinds(ensemble: Record) -> None:
+def _name_kinds(ensemble: Record, fades: bool) -> None:
+    """A linear member faded far out in its own metric. In `logistic` that was a fault, and is not kept."""
     for member in ensemble.get("members", {}).values():
         (member["kind"],) = (kind for name, kind in _MEMBER_KINDS.items() if name in member)
+        member["domain"] = member.get("metric") if fades else None
     if "mixture" in ensemble:
         ensemble["normals"] = ensemble["mixture"] | {"kind": "sampled normals"}
     elif "normals" in ensemble:

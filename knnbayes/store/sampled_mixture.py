@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from knnbayes.classifiers.auto.member import Opinion
-from knnbayes.features.rows import Rows
-from knnbayes.support.arrays import Floats, Ints, require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints
 
 _FARTHEST = 1e6
 _SMALLEST_EXPONENT = -300.0
@@ -48,12 +47,6 @@ class SampledMixture(Opinion):
         """(queries, 1). Beyond the training rows nothing has tested the normals' tails, so their weight fades."""
         points = self._standardised(queries)
         return self.weight * np.exp(-0.5 * ((points - np.clip(points, *self.extent)) ** 2).mean(axis=1, keepdims=True))
-
-    def check(self, rows: Rows) -> None:
-        what = "the mixture of normals"
-        require_indices(np.sort(self.coordinates), rows.points.shape[1], what)
-        require_numbers(np.array([self.centres, np.log(self.scales), *self.extent]), (4, len(self.coordinates)), what)
-        require_numbers(self.coefficients, (len(self._pairs[0]), None, rows.class_count, None), what)
 
     @cached_property
     def _pairs(self) -> tuple[Ints, ...]:

@@ -4,7 +4,7 @@ The trees are oblivious, as CatBoost's are: all the nodes at one depth ask the s
 in a tree if they share a leaf, and a leaf's value is a Newton step on the log loss of its rows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,12 +12,10 @@ import numpy as np
 from knnbayes import tuning
 from knnbayes.classifiers.auto.member import Candidate, Member, TrainingSet, log_shares
 from knnbayes.features.ordering import coordinate_order, is_in_bag, ordering, row_phases
-from knnbayes.features.rows import Rows, effective_sizes
+from knnbayes.features.rows import effective_sizes
 from knnbayes.metrics.forest import binned
 from knnbayes.metrics.learners import normalised
-from knnbayes.metrics.maps import TransformedMetric
-from knnbayes.metrics.sparse import weighted_unskewed
-from knnbayes.support.arrays import Floats, Ints, are_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints, are_indices
 from knnbayes.support.compiled import inlined, kernel
 
 _DEPTH = 6
@@ -50,11 +48,7 @@ class BoostedMember(Member):
     @classmethod
     def fit(cls, training: TrainingSet, candidate: Candidate, slopes: Floats) -> Self:
         rounds = candidate.settings[:, 0].astype(np.int64)
-        member = cls.grown(training.usable_rows(), training.class_places, rounds, slopes)
-        return replace(member, offsets=log_shares(training.rows) / 2)
-
-    @classmethod
-    def grown(cls, rows: Rows, class_places: Ints, rounds: Ints, slopes: Floats) -> Self:
+        rows = training.usable_rows()
         order = ordering(rows)
         usable = coordinate_order(rows, order)
         usable = usable if len(usable) else np.zeros(1, np.int64)
@@ -68,26 +62,20 @@ class BoostedMember(Member):
         share = min(tuning.BAG_SHARE, _MOST_IN_A_BAG / len(rows.labels))
         steps = share, tuning.LEARNING_RATE, tuning.LEAF_RIDGE
         # Splits follow one class at a time, so that their cost does not grow with the classes.
-        turns = [int(label) for label in np.argsort(class_places) if rows.class_sizes()[label]]
+        turns = [int(label) for label in np.argsort(training.class_places) if rows.class_sizes()[label]]
         for tree in range(len(leaves)):
             _grow(*table, logits, tree, turns[tree % len(turns)], *steps, splits[tree], leaves[tree], gains)
 
         cuts = edges[splits[..., 0], splits[..., 1]]
         relevance = normalised(np.bincount(usable, gains, rows.points.shape[1]).astype(np.float64))
-        return cls(rows, slopes, rounds, usable[splits[..., 0]], cuts, leaves, log_shares(rows) / 2, relevance)
-
-    def check(self, inducing: Ints) -> None:
-        what = "the boosted trees"
-        require_numbers(self.cuts, (None, _DEPTH), what)
-        require_numbers(self.leaves, (len(self.cuts), 2**_DEPTH, self.rows.class_count), what)
-        require_numbers(self.slopes, (len(self.rounds),), what)
-        require_numbers(self.offsets, (self.rows.class_count,), what)
-        require_numbers(self.gains, (self.rows.points.shape[1],), what)
-        in_range = self.columns.shape == self.cuts.shape and are_indices(self.columns, len(self.gains))
-        if not (in_range and 0 < self.rounds.min() <= self.rounds.max() <= len(self.cuts)):
-            raise ValueError(f"the splits of {what} do not fit the training rows")
+        offsets = log_shares(training.rows) / 2
+        return cls(training.rows, slopes, rounds, usable[splits[..., 0]], cuts, leaves, offsets, relevance)
 
     def votes(self, queries: Floats) -> Floats:
+        is_listed = self.columns.shape == self.cuts.shape == (len(self.leaves), _DEPTH)
+        is_listed &= self.leaves.shape[1] == 2**_DEPTH and self.rounds.max() <= len(self.leaves)
+        if not (is_listed and are_indices(self.columns, queries.shape[1])):
+            raise ValueError("the boosted trees do not fit the points")
         by_coordinate = np.ascontiguousarray(queries.T, np.float64)
         parts = [
             _summed_leaves(by_coordinate, self.columns[trees], self.cuts[trees], self.leaves[trees])
@@ -97,13 +85,6 @@ class BoostedMember(Member):
 
     def relevance(self) -> Floats:
         return self.gains
-
-
-def boosted_metric(rows: Rows) -> TransformedMetric:
-    """Unskewed coordinates, each weighted by how far the first trees' splits on it lowered the loss."""
-    class_places = np.argsort(np.lexsort((ordering(rows).class_hashes, rows.class_sizes())))
-    trees = BoostedMember.grown(rows, class_places, np.array(tuning.BOOSTING_ROUNDS[:1]), np.ones(1))
-    return weighted_unskewed("boosted", rows, trees.gains)
 
 
 @kernel

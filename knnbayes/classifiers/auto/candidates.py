@@ -1,6 +1,6 @@
 """The members that `auto` tries, with those that it adds for a spectrum, and the settings at which it tries them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.boosting import BoostedMember, boosted_metric
+from knnbayes.classifiers.auto.boosting import BoostedMember
 from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.levels import LevelMember
 from knnbayes.classifiers.auto.linear import LinearMember
@@ -19,17 +19,17 @@ from knnbayes.features.spectra import Spectrum, filter_window
 from knnbayes.metrics.filter_bank import FilterBank, gaussian_filter_bank
 from knnbayes.metrics.forest import forest_metric
 from knnbayes.metrics.learners import (
-    class_contrast,
     class_metric,
+    matching_metric,
     normalised,
     plain_metric,
     rank_metric,
     weighted_metric,
     whitened_metric,
 )
-from knnbayes.metrics.maps import LinearMetric, SpectralMetric
-from knnbayes.metrics.sparse import sparse_metric, unskewed_metric
-from knnbayes.support.arrays import Floats, Ints
+from knnbayes.metrics.maps import ClassMetric, LinearMetric, SpectralMetric
+from knnbayes.metrics.sparse import sparse_metric, sums_metric
+from knnbayes.support.arrays import Ints
 from knnbayes.support.fading import ramp
 
 _ROUNDING = 1e-10
@@ -38,18 +38,9 @@ _DEVIATIONS_IN_A_WINDOW = 4.3
 """Gaussian bands of this width smooth about as much as `--preprocess derivative1`."""
 
 
-def _settings(ridges_by_length_scale: Mapping[float, tuple[float, ...]]) -> Floats:
-    return np.array([(scale, ridge) for scale, ridges in ridges_by_length_scale.items() for ridge in ridges])
-
-
-KERNEL_SETTINGS = _settings(tuning.KERNEL_RIDGES)
-LINEAR_SETTINGS = _settings({1.0: tuning.LINEAR_RIDGES})
-FOREST_SETTINGS = _settings(tuning.FOREST_RIDGES)
-
-
-_kernel = partial(Candidate, KernelMember, KERNEL_SETTINGS, is_searchable=True)
-_linear = partial(Candidate, LinearMember, LINEAR_SETTINGS)
-_FOREST = Candidate(KernelMember, FOREST_SETTINGS, forest_metric)
+_kernel = partial(Candidate, KernelMember, np.array(tuning.KERNEL_SETTINGS), is_searchable=True)
+_linear = partial(Candidate, LinearMember, np.array([(1, ridge) for ridge in tuning.LINEAR_RIDGES]))
+_FOREST = Candidate(KernelMember, np.array(tuning.FOREST_SETTINGS), forest_metric)
 
 
 def usual_candidates(rows: Rows) -> list[Candidate]:
@@ -60,36 +51,38 @@ def usual_candidates(rows: Rows) -> list[Candidate]:
         _kernel(plain_metric),
         _kernel(sparse_metric),
         _kernel(rank_metric),
-        _kernel(whitened_metric),
+        _kernel(sums_metric),
         _kernel(class_metric),
         _FOREST,
-        _kernel(boosted_metric, prior=largeness, learns_from_all=True),
         Candidate(BoostedMember, rounds, prior=tuning.BOOSTING_PRIOR * largeness),
-        _linear(unskewed_metric),
-        *logistic_candidates(rows),
+        _linear(plain_metric, tuning.STRONG_PRIOR),
     ]
+    if rows.levels is not None:
+        candidates += [
+            Candidate(LevelMember, np.array(tuning.LEVEL_RIDGES)[:, None], prior=tuning.STRONG_PRIOR),
+            _kernel(matching_metric, is_searchable=False),
+        ]
     return [each for each in candidates if each.prior > 0]
 
 
-def logistic_candidates(rows: Rows) -> list[Candidate]:
-    """The one plain linear rule stands against many that bend, and is the likeliest to be right when rows are few."""
-    candidates = [_linear(plain_metric, tuning.STRONG_PRIOR)]
-    if rows.levels is not None:
-        candidates.append(Candidate(LevelMember, np.array(tuning.LEVEL_RIDGES)[:, None], prior=tuning.STRONG_PRIOR))
-    return candidates
+def local_candidates(by_loss: list[Candidate]) -> list[Candidate]:
+    """Each costs a search of all the rows, so they take just two metrics: the best so far, and the plain one.
 
-
-def local_candidates(candidates: list[Candidate]) -> list[Candidate]:
-    """For a table with more rows than the subsample: the nearest of them all, in each metric that can be searched."""
-    settings = _settings(tuning.LOCAL_RIDGES)
-    return [each._replace(rule=LocalMember, settings=settings, prior=1.0) for each in candidates if each.is_searchable]
+    The plain one is for patterns so fine that no sample of the rows could show which metric suits them.
+    """
+    best = next(each for each in by_loss if each.is_searchable)
+    chosen = [each for each in by_loss if each is best or (each.is_searchable and each.learn is plain_metric)]
+    return [each._replace(rule=LocalMember, settings=np.array(tuning.LOCAL_SETTINGS), prior=1.0) for each in chosen]
 
 
 def spectral_candidates(spectrum: Spectrum, coordinates: int) -> list[Candidate]:
     """If the user has chosen the steps, no others are tried, and the order serves for smoothing alone."""
     narrow = tuning.BAND_WIDTHS[0] * len(spectrum.coordinates)
     whitened = _kernel(partial(whitened_metric, shrinkage=tuning.BAND_SHRINKAGE))
-    candidates = [_through(gaussian_filter_bank(spectrum, narrow), "whitened bands", whitened)]
+    candidates = [
+        _kernel(whitened_metric),
+        _through(gaussian_filter_bank(spectrum, narrow), "whitened bands", whitened),
+    ]
     if not spectrum.is_preprocessed:
         snv_bands = gaussian_filter_bank(spectrum, narrow, takes_snv=True)
         candidates.append(_through(snv_bands, "whitened SNV bands", whitened._replace(prior=tuning.STRONG_PRIOR)))
@@ -114,12 +107,9 @@ def _on_slopes(spectrum: Spectrum) -> list[Candidate]:
     strong = tuning.STRONG_PRIOR
     shrinkage, off_span = tuning.DISCRIMINANT_SHRINKAGES
     discriminant = _kernel(partial(whitened_metric, shrinkage=shrinkage, off_span=off_span), prior=strong)
-    # Whitening already has the members on bands, so here the two that whiten weigh less.
     on_fine = {
-        "plain": _kernel(plain_metric, prior=strong),
         "weighted": _kernel(weighted_metric, prior=strong),
-        "ranks": _kernel(rank_metric, prior=strong, is_searchable=False),
-        "whitened": _kernel(partial(whitened_metric, shrinkage=tuning.SLOPE_SHRINKAGE)),
+        "sums": _kernel(sums_metric, prior=strong),
         "classwise": _kernel(class_metric),
         "forest": _FOREST._replace(prior=strong),
     }
@@ -136,14 +126,14 @@ def _through(filters: FilterBank, name: str, candidate: Candidate) -> Candidate:
 
 
 def spectral_metric(rows: Rows, name: str, learn: Callable[[Rows], Any], filters: FilterBank) -> SpectralMetric:
-    """A metric learned from the bands of a filter bank. If it favours no band, the class means say which matter."""
+    """A metric learned from the bands of a filter bank."""
     bands = filters.apply(rows.points)
     centre = bands.mean(axis=0)
     spreads = bands.std(axis=0)
     scales = 1 / np.where(spreads > _ROUNDING * np.abs(bands).max(), spreads, np.inf)
     standardised = replace(rows, points=(bands - centre) * scales)
     inner = learn(standardised)
-    shares = class_contrast(standardised) ** 2 if inner.name in ("plain", "classwise") else inner.relevance
+    shares = (inner.pooled if isinstance(inner, ClassMetric) else inner).relevance
     relevance = normalised(filters.spread(shares, rows.points.shape[1]))
     return SpectralMetric(name, filters, centre, scales, inner, relevance)
 

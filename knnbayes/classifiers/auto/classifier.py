@@ -1,31 +1,30 @@
 """`--model auto`: neighbours' votes in a few learned metrics, stacked out of fold. docs/auto.md gives the method."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Self, TypeVar
+from functools import partial
+from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.candidates import logistic_candidates, spectral_candidates, usual_candidates
-from knnbayes.classifiers.auto.cross_validation import Plan, after_pilot, cross_validate, make_plan
+from knnbayes.classifiers.auto.candidates import local_candidates, spectral_candidates, usual_candidates
+from knnbayes.classifiers.auto.cross_validation import Plan, cross_validate, make_plan
 from knnbayes.classifiers.auto.dirichlet import lattice
 from knnbayes.classifiers.auto.ensemble import Ensemble, smoothed
+from knnbayes.classifiers.auto.logistic import fit_logistic
 from knnbayes.classifiers.auto.member import Candidate, Member
 from knnbayes.classifiers.auto.mixture import weigh_mixture
 from knnbayes.classifiers.auto.variance import fit_variance
 from knnbayes.classifiers.diagnostics import Diagnostics
 from knnbayes.classifiers.protocol import Job
 from knnbayes.findings import Finding
-from knnbayes.metrics import learners
-from knnbayes.metrics.stacking import Stack, stack
+from knnbayes.metrics.stacking import Blend, Stack, stack
 from knnbayes.support.arrays import Floats
 from knnbayes.support.memory import check_memory
-
-Kind = TypeVar("Kind", bound=Ensemble)
+from knnbayes.support.workers import Workers
 
 _MOST_ROWS_FOR_LOGISTIC = 100_000
+_NO_SIGNAL = "The features did not predict the labels of held-out rows, so every prediction is the class shares."
 
 
 class AutoClassifier(Ensemble):
@@ -42,7 +41,10 @@ class AutoClassifier(Ensemble):
 
         plan = make_plan(rows, tuning.MOST_SUBSAMPLED)
         candidates = usual_candidates(rows) + (spectral_candidates(job.spectrum, coordinates) if job.spectrum else [])
-        stacked, fit, centres = _stacked(cls, after_pilot(candidates, plan, job.workers), plan, job)
+        tried = _tried(candidates, plan, job.workers)
+        fit, members, logits = _stacked(tried, plan, job.workers)
+        stacked = cls.of_members(job, plan, fit.intercepts, members, fit.intercepts + logits.sum(axis=0))
+        centres = np.average(logits, axis=1, weights=plan.validation.weights)
         subsample = plan.whole.subsample
         variance = fit_variance(stacked.members, fit, centres, rows, subsample, stacked.held_out(subsample))
         mixture, held_out = weigh_mixture(plan, stacked.validated_probabilities, fit.shrinkage)
@@ -53,91 +55,53 @@ class AutoClassifier(Ensemble):
             mixture=mixture,
             lattice=lattice(rows.class_count)[plan.whole.class_places],
         )
-        return classifier, _diagnostics("stacking", classifier._limits())
+        findings = () if members else (Finding("no signal", _NO_SIGNAL),)
+        return classifier, Diagnostics(method="stacking", findings=findings)
 
     def description(self, diagnostics: Diagnostics) -> str:
         methods = [*dict.fromkeys(member.method for member in self.members)]
         methods += ["mixture discriminant analysis, averaged with the stack"] * bool(self.mixture)
         used = f". In this fit they were {'; '.join(methods)}" * bool(methods)
-        return f"its auto model, which stacks several members by their out-of-fold log loss{used}"
-
-    def _limits(self) -> Iterator[str]:
-        if not self.members:
-            yield "No metric predicted the labels out of fold, so every prediction is the class shares."
-        if self.sample_size < len(self.rows.labels):
-            yield (
-                f"The wide neighbour weights and the intervals come from a sample of {self.sample_size:,} rows. "
-                f"Boosted trees were grown on all the rows, and the blend was scored on {len(self.validated_rows):,}."
-            )
-        if self.members and self.sample_size > tuning.MOST_INDUCING_POINTS:
-            yield f"Intervals treat detail finer than {tuning.MOST_INDUCING_POINTS} rows can follow as unknown."
-        yield from dict.fromkeys(limit for member in self.members for limit in member.limits())
+        return f"its auto model, which stacks several members by their held-out log loss{self._sample()}{used}"
 
 
 class LogisticClassifier(Ensemble):
-    """`--model logistic`: the linear member alone, with its ridge chosen out of fold."""
-
     held_out_by = "cross-validation over {unit}s inside the fit, which also tuned the ridge"
 
     @classmethod
     def fit(cls, job: Job) -> tuple[Self, Diagnostics]:
-        classifier = _stacked(cls, logistic_candidates(job.rows), make_plan(job.rows, _MOST_ROWS_FOR_LOGISTIC), job)[0]
-        return classifier, _diagnostics("ridge", classifier._limits())
+        plan = make_plan(job.rows, _MOST_ROWS_FOR_LOGISTIC)
+        return cls.of_members(job, plan, plan.validation.offsets(), *fit_logistic(plan)), Diagnostics(method="ridge")
 
     def description(self, diagnostics: Diagnostics) -> str:
-        return "ridge logistic regression, with its penalties weighed by cross-validation"
-
-    def _limits(self) -> Iterator[str]:
-        if not self.members:
-            yield "No ridge predicted the labels out of fold, so every prediction is the class shares."
-        if self.sample_size < len(self.rows.labels):
-            yield f"The regression was fitted to a sample of {self.sample_size:,} rows."
-        if min(self.sample_size, len(self.relevance)) > tuning.MOST_DIMENSIONS:
-            yield f"The regression uses the first {tuning.MOST_DIMENSIONS} principal components."
+        is_cut = min(self.rows.points.shape) > tuning.MOST_DIMENSIONS
+        components = f" on the first {tuning.MOST_DIMENSIONS} principal components" * is_cut
+        return f"ridge logistic regression{components}, with its penalty chosen by cross-validation{self._sample()}"
 
 
-def _diagnostics(method: str, limits: Iterable[str]) -> Diagnostics:
-    """`limits` say what was sampled or cut short."""
-    return Diagnostics(method=method, findings=tuple(Finding("approximation", limit) for limit in limits))
+def _tried(candidates: list[Candidate], plan: Plan, workers: Workers) -> list[tuple[Candidate, Blend]]:
+    """The candidates' held-out votes. If not every row can vote in a kernel member, the nearest of them all do too."""
+    validate = partial(cross_validate, plan=plan)
+    tried = list(workers.map(validate, candidates, "Learning metrics"))
+    if len(plan.whole.voters) < len(plan.whole.usable):
+        by_loss = [candidate for candidate, _ in sorted(tried, key=lambda trial: trial[1].loss)]
+        tried += workers.map(validate, local_candidates(by_loss), "Searching all the rows")
+    return tried
 
 
-def _stacked(kind: type[Kind], candidates: list[Candidate], plan: Plan, job: Job) -> tuple[Kind, Stack, Floats]:
-    """Try the candidates out of fold, weigh them, and fit those with any weight again to all the rows.
-
-    Beside the classifier come its weights, and each member's mean held-out logits.
-    """
-    rows = job.rows
-    tried = list(job.workers.map(lambda candidate: cross_validate(candidate, plan), candidates, "Learning metrics"))
-    priors = np.array([candidate.prior for candidate, _ in tried])
-    losses = np.array([blended.loss for _, blended in tried])
-    # A member's own loss adjusts its prior a little, by a factor of e at most.
-    priors = priors * np.exp(np.maximum((losses.min() - losses) / (5 * tuning.TEMPERATURE), -1))
-    logits = np.array([blended.logits for _, blended in tried])
-    fit = stack(logits, priors, plan.validation)
-    # A member none of whose settings predicts has logits of 0, and nothing to fit.
-    fit = fit._replace(unshrunk=fit.unshrunk * [len(blended.chosen) > 0 for _, blended in tried])
+def _stacked(
+    tried: list[tuple[Candidate, Blend]], plan: Plan, workers: Workers
+) -> tuple[Stack, tuple[Member, ...], Floats]:
+    """The weights, the members that earn any, fitted again to all the rows, and their held-out logits."""
+    fit = stack([blended for _, blended in tried], np.array([each.prior for each, _ in tried]), plan.validation)
     kept = np.flatnonzero(fit.multipliers)
 
     def refit(place: int) -> Member:
         candidate, blended = tried[place]
         return candidate.rule.fit(plan.whole, candidate, fit.multipliers[place] * blended.slopes)
 
-    members = tuple(job.workers.map(refit, kept.tolist(), "Final fit"))
-    logits = fit.multipliers[kept, None, None] * logits[kept]
-    centres = plan.validation.weights @ logits / plan.validation.weights.sum()
-    spreads = np.array([(each - centre).std() for each, centre in zip(logits, centres, strict=True)])
-    classifier = kind(
-        rows=rows,
-        settings=job.settings,
-        intercepts=fit.intercepts,
-        members=members,
-        shares=learners.normalised(spreads) if members else spreads,
-        sample_size=len(plan.whole.subsample),
-        validated_rows=plan.validated,
-        validated_probabilities=softmax(fit.intercepts + logits.sum(axis=0), axis=1),
-        relevance=_relevance(members, spreads, rows.points.shape[1]),
-    )
-    return classifier, fit, centres
+    logits = fit.multipliers[:, None, None] * [blended.logits for _, blended in tried]
+    return fit, tuple(workers.map(refit, kept.tolist(), "Final fit")), logits[kept]
 
 
 def memory_needed(rows: int, coordinates: int, classes: int, threads: int) -> float:
@@ -146,12 +110,3 @@ def memory_needed(rows: int, coordinates: int, classes: int, threads: int) -> fl
     validated = min(rows, tuning.MOST_VALIDATED)
     each = 4 * subsampled**2 + 15 * subsampled * coordinates + 40 * validated * classes
     return 8.0 * (9 * rows * (coordinates + classes) + min(threads, 8) * each) + 2**25
-
-
-def _relevance(members: tuple[Member, ...], shares: Floats, coordinates: int) -> Floats:
-    """The members' relevances, averaged by their shares."""
-    total = np.zeros(coordinates)
-    for member, share in zip(members, shares, strict=True):
-        if (relevance := member.relevance()) is not None:
-            total += share * relevance
-    return learners.normalised(total)

@@ -1,17 +1,21 @@
 """`auto`'s probabilities, and the spread about them that gives its intervals. docs/intervals.md has the formulas."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, fields, is_dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import softmax
 
+from knnbayes import tuning
+from knnbayes.classifiers.auto.cross_validation import Plan
 from knnbayes.classifiers.auto.dirichlet import DRAW_COUNT, LEAST_SHAPE, dirichlet_draws
 from knnbayes.classifiers.auto.member import Covariance, Member, Opinion
 from knnbayes.classifiers.auto.variance import LogitVariance
-from knnbayes.classifiers.protocol import Classifier
+from knnbayes.classifiers.protocol import Classifier, Job
 from knnbayes.features.rows import Rows
+from knnbayes.metrics.learners import normalised
 from knnbayes.metrics.maps import Metric
+from knnbayes.settings import Settings
 from knnbayes.support.arrays import Floats, Ints, require_indices, require_numbers
 
 if TYPE_CHECKING:
@@ -42,6 +46,29 @@ class Ensemble(Classifier):
     """Each class's generator in the lattice of draws, which stands in for random numbers."""
 
     stored_as = "ensemble"
+
+    @classmethod
+    def of_members(
+        cls, job: Job, plan: Plan, intercepts: Floats, members: tuple[Member, ...], held_out: Floats
+    ) -> Self:
+        """`held_out` has the logits of the validated rows. A member's share is that of the spread of its own logits."""
+        sample = plan.whole.subsample[: tuning.MOST_INDUCING_POINTS]
+        spreads = np.array([each.logits(each.inputs_of(sample)).std(axis=0).sum() for each in members])
+        relevance = np.zeros(job.rows.points.shape[1])
+        for member, spread in zip(members, spreads, strict=True):
+            if (own := member.relevance()) is not None:
+                relevance += spread * own
+        return cls(
+            rows=job.rows,
+            settings=job.settings,
+            intercepts=intercepts,
+            members=members,
+            shares=normalised(spreads) if members else spreads,
+            sample_size=len(plan.whole.subsample),
+            validated_rows=plan.validated,
+            validated_probabilities=softmax(held_out, axis=1),
+            relevance=normalised(relevance),
+        )
 
     def probabilities(self, queries: Floats) -> Floats:
         """The mean of the draws, which needs none."""
@@ -123,35 +150,44 @@ class Ensemble(Classifier):
         return {"metric_shares": dict(sorted(shares.items(), key=lambda item: -item[1]))}
 
     def check(self) -> None:
+        """All its numbers must be finite, and it must be able to predict. Each part guards its own compiled code."""
         rows = self.rows
-        require_numbers(self.intercepts, (rows.class_count,), "the intercepts")
-        require_numbers(self.relevance, (rows.points.shape[1],), "the features' relevance")
         require_indices(self.validated_rows, len(rows.labels), "the held-out rows")
         require_numbers(self.validated_probabilities, (len(self.validated_rows), rows.class_count), "the held-out rows")
-        weight = self.mixture.weight if self.mixture else 0.0
-        if not (self.shares.shape == (len(self.members),) and (self.shares >= 0).all() and 0 <= weight <= 1):
-            raise ValueError("the shares of the members do not fit their number")
-        for member in self.members:
-            member.check(self.variance.inducing if self.variance else np.empty(0, np.int64))
-        if self.mixture:
-            self.mixture.check(rows)
-        if self.variance:
-            self.variance.check(len(self.members), rows)
-            lattice = np.asarray(self.lattice)
-            if not (lattice.shape == (rows.class_count,) and np.isin(lattice, np.arange(1, DRAW_COUNT)).all()):
-                raise ValueError("the lattice of draws does not fit the classes")
+        require_numbers(self.relevance, (rows.points.shape[1],), "the features' relevance")
+        query = rows.points[:1] if rows.levels is None else np.hstack([rows.points[:1], rows.levels[:1]])
+        try:
+            fits = _is_finite(self) and self.probabilities(query).shape == (1, rows.class_count)
+            if self.variance:
+                self.moments(query)
+                fits &= bool(np.isin(np.asarray(self.lattice).reshape(rows.class_count), range(1, DRAW_COUNT)).all())
+        except (IndexError, ValueError):
+            fits = False
+        if not (fits and len(self.shares) == len(self.members)):
+            raise ValueError("the members of the model do not fit the training rows")
+
+    def _sample(self) -> str:
+        """For a description."""
+        return f" (with a sample of {self.sample_size:,} rows)" * (self.sample_size < len(self.rows.labels))
 
     def _points(self, queries: Floats) -> Floats:
         return queries[:, : self.rows.points.shape[1]]
 
     def _stack(self, queries: Floats, prior: Covariance | None = None) -> tuple[Floats, Floats]:
         """Each member's logits, and the probabilities of their sum."""
-        points = self._points(queries)
-        levels = queries[:, points.shape[1] :] if queries.shape[1] > points.shape[1] else None
         logits = np.empty((len(self.members), len(queries), len(self.intercepts)))
         for place, member in enumerate(self.members):
-            logits[place] = member.logits(member.inputs(points, levels), prior)
+            logits[place] = member.logits(member.inputs(*np.hsplit(queries, [self.rows.points.shape[1]])), prior)
         return logits, softmax(self.intercepts + logits.sum(axis=0), axis=1)
+
+
+def _is_finite(part: Any) -> bool:
+    """Whether every number in a part of the model is. The training rows are checked elsewhere."""
+    if is_dataclass(part) and not isinstance(part, Rows | Settings):
+        return all(_is_finite(getattr(part, field.name)) for field in fields(part))
+    if isinstance(part, tuple):
+        return all(map(_is_finite, part))
+    return not isinstance(part, np.ndarray | float) or bool(np.isfinite(part).all())
 
 
 def probability_variances(means: Floats, logit_variances: Floats, size: float) -> Floats:

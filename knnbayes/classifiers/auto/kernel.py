@@ -7,14 +7,15 @@ one makes a clump of rows share one vote, and lets a near row screen those behin
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from knnbayes.classifiers.auto.member import Candidate, Covariance, SubsampleMember, TrainingSet
 from knnbayes.metrics.kernel_ridge import KernelRidge, cauchy_kernel, centred_labels
-from knnbayes.support.arrays import Floats, Ints, block_slices, require_numbers
+from knnbayes.metrics.maps import MatchingMetric
+from knnbayes.support.arrays import Floats, Ints, block_slices
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -40,10 +41,37 @@ class KernelMember(SubsampleMember):
         coefficients[:] = [system.solve(length_scale, ridge, targets) for length_scale, ridge in candidate.settings]
         return member
 
-    def check(self, inducing: Ints) -> None:
-        super().check(inducing)
-        shape = len(self.slopes), len(self.subsample), self.rows.class_count
-        require_numbers(self.coefficients, shape, f"the {self.name} member")
+    @classmethod
+    def held_out_votes(cls, candidate: Candidate, training: TrainingSet, scored: Ints) -> Floats:
+        """The fold decides only which labels teach the metric. A voter then leaves out just its own row or group.
+
+        Holding out the whole fold would take away all of a row's neighbours at once. A scored row that is no voter
+        gets the vote of the other folds.
+        """
+        voters = training.voters[np.argsort(~training.usable[training.voters], kind="stable")]
+        member = cls(training.rows, np.empty(0), *cls.fields_of(training, candidate), voters, np.empty(0))
+        rows = training.rows.subset(voters)
+        is_own = ~training.usable[voters]
+        units = training.rows.units()[voters[is_own]]
+        others = np.setdiff1d(scored, voters)
+        distances = member.metric.squared_distances(member.metric.apply(member.inputs_of(others)), member.points)
+
+        # Labels are centred on the shares that remain, since leaving out a unit makes its class the rarer one.
+        indicators = rows.labels[:, None] == np.arange(rows.class_count)
+        counts = indicators * rows.weighted_copies()[:, None]
+        without_fold = np.tile(counts[~is_own].sum(axis=0), (len(others), 1))
+        remaining = np.vstack([counts.sum(axis=0) - (units[:, None] == units) @ counts[is_own], without_fold])
+        shares = remaining / np.maximum(remaining.sum(axis=1, keepdims=True), 1e-100)
+        targets = np.column_stack([indicators, np.ones(len(voters))])
+
+        system = member._system()
+        votes = np.empty((len(candidate.settings), len(shares), rows.class_count))
+        for place, (length_scale, ridge) in enumerate(candidate.settings):
+            own, coefficients = system.left_out(length_scale, ridge, targets, units)
+            sums = np.vstack([own, cauchy_kernel(distances, length_scale) @ coefficients])
+            votes[place] = sums[:, :-1] - sums[:, -1:] * shares
+        listed = np.append(voters[is_own], others)
+        return votes[:, np.argsort(listed)]
 
     def votes(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         votes = np.empty((len(self.slopes), len(queries), self.coefficients.shape[2]))
@@ -62,21 +90,20 @@ class KernelMember(SubsampleMember):
     def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         return np.tensordot(self.slopes, self.votes(queries, prior), 1)
 
-    def row_weights(self, queries: Floats) -> "csr_array":
+    def row_weights(self, queries: Floats) -> "csr_array | None":
+        if isinstance(self.metric, MatchingMetric):
+            return None
         distances = self.metric.squared_distances(self.metric.apply(queries), self.points)
         weights = np.zeros(distances.shape)
-        for length_scale, inverse in self._inverses.items():
-            weights += cauchy_kernel(distances, length_scale) @ inverse
+        for length_scale, slope, inverse in zip(self.length_scales, self.slopes, self._inverses, strict=True):
+            weights += slope * cauchy_kernel(distances, length_scale) @ inverse
         return self.among_all_rows(weights)
 
     def _system(self) -> KernelRidge:
         return KernelRidge(self.metric.squared_distances(self.points, self.points), self.rows.subset(self.subsample))
 
     @cached_property
-    def _inverses(self) -> dict[float, Floats]:
-        """By length scale: the sum over its settings of slope * (K + ridge * N)^-1."""
-        system = self._system()
-        inverses: dict[float, Floats] = {}
-        for length_scale, ridge, slope in zip(self.length_scales, self.ridges, self.slopes, strict=True):
-            inverses[length_scale] = inverses.get(length_scale, 0.0) + slope * system.inverse(length_scale, ridge)
-        return inverses
+    def _inverses(self) -> list[Floats]:
+        """(K + ridge * N)^-1 for each setting."""
+        solve = partial(self._system().solve, targets=np.eye(len(self.subsample)))
+        return list(map(solve, self.length_scales, self.ridges))

@@ -6,16 +6,26 @@ sum of votes: row j gives its class the weight (x . x_j) * (1 - its fitted proba
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from scipy.special import softmax
 
 from knnbayes import tuning
-from knnbayes.classifiers.auto.member import Candidate, Covariance, SubsampleMember, TrainingSet, vote_offsets
-from knnbayes.features.rows import effective_sizes
+from knnbayes.classifiers.auto.member import (
+    Candidate,
+    Covariance,
+    SubsampleMember,
+    TrainingSet,
+    log_shares,
+    vote_offsets,
+)
+from knnbayes.features.rows import Rows, effective_sizes
 from knnbayes.metrics.learners import normalised, principal_axes
-from knnbayes.support.arrays import Floats, Ints, require_numbers
+from knnbayes.metrics.maps import LinearMetric, TransformedMetric
+from knnbayes.metrics.sparse import unskewed_metric
+from knnbayes.support.arrays import Floats
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -35,36 +45,23 @@ class LinearMember(SubsampleMember):
 
     gradients: Floats
     """(settings, dimensions + 1, classes): the intercepts, less half the log class shares, and then the gradients."""
+    domain: LinearMetric | TransformedMetric | None = None
+    """The metric in which a point can be too far from the training rows for the rule to hold. None for no limit."""
 
     kind = "linear"
     method = "ridge logistic regression"
 
     @classmethod
     def fit(cls, training: TrainingSet, candidate: Candidate, slopes: Floats) -> Self:
-        rows = training.rows
         subsample = np.sort(training.subsample)
-        sample = rows.subset(subsample)
+        sample = training.rows.subset(subsample)
         metric, length_scales, ridges = cls.fields_of(training, candidate)
         points = metric.apply(sample.points)
-        weights = effective_sizes(sample)
         axes = principal_axes(points)
-        design = np.column_stack([np.ones(len(points)), points @ axes])
-        targets = (sample.labels == np.arange(rows.class_count)[:, None]) * weights
-        coefficients: Floats = np.zeros((rows.class_count, design.shape[1]))
-        gradients = np.empty((len(ridges), points.shape[1] + 1, rows.class_count))
-        for place in np.argsort(-ridges):
-            precisions = np.append(_INTERCEPT_PRECISION, np.full(axes.shape[1], ridges[place]))
-            coefficients = posterior_mode(design, targets, precisions, coefficients)
-            gradients[place] = np.vstack(
-                [coefficients[:, 0] - vote_offsets(sample, rows), axes @ coefficients[:, 1:].T]
-            )
-        gradients -= gradients.mean(axis=2, keepdims=True)
-        return cls(rows, slopes, metric, length_scales, ridges, subsample, gradients)
-
-    def check(self, inducing: Ints) -> None:
-        super().check(inducing)
-        shape = len(self.slopes), self.points.shape[1] + 1, self.rows.class_count
-        require_numbers(self.gradients, shape, f"the {self.name} member")
+        path = ridge_path(np.column_stack([np.ones(len(points)), points @ axes]), ridges, sample, training.rows)
+        gradients = np.concatenate([path[:, :1], axes @ path[:, 1:]], axis=1)
+        domain = cast(TransformedMetric, training.metric(unskewed_metric))
+        return cls(training.rows, slopes, metric, length_scales, ridges, subsample, gradients, domain)
 
     @property
     def name(self) -> str:
@@ -94,10 +91,35 @@ class LinearMember(SubsampleMember):
         return normalised((gradients**2).sum(axis=1) * self.points.var(axis=0))
 
     def _faded(self, queries: Floats) -> Floats:
-        """The mapped queries. One at a distance r beyond the radius R is moved in to R^2 / r, so its logits fade."""
+        """The mapped queries, times (R / r)^2 at a distance r beyond the radius R of the domain, so that logits fade.
+
+        The domain is in unskewed columns, where a long tail is near. Along such a tail the logits keep on growing.
+        """
         mapped = self.metric.apply(queries)
-        limit = tuning.LINEAR_RADIUS**2 * np.einsum("ij,ij->i", self.points, self.points).max() + 1e-100
-        return mapped * (limit / np.maximum(np.einsum("ij,ij->i", mapped, mapped), limit))[:, None]
+        if self.domain is None:
+            return mapped
+        squares = (self.domain.apply(queries) ** 2).sum(axis=1, keepdims=True)
+        return mapped * (self._squared_radius / np.maximum(squares, self._squared_radius))
+
+    @cached_property
+    def _squared_radius(self) -> float:
+        assert self.domain is not None
+        squares = (self.domain.apply(self.rows.points[self.subsample]) ** 2).sum(axis=1)
+        return tuning.LINEAR_RADIUS**2 * squares.max() + 1e-100
+
+
+def ridge_path(design: Any, ridges: Floats, fitted: Rows, table: Rows) -> Floats:
+    """(ridges, terms, classes): the coefficients of votes, from a design for the `fitted` rows that starts with 1."""
+    targets = (fitted.labels == np.arange(fitted.class_count)[:, None]) * effective_sizes(fitted)
+    coefficients: Floats = np.zeros((fitted.class_count, design.shape[1]))
+    coefficients[:, 0] = log_shares(fitted) - log_shares(fitted).mean()
+    path = np.empty((len(ridges), *coefficients.T.shape))
+    for place in np.argsort(-ridges):
+        precisions = np.append(_INTERCEPT_PRECISION, np.full(design.shape[1] - 1, ridges[place]))
+        coefficients = posterior_mode(design, targets, precisions, coefficients)
+        path[place] = coefficients.T
+    path[:, 0] -= vote_offsets(fitted, table)
+    return path - path.mean(axis=2, keepdims=True)
 
 
 def posterior_mode(design: Any, targets: Floats, precisions: Floats, start: Floats) -> Floats:

@@ -5,7 +5,7 @@ distance of the furthest site used.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -17,7 +17,7 @@ from knnbayes.features.rows import Rows, site_of_each_row
 from knnbayes.metrics.maps import Metric, RankMetric
 from knnbayes.neighbours.search import Searcher
 from knnbayes.support.arrays import Floats, Ints, block_slices
-from knnbayes.support.compiled import inlined, kernel
+from knnbayes.support.compiled import kernel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _QUERIES_PER_BLOCK = 256
 # The mean squared distance between two rows is 1. From this far, all rows would tie for nearest.
 _FARTHEST = 1e6
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -41,38 +42,35 @@ class LocalMember(MetricMember):
         rows = training.usable_rows()
         return cls(rows, slopes, *cls.fields_of(training, candidate), min(tuning.LOCAL_NEIGHBOURS, len(rows.labels)))
 
+    @classmethod
+    def held_out_votes(cls, candidate: Candidate, training: TrainingSet, scored: Ints) -> Floats:
+        """Each row leaves out only its own unit, unless a group is so large that a search could not get past it."""
+        rows = training.rows
+        if rows.largest_group() > tuning.LOCAL_NEIGHBOURS:
+            return cls.fit(training, candidate, np.empty(0)).votes(rows.points[scored])
+        member = replace(cls.fit(training, candidate, np.empty(0)), rows=rows)
+        return member.votes(rows.points[scored], rows.units()[scored])
+
     @cached_property
     def sites(self) -> "Sites":
         return Sites(self.rows, self.metric)
-
-    def check(self, inducing: Ints) -> None:
-        super().check(inducing)
-        count = self.neighbour_count
-        if not (self.metric.is_spatial and isinstance(count, int) and 1 <= count <= len(self.rows.labels)):
-            raise ValueError(f"the neighbours of the local {self.metric.name} member do not fit the training rows")
-
-    def limits(self) -> Iterator[str]:
-        yield (
-            f"Each prediction also weighs its {self.neighbour_count} nearest among all the rows, "
-            f"in the {self.metric.name} metric."
-        )
-        yield from super().limits()
 
     @property
     def name(self) -> str:
         return f"{self.metric.name}, nearest {self.neighbour_count}"
 
-    def votes(self, queries: Floats) -> Floats:
-        votes = np.zeros((len(self.slopes), len(queries), self.rows.class_count))
-        for block in self.sites.weigh(self, queries):
-            votes[:, block.queries] = np.einsum("sqw,qwg->sqg", block.per_copy, self.sites.votes[block.sites])
+    def votes(self, queries: Floats, left_out: Ints | None = None) -> Floats:
+        votes = np.zeros((len(self.ridges), len(queries), self.rows.class_count))
+        for block in self.sites.weigh(self, queries, left_out):
+            centred = block.counts - block.counts.sum(axis=2, keepdims=True) * self.rows.class_shares()
+            votes[:, block.queries] = np.einsum("sqw,qwg->sqg", block.per_copy, centred)
         return votes
 
     def mean_variance(self, chosen: Ints) -> float:
         """The sum of the squared row weights, times 1/2, which is the labels' variance at a boundary."""
         total = 0.0
-        for block in self.sites.weigh(self, self.rows.points[chosen], is_own_left_out=True):
-            total += (np.tensordot(self.slopes, block.per_copy, 1) ** 2 * self.sites.sizes[block.sites]).sum()
+        for block in self.sites.weigh(self, self.rows.points[chosen]):
+            total += (np.tensordot(self.slopes, block.per_copy, 1) ** 2 * block.counts.sum(axis=2)).sum()
         return total / 2 / len(chosen)
 
     def row_weights(self, queries: Floats) -> "csr_array":
@@ -89,6 +87,8 @@ class _Block(NamedTuple):
     queries: Ints
     sites: Ints
     """(queries, width): the nearest sites, padded with site 0."""
+    counts: Floats
+    """(queries, width, classes): the rows at those sites that vote."""
     per_copy: Floats
     """(settings, queries, width): the weight of each copy of each row at those sites, and 0 for the padding."""
 
@@ -103,11 +103,8 @@ class Sites:
         self._starts = np.flatnonzero(np.diff(self.of_row, prepend=-1, append=-1))
         self.points = np.ascontiguousarray(metric.apply(rows.points[self._starts[:-1]]))
         self._searcher = Searcher(self.points, "manhattan" if self._manhattan else "euclidean")
-        self.sizes = np.bincount(self.of_row, rows.weighted_copies())
-        counts = np.zeros((len(self.points), rows.class_count))
-        np.add.at(counts, (self.of_row, rows.labels), rows.weighted_copies())
-        self.votes = counts - np.outer(self.sizes, rows.class_shares())
-        """(sites, classes): the class counts, less what the class shares alone would give."""
+        self._counts = np.zeros((len(self.points), rows.class_count))
+        np.add.at(self._counts, (self.of_row, rows.labels), rows.weighted_copies())
 
     @cached_property
     def copies_by_row(self) -> "csr_array":
@@ -116,20 +113,36 @@ class Sites:
 
         return csr_array((self._rows.weighted_copies(), np.arange(len(self.of_row)), self._starts))
 
-    def weigh(self, member: LocalMember, queries: Floats, is_own_left_out: bool = False) -> Iterator[_Block]:
-        """The nearest sites of each query and their weights, a block of queries at a time."""
+    def weigh(self, member: LocalMember, queries: Floats, left_out: Ints | None = None) -> Iterator[_Block]:
+        """The nearest sites of each query and their weights, a block at a time. Each may have a unit `left_out`."""
+        wanted = int(np.clip(member.neighbour_count, 1, len(self._rows.labels)))
+        settings = np.column_stack([member.length_scales, member.ridges])
+        searched = wanted if left_out is None else min(wanted + self._rows.largest_group(), len(self._rows.labels))
         for block in block_slices(len(queries), _QUERIES_PER_BLOCK):
             mapped = member.metric.apply(queries[block])
             near = np.flatnonzero(np.abs(mapped).max(axis=1) < _FARTHEST)
             if len(near) == 0:
                 continue
-            lists = self._searcher.nearest(mapped[near], member.neighbour_count)
-            sites, distances = _padded(*lists, 2 * member.neighbour_count)
-            sizes = np.where(np.isfinite(distances), self.sizes[sites], 0.0)
-            sizes[:, 0] = np.maximum(sizes[:, 0] - is_own_left_out, 0)
+            sites, distances = _padded(*self._searcher.nearest(mapped[near], searched), wanted + searched)
+            counts = self._counts[sites] * np.isfinite(distances)[..., None]
+            if left_out is not None:
+                self._leave_out(counts, sites, distances, left_out[block][near], wanted)
             squares = distances if self._manhattan else distances**2
-            weights = _weights(self.points, self._manhattan, sites, squares, sizes, member.length_scales, member.ridges)
-            yield _Block(block.start + near, sites, weights)
+            sizes = counts.sum(axis=2)
+            weights = _weights(self.points, self._manhattan, sites, squares, sizes, settings)
+            yield _Block(block.start + near, sites, counts, weights)
+
+    def _leave_out(self, counts: Floats, sites: Ints, distances: Floats, units: Ints, wanted: int) -> None:
+        """In place: take each query's unit from its `counts`, and keep the `wanted` nearest sites that still vote."""
+        rows = self._rows
+        candidates = np.flatnonzero(np.isin(rows.units(), units))
+        queries, places = np.nonzero(units[:, None] == rows.units()[candidates])
+        own = candidates[places]
+        pairs, columns = np.nonzero(sites[queries] == self.of_row[own, None])
+        np.subtract.at(counts, (queries[pairs], columns, rows.labels[own[pairs]]), rows.weighted_copies()[own[pairs]])
+        counts *= counts > _ROUNDING
+        furthest = np.sort(np.where(counts.any(axis=2), distances, np.inf), axis=1)[:, wanted - 1, None]
+        counts[distances > furthest * (1 + _ROUNDING)] = 0
 
 
 def _padded(offsets: Ints, neighbours: Ints, distances: Floats, width: int) -> tuple[Ints, Floats]:
@@ -140,68 +153,29 @@ def _padded(offsets: Ints, neighbours: Ints, distances: Floats, width: int) -> t
     return neighbours.take(entries[:, :-1], mode="clip") * is_kept, np.where(is_kept, laid_out[:, :-1], np.inf)
 
 
-@inlined
-def _solve_in_place(system: Floats, values: Floats, size: int) -> None:
-    """Replace `values` by system^-1 values, by Cholesky's method on the leading size-by-size part's lower triangle.
-
-    `KernelRidge` does this through LAPACK. Here each query has its own small system, and a call from Python for each
-    would take most of the time of a prediction.
-    """
-    for a in range(size):
-        for b in range(a + 1):
-            total = system[a, b]
-            for c in range(b):
-                total -= system[a, c] * system[b, c]
-            system[a, b] = total / system[b, b] if b < a else np.sqrt(total)
-        for b in range(a):
-            values[a] -= system[a, b] * values[b]
-        values[a] /= system[a, a]
-    for a in range(size - 1, -1, -1):
-        values[a] /= system[a, a]
-        for b in range(a):
-            values[b] -= system[a, b] * values[a]
-
-
 @kernel
-def _weights(
-    points: Floats,
-    manhattan: bool,
-    sites: Ints,
-    squares: Floats,
-    sizes: Floats,
-    length_scales: Floats,
-    ridges: Floats,
-) -> Floats:
+def _weights(points: Floats, manhattan: bool, sites: Ints, squares: Floats, sizes: Floats, settings: Floats) -> Floats:
     """(settings, queries, width): w = (K + ridge / sizes)^-1 k among each query's `sites`, divided by their `sizes`.
 
     k has the Cauchy kernel of the `squares`, the query's squared distances from its sites, and K that among the sites.
     """
-    width = sites.shape[1]
-    per_copy = np.zeros((len(length_scales), len(sites), width))
-    among = np.zeros((width, width))
-    system = np.empty((width, width))
-    values = np.empty(width)
+    per_copy = np.zeros((len(settings), *sites.shape))
     for query in range(len(sites)):
         used = np.flatnonzero(sizes[query] > 0)
         if len(used) == 0:
             continue
+        near = points[sites[query][used]]
+        among = np.zeros((len(used), len(used)))
         for a in range(len(used)):
             for b in range(a):
-                first = sites[query, used[a]]
-                second = sites[query, used[b]]
                 total = 0.0
-                for axis in range(points.shape[1]):
-                    gap = abs(points[first, axis] - points[second, axis])
+                for axis in range(near.shape[1]):
+                    gap = abs(near[a, axis] - near[b, axis])
                     total += gap if manhattan else gap * gap
-                among[a, b] = total
-        for setting in range(len(length_scales)):
-            length_scale = length_scales[setting] * max(squares[query, used[-1]], 1e-100)
-            for a in range(len(used)):
-                for b in range(a):
-                    system[a, b] = length_scale / (length_scale + among[a, b])
-                system[a, a] = 1 + ridges[setting] / sizes[query, used[a]]
-                values[a] = length_scale / (length_scale + squares[query, used[a]])
-            _solve_in_place(system, values, len(used))
-            for a in range(len(used)):
-                per_copy[setting, query, used[a]] = values[a] / sizes[query, used[a]]
+                among[a, b] = among[b, a] = total
+        counts = sizes[query][used]
+        for setting, (length_scale, ridge) in enumerate(settings):
+            scale = length_scale * max(squares[query, used[-1]], 1e-100)
+            system = scale / (scale + among) + np.diag(ridge / counts)
+            per_copy[setting, query][used] = np.linalg.solve(system, scale / (scale + squares[query][used])) / counts
     return per_copy

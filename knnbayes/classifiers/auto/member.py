@@ -1,17 +1,16 @@
 """What each member of the ensemble offers: a rule that turns the training labels into logits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from knnbayes import tuning
 from knnbayes.features.rows import Rows
-from knnbayes.metrics.maps import ClassMetric, LinearMetric, Metric, RankMetric
-from knnbayes.support.arrays import Flags, Floats, Ints, require_indices, require_numbers, sparse_rows
+from knnbayes.metrics.maps import MatchingMetric, Metric
+from knnbayes.support.arrays import Flags, Floats, Ints, sparse_rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -39,15 +38,11 @@ class Candidate(NamedTuple):
     """Its weight in the stack before the held-out rows have spoken, beside those of the others."""
     is_searchable: bool = False
     """Whether a local member can look for the nearest rows in its metric."""
-    learns_from_all: bool = False
-    """Whether its metric is quick enough to learn from all the usable rows, and not from the subsample."""
-    setting_priors: Floats | float = 1.0
-    """What a pilot has left of each setting's weight."""
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The rows that train in one fold, in the pilot, or in the final fit."""
+    """The rows that train in one fold, or in the final fit."""
 
     rows: Rows
     """The whole table."""
@@ -55,25 +50,19 @@ class TrainingSet:
     subsample: Ints
     """Of the usable rows, in an order whose every first part is a stratified sample."""
     class_places: Ints
+    voters: Ints
+    """Like the subsample, but from every fold: the rows among which a kernel member leaves out one unit at a time."""
     _metrics: dict[Callable[[Rows], Metric], Metric] = field(default_factory=dict)
 
     def usable_rows(self) -> Rows:
         return self.rows if self.usable.all() else self.rows.subset(np.flatnonzero(self.usable))
 
-    def metric(self, learn: Callable[[Rows], Metric] | None, from_all: bool = False) -> Metric:
+    def metric(self, learn: Callable[[Rows], Metric] | None) -> Metric:
         """Each is learned once."""
         assert learn is not None
         if learn not in self._metrics:
-            self._metrics[learn] = learn(self.usable_rows() if from_all else self.rows.subset(self.subsample))
+            self._metrics[learn] = learn(self.rows.subset(self.subsample))
         return self._metrics[learn]
-
-    def votes(self, candidate: Candidate, scored: Ints) -> Floats:
-        """(settings, scored, classes): the candidate's votes at some other rows."""
-        if not len(self.subsample):
-            return np.zeros((len(candidate.settings), len(scored), self.rows.class_count))
-        member = candidate.rule.fit(self, candidate, np.ones(len(candidate.settings)))
-        queries = self.rows.subset(scored)
-        return member.votes(member.inputs(queries.points, queries.levels))
 
 
 @dataclass(frozen=True)
@@ -96,6 +85,12 @@ class Member(ABC):
     def fit(cls, training: TrainingSet, candidate: Candidate, slopes: Floats) -> Self:
         """With one slope for each of the candidate's settings."""
 
+    @classmethod
+    def held_out_votes(cls, candidate: Candidate, training: TrainingSet, scored: Ints) -> Floats:
+        """(settings, scored, classes): the votes at some rows that are not usable, made without their units' labels."""
+        member = cls.fit(training, candidate, np.ones(len(candidate.settings)))
+        return member.votes(member.inputs_of(scored))
+
     @property
     def name(self) -> str:
         return self.kind
@@ -104,13 +99,14 @@ class Member(ABC):
     def votes(self, queries: Floats) -> Floats:
         """(settings, queries, classes), for queries as `inputs` gives them."""
 
-    def check(self, inducing: Ints) -> None:
-        """Raise ValueError unless its numbers fit its rows, and it can give a covariance at these of them."""
-        require_numbers(self.slopes, (None,), f"the {self.name} member")
-
-    def inputs(self, points: Floats, levels: Floats | None) -> Floats:
+    def inputs(self, points: Floats, levels: Floats) -> Floats:
         """What it reads of some rows, given their points and the codes of their many-level categories."""
         return points
+
+    def inputs_of(self, chosen: Ints) -> Floats:
+        """What it reads of some training rows."""
+        points = self.rows.points[chosen]
+        return self.inputs(points, points[:, :0] if self.rows.levels is None else self.rows.levels[chosen])
 
     def logits(self, queries: Floats, prior: Covariance | None = None) -> Floats:
         """(queries, classes). It also adds its covariance, if it has one, to the `prior`."""
@@ -132,10 +128,6 @@ class Member(ABC):
         """Its metric, if that gives coordinates which can be searched and drawn."""
         return None
 
-    def limits(self) -> Iterator[str]:
-        """A sentence for each thing that it sampled or cut short."""
-        yield from ()
-
 
 @dataclass(frozen=True)
 class MetricMember(Member):
@@ -149,11 +141,14 @@ class MetricMember(Member):
     def fields_of(cls, training: TrainingSet, candidate: Candidate) -> tuple[Metric, Floats, Floats]:
         """The metric, the length scales and the ridges."""
         length_scales, ridges = candidate.settings.T.copy()
-        return training.metric(candidate.learn, candidate.learns_from_all), length_scales, ridges
+        return training.metric(candidate.learn), length_scales, ridges
 
     @property
     def name(self) -> str:
         return self.metric.name
+
+    def inputs(self, points: Floats, levels: Floats) -> Floats:
+        return np.hstack([points, levels]) if isinstance(self.metric, MatchingMetric) else points
 
     def relevance(self) -> Floats | None:
         """The plain and classwise metrics have no opinion."""
@@ -161,23 +156,6 @@ class MetricMember(Member):
 
     def spatial_metric(self) -> Metric | None:
         return self.metric if self.metric.is_spatial else None
-
-    def limits(self) -> Iterator[str]:
-        metric = self.metric
-        coordinates = self.rows.points.shape[1]
-        linear = metric.pooled if isinstance(metric, ClassMetric) else metric
-        if isinstance(metric, RankMetric) and len(metric.columns) < coordinates:
-            yield f"The {metric.name} metric uses the {len(metric.columns)} most relevant features."
-        axes = linear.axes if isinstance(linear, LinearMetric) else None
-        if axes is not None and axes.shape[1] == tuning.MOST_DIMENSIONS < coordinates:
-            yield f"The {metric.name} metric uses the first {axes.shape[1]} principal components."
-
-    def check(self, inducing: Ints) -> None:
-        self.metric.check(self.rows.points.shape[1])
-        settings = np.array([self.slopes, self.length_scales, self.ridges])
-        require_numbers(settings, (3, None), f"the {self.name} member")
-        if settings.min() <= 0:
-            raise ValueError(f"a setting of the {self.name} member is not positive")
 
     @cached_property
     def typical_prior(self) -> tuple[float, float]:
@@ -201,13 +179,7 @@ class SubsampleMember(MetricMember):
     @cached_property
     def points(self) -> Floats:
         """The subsample, mapped by the metric."""
-        return self.metric.apply(self.rows.points[self.subsample])
-
-    def check(self, inducing: Ints) -> None:
-        super().check(inducing)
-        require_indices(self.subsample, len(self.rows.labels), f"the {self.name} member")
-        if not np.isin(inducing, self.subsample).all():
-            raise ValueError(f"the inducing points do not fit the {self.name} member")
+        return self.metric.apply(self.inputs_of(self.subsample))
 
     def among_all_rows(self, weights: Floats) -> "csr_array":
         """From (queries, subsample) to (queries, rows), with no work for the rows outside the subsample."""
@@ -242,7 +214,3 @@ class Opinion(ABC):
     @abstractmethod
     def weights(self, queries: Floats) -> Floats:
         """(queries, 1): its share of each prediction."""
-
-    @abstractmethod
-    def check(self, rows: Rows) -> None:
-        """Raise ValueError unless its numbers fit the rows."""

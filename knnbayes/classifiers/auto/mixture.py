@@ -18,8 +18,7 @@ from knnbayes.classifiers.auto.member import Opinion, TrainingSet
 from knnbayes.features.rows import Rows, effective_sizes
 from knnbayes.metrics.maps import LinearMetric, TransformedMetric
 from knnbayes.metrics.sparse import sparse_metric
-from knnbayes.support.arrays import Floats, Ints, block_slices, require_numbers
-from knnbayes.support.compiled import kernel
+from knnbayes.support.arrays import Floats, Ints, block_slices
 from knnbayes.support.fading import ramp, soft_top
 
 _SPLITS = 2
@@ -110,17 +109,6 @@ class Mixture(Opinion):
         beyond = ((points - np.clip(points, *self.extent)) ** 2).sum(axis=1, keepdims=True)
         return self.weight * np.exp(-0.5 * beyond / max(self.degrees.sum(), 1))
 
-    def check(self, rows: Rows) -> None:
-        what = "the mixture of normals"
-        self.metric.check(rows.points.shape[1])
-        columns = self.metric.apply(rows.points[:1]).shape[1]
-        require_numbers(np.array([self.degrees, *self.extent]), (3, columns), what)
-        require_numbers(self.shares, (len(self.fits),), what)
-        for fit in self.fits:
-            require_numbers(fit.means, (rows.class_count, None, columns), what)
-            require_numbers(fit.roots, (*fit.means.shape, columns), what)
-            require_numbers(np.array([fit.log_heights, fit.sizes, fit.freedoms]), (3, *fit.means.shape[:2]), what)
-
     def _mapped(self, queries: Floats) -> Floats:
         return np.clip(self.metric.apply(queries), -_FARTHEST, _FARTHEST)
 
@@ -132,9 +120,10 @@ def weigh_mixture(plan: Plan, rival: Floats, shrinkage: float) -> tuple[Mixture 
     stack's `shrinkage`, so that random labels still give the class shares.
     """
     rows = plan.whole.rows
-    if shrinkage == 0 or not all(len(training.subsample) for training, _ in plan.training_sets):
+    if shrinkage == 0:
         return None, rival
-    logs = plan.out_of_fold(lambda training, scored: fit_mixture(training).densities(rows.points[scored])[0])
+    count = len(tuning.POOLING_ROWS) * (_SPLITS + 1)
+    logs = plan.out_of_fold(lambda training, scored: fit_mixture(training).densities(rows.points[scored])[0], count)
     labels, sizes, shares = plan.validation
     places = np.arange(len(labels))
     densities = logs[:, places, labels]
@@ -176,15 +165,11 @@ def fit_mixture(training: TrainingSet) -> Mixture:
     sparse = training.metric(sparse_metric)
     assert isinstance(sparse, TransformedMetric)
     metric, degrees = _columns_that_suit(sparse, rows)
-    points = np.ascontiguousarray(metric.apply(rows.points))
-    labels = rows.labels.astype(np.int64)
+    points = metric.apply(rows.points)
     # A subsample favours the rare classes, so the shares are those of the table.
     log_shares = np.log(np.maximum(training.rows.class_shares(), 1e-30))
-    sizes = effective_sizes(rows)
     fits = tuple(
-        fit
-        for pooling in tuning.POOLING_ROWS
-        for fit in _split_in_turn(points, labels, sizes, degrees, pooling, log_shares)
+        fit for pooling in tuning.POOLING_ROWS for fit in _split_in_turn(points, rows, degrees, pooling, log_shares)
     )
     extent = np.array([points.min(axis=0), points.max(axis=0)])
     return Mixture(metric, degrees, extent, fits, np.full(len(fits), 1 / len(fits)))
@@ -212,24 +197,16 @@ def _columns_that_suit(sparse: TransformedMetric, rows: Rows) -> tuple[Transform
     return TransformedMetric("normals", sparse.transform, inner), degrees[columns]
 
 
-def _split_in_turn(
-    points: Floats, labels: Ints, sizes: Floats, degrees: Floats, pooling: float, log_shares: Floats
-) -> list[Normals]:
+def _split_in_turn(points: Floats, rows: Rows, degrees: Floats, pooling: float, log_shares: Floats) -> list[Normals]:
     """One normal for each class, and then the fits after each splitting of every component in two."""
     noise = 1 - degrees + _LEAST_NOISE
-    memberships: Floats = np.ones((len(labels), 1))
+    memberships: Floats = np.ones((len(points), 1))
     fits = []
     for splits in range(_SPLITS + 1):
-        shape = len(log_shares), memberships.shape[1]
-        counts = np.zeros(shape)
-        means = np.zeros((*shape, len(degrees)))
-        covariances = np.zeros((*means.shape, len(degrees)))
-        run_em(
-            points, labels, sizes, noise, pooling, _EM_STEPS if splits else 0, memberships, counts, means, covariances
-        )
+        steps = _EM_STEPS if splits else 0
+        memberships, counts, means, covariances = run_em(points, rows, noise, pooling, steps, memberships)
         fits.append(_predictive(counts, means, covariances, degrees, pooling, log_shares))
-        if splits < _SPLITS:
-            memberships = _split_in_two(points, labels, memberships, means, covariances - np.diag(noise))
+        memberships = _split_in_two(points, rows.labels, memberships, means, covariances - np.diag(noise))
     return fits
 
 
@@ -269,76 +246,33 @@ def _predictive(
 
 
 def run_em(
-    points: Floats,
-    labels: Ints,
-    sizes: Floats,
-    noise: Floats,
-    pooling: float,
-    steps: int,
-    memberships: Floats,
-    counts: Floats,
-    means: Floats,
-    covariances: Floats,
-) -> None:
-    """Improve each row's `memberships` of its class's components, and fill in their counts, means and covariances.
+    points: Floats, rows: Rows, noise: Floats, pooling: float, steps: int, memberships: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each row's improved `memberships` of its class's components, and their counts, means and covariances.
 
     A component with n rows and the scatter S gets the covariance (S + pooling * C) / (n + pooling) + noise. C is the
     covariance within all the components, with one row's worth of the columns' own variances.
     """
     own_variances = np.diag(0.25 * np.maximum(1 - noise, 0))
+    extended = np.column_stack([np.ones(len(points)), points])
+    products = np.einsum("na,nb->nab", extended, extended)
+    sizes = effective_sizes(rows)[:, None]
+    own_class = np.arange(len(points)), rows.labels
+    weights = np.zeros((len(points), rows.class_count, memberships.shape[1]))
     for step in range(steps + 1):
-        _sum_moments(points, labels, sizes, memberships, counts, means, covariances)
-        means /= counts[..., None]
-        scatters = covariances - np.einsum("gk,gka,gkb->gkab", counts, means, means)
+        weights[own_class] = sizes * memberships
+        moments = np.tensordot(weights, products, (0, 0))
+        counts = moments[..., 0, 0] + 1e-6
+        means = moments[..., 0, 1:] / counts[..., None]
+        scatters = moments[..., 1:, 1:] - moments[..., 1:, :1] * means[..., None, :]
         freedoms = counts**2 / (counts + 1)
         shared = (scatters.sum(axis=(0, 1)) + own_variances) / (freedoms.sum() + 1)
-        covariances[:] = (scatters + pooling * shared) / (freedoms + pooling)[..., None, None] + np.diag(noise)
+        covariances = (scatters + pooling * shared) / (freedoms + pooling)[..., None, None] + np.diag(noise)
         if step < steps:
             precisions = np.linalg.inv(covariances)
-            log_widths = (np.linalg.slogdet(covariances)[1] + precisions.diagonal(axis1=2, axis2=3) @ noise) / 2
-            _share_rows(points, labels, np.log(counts + 0.5) - log_widths, means, precisions, memberships)
-
-
-@kernel
-def _sum_moments(
-    points: Floats, labels: Ints, sizes: Floats, memberships: Floats, counts: Floats, sums: Floats, products: Floats
-) -> None:
-    """Fill in each component's weighted count of rows, sum of points, and sum of their outer products."""
-    _, components, columns = sums.shape
-    counts[:] = 1e-6
-    sums[:] = 0.0
-    products[:] = 0.0
-    for row, label in enumerate(labels):
-        for part in range(components):
-            weight = sizes[row] * memberships[row, part]
-            counts[label, part] += weight
-            for a in range(columns):
-                weighted = weight * points[row, a]
-                sums[label, part, a] += weighted
-                for b in range(columns):
-                    products[label, part, a, b] += weighted * points[row, b]
-
-
-@kernel
-def _share_rows(
-    points: Floats, labels: Ints, log_heights: Floats, means: Floats, precisions: Floats, memberships: Floats
-) -> None:
-    """Share each row among its class's components, in proportion to their densities there."""
-    _, components, columns = means.shape
-    for row, label in enumerate(labels):
-        highest = -np.inf
-        for part in range(components):
-            log_density = log_heights[label, part]
-            for a in range(columns):
-                value = 0.0
-                for b in range(columns):
-                    value += precisions[label, part, a, b] * (points[row, b] - means[label, part, b])
-                log_density -= 0.5 * value * (points[row, a] - means[label, part, a])
-            memberships[row, part] = log_density
-            highest = max(highest, log_density)
-        total = 0.0
-        for part in range(components):
-            memberships[row, part] = np.exp(max(memberships[row, part] - highest, -50.0))
-            total += memberships[row, part]
-        for part in range(components):
-            memberships[row, part] /= total
+            log_widths = np.linalg.slogdet(covariances)[1] + precisions.diagonal(axis1=2, axis2=3) @ noise
+            # These take (1, x) to x - mean, so that a squared Mahalanobis distance is linear in the products.
+            shifts = np.eye(len(noise) + 1)[1:] - means[..., None] * np.eye(len(noise) + 1)[0]
+            squares = np.tensordot(products, shifts.swapaxes(2, 3) @ precisions @ shifts, ((1, 2), (2, 3)))
+            memberships = softmax((np.log(counts + 0.5) - log_widths / 2)[rows.labels] - squares[own_class] / 2, axis=1)
+    return memberships, counts, means, covariances

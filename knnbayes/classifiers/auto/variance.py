@@ -13,7 +13,7 @@ from knnbayes import tuning
 from knnbayes.classifiers.auto.member import Covariance, Member
 from knnbayes.features.rows import Rows, effective_sizes
 from knnbayes.metrics.stacking import Stack
-from knnbayes.support.arrays import Floats, Ints, require_indices, require_numbers
+from knnbayes.support.arrays import Floats, Ints
 
 _JITTER = 1e-9
 _LEAST_INFORMATION = 0.01
@@ -61,16 +61,6 @@ class LogitVariance:
         between = shares @ (opinions**2 * means).sum(axis=2) / np.maximum(_impurity(means), 1e-100)
         return self.weights @ [np.log1p(2 * process) / 2, between] + self.floor
 
-    def check(self, members: int, rows: Rows) -> None:
-        """Raise ValueError unless this fits so many members, and these rows."""
-        what = "the variance of the logits"
-        require_numbers(np.array([self.kernel_scale, self.floor, 1 / self.effective_size, *self.weights]), (5,), what)
-        if members:
-            require_indices(self.inducing, len(rows.labels), what)
-            require_numbers(self.root, (len(self.inducing), None), what)
-            require_numbers(self.multipliers, (members,), what)
-            require_numbers(self.centres, (members, rows.class_count), what)
-
 
 def fit_variance(
     members: tuple[Member, ...], fit: Stack, centres: Floats, rows: Rows, subsample: Ints, held_out: Floats
@@ -81,7 +71,7 @@ def fit_variance(
     """
     sizes = effective_sizes(rows)
     # A pattern that n rows cannot tell from chance may still give the logits a variance of about 1 / sqrt(n).
-    floor = (1 - fit.shrinkage) / np.sqrt(sizes.sum())
+    floor = (1 - fit.shrinkage) / np.sqrt(sizes.sum()) + tuning.UNSEEN_VARIANCE
     multipliers = fit.multipliers[fit.multipliers > 0]
     weights = np.array(tuning.VARIANCE_WEIGHTS)
     if not members:
@@ -89,17 +79,14 @@ def fit_variance(
             np.empty(0, np.int64), np.empty(0), 1.0, multipliers, np.empty(0), floor, sizes.sum(), weights
         )
     precisions = sizes[subsample] * _impurity(held_out)
-    # Rows near a boundary say most, so are likeliest to be taken. The order stands in for uniform random numbers.
-    priorities = precisions / -np.log1p(-(np.arange(len(subsample)) + 0.5) / len(subsample))
-    inducing = np.sort(subsample[np.argsort(-priorities, kind="stable")[: tuning.MOST_INDUCING_POINTS]])
+    inducing = np.sort(subsample[: tuning.MOST_INDUCING_POINTS])
     floor += sum(member.mean_variance(inducing) for member in members)
 
     rising = np.argsort(subsample)
     scale = 1 / fit.shrinkage
     prior = _intercept_prior(inducing, len(subsample), scale)
-    sample = rows.subset(subsample[rising])
     for member in members:
-        member.logits(member.inputs(sample.points, sample.levels), prior)
+        member.logits(member.inputs_of(subsample[rising]), prior)
     root = explaining_root(prior, subsample[rising].searchsorted(inducing), scale * precisions[rising])
     return LogitVariance(inducing, root, float(scale), multipliers, centres, floor, sizes.sum(), weights)
 
