@@ -180,7 +180,10 @@ def _choose_method(target: Target, settings: Settings) -> str:
         return settings.method if settings.kind.is_symmetric else "pseudo"
     if settings.aux_sampler or settings.aux_sweeps or settings.burn_in is not None:
         return "exchange"
-    is_beyond_ramps = target.rows > _MOST_ROWS_FOR_MICROCANONICAL or _is_separated(target)
+    # A learned metric strings the rows out along a line, whose long domains make the ramps slow.
+    is_beyond_ramps = (
+        target.rows > _MOST_ROWS_FOR_MICROCANONICAL or settings.metric == "learned" or _is_separated(target)
+    )
     return "reweighting" if settings.intercepts or (is_beyond_ramps and not settings.evidence) else "microcanonical"
 
 

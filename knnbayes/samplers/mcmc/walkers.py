@@ -15,6 +15,8 @@ from knnbayes.support.arrays import Floats
 WALKERS = 256
 _FORGOTTEN = 0.3
 """The walkers have forgotten a state when no parameter has this correlation with it."""
+_THINNED = 0.5
+"""The same from one draw to the next, which makes about a third of the draws effective."""
 _MOST_STEPS = 20
 """To forget one state."""
 _SETTLING = 4
@@ -46,16 +48,16 @@ class Walkers:
             is_lost = self._logs < np.quantile(self._logs, 0.9, method="higher") - 10 - 2 * self._points.shape[1]
             others = self._rng.choice(np.flatnonzero(~is_lost), is_lost.sum())
             self._points[is_lost], self._logs[is_lost] = self._points[others], self._logs[others]
-            self._forget()
+            self._forget(_FORGOTTEN)
         return self._points.copy()
 
     def draw(self, count: int) -> Floats:
         """(count, parameters): the thinned draws of one walker after another."""
-        states = [self._forget() for _ in range(-(-count // len(self._points)))]
+        states = [self._forget(_THINNED) for _ in range(-(-count // len(self._points)))]
         return np.stack(states, axis=1).reshape(-1, self._points.shape[1])[:count]
 
-    def _forget(self) -> Floats:
-        """Step until the walkers have forgotten where they are now, and give their new points."""
+    def _forget(self, correlation: float) -> Floats:
+        """Step until no parameter has this correlation with where the walkers are now, and give their new points."""
         before = self._points.copy()
         halves = np.array_split(self._rng.permutation(len(before)), 2)
         for _ in range(_MOST_STEPS):
@@ -63,7 +65,7 @@ class Walkers:
             self._move(*halves[::-1])
             self.steps += 1
             # 1 - the correlation is half the mean squared change over the variance.
-            if (((self._points - before) ** 2).mean(axis=0) > 2 * (1 - _FORGOTTEN) * self._points.var(axis=0)).all():
+            if (((self._points - before) ** 2).mean(axis=0) > 2 * (1 - correlation) * self._points.var(axis=0)).all():
                 break
         return self._points.copy()
 
@@ -75,13 +77,14 @@ class Walkers:
 
         def powers(points: Floats) -> Floats:
             beta, position = (points - centre)[:, :FIRST_INTERCEPT].T
-            return np.column_stack([beta**0, beta, position, beta**2, beta * position, position**2])
+            return np.array([beta**0, beta, position, beta**2, beta * position, position**2]).T
 
-        ridge = np.linalg.lstsq(powers(self._points[resting]), self._points[resting])[0] * is_intercept
-        residuals = self._points - powers(self._points) @ ridge
+        terms = powers(self._points)
+        ridge = np.linalg.lstsq(terms[resting], self._points[resting])[0] * is_intercept
+        residuals = self._points - terms @ ridge
         own, others = residuals[moving], residuals[resting]
         mean = others.mean(axis=0)
-        covariance = np.cov(others.T)
+        covariance = (others - mean).T @ (others - mean) / len(others)
         root = np.linalg.cholesky(covariance + np.diag(0.001 * np.diag(covariance) + 1e-24))
 
         # A step moves beta and the position, the intercepts, or both.
