@@ -16,6 +16,7 @@ from knnbayes.findings import tell
 from knnbayes.model import Data, Model
 from knnbayes.neighbours.search import NeighbourLists
 from knnbayes.options import with_keywords
+from knnbayes.pipeline.advice import settled
 from knnbayes.pipeline.fit import check_trainable, checked_settings, fit_rows
 from knnbayes.pipeline.positive import positive_class
 from knnbayes.pipeline.study_design import study_design
@@ -230,6 +231,7 @@ def compare_on_splits(
     positive_class(training, request.positive)  # A wrong name is refused before any work.
     for settings in models:
         check_trainable(training, settings)
+    models = [settled(training, settings) for settings in models]
     eighths = (*(_smaller_samples(training, models, splits) if learning_curve else ()), 8)
     cases = len(eighths) * splits.repeats * len(training.labels) * len(models)
     check_memory(32 * cases * training.class_count, f"{cases:,} held-out predictions", "lower `repeats`")
@@ -255,8 +257,7 @@ def compare_on_splits(
     p_values = None
     if shuffled := [outcome["gains"] for outcome in finished[len(trial) :]]:
         p_values = (1 + np.sum(shuffled >= _gains(by_size[max(by_size)]), axis=0)) / (1 + len(shuffled))
-    errors_by_k = _mean_errors_by_k(first) if k_curve else None
-    return Comparison(training, splits, names, rows, split_numbers, by_size, errors_by_k, first, p_values)
+    return Comparison(training, splits, names, rows, split_numbers, by_size, first, p_values)
 
 
 def _smaller_samples(training: Training, models: list[Settings], splits: Splits) -> list[int]:
@@ -272,13 +273,6 @@ def _smaller_samples(training: Training, models: list[Settings], splits: Splits)
         "`learning_curve` trains on three quarters of the rows and fewer, which leaves too few here: "
         f"it needs {fewest_units} {training.unit}s, and more rows than any `k` or `k_max`"
     )
-
-
-def _mean_errors_by_k(outcomes: list[Outcome]) -> Floats:
-    """Up to the largest k that every split has."""
-    length = min(len(outcome["errors"]) for outcome in outcomes)
-    sizes = [len(outcome["rows"]) for outcome in outcomes]
-    return np.average([outcome["errors"][:length] for outcome in outcomes], axis=0, weights=sizes)
 
 
 def _k_curve_settings(models: list[Settings]) -> Settings:
