@@ -329,3 +329,12 @@ def test_those_commands_try_every_option_of_fit():
     running = {"--output", "--config", "--print-config", "--seed", "--jobs", "--quiet", "--one-class"}
     options = {part.opts[0] for part in typer.main.get_command(app).commands["fit"].params}
     assert {option for option in options if option.startswith("--")} - running - tried == set()
+
+
+def test_the_methods_state_the_kernel_the_priors_and_the_error_of_an_exact_fit(cli):
+    cli("fit", SAMPLES / "train.csv", "--model", "dnn", "--seed", 1, "-o", "m.h5")
+    cli("report", "m.h5", "--test", SAMPLES / "test.csv", "-o", "dnn.html")
+    methods, figures = section("dnn.html", "methods"), knnbayes.load("m.h5").diagnostics.figures()
+    assert "Gaussian kernel" in methods and "Euclidean distance" in methods
+    assert f"from 0 to {figures['beta_max']:.3g}" in methods and f"to {figures['rho_max']:.3g}" in methods
+    assert f"{figures['path_error']:.2f} posterior standard deviations" in methods
