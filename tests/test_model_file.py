@@ -53,6 +53,8 @@ def test_released_files_still_open_whole(cli, path):
         if path.with_suffix(".json").exists():
             then = json.loads(path.with_suffix(".json").read_text())
             then["figures"] = {key: value for key, value in then["figures"].items() if not STOOD_TWICE.match(key)}
+            if then["model"] in ("auto", "logistic", "knn"):
+                then["settings"]["intercepts"] = None  # They have none, and the option's default is now null.
             assert set(then.pop("warnings")) <= set(summary["warnings"])
             assert_holds(summary, then)
 
@@ -81,7 +83,7 @@ def assert_holds(now, then):
 def test_released_files_work_with_every_command(cli, path):
     query, model = path.parent / "query.csv", knnbayes.load(path).settings.model
     if path.stem == "one-class":
-        assert "--one-class" in cli("crossval", path, status=2).err
+        assert cli("crossval", path, "--folds", 2).rows[0]["class"] == "pure"
         return
     assert len(cli("predict", path, query, "--interval", "confidence", "--explain", 2).rows) == 8
     assert "rows; features" in cli("summary", path).out

@@ -200,7 +200,8 @@ def _mentioning_pseudo(job: Job) -> Job:
     """Progress is shown only when a fit is long, which is when the quicker method is worth knowing of."""
 
     def progress(stage: str, done: int, total: int) -> None:
-        job.workers.report(f"{stage} ({flag('method', 'pseudo')} is quicker, but approximate)", done, total)
+        hint = f" ({flag('method', 'pseudo')} is quicker, but approximate)" * (stage != "Pseudo-likelihood")
+        job.workers.report(stage + hint, done, total)
 
     return replace(job, workers=replace(job.workers, progress=progress))
 
