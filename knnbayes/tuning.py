@@ -96,7 +96,7 @@ MOST_MIXTURE_WEIGHT = 0.9
 
 # --- The width of intervals. Chosen on the planted and simulated tables. ---
 
-VARIANCE_WEIGHTS = (0.5, 1.1)
+VARIANCE_WEIGHTS = (0.4, 1.2)
 """Of the Gaussian process's variance, and of the variance between members. They overlap, as estimates of one error."""
 UNSEEN_VARIANCE = 0.025
 """Of a logit, for detail that every member misses. Without it, intervals narrow faster than the error falls."""

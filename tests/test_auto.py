@@ -12,7 +12,7 @@ from knnbayes.classifiers.auto.classifier import AutoClassifier
 from knnbayes.classifiers.auto.kernel import KernelMember
 from knnbayes.classifiers.auto.local import LocalMember
 from knnbayes.classifiers.protocol import Job
-from knnbayes.features.inner_folds import inner_folds
+from knnbayes.features.inner_folds import inner_folds, sampling_weights
 from knnbayes.metrics import learners
 from knnbayes.settings import Settings
 from knnbayes.store.codec import decode, encode
@@ -138,7 +138,8 @@ def test_samples_keep_rare_classes_and_their_shares():
     plan = inner_folds(rows, 0, 100, 300)
     assert rows.labels[plan.sample].sum() >= 4
     assert set(plan.sample) <= set(plan.validated)
-    assert np.average(rows.labels[plan.validated], weights=plan.weights) == pytest.approx(10 / 5000)
+    weights = sampling_weights(rows, plan.validated)
+    assert np.average(rows.labels[plan.validated], weights=weights) == pytest.approx(10 / 5000)
 
 
 AWKWARD = {

@@ -34,8 +34,6 @@ class InnerFolds(NamedTuple):
     """The rows that teach the metrics, and that n-by-n systems are solved on. Any first part is stratified too."""
     validated: Ints
     """The rows whose out-of-fold predictions are scored, in rising order. They include the sample."""
-    weights: Floats
-    """What each of those stands for, scaled so that the sum is their effective number."""
     class_places: Ints
     """Each class's place in an order that ignores names."""
 
@@ -67,7 +65,7 @@ def inner_folds(rows: Rows, seed: int, most_sampled: int, most_validated: int, c
     sample = sample[np.argsort((places_among_equals(labels) + 0.5) / np.bincount(labels)[labels], kind="stable")]
 
     validated = np.sort(by_priority[:most_validated])
-    return InnerFolds(folds, sample, validated, sampling_weights(rows, validated), class_places)
+    return InnerFolds(folds, sample, validated, class_places)
 
 
 def _by_root_of_class_size(rows: Rows, lined_up: Ints) -> Ints:

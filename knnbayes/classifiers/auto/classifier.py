@@ -1,4 +1,4 @@
-"""`--model auto`: neighbours' votes in a few learned metrics, stacked out of fold. docs/auto.md gives the method."""
+"""`--model auto`: neighbours' votes in a few learned metrics, stacked. docs/auto.md gives the method."""
 
 from dataclasses import replace
 from functools import partial

@@ -47,7 +47,7 @@ def _regression(training: TrainingSet, log_penalties: Floats) -> tuple[Member, .
     axes = principal_axes(points)
     design = np.column_stack([np.ones(len(points)), points @ axes])
     width = design.shape[1]
-    # The metric shares a variance of 1/2 among the coordinates. Each class of a pair carries half of a coefficient.
+    # The metric shares a variance of 1/2 among the coordinates. Each of two classes has half of a coefficient.
     unit = np.sqrt(0.5 / (np.count_nonzero(metric.scales) or 1))
     ridges = 2 * unit**2 * np.exp(log_penalties)
     if sample.levels is not None:
