@@ -182,7 +182,7 @@ class _Assessing(Thresholding):
     def check_for(self, is_one_class: bool) -> None:
         """Refuse the options that have no meaning for this kind of model."""
         if self.reject and not is_one_class:
-            raise InputError("`reject` is for a model of one class here: give `one_class`, or leave `reject` out")
+            raise InputError("this command uses `reject` only with `one_class`. Give that, or leave `reject` out")
         for name in "positive", "threshold", "sensitivity", "subgroup", "costs", "keep", "permutations":
             if is_one_class and getattr(self, name, None) is not None:
                 raise InputError(f"`{name}` needs class probabilities, and a `one_class` model gives only novelty")

@@ -140,3 +140,13 @@ def test_one_tables_model_does_not_replace_anothers(cli, refused):
     cli("fit", Path("a/train.csv").absolute(), "--model", "knn", "--label", "class")
     assert knnbayes.load("train.knn.h5").summary()["rows"] == 30
     cli("fit", "b/train.csv", "--model", "knn", "-o", "train.knn.h5")
+
+
+def test_a_threshold_is_scored_by_its_sensitivity_and_specificity(cli):
+    cli("fit", CASES / "rare.csv", "--model", "logistic", "-o", "m.h5")
+    result = cli("predict", "m.h5", CASES / "rare_new.csv", "--threshold", 0.08, "--extrapolate")
+    is_ill = pd.read_csv(CASES / "rare_new.csv")["class"].to_numpy() == "ill"
+    called = result.numbers("p_ill")[:, 0] >= 0.08
+    assert (
+        f"sensitivity is {called[is_ill].mean():.1%} and the specificity {1 - called[~is_ill].mean():.1%}" in result.err
+    )

@@ -49,7 +49,7 @@ class VoteClassifier(Classifier):
         graph = job.graph(k_max, bytes_per_entry=40)
         errors = _left_out_errors(graph, rows.class_count, k_max)
         k = k_min + int(np.argmin(errors[k_min - 1 :].round(12)))
-        findings = [Finding("k", f"k = {k}, with a leave-one-out error of {errors[k - 1]:.1%}.")]
+        findings = [Finding("k", f"The vote is among the k = {k} nearest rows.")]
         if k_min < k == k_max < rows.copies.sum() - 1:
             found = f"The best k is the largest that was tried, {k}."
             findings.append(warning("k at its bound", found, remedy="To try more, raise `k_max`."))

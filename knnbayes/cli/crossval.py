@@ -111,6 +111,9 @@ def crossval(
         if comparison.subgroups and not per_subgroup:
             _note_subgroups(comparison, comparison.subgroups.column)
     note(comparison.verdict())
+    if comparison.permutation_p is not None:
+        for title, p_value in zip(comparison.titles, comparison.permutation_p, strict=True):
+            note(f"The permutation p-value of {title} is {p_value:.3g}.")
     for name, path in files.items():
         if path:
             write_results(getattr(comparison, name)(), TableOutput(path, output.verbatim))

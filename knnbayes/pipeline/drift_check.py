@@ -371,7 +371,8 @@ class TableCheck:
             columns += self._names.tolist()
         if not parts:
             return None
-        return Finding("overlap", f"{', and '.join(parts)}.", "No score counts them.", columns=tuple(columns))
+        action = "They are predicted, but left out of any score on this table."
+        return Finding("overlap", f"{', and '.join(parts)}.", action, columns=tuple(columns))
 
     def _repeats_beyond_chance(self) -> bool:
         """A table of a few categories repeats rows by chance, as often as its training rows repeat one another."""

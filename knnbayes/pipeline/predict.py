@@ -60,7 +60,7 @@ def predictions(
 ) -> Iterator[Prediction]:
     """One for each block of rows. What there is to say of the whole table is told after the last."""
     check = TableCheck(model)
-    scorecard = Scorecard(check)
+    scorecard = Scorecard(check, positive_class(model.training, request.positive) if request.has_threshold else None)
     blocks = check.watching(blocks)
     if request.may_refuse and len(model.classes) > 1:
         blocks = refusing_other_scales(model, check, blocks)

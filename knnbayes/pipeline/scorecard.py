@@ -13,10 +13,13 @@ from knnbayes.tables.schema import QueryBlock
 class Scorecard:
     """Whether repeats of training rows are more than chance is known only at the end, so each kind has its own sums."""
 
-    def __init__(self, check: TableCheck) -> None:
+    def __init__(self, check: TableCheck, positive: int | None = None) -> None:
+        """With a `positive` class, its sensitivity and specificity are told too."""
         self._check = check
-        self._sums = np.zeros((3, 5))
-        """For each of `TableCheck.familiarity`: the rows scored, their weight, and their three losses."""
+        self._positive = positive
+        self._sums = np.zeros((3, 8))
+        """For each of `TableCheck.familiarity`: the rows scored and their weight, their three losses, and the weights
+        of the positive rows, of those among them that were found, and of the false alarms."""
         self._labelled = np.zeros(2, int)
         """Rows of the model's classes, and of others."""
         self._uncalled = 0
@@ -36,8 +39,10 @@ class Scorecard:
             places = {name: place for place, name in enumerate(prediction.classes)}
             predicted = np.array([places[name] for name in prediction.labels[scored]], int)
             weights = np.ones(len(predicted)) if block.weights is None else block.weights[scored]
-            weighted = weights[:, None] * losses(prediction.probabilities[scored], truth[scored], predicted)
-            terms = np.column_stack([np.ones(len(weights)), weights, weighted])
+            is_positive, is_called = truth[scored] == self._positive, predicted == self._positive
+            calls = np.column_stack([is_positive, is_positive & is_called, is_called & ~is_positive])
+            each = np.hstack([losses(prediction.probabilities[scored], truth[scored], predicted), calls])
+            terms = np.column_stack([np.ones(len(weights)), weights, weights[:, None] * each])
             self._sums += np.eye(3)[self._check.familiarity(block)[scored]].T @ terms
 
     def report(self, unit: str = "row") -> None:
@@ -48,9 +53,12 @@ class Scorecard:
                 if count:
                     found = f"Refused {refused:,} of {counted(count, noun)} of {kind} ({refused / count:.1%})"
                     tell(Finding("score", found))
-        count, weight, *totals = self._sums[: self._check.least_known()].sum(axis=0)
+        count, weight, *totals, positives, hits, alarms = self._sums[: self._check.least_known()].sum(axis=0)
         if weight:
             error, brier, log_loss = np.divide(totals, weight)
             rows = counted(int(count), noun) + " with a call" * bool(self._uncalled)
             rows += " that training did not have" * bool(count < self._sums[:, 0].sum())
             tell(Finding("score", f"On {rows}: error {error:.4f}, Brier score {brier:.4f}, log loss {log_loss:.4f}"))
+        if 0 < positives < weight:
+            rates = f"sensitivity is {hits / positives:.1%} and the specificity {1 - alarms / (weight - positives):.1%}"
+            tell(Finding("score", f"On those, the {rates}."))

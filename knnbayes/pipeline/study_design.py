@@ -111,7 +111,8 @@ def _with_copies(training: Training, decided: list[Finding], may_refuse: bool) -
 
 def _description(training: Training) -> Finding:
     schema = training.schema
-    columns = {"id": schema.id, "group": schema.group, "time": schema.time, "weight": schema.weight}
+    columns = {"id": schema.id, "group": schema.group, "time": schema.time}
+    columns["count" if training.weights is None else "weight"] = schema.weight
     roles = [f"label {quoted(schema.label)} with {len(schema.classes)} classes"]
     roles += [f"{role} {quoted(name)}" if name else "no id" for role, name in columns.items() if name or role == "id"]
     found = (
@@ -146,6 +147,7 @@ def _check_groups(training: Training, is_told: bool, reading: TrainingReading) -
             not reading.time
         )
         action = f"It is no feature, and the rows are held out in {count} blocks of time."
+        action += " Cross-validation predicts later blocks from earlier ones."
         tell(Finding("time", f"{found}.", action, "" if reading.time else _IF_SEPARATE, (time,)))
     elif not is_told:
         tell(Finding("groups", f"{counted(count, 'group')}, each held out whole."))

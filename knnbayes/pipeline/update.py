@@ -65,7 +65,8 @@ def update(model: Model, blocks: Iterable[QueryBlock], given_labels: Any, runnin
             f"On the {counted(len(labels), 'new row')}, held out, the first model has an error of {before[0]:.1%} and "
             f"a Brier score of {before[1]:.3f}. The updated model has {after[0]:.1%} and {after[1]:.3f}."
         )
-        told.append(Finding("old and new", found))
+        caution = "The first model was trained on the samples of the standards, which flatters its score."
+        told.append(Finding("old and new", found, caution * bool(partners)))
     if differs:
         found = "The new rows differ from the old, so the stated scores, sets and novelty are found by"
         told.append(Finding("new setting", f"{found} {scored.method}.", remedy="More new rows make them more precise."))

@@ -68,7 +68,7 @@ class Comparison:
     def per_subgroup(self) -> Columns:
         """Guessing and the best model are the subgroup's own."""
         if self.subgroups is None:
-            raise InputError("`per_subgroup` needs `subgroup`: the name of a column, or each row's value")
+            raise InputError("`per_subgroup` needs `subgroup`, which says how to divide the rows")
         _, names, codes = self.subgroups
         tested, sizes = np.unique(codes[np.unique(self.rows)], return_counts=True)
         parts = [_figures([model.subset(codes[self.rows] == code) for model in self.performances]) for code in tested]
@@ -129,7 +129,7 @@ class Comparison:
         """Up to the largest k that every split has."""
         outcomes = self.first_outcomes
         if "errors" not in outcomes[0]:
-            raise InputError("the error at each k was not measured: give `k_curve` to validate")
+            raise InputError("the error at each k was not measured: call validate() with `k_curve=True`")
         length = min(len(outcome["errors"]) for outcome in outcomes)
         curves = [outcome["errors"][:length] for outcome in outcomes]
         return {"k": np.arange(1, length + 1), "error": np.average(curves, 0, np.bincount(self.split_numbers))}

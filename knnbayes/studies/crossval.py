@@ -205,7 +205,7 @@ def crossval(
     per_class, per_subgroup, learning_curve: Give that option's table instead. `subgroup` alone implies `per_subgroup`.
     """
     if per_subgroup and request.subgroup is None:
-        raise InputError("`per_subgroup` needs `subgroup`: the name of a column, or each row's value")
+        raise InputError("`per_subgroup` needs `subgroup`, which says how to divide the rows")
     if sum(map(bool, [per_class, request.subgroup is not None, learning_curve])) > 1:
         raise InputError("crossval returns one table: ask for only one of `per_class`, `subgroup` and `learning_curve`")
     result = _validate(data, labels, models, groups=groups, learning_curve=learning_curve, request=request, study=study)

@@ -21,7 +21,7 @@ def relay_warnings(outcomes: Sequence[Outcome], subject: str) -> None:
     warnings = [warning(*parts) for outcome in outcomes for parts in outcome["warnings"].tolist()]
     for kind, count in Counter(each.kind for each in warnings).items():
         example = next(each for each in warnings if each.kind == kind)
-        found = f"In {count:,} of {len(outcomes):,} {subject}, for example: {example.found}"
+        found = f"{count:,} of {len(outcomes):,} {subject} had a warning like this one: {example.found}"
         tell(warning(kind, found, example.action, example.remedy))
 
 
