@@ -74,8 +74,8 @@ def knows_of_old_formats(text):
 
 
 def test_only_classifiers_and_settings_branch_on_a_model():
-    """The migration of format 1 must know what that format stored for each."""
-    allowed = ("classifiers", "settings.py", "format1.py")
+    """A migration must know what an earlier format stored for each."""
+    allowed = ("classifiers", "settings.py", "format1.py", "migration.py")
     found = {
         str(path): [*branches_on_a_model(tree)] for path, tree in TREES.items() if not set(path.parts) & {*allowed}
     }
