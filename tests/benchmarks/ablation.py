@@ -1,4 +1,8 @@
-"""What each member and correction of `auto` is worth: the rise in its Brier score, in per cent, when it is left out."""
+"""What each member and correction of `auto` is worth: the rise in its Brier score, in per cent, when it is left out.
+
+It reads papers/, more/, mixed/, spectra/ and arena/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 from contextlib import nullcontext
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""`--model auto` beside four tuned scikit-learn classifiers, on the same splits."""
+"""`--model auto` beside four tuned scikit-learn classifiers, on the same splits.
+
+It reads papers/, more/ and mixed/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import time
 import warnings

@@ -1,4 +1,8 @@
-"""`auto`'s log loss on TabArena's tables in arena/, beside the published ones in published.csv. The folds differ."""
+"""`auto`'s log loss on TabArena's tables in arena/, beside the published ones in published.csv. The folds differ.
+
+It reads arena/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 from time import process_time
 

@@ -1,4 +1,8 @@
-"""What `Model.check` catches and its false alarms, and the rates of `--reject` and `--sets` on rows with gaps."""
+"""What `Model.check` catches and its false alarms, and the rates of `--reject` and `--sets` on rows with gaps.
+
+It reads papers/, more/, mixed/, spectra/ and wide/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import numpy as np
 from sklearn.model_selection import train_test_split

@@ -1,5 +1,9 @@
 """The share of a rare class that a sensitivity of 0.9 finds in the other half of each imbalanced table, and how often
-the permutation test is misled by random labels that go with groups. Parts: logistic, auto and permutations."""
+the permutation test is misled by random labels that go with groups. Parts: logistic, auto and permutations.
+
+It reads more/, mixed/ and arena/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import numpy as np
 import pandas as pd

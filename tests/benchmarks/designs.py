@@ -1,4 +1,8 @@
-"""New groups, unseen classes, a foreign band beside SIMCA, other class shares, and suggested labels."""
+"""New groups, unseen classes, a foreign band beside SIMCA, other class shares, and suggested labels.
+
+It reads papers/, more/, spectra/ and grouped/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import numpy as np
 import pandas as pd

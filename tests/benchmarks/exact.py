@@ -1,4 +1,8 @@
-"""Exact fits: their speed as whole processes beside a release and a C program, and their accuracy where Z is known."""
+"""Exact fits: their speed as whole processes beside a release and a C program, and their accuracy where Z is known.
+
+It reads papers/ and more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import compileall
 import os

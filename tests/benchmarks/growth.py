@@ -1,4 +1,8 @@
-"""What `auto` costs: beside a release, with intervals, and at ten times the rows, columns, classes or levels."""
+"""What `auto` costs: beside a release, with intervals, and at ten times the rows, columns, classes or levels.
+
+It reads papers/ and more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import tracemalloc
 from time import process_time

@@ -1,4 +1,8 @@
-"""Whether the stated score is the one on new rows, and whether rows without a basis get no call."""
+"""Whether the stated score is the one on new rows, and whether rows without a basis get no call.
+
+It reads designs/, papers/, more/, mixed/, spectra/ and wide/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import numpy as np
 import pandas as pd

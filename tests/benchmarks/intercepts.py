@@ -1,4 +1,8 @@
-"""`--intercepts` with `dnn`: random labels, the Brier score where classes are unequal, and the cost of an exact fit."""
+"""`--intercepts` with `dnn`: random labels, the Brier score where classes are unequal, and the cost of an exact fit.
+
+It reads papers/ and more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 from time import process_time
 

@@ -1,4 +1,8 @@
-"""Confidence intervals on real features with a planted truth, on real labels, and on damaged tables."""
+"""Confidence intervals on real features with a planted truth, on real labels, and on damaged tables.
+
+It reads planted/, papers/ and more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import warnings
 from functools import partial

@@ -1,4 +1,8 @@
-"""`predict --joint` with `dnn`: its time, and its error and Brier score beside those of predicting each row alone."""
+"""`predict --joint` with `dnn`: its time, and its error and Brier score beside those of predicting each row alone.
+
+It reads papers/ and more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import numpy as np
 from sklearn.datasets import make_moons

@@ -1,4 +1,8 @@
-"""Default `dnn` fits of large tables, as whole commands: how their cost grows, and the errors that they state."""
+"""Default `dnn` fits of large tables, as whole commands: how their cost grows, and the errors that they state.
+
+It reads more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,8 @@
-"""`dnn --metric learned`: its Brier score and cost beside a plain fit, the advice to use it, and random labels."""
+"""`dnn --metric learned`: its Brier score and cost beside a plain fit, the advice to use it, and random labels.
+
+It reads papers/, more/, mixed/, spectra/ and wide/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 from time import process_time
 

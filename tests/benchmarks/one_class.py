@@ -1,4 +1,8 @@
-"""`--one-class` beside SIMCA, each trained on 80 rows of one class, and judged at the same false alarms."""
+"""`--one-class` beside SIMCA, each trained on 80 rows of one class, and judged at the same false alarms.
+
+It reads papers/, more/ and spectra/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import numpy as np
 from scipy.stats import chi2

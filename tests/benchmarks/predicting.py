@@ -1,4 +1,8 @@
-"""What the check, `--contributions`, `--explain` and a second call cost beside a plain prediction."""
+"""What the check, `--contributions`, `--explain` and a second call cost beside a plain prediction.
+
+It reads sites/, papers/, spectra/ and wide/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import sys
 import time

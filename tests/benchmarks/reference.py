@@ -1,4 +1,8 @@
-"""Posteriors and error counts on public tables, beside answers that were computed independently of knnbayes."""
+"""Posteriors and error counts on public tables, beside answers that were computed independently of knnbayes.
+
+It reads papers/ and more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import numpy as np
 

@@ -1,5 +1,9 @@
 """Wall time of whole studies with one job and with two, and on one and two Dask workers of one thread each. The machine
-must be quiet and have two free cores. Parts: auto, coverage, others (dnn and knn, beside --release) and dask."""
+must be quiet and have two free cores. Parts: auto, coverage, others (dnn and knn, beside --release) and dask.
+
+It reads papers/ and more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 from pathlib import Path
 

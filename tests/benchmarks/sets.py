@@ -1,4 +1,8 @@
-"""90% prediction sets beside MAPIE's split conformal sets around a tuned k-NN, on the same splits."""
+"""90% prediction sets beside MAPIE's split conformal sets around a tuned k-NN, on the same splits.
+
+It reads more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import warnings
 

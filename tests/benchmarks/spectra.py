@@ -1,4 +1,8 @@
-"""`auto` on spectra, by Brier score: beside PLS-DA and logistic regression, and with an offset and a gain on each."""
+"""`auto` on spectra, by Brier score: beside PLS-DA and logistic regression, and with an offset and a gain on each.
+
+It reads papers/, spectra/ and grouped/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import warnings
 

@@ -1,4 +1,8 @@
-"""Times, each as a ratio to a peer in the same run. Every comparison warms the compile cache first."""
+"""Times, each as a ratio to a peer in the same run. Every comparison warms the compile cache first.
+
+It reads more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import sys
 from pathlib import Path

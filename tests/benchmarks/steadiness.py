@@ -1,4 +1,8 @@
-"""How far `auto`'s answers move under small edits, beside two peers, and what uninformative changes cost it."""
+"""How far `auto`'s answers move under small edits, beside two peers, and what uninformative changes cost it.
+
+It reads papers/ and more/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 import numpy as np
 import pandas as pd

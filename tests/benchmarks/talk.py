@@ -1,4 +1,8 @@
-"""The comparison in Friel and Pettitt's talk, over 20 splits, with the other models and methods beside it."""
+"""The comparison in Friel and Pettitt's talk, over 20 splits, with the other models and methods beside it.
+
+It reads papers/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 from tests.benchmarks.accuracy import TALK_ERRORS, TRAINING_ROWS
 from tests.benchmarks.harness import heading, knnbayes_rows, row

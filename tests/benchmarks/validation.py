@@ -1,5 +1,9 @@
 """How often crossval's 95% intervals hold the score that the whole fit has on new rows, and how often two equally good
-models are called different. Then the CPU time of reports, and of leave-one-out. Parts: knn, auto and cost."""
+models are called different. Then the CPU time of reports, and of leave-one-out. Parts: knn, auto and cost.
+
+It reads papers/, more/ and sites/.
+The last section of docs/performance.md says where those tables can be had.
+"""
 
 from dataclasses import replace
 from functools import partial
