@@ -179,7 +179,7 @@ def test_an_outside_table_is_judged_by_its_own_shares_and_set_beside_the_trainin
     def site(share, unit):
         ill = rng.random(150) < share
         marker = 10 + rng.normal(size=150) + ill
-        columns = {"marker": marker, "dose": unit * rng.uniform(1, 2, 150), "ill": np.where(ill, "yes", "no")}
+        columns = {"marker": marker, "dose": unit * rng.uniform(1, 2 - 0.3 * ill), "ill": np.where(ill, "yes", "no")}
         return pd.DataFrame(columns)
 
     site(0.3, 1).to_csv("t.csv", index=False)

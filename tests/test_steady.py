@@ -94,8 +94,9 @@ def test_where_classes_overlap_they_are_held_out_together(seed):
 def test_a_class_reaches_most_folds_however_small_or_far_from_the_rest(seed, size, distance):
     labels = 1 * (np.arange(400) < size)
     points = np.random.default_rng(seed).normal(size=(400, 2)) + distance * labels[:, None]
-    folds = inner_folds(rows_of(points, labels), 0, 400, 400).folds
-    assert np.bincount(folds[:size]).max() <= 0.7 * size
+    rows = rows_of(points, labels)
+    folds = inner_folds(rows, 0, 400, 400).folds
+    assert np.bincount(folds[rows.labels == 1]).max() <= 0.7 * size
 
 
 def test_identical_rows_are_spread_over_the_folds():

@@ -108,9 +108,9 @@ def summarise(model: Model) -> dict[str, Any]:
         "null_log_evidence": null_log_evidence(model),
         "independent_draws": None,
         "model_id": model.model_id,
-        "parent_id": training.parent_id,
         "training_id": training_id(training),
         "design": {"group": schema.group or schema.group_rule, "time": schema.time, "left_out": list(schema.ignored)},
+        "parent_id": training.parent_id,
         **posterior_summary(model),
         **model.classifier.summary(training.class_codes),
     }
