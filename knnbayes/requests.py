@@ -148,7 +148,7 @@ class Predicting(Answering, Thresholding):
         alone = "interval", "sets", "explain", "per_group", "prevalence", "contributions", "sensitivity"
         for name in alone if self.joint else ():
             if getattr(self, name):
-                raise InputError(f"`{name}` rests on predicting each row alone, so it cannot be given with `joint`")
+                raise InputError(f"`{name}` needs each row to be predicted alone, so it cannot be given with `joint`")
         if not isinstance(self.prevalence, Mapping | None):
             self._set("prevalence", _shares(check_texts("prevalence", self.prevalence)))
 

@@ -83,4 +83,4 @@ def _extended(known: tuple[str, ...], codes: np.ndarray, unseen: int, block: Que
             added, places = np.unique(np.take(cells, rows), return_inverse=True)
             codes[rows] = len(known) + places
             return (*known, *added.tolist())
-    raise InputError(f"the column {quoted(name)} has values that are new to the model: give it that name in a header")
+    raise InputError(f"to add new values of {quoted(name)} to the model, the table needs a header with that name")

@@ -110,7 +110,8 @@ def _unlabelled(table: QueryBlock) -> Ints:
     """Where some rows have a label and some have none, only those are candidates."""
     waiting = np.empty(0, np.int64) if table.labels is None else np.flatnonzero(table.labels == NO_LABEL)
     if 0 < len(waiting) < len(table.values):
-        tell(Finding("suggest", f"Left out {counted(len(table.values) - len(waiting), 'row')} with a label."))
+        labelled_already = counted(len(table.values) - len(waiting), "row has", "rows have")
+        tell(Finding("suggest", f"{labelled_already} a label already, and will not be suggested."))
         return waiting
     return np.arange(len(table.values))
 

@@ -86,7 +86,8 @@ def assign_roles(grid: Grid, reading: TrainingReading, table: Block) -> Assignme
         if (both := given[first] & given[second]) and (second != "`categorical`" or first == "`numeric`"):
             if (first, second) == ("`id`", "`time`"):
                 continue
-            raise InputError(f"{grid.source}: column {quoted(names[min(both)])} is given to both {first} and {second}")
+            fault = f"column {quoted(names[min(both)])} is given to both {first} and {second}"
+            raise InputError(f"{grid.source}: {fault}. Give it to only one of these options")
     label, given_id, group, time, weight = (min(given[option], default=None) for option in single)
     spoken_for = set().union(*given.values())
     if label is None and declared.label not in spoken_for - given["`categorical`"]:
