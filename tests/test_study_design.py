@@ -148,6 +148,11 @@ def test_drift_in_time_is_held_out_in_blocks_and_validated_forward(cli, refused)
     assert "--independent" in refused("crossval", "t.csv", "--time", "day", "--repeats", 3)
 
 
+def test_a_learning_curve_thins_the_earlier_blocks_of_time():
+    curve = knnbayes.crossval(CASES / "time_order.csv", None, [knnbayes.Settings(**KNN)], learning_curve=True, seed=1)
+    assert list(curve["rows"]) == [36, 72, 108, 144] and min(curve["error"]) > 0.3
+
+
 def test_dates_that_say_nothing_of_the_class_are_left_alone():
     table = pd.read_csv(CASES / "time_order.csv")
     assert summary_of(table.assign(date=np.random.default_rng(0).permutation(table["date"])))["design"]["time"] is None

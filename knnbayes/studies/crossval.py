@@ -117,9 +117,10 @@ class _Trial:
         ]
 
     def _sample(self, available: Flags, eighths: int, split: int) -> Flags:
-        """Stratified, in whole groups, and holding every smaller sample of the same split."""
+        """Stratified, in whole groups, and holding every smaller sample. Blocks of time are thinned."""
         rows = np.flatnonzero(available)
-        places = deal(self.training.strata[rows], self.training.groups_of(rows), stream(self.seed, 2, split))
+        groups = None if self.splits.is_forward else self.training.groups_of(rows)
+        places = deal(self.training.strata[rows], groups, stream(self.seed, 2, split))
         sample = np.zeros_like(available)
         sample[rows] = _ORDER_OF_EIGHTHS[places % 8] < eighths
         return sample
@@ -266,7 +267,7 @@ def _smaller_samples(training: Training, models: list[Settings], splits: Splits)
     share = 1 - 1 / splits.folds if splits.train_size is None else splits.train_size / rows
     fewest_rows = 1 + max(settings.k or settings.k_max or 0 for settings in models)
     fewest_units = max(_FEWEST_UNITS_TO_LEARN_FROM, 2 * training.class_count)
-    least = max(fewest_rows / rows, fewest_units / training.unit_count)
+    least = max(fewest_rows / rows, fewest_units / (rows if splits.is_forward else training.unit_count))
     if samples := [eighths for eighths in _EIGHTHS if share * eighths / 8 >= least]:
         return samples
     raise InputError(
