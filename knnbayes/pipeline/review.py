@@ -92,7 +92,7 @@ def _novelty(model: Model, workers: Workers) -> Floats:
                 others = rows.subset(np.flatnonzero(~half))
                 scores[half] = LearnedNovelty(others, spectrum, workers).scores(rows.points[half])
         scores[novelty.held_out_rows] = novelty.held_out
-    return scores[sites]
+    return scores[sites.ravel()]
 
 
 def _roughness(training: Training) -> Floats:
