@@ -148,7 +148,7 @@ def test_costs_novelty_and_blank_rows_work_with_it(tiny):
 
 def test_what_it_cannot_do_is_refused(refused, models, tiny, monkeypatch):
     for option in ("--interval=posterior", "--sets", "--explain=1", "--per-group", "--prevalence=estimate"):
-        assert f"{option.split('=')[0]} rests on" in refused("predict", tiny, QUERY, "--joint", option)
+        assert f"{option.split('=')[0]} needs each row" in refused("predict", tiny, QUERY, "--joint", option)
     for name in ("knn", "pknn"):
         assert "no joint distribution" in refused("predict", models(name), SAMPLES / "test.csv", "--joint")
     monkeypatch.setattr("knnbayes.pipeline.joint.MOST_ROWS", 17)
