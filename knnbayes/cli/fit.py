@@ -33,8 +33,6 @@ def fit(
                 f"{output} is a model of another table or label. Name the new model with -o, or give -o {output} to "
                 "replace that one"
             )
-    if str(output) == "-":
-        raise knnbayes.InputError("a model is not text: give -o the name of a file")
     check_outputs([output], [train, common.config], model=True)
     with common.progress():
         model = knnbayes.fit(train, settings=settings, **options)

@@ -4,7 +4,7 @@ import io
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -21,8 +21,10 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None], model: bool = False) -> None:
+def check_outputs(outputs: Collection[Path | None], inputs: Iterable[str | Path | None], model: bool = False) -> None:
     """Refuse to write over an input, another output or the wrong kind of file, or where nothing can be written."""
+    if model and Path("-") in outputs:
+        raise InputError("a model is not text: give -o the name of a file")
     sources = [str(source) for source in inputs if source]
     taken = set()
     for path in (path for path in outputs if path and str(path) != "-" and not is_stream(path)):

@@ -24,8 +24,6 @@ def update(
     **options: Any,
 ) -> None:
     """Bring a model to new labels, a new site or a new instrument, and save it as a new file."""
-    if str(output) == "-":
-        raise knnbayes.InputError("a model is not text: give -o the name of a file")
     check_outputs([output], [model_file, table, common.config], model=True)
     with common.progress():
         model = knnbayes.load(model_file).update(table, **options)

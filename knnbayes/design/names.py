@@ -2,7 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from knnbayes.support.arrays import Ints
 
 _LETTER = r"[^\W\d_]|[\u0900-\u1cff]"
 """With the vowel signs of the scripts of South and Southeast Asia, which are no letters to `re`."""
@@ -34,3 +38,9 @@ def stems(ids: Iterable[str], rule: str) -> tuple[str, ...]:
     part = slice(*(int(end) if end else None for end in rule.split(":")))
     runs = ((name, [*_TOKEN.finditer(name)][part]) for name in ids)
     return tuple(name[run[0].start() : run[-1].end()] if run else name for name, run in runs)
+
+
+def numbered(names: Sequence[str]) -> Ints:
+    """From 0, in the order of first appearance. A row with no group is one of its own."""
+    numbers: dict[str | int, int] = {}
+    return np.array([numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(names)], np.int64)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnbayes.design.agreement import agreement, likeness
-from knnbayes.design.names import STEMS, stems
+from knnbayes.design.names import STEMS, numbered, stems
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.tables.columns.roles import BATCH_NAME, SUBJECT_NAME
@@ -66,16 +66,14 @@ class Grouping:
         """From 0, and for numbers in rising order. A row with a gap has a level of its own."""
         if isinstance(self.cells, np.ndarray):
             return np.unique(self.cells, return_inverse=True, equal_nan=False)[1]
-        numbers: dict[str | int, int] = {}
-        return np.array([numbers.setdefault(cell or row, len(numbers)) for row, cell in enumerate(self.cells)])
+        return numbered(self.cells)
 
     @property
     def count(self) -> int:
         return int(self.levels.max()) + 1
 
     def names(self) -> tuple[str, ...]:
-        cells = self.cells if self.rule == _STEM else map(_text, self.cells)
-        return tuple(cell or f"(row {row})" for row, cell in enumerate(cells, 1))
+        return tuple(_text(cell) or f"(row {row})" for row, cell in enumerate(self.cells, 1))
 
 
 def _text(cell: str | float) -> str:

@@ -33,7 +33,7 @@ def fences_of(model: Model) -> Fences:
 
     def make() -> Fences:
         training = model.training
-        is_measured = np.array([not (each.categories or each.is_date) for each in training.schema.features])
+        is_measured = np.array([each.is_number for each in training.schema.features])
         fences = fit_fences(model.preparation.preprocessed(training.values), is_measured)
         spectrum = list(training.schema.spectrum)
         fences.tiny[spectrum] = fences.small[spectrum] = 0  # A baseline may come near 0 anywhere.
@@ -70,7 +70,16 @@ class Basis:
         self._rows = RowTally("line")
         self._seen = 0
 
-    def without_wild_cells(self, cases: Cases) -> tuple[Cases, Flags]:
+    def judge(self, block: QueryBlock, cases: Cases) -> tuple[Cases, Flags, Flags]:
+        """The cases to answer, which of them get no call, and which of those have no cell to blame for it."""
+        cases, is_wild = self._without_wild_cells(cases)
+        is_unfounded = is_wild | self._is_far(cases)
+        add_rows(self._rows, block, is_unfounded, self._seen)
+        self._seen += len(is_unfounded)
+        has_no_call = is_unfounded & (not self._extrapolate)
+        return cases, has_no_call, has_no_call & ~is_wild
+
+    def _without_wild_cells(self, cases: Cases) -> tuple[Cases, Flags]:
         """With the cells beyond the fences as gaps, and which cases have too many of them for a call."""
         crossed = fences_of(self._model).crossed_by(self._model.preparation.preprocessed(cases.values))
         if not crossed.any():
@@ -79,7 +88,7 @@ class Basis:
         is_wild = Cases(crossed * 1.0, cases.sizes).means(_has_wild_cells, _ROWS_AT_ONCE) >= 0.5
         return cases if self._extrapolate else replace(cases, values=np.where(crossed, np.nan, cases.values)), is_wild
 
-    def is_far(self, cases: Cases) -> Flags:
+    def _is_far(self, cases: Cases) -> Flags:
         """Much further from the training rows than any of those is from the rest, or a spectrum of another shape."""
         measures = self._model.once("distances", self._distances)
 
@@ -101,11 +110,6 @@ class Basis:
             residual, held_out = fit_residual(rows)
             measures.append((residual, max(_FAR * held_out.max(), 1e-6 * spread)))
         return measures
-
-    def no_call(self, block: QueryBlock, is_unfounded: Flags) -> Flags:
-        add_rows(self._rows, block, is_unfounded, self._seen)
-        self._seen += len(is_unfounded)
-        return is_unfounded & (not self._extrapolate)
 
     def findings(self) -> list[Finding]:
         columns = tuple(compress(self._model.features, self._blamed))

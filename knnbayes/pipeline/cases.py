@@ -1,11 +1,12 @@
 """Blocks of rows to predict, joined into one table or gathered into their groups."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
+from knnbayes.design.names import numbered
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.errors import InputError
 from knnbayes.support.memory import check_memory
@@ -70,12 +71,6 @@ class Cases:
 
 def single_rows(values: Floats) -> Cases:
     return Cases(values, np.ones(len(values), np.int64))
-
-
-def numbered(names: Sequence[str]) -> Ints:
-    """From 0, in the order of first appearance. A row with no group is one of its own."""
-    numbers: dict[str | int, int] = {}
-    return np.array([numbers.setdefault(name or row, len(numbers)) for row, name in enumerate(names)], np.int64)
 
 
 def by_group(block: QueryBlock, column: str) -> tuple[QueryBlock, Cases]:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knnbayes.design.names import numbered
 from knnbayes.features.dataset import Training
 from knnbayes.findings import Finding, tell, warning
 from knnbayes.model import Data, Model
 from knnbayes.options import with_keywords
-from knnbayes.pipeline.cases import joined, numbered
+from knnbayes.pipeline.cases import joined
 from knnbayes.pipeline.drift_check import TableCheck
 from knnbayes.pipeline.results import losses
 from knnbayes.pipeline.summary import null_log_evidence

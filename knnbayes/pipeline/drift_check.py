@@ -6,12 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from knnbayes.design.copies import chance_of_equal_rows, row_hashes
-from knnbayes.design.names import spelling_key
+from knnbayes.design.names import numbered, spelling_key
 from knnbayes.features.dataset import missing_cells
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.findings import Finding, warning
 from knnbayes.model import Model
-from knnbayes.pipeline.cases import numbered
 from knnbayes.support.arrays import Flags, Floats, Ints
 from knnbayes.support.messages import counted, listed, quoted
 from knnbayes.tables.columns.categories import UNSEEN

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.design.names import numbered
 from knnbayes.findings import Finding, collected, tell, warning
 from knnbayes.model import Model
 from knnbayes.pipeline.basis import Basis, refusing_other_scales
-from knnbayes.pipeline.cases import Cases, by_group, joined, numbered, single_rows
+from knnbayes.pipeline.cases import Cases, by_group, joined, single_rows
 from knnbayes.pipeline.contributions import Attribution
 from knnbayes.pipeline.drift_check import TableCheck
 from knnbayes.pipeline.fit import interval_model
@@ -138,13 +139,11 @@ class Answers:
         model = self._model
         request = self._request
         as_given = cases
-        cases, is_wild = self.basis.without_wild_cells(as_given)
-        is_far = self.basis.is_far(cases) & ~is_wild
-        has_no_call = self.basis.no_call(block, is_wild | is_far)
+        cases, has_no_call, is_far = self.basis.judge(block, as_given)
         probabilities, bounds = self._probabilities(block, cases)
         extras: dict[str, Any] = {"prevalence": self._estimated, "groups": block.groups if self._pool else None}
         if request.sets:
-            extras["sets"] = self._sets(cases, probabilities) & ~(is_far & has_no_call)[:, None]
+            extras["sets"] = self._sets(cases, probabilities) & ~is_far[:, None]
         decisions = self._calls(cases, probabilities) if request.has_threshold else first_best(probabilities)
         if self._costs is not None:
             expected = probabilities @ self._costs

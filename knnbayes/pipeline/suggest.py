@@ -15,12 +15,13 @@ from typing import Any
 
 import numpy as np
 
+from knnbayes.design.names import numbered
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.findings import Finding, tell, warning
 from knnbayes.metrics.maps import Metric, squared_distances
 from knnbayes.model import Model
 from knnbayes.options import check_number
-from knnbayes.pipeline.cases import joined, numbered, single_rows
+from knnbayes.pipeline.cases import joined, single_rows
 from knnbayes.pipeline.results import plain_prediction, renamed_inputs, unused_name
 from knnbayes.support.arrays import Floats, Ints
 from knnbayes.support.messages import counted, quoted

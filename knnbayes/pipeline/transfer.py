@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from knnbayes.features.ordering import GOLDEN_RATIO
 from knnbayes.features.rows import site_of_each_row
 from knnbayes.features.splits import evenly_spaced
 from knnbayes.support.arrays import Flags, Floats, Ints
@@ -18,7 +19,6 @@ _LEAST_GAIN = 0.15
 _MOST_HELD_OUT = 50
 _MOST_ROWS = 300
 _NEAREST = 3
-_GOLDEN_RATIO = 1.6180339887
 _WILD = 3.0
 """In standard deviations. One value further out would set its column's gain."""
 _CLEAR_RESEMBLANCE = -1.3
@@ -61,7 +61,7 @@ class Transfer:
         if not self.amounts.any():
             return values
         used = ~np.isin(self._groups, [] if held_out is None else np.array(self._table.groups)[held_out])
-        places = 2 * (site_of_each_row(self._table.values)[rows, None] * _GOLDEN_RATIO % 1) - 1
+        places = 2 * (site_of_each_row(self._table.values)[rows, None] * GOLDEN_RATIO % 1) - 1
         amounts = self.amounts + places * np.minimum(self.amounts, 3 * (1 - self.amounts))
         return values + amounts * self._steps(values, used) * self._is_old[rows, None]
 

@@ -51,11 +51,10 @@ def bootstrap(model: Model, blocks: Iterable[QueryBlock], request: Resampling, s
     remedy = "split the table, or lower `replicates`"
     block = joined(blocks, 12 * count * len(model.classes), f"{count:,} replicates", remedy)
     check = TableCheck(model, [block])
-    if not request.extrapolate:
+    if request.may_refuse:
         (block,) = refusing_other_scales(model, check, [block])
     basis = Basis(model, request.extrapolate)
-    cases, is_wild = basis.without_wild_cells(single_rows(block.values))
-    has_no_call = basis.no_call(block, is_wild | basis.is_far(cases))
+    cases, has_no_call, _ = basis.judge(block, single_rows(block.values))
     warn_of_lone_rows(model.training)
     seed = study.told_seed()
     with study.workers() as workers:
